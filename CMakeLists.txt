@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.21)
+project(restride VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Batched tensor permutes and casts at the speed of a plain copy")
+
+option(RESTRIDE_TESTS "Build the C++ tests (needs GoogleTest)" OFF)
+option(RESTRIDE_PYTHON "Build the Python extension (needs nanobind)" OFF)
+option(RESTRIDE_BENCH "Build the benchmark's native peers, where they are installed" OFF)
+option(RESTRIDE_HIGHWAY "Use Highway's SIMD kernels if it is installed" ON)
+option(RESTRIDE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/library.cmake)
+
+# Each layer may use only those above it in this list.
+add_subdirectory(src/core)
+add_subdirectory(src/plan)
+add_subdirectory(src/cpu)
+add_subdirectory(src/engine)
+
+if(RESTRIDE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,105 @@
+// Copies that are planned once and run many times.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "restride/export.h"
+#include "restride/layout.h"
+#include "restride/options.h"
+
+namespace restride {
+
+/// One block of a block-sparse tensor whose blocks all live in one flat buffer. Offsets and strides
+/// count elements, and empty strides mean C order.
+struct Block {
+  Dims shape;  ///< The source's.
+  int64_t src_offset = 0;
+  int64_t dst_offset = 0;
+  Dims src_strides = {};
+  Dims dst_strides = {};  ///< They go with the permuted shape.
+};
+
+/// A plan and its tensors, checked once. The caller keeps the tensors' memory alive.
+class RESTRIDE_API BoundPlan {
+ public:
+  void run(const RunOptions& options = {}) const;
+
+ private:
+  friend class Plan;
+  struct State;
+  explicit BoundPlan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+/// A batch of copies between layouts.
+///
+///   const View nchw(images, Layout::contiguous({8, 3, 224, 224}, DType::float32));
+///   const Plan to_nhwc = Plan::permute({&nchw, 1}, {0, 2, 3, 1}, {.dtype = DType::float16});
+///   to_nhwc.run(nchw, View(out, to_nhwc.dst_layout(0)));
+///
+/// Building reads layouts and devices only, and throws Error if the request is invalid. A plan is a
+/// cheap handle that holds no tensor data and never changes, so many threads and streams may run it
+/// at once. It runs on the device of the tensors that it is given.
+class RESTRIDE_API Plan {
+ public:
+  /// Permutes into destinations in C order.
+  static Plan permute(std::span<const View> srcs, const Permutations& perms,
+                      const PlanOptions& options = {});
+  /// Permutes into destinations that are laid out as `dsts`.
+  static Plan permute(std::span<const View> srcs, const Permutations& perms,
+                      std::span<const View> dsts, Strategy strategy = Strategy::automatic);
+  /// Copies each source, broadcast to its destination's shape.
+  static Plan copy(std::span<const View> srcs, std::span<const View> dsts,
+                   Strategy strategy = Strategy::automatic);
+
+  /// Permutes blocks from one contiguous buffer into another. Such a plan runs on one source and
+  /// one destination, the two buffers, and takes its scalars for each block.
+  static Plan from_blocks(std::span<const Block> blocks, const Permutations& perms,
+                          Element src_dtype, const PlanOptions& options = {});
+  /// The same for blocks that are not stored: read(i, block) sets every field of block i.
+  static Plan from_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
+                          const Permutations& perms, Element src_dtype,
+                          const PlanOptions& options = {});
+
+  /// The number of tensors that a run takes on each side.
+  size_t size() const noexcept;
+  /// What was planned for tensor i. For blocks, the smallest flat buffer that holds them all.
+  const Layout& src_layout(size_t i) const;
+  const Layout& dst_layout(size_t i) const;
+
+  /// Throws Error, before it writes anything, if a tensor does not match the plan or destinations
+  /// overlap. Where a destination overlaps a source, it is as if every source were read first.
+  void run(std::span<const View> srcs, std::span<const View> dsts,
+           const RunOptions& options = {}) const;
+  void run(const View& src, const View& dst, const RunOptions& options = {}) const {
+    run({&src, 1}, {&dst, 1}, options);
+  }
+
+  /// Runs into memory just allocated on the sources' device: dsts[i] is laid out as dst_layout(i)
+  /// and overlaps nothing, which is not checked. beta must be 0.
+  void run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
+                 const RunOptions& options = {}) const;
+
+  /// Does the checks of run() once.
+  BoundPlan bind(std::span<const View> srcs, std::span<const View> dsts) const;
+
+  /// Text for people: families, strategies, tiles, threads, bytes and launches. By default for the
+  /// device of the tensors that the plan was built from.
+  std::string explain(std::optional<Device> device = std::nullopt) const;
+
+ private:
+  friend class PlanCache;
+  struct State;
+  explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace restride

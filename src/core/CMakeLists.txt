@@ -1,0 +1,1 @@
+target_sources(restride_objects PRIVATE layout.cc message.cc names.cc permutation.cc)

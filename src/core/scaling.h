@@ -1,0 +1,31 @@
+// The rules of scaling that every device shares. docs/values.md states them for users.
+#pragma once
+
+#include <complex>
+
+#include "restride/dtype.h"
+
+namespace restride {
+
+/// False where an item is only moved or converted: no arithmetic touches it.
+inline bool is_scaled(std::complex<double> alpha, std::complex<double> beta) noexcept {
+  return alpha != 1.0 || beta != 0.0;
+}
+
+/// The dtype of a complex number's parts; any other dtype is its own.
+constexpr DType part_of(DType dtype) noexcept {
+  if (dtype == DType::complex32) return DType::float16;
+  if (dtype == DType::complex64) return DType::float32;
+  return dtype == DType::complex128 ? DType::float64 : dtype;
+}
+
+/// The dtype in which alpha * x + beta * y is computed: x, y, alpha and beta are each rounded to it
+/// first. It is complex if either side is, and a real x or y then has an imaginary part of +0.
+constexpr DType arithmetic_dtype(DType src, DType dst) noexcept {
+  const bool wide = part_of(src) == DType::float64 || part_of(dst) == DType::float64 ||
+                    (is_integer(src) && size_of(src) >= 4);
+  if (is_complex(src) || is_complex(dst)) return wide ? DType::complex128 : DType::complex64;
+  return wide ? DType::float64 : DType::float32;
+}
+
+}  // namespace restride

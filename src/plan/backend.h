@@ -1,0 +1,60 @@
+// What the engine asks of a device. The engine has checked everything by then, and has staged the
+// sources that a destination overlaps, so a back end may move the bytes in any order.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "plan/batch.h"
+#include "restride/options.h"
+
+namespace restride {
+
+/// Item i starts at src[batch.buffer_of(i)] + batch.items[i].src_offset, and likewise in dst. The
+/// buffers of an empty item may be null.
+struct Buffers {
+  std::span<const void* const> src;
+  std::span<void* const> dst;
+};
+
+/// A program with its buffers. Many threads may run it at once.
+class Binding {
+ public:
+  virtual ~Binding() = default;
+
+  /// Returns the number of GPU kernel launches.
+  virtual int run(const RunOptions& options) const = 0;
+};
+
+/// A batch compiled for one device. Many threads may run it at once.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// Returns the number of GPU kernel launches.
+  virtual int run(Buffers buffers, const RunOptions& options) const = 0;
+  /// The program and the arrays behind `buffers` outlive the binding.
+  virtual std::unique_ptr<Binding> bind(Buffers buffers) const = 0;
+  /// Lines on how this device moves the batch, for Plan::explain.
+  virtual std::string explain() const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// The batch outlives the program.
+  virtual std::unique_ptr<Program> compile(const Batch& batch, Strategy strategy) = 0;
+  /// Uninitialised memory, aligned to 64 bytes at least, for work on `stream`. It may be released
+  /// while work queued on that stream still uses it. Throws Error if there is none.
+  virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) = 0;
+  /// Copy plain bytes between the host and this device, after the work queued on `stream`. On
+  /// return the host's memory may be read or reused.
+  virtual void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) = 0;
+  virtual void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) = 0;
+};
+
+}  // namespace restride

@@ -1,0 +1,121 @@
+#include "plan/batch.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "core/message.h"
+#include "core/scaling.h"
+
+namespace restride {
+namespace {
+
+// An inner loop shorter than this fills no vector register, so its item counts as packed.
+constexpr int64_t short_loop_bytes = 32;
+// So few recipes are found faster by comparing them all than through a hash table.
+constexpr size_t few_recipes = 4;
+// Keeps a run's traffic, with the destination counted twice, within 63 bits.
+constexpr int64_t max_side_bytes = std::numeric_limits<int64_t>::max() / 4;
+
+Element without_idle_flags(Element element) {
+  element.conjugated &= is_complex(element.dtype);
+  element.swapped &= size_of(part_of(element.dtype)) > 1;
+  return element;
+}
+
+Family classify(const Recipe& recipe) {
+  const LoopNest& loops = recipe.loops;
+  if (loops.empty() || recipe.count == 0) return Family::rows;
+  const Loop& inner = loops.back();
+  const Loop* const src_inner = std::ranges::find(loops, recipe.src.size, &Loop::src_stride);
+  if (inner.dst_stride != recipe.dst.size || src_inner == loops.end()) return Family::strided;
+  const int64_t shortest = std::min(inner.extent, src_inner->extent) * recipe.src.size;
+  if (loops.size() > 1 && shortest < short_loop_bytes) return Family::packed;
+  return inner.src_stride == recipe.src.size ? Family::rows : Family::transpose;
+}
+
+uint64_t hash_of(const Recipe& recipe) {
+  uint64_t hash = 0;
+  const auto mix = [&hash](uint64_t word) {
+    hash = (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15;  // 2^64 over the golden ratio.
+  };
+  mix(std::bit_cast<uint64_t>(recipe.src));
+  mix(std::bit_cast<uint64_t>(recipe.dst));
+  for (const Loop& loop : recipe.loops) {
+    mix(loop.extent);
+    mix(loop.src_stride);
+    mix(loop.dst_stride);
+  }
+  return hash >> 32;
+}
+
+bool add_bytes(int64_t& total, int64_t count, int64_t size) {
+  int64_t bytes = 0;
+  return !__builtin_mul_overflow(count, size, &bytes) &&
+         !__builtin_add_overflow(total, bytes, &total) && total <= max_side_bytes;
+}
+
+}  // namespace
+
+std::string_view name_of(Family family) {
+  constexpr std::string_view names[] = {"rows", "transpose", "packed", "strided"};
+  return names[static_cast<size_t>(family)];
+}
+
+Recipe::Recipe(Element src, Element dst, LoopNest loops)
+    : src(without_idle_flags(src)), dst(without_idle_flags(dst)), loops(std::move(loops)) {
+  for (const Loop& loop : this->loops) count *= loop.extent;
+  family = classify(*this);
+}
+
+BatchBuilder::BatchBuilder(size_t item_count, bool shares_buffers) {
+  if (item_count > std::numeric_limits<int32_t>::max()) {
+    fail(ErrorCode::value, "the batch has ", item_count, " items; the most is 2^31 - 1");
+  }
+  batch_.items.reserve(item_count);
+  batch_.shares_buffers = shares_buffers;
+}
+
+void BatchBuilder::add(Recipe recipe, int64_t src_offset, int64_t dst_offset) {
+  push({src_offset, dst_offset, intern(std::move(recipe))});
+}
+
+void BatchBuilder::repeat() { push(batch_.items.back()); }
+
+void BatchBuilder::push(Item item) {
+  const Recipe& recipe = batch_.recipes[item.recipe];
+  if (!add_bytes(batch_.src_bytes, recipe.count, recipe.src.size) ||
+      !add_bytes(batch_.dst_bytes, recipe.count, recipe.dst.size)) {
+    fail(ErrorCode::value, "with item ", batch_.items.size(),
+         ", the bytes that the batch moves overflow 63 bits");
+  }
+  batch_.items.push_back(item);
+}
+
+uint32_t& BatchBuilder::slot_for(const Recipe& recipe) {
+  for (size_t probe = hash_of(recipe);; ++probe) {
+    uint32_t& slot = slots_[probe & (slots_.size() - 1)];
+    if (slot == 0 || batch_.recipes[slot - 1] == recipe) return slot;
+  }
+}
+
+uint32_t BatchBuilder::intern(Recipe&& recipe) {
+  std::vector<Recipe>& recipes = batch_.recipes;
+  if (recipes.size() < few_recipes) {
+    const auto index = static_cast<uint32_t>(std::ranges::find(recipes, recipe) - recipes.begin());
+    if (index == recipes.size()) recipes.push_back(std::move(recipe));
+    return index;
+  }
+  if (2 * recipes.size() >= slots_.size()) {
+    slots_.assign(std::bit_ceil(8 * recipes.size()), 0);
+    for (uint32_t i = 0; i < recipes.size(); ++i) slot_for(recipes[i]) = i + 1;
+  }
+  uint32_t& slot = slot_for(recipe);
+  if (slot == 0) {
+    recipes.push_back(std::move(recipe));
+    slot = static_cast<uint32_t>(recipes.size());
+  }
+  return slot - 1;
+}
+
+}  // namespace restride

@@ -1,0 +1,83 @@
+// The planner's product: a batch of strided copies, as integers alone. It has no pointer and no
+// device, so each back end compiles it in its own way and it runs on any memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "plan/loops.h"
+#include "restride/dtype.h"
+
+namespace restride {
+
+enum class Family : uint8_t {
+  rows,       ///< The innermost loop is contiguous on both sides. A flat copy is one row.
+  transpose,  ///< One loop is contiguous in the destination, and another in the source.
+  packed,     ///< As those, but with inner loops so short that a tile must span several.
+  strided,    ///< A side has no contiguous loop.
+};
+
+std::string_view name_of(Family family);
+
+/// How one kind of item moves. Items that differ only in their addresses share a recipe.
+struct Recipe {
+  /// Expects normalised loops. Clears the flags of the elements that make no difference, so that
+  /// src == dst exactly when an unscaled copy moves plain bits.
+  Recipe(Element src, Element dst, LoopNest loops);
+
+  bool operator==(const Recipe&) const = default;
+
+  Element src;
+  Element dst;
+  LoopNest loops;
+  int64_t count = 1;  ///< Elements; 0 for an empty item.
+  Family family;
+};
+
+struct Item {
+  /// The bytes from the item's buffers to the element where its loops start.
+  int64_t src_offset;
+  int64_t dst_offset;
+  uint32_t recipe;
+};
+
+struct Batch {
+  const Recipe& recipe_of(size_t item) const { return recipes[items[item].recipe]; }
+  /// Which of a run's buffers an item lies in, on each side.
+  size_t buffer_of(size_t item) const { return shares_buffers ? 0 : item; }
+
+  std::vector<Recipe> recipes;
+  /// In the caller's order, empty ones too, so that an index here is the caller's index.
+  std::vector<Item> items;
+  /// True for blocks, which all lie in one source buffer and one destination buffer.
+  bool shares_buffers = false;
+  int64_t src_bytes = 0;
+  int64_t dst_bytes = 0;
+};
+
+/// Collects items, and finds the ones whose recipes are equal.
+class BatchBuilder {
+ public:
+  explicit BatchBuilder(size_t item_count, bool shares_buffers = false);
+
+  /// Throws if the batch grows past what 63 bits count.
+  void add(Recipe recipe, int64_t src_offset, int64_t dst_offset);
+  /// Adds the last item again.
+  void repeat();
+  /// The recipe of the last item.
+  const Recipe& last_recipe() const { return batch_.recipes[batch_.items.back().recipe]; }
+
+  Batch finish() && { return std::move(batch_); }
+
+ private:
+  void push(Item item);
+  uint32_t intern(Recipe&& recipe);
+  uint32_t& slot_for(const Recipe& recipe);
+
+  Batch batch_;
+  std::vector<uint32_t> slots_;  // An open hash table of recipe indices, each plus one.
+};
+
+}  // namespace restride
