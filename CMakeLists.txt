@@ -20,6 +20,10 @@ add_subdirectory(src/plan)
 add_subdirectory(src/cpu)
 add_subdirectory(src/engine)
 
+if(RESTRIDE_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
+
 if(RESTRIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,118 @@
+"""Reads and allocates PyTorch's tensors for the extension. Imported only once one has arrived."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+
+from ._description import Description
+
+CPU = torch.device("cpu")
+# From PyTorch 2.10.
+EXCHANGE_API = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+
+
+def _device_name(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "cpu"
+    if device.type == "cuda":
+        return f"{'hip' if torch.version.hip else 'cuda'}:{device.index}"
+    raise ValueError(f"is on the device {device}, which restride cannot address")
+
+
+def describe(tensor: torch.Tensor) -> Description:
+    """Reads a tensor by PyTorch's methods, and refuses those that are not plain strided memory."""
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"has the layout {tensor.layout}; expected a dense tensor")
+    if tensor.is_nested or tensor.is_quantized:
+        raise TypeError(f"is {'nested' if tensor.is_nested else 'quantized'}; expected plain values")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"is a {type(tensor).__name__}, whose values restride cannot address")
+    device = _device_name(tensor.device)
+    try:
+        address, capacity = tensor.data_ptr(), tensor.untyped_storage().nbytes()
+    except RuntimeError as error:
+        raise TypeError(f"has no memory of its own, as under torch.func: {error}") from None
+
+    size, shape, strides = tensor.element_size(), tensor.shape, tensor.stride()
+    last = tensor.storage_offset() + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
+    if tensor.numel() and (address == 0 or (last + 1) * size > capacity):
+        raise ValueError(
+            f"needs {(last + 1) * size} bytes, but its storage has {capacity if address else 0}"
+        )
+    byte_strides = [stride * size for stride in strides]
+    return Description(
+        address, shape, byte_strides, tensor.dtype, device, tensor.is_conj(), tensor.is_neg()
+    )
+
+
+class Probe(NamedTuple):
+    """A tensor, and values that the extension looks for in its structs to learn where they lie."""
+
+    tensor: torch.Tensor
+    object: int
+    impl: int
+    keys: int
+    storage: int
+    base: int
+    capacity: int
+
+
+def make_probes() -> list[Probe]:
+    """Tensors that differ in every field; none if this PyTorch does not tell the values."""
+
+    def probe(tensor: torch.Tensor) -> Probe:
+        storage = tensor.untyped_storage()
+        keys = torch._C._dispatch_keys(tensor).raw_repr()
+        fields = tensor._cdata, keys, storage._cdata, storage.data_ptr(), storage.nbytes()
+        return Probe(tensor, id(tensor), *fields)
+
+    try:
+        plain, conjugated, negated = (
+            torch.empty(count, dtype=torch.complex64, device=CPU) for count in (13, 29, 47)
+        )
+        # The last borrows its memory, so its address differs from the allocator's own pointer.
+        borrowed = torch.frombuffer(bytearray(88), dtype=torch.uint8)
+        return [probe(t) for t in (plain[1:], conjugated.conj(), negated._neg_view(), borrowed)]
+    except (AttributeError, RuntimeError):
+        return []
+
+
+def current_stream(index: int) -> int:
+    # The first is what PyTorch's own compiler calls, and builds no Stream object.
+    raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return int(raw(index) if raw else torch.cuda.current_stream(index).cuda_stream)
+
+
+def allocate(
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: torch.dtype,
+    device: torch.device,
+    stream: int,
+    zeroed: bool,
+) -> torch.Tensor:
+    """A dense tensor. PyTorch reuses memory in the order of the stream that it was taken on."""
+    on_stream: Any = nullcontext()
+    if device.type == "cuda" and current_stream(device.index) != stream:
+        cuda = torch.cuda
+        chosen = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
+        on_stream = cuda.stream(chosen)
+    with on_stream:
+        tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+        if zeroed:
+            tensor.untyped_storage().fill_(0)
+    return tensor
+
+
+def _increment_each(tensors: Sequence[torch.Tensor]) -> None:
+    for tensor in tensors:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
+
+
+# From PyTorch 2.5 one call takes them all, and passes over inference tensors, which have no version.
+increment_versions: Callable[[Sequence[torch.Tensor]], None] = (
+    torch._C._increment_version if torch.__version__ >= "2.5" else _increment_each
+)

@@ -1,0 +1,107 @@
+#include "blocks.h"
+
+#include "imports.h"
+#include "operands.h"
+
+namespace restride::python {
+namespace {
+
+const Imported block_type("restride._blocks", "Block");
+const Imported columns_of("restride._blocks", "columns_of");
+
+enum Field : size_t { shape, src_offset, dst_offset, src_strides, dst_strides };
+
+bool is_block(nb::handle object) {
+  return PyObject_TypeCheck(object.ptr(),
+                            reinterpret_cast<PyTypeObject*>(block_type.get().ptr())) &&
+         PyTuple_GET_SIZE(object.ptr()) > static_cast<Py_ssize_t>(dst_strides);
+}
+
+Block parse_block(nb::handle object) {
+  if (!is_block(object)) fail(ErrorCode::type, "expected a restride.Block; found ", object);
+  const auto field = [&](Field i) { return nb::handle(PyTuple_GET_ITEM(object.ptr(), i)); };
+  Block block{parse_dims(field(shape), "shape"), parse_integer(field(src_offset), "src_offset"),
+              parse_integer(field(dst_offset), "dst_offset")};
+  const auto parse_strides = [&](Field i, const char* name) {
+    if (field(i).is_none()) return Dims();
+    Dims strides = parse_dims(field(i), name);
+    if (strides.size() != block.shape.size()) {
+      fail(ErrorCode::value, name, " ", strides, " do not go with the shape ", block.shape);
+    }
+    return strides;
+  };
+  block.src_strides = parse_strides(src_strides, "src_strides");
+  block.dst_strides = parse_strides(dst_strides, "dst_strides");
+  return block;
+}
+
+}  // namespace
+
+BlockTable::BlockTable(nb::handle blocks) {
+  if (is_block(blocks)) {
+    append_rows(columns_of(blocks));
+    return;
+  }
+  for (const nb::handle block : blocks) {
+    try {
+      append(parse_block(block));
+    } catch (const Error& error) {
+      fail(error.code(), Label{"blocks", size()}, ": ", error.what());
+    }
+  }
+}
+
+void BlockTable::append(const Block& block) {
+  starts_.push_back(words_.size());
+  const auto lengths = static_cast<int64_t>(block.shape.size() | block.src_strides.size() << 8 |
+                                            block.dst_strides.size() << 16);
+  for (const int64_t word : {block.src_offset, block.dst_offset, lengths}) words_.push_back(word);
+  for (const Dims* dims : {&block.shape, &block.src_strides, &block.dst_strides}) {
+    for (const int64_t word : *dims) words_.push_back(word);
+  }
+}
+
+// Each column is an aligned matrix of int64 with a row for each block. Absent strides have width 0.
+void BlockTable::append_rows(nb::handle columns) {
+  const Operands arrays(columns, Arity::list, Access::read);
+  const std::span<const View> views = arrays.views();
+  const auto at = [&](Field field, int64_t row, int64_t k) {
+    const Dims& strides = views[field].layout.byte_strides;
+    const auto* const bytes = static_cast<const char*>(views[field].data);
+    return *reinterpret_cast<const int64_t*>(bytes + row * strides[0] + k * strides[1]);
+  };
+  const auto read_row = [&](Field field, int64_t row, Dims& dims) {
+    dims.resize(views[field].layout.shape[1]);
+    for (size_t k = 0; k < dims.size(); ++k) dims[k] = at(field, row, k);
+  };
+
+  const int64_t count = views[shape].layout.shape[0];
+  int64_t words = count;
+  for (const View& view : views) words += view.layout.count();
+  starts_.reserve(count);
+  words_.reserve(words);
+  Block block;
+  for (int64_t row = 0; row < count; ++row) {
+    block.src_offset = at(src_offset, row, 0);
+    block.dst_offset = at(dst_offset, row, 0);
+    read_row(shape, row, block.shape);
+    read_row(src_strides, row, block.src_strides);
+    read_row(dst_strides, row, block.dst_strides);
+    append(block);
+  }
+}
+
+void BlockTable::read(size_t i, Block& block) const {
+  const int64_t* word = &words_[starts_[i]];
+  block.src_offset = *word++;
+  block.dst_offset = *word++;
+  int64_t lengths = *word++;
+  for (Dims* dims : {&block.shape, &block.src_strides, &block.dst_strides}) {
+    const int64_t length = lengths & 0xFF;
+    dims->assign(word, word + length);
+    word += length;
+    lengths >>= 8;
+  }
+}
+
+}  // namespace restride::python

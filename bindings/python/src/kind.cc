@@ -1,0 +1,65 @@
+#include "kind.h"
+
+#include <array>
+
+namespace restride::python {
+namespace {
+
+const Kind* own_kind = nullptr;
+
+// The types seen last. Each is kept alive, so that no other type takes its address.
+struct KnownType {
+  PyTypeObject* type;
+  const Kind* kind;
+};
+std::array<KnownType, 16> known_types{};
+size_t next_known_type = 0;
+
+[[gnu::noinline]] const Kind* find_kind_of_new_type(nb::handle object) {
+  // The protocols come last, since the others speak them too.
+  for (const Kind* kind :
+       {own_kind, &numpy_kind(), &torch_kind(), &cupy_kind(), &dlpack_kind(), &buffer_kind()}) {
+    if (kind == nullptr || !kind->recognises(object)) continue;
+    KnownType& slot = known_types[next_known_type++ % known_types.size()];
+    const nb::object evicted = nb::steal(reinterpret_cast<PyObject*>(slot.type));
+    slot = {reinterpret_cast<PyTypeObject*>(object.type().inc_ref().ptr()), kind};
+    return kind;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+nb::object Kind::record_permute(nb::handle, nb::handle, const Permutations&,
+                                const RunOptions&) const {
+  throw GradientError(
+      "a source requires a gradient, which this call cannot record; use its permute() and "
+      "contiguous(), or detach() it");
+}
+
+const Kind* find_kind(nb::handle object) {
+  for (const KnownType& known : known_types) {
+    if (known.type == Py_TYPE(object.ptr())) return known.kind;
+  }
+  return find_kind_of_new_type(object);
+}
+
+void read_tensor(nb::handle object, Operand& operand, View& view, Access access, Label label) {
+  if (!operand.object.is(object)) operand.object = nb::borrow(object);
+  operand.kind = find_kind(object);
+  if (operand.kind == nullptr) {
+    fail(ErrorCode::type, label, " has the type ", type_of(object),
+         ", which is no tensor; expected an array, or an object with DLPack or the buffer "
+         "protocol");
+  }
+  operand.kind->read(operand, view, access, label);
+}
+
+void set_tensor_kind(const Kind& kind) { own_kind = &kind; }
+
+const Kind& tensor_kind() {
+  if (own_kind == nullptr) fail(ErrorCode::type, "restride.Tensor is not in this build");
+  return *own_kind;
+}
+
+}  // namespace restride::python

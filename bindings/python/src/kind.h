@@ -1,0 +1,96 @@
+// What the calls need to know about each kind of Python tensor: NumPy's, PyTorch's, CuPy's, our
+// own, and whatever speaks DLPack or the buffer protocol. No other code knows one from another.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "errors.h"
+#include "restride/layout.h"
+#include "restride/options.h"
+
+namespace restride::python {
+
+class Kind;
+
+/// What a call does with a tensor.
+enum class Access : uint8_t { read, write };
+
+/// A Python tensor during a call. The View that goes with it is valid while this lives.
+struct Operand {
+  nb::object object;
+  const Kind* kind = nullptr;
+  nb::object keeper;  ///< Holds the memory, where `object` alone does not.
+  nb::object opaque;  ///< For DType::opaque, the real dtype. Bytes move only between equal ones.
+};
+
+/// A result to allocate.
+struct Fresh {
+  const Operand* like = nullptr;   ///< The source. An opaque result takes its dtype.
+  const Layout* layout = nullptr;  ///< Dense, with the axes in any order.
+  Device device;
+  bool zeroed = false;  ///< Otherwise it is not initialised.
+
+  nb::object object;     ///< Set by Kind::allocate.
+  void* data = nullptr;  ///< Likewise.
+};
+
+/// Every function is called with the GIL held. Those that take a span get tensors of this kind
+/// only.
+class Kind {
+ public:
+  /// Whether objects of this type are of this kind. The answer is cached for each type.
+  virtual bool recognises(nb::handle object) const = 0;
+
+  /// Describes operand.object: sets every field of `view`, and operand.keeper and operand.opaque if
+  /// they apply. A read-only tensor is no error here; it clears view.writable.
+  virtual void read(Operand& operand, View& view, Access access, Label label) const = 0;
+
+  /// Allocates results, for work on `stream`.
+  virtual void allocate(std::span<Fresh> results, Stream stream) const = 0;
+
+  /// Called once the tensors have been written, to raise their version counters.
+  virtual void note_writes(std::span<const Operand> /*operands*/) const {}
+
+  /// The position of the first tensor that requires a gradient while gradients are enabled.
+  virtual std::optional<size_t> find_gradient(std::span<const Operand> /*operands*/) const {
+    return std::nullopt;
+  }
+
+  /// Calls forward(), which permutes the list `srcs` and returns a list of fresh results, as a node
+  /// of this kind's graph, and returns those results. By default it throws GradientError.
+  virtual nb::object record_permute(nb::handle forward, nb::handle srcs, const Permutations& perms,
+                                    const RunOptions& options) const;
+
+  /// The framework's current stream on a device that is not the CPU, if it has such a notion.
+  virtual std::optional<Stream> current_stream(Device /*device*/) const { return std::nullopt; }
+
+  /// Makes `stream`, which is not the device's default, wait until the tensor's data is ready.
+  virtual void hand_over(const Operand& /*operand*/, Device /*device*/, Stream /*stream*/) const {}
+
+  /// Keeps the memory where it is for as long as the operand lives. If that cannot be done it
+  /// returns false, and a bound plan reads the tensor again before each run.
+  virtual bool pin(Operand& /*operand*/) const { return true; }
+
+ protected:
+  ~Kind() = default;
+};
+
+/// Null if the object is no tensor.
+const Kind* find_kind(nb::handle object);
+
+/// Finds the kind of `object` and reads it. Throws Error if it is no tensor that we can take.
+void read_tensor(nb::handle object, Operand& operand, View& view, Access access, Label label);
+
+/// The kind of restride.Tensor, which also allocates the results of DLPack and buffer inputs. Its
+/// module sets it once, at import.
+void set_tensor_kind(const Kind& kind);
+const Kind& tensor_kind();
+
+const Kind& numpy_kind();
+const Kind& torch_kind();
+const Kind& cupy_kind();
+const Kind& dlpack_kind();
+const Kind& buffer_kind();
+
+}  // namespace restride::python
