@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.24)
 project(restride VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Batched tensor permutes and casts at the speed of a plain copy")
 

@@ -1,1 +1,32 @@
-target_sources(restride_objects PRIVATE)
+target_sources(restride_objects PRIVATE
+               backend.cc caches.cc mover.cc output.cc pool.cc prefetch_list.cc route.cc
+               schedule.cc threads.cc tile_tables.cc tiling.cc workspace.cc
+               kernels/kernels.cc kernels/line_combiner.cc kernels/portable.cc)
+set(simd_sources kernels/simd_gathers.cc kernels/simd_stages.cc kernels/simd_writers.cc)
+
+# Lets the compiler turn the selects of numbers.h into vector code. No value changes.
+set_source_files_properties(kernels/portable.cc kernels/simd_stages.cc
+                            TARGET_DIRECTORY restride_objects
+                            PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
+if(RESTRIDE_HIGHWAY)
+  find_package(hwy 1.0.3 CONFIG QUIET GLOBAL)
+endif()
+if(NOT hwy_FOUND)
+  message(WARNING "Building without Highway, so restride will be several times slower. "
+                  "Install libhwy-dev (Debian) or libhwy (conda-forge), and build again.")
+  return()
+endif()
+
+target_sources(restride_objects PRIVATE ${simd_sources})
+target_link_libraries(restride_objects PUBLIC hwy::hwy)
+# The kernels need vectors of a size that is known when compiling, which rules out SVE and RVV. The
+# other targets left out would compile to the same code as a neighbour, or serve no CPU in use.
+set(unused HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128 HWY_RVV HWY_SSSE3 HWY_AVX3_DL)
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
+  list(APPEND unused HWY_SSE2 HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2 HWY_NEON_BF16)
+endif()
+list(JOIN unused "|" unused)
+set_source_files_properties(kernels/kernels.cc ${simd_sources} TARGET_DIRECTORY restride_objects
+                            PROPERTIES COMPILE_DEFINITIONS
+                            "RESTRIDE_HAS_HIGHWAY;HWY_DISABLED_TARGETS=(${unused})")

@@ -1,1 +1,1 @@
-target_sources(restride_objects PRIVATE batch.cc loops.cc)
+target_sources(restride_objects PRIVATE batch.cc describe.cc hazards.cc loops.cc staging.cc)

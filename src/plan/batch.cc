@@ -64,7 +64,13 @@ std::string_view name_of(Family family) {
 
 Recipe::Recipe(Element src, Element dst, LoopNest loops)
     : src(without_idle_flags(src)), dst(without_idle_flags(dst)), loops(std::move(loops)) {
-  for (const Loop& loop : this->loops) count *= loop.extent;
+  src_reach.high = src.size;
+  dst_reach.high = dst.size;
+  for (const Loop& loop : this->loops) {
+    count *= loop.extent;
+    (loop.src_stride < 0 ? src_reach.low : src_reach.high) += (loop.extent - 1) * loop.src_stride;
+    dst_reach.high += (loop.extent - 1) * loop.dst_stride;
+  }
   family = classify(*this);
 }
 
@@ -78,6 +84,13 @@ BatchBuilder::BatchBuilder(size_t item_count, bool shares_buffers) {
 
 void BatchBuilder::add(Recipe recipe, int64_t src_offset, int64_t dst_offset) {
   push({src_offset, dst_offset, intern(std::move(recipe))});
+}
+
+void BatchBuilder::add(const Layout& src, const Layout& dst, int64_t src_offset,
+                       int64_t dst_offset) {
+  NormalisedCopy copy = normalise(src, dst);
+  add(Recipe(src.element, dst.element, std::move(copy.loops)), src_offset + copy.src_offset,
+      dst_offset + copy.dst_offset);
 }
 
 void BatchBuilder::repeat() { push(batch_.items.back()); }

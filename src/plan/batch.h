@@ -21,6 +21,14 @@ enum class Family : uint8_t {
 
 std::string_view name_of(Family family);
 
+/// The bytes [low, high) around the element where an item's loops start.
+struct Reach {
+  bool operator==(const Reach&) const = default;
+
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
 /// How one kind of item moves. Items that differ only in their addresses share a recipe.
 struct Recipe {
   /// Expects normalised loops. Clears the flags of the elements that make no difference, so that
@@ -33,6 +41,8 @@ struct Recipe {
   Element dst;
   LoopNest loops;
   int64_t count = 1;  ///< Elements; 0 for an empty item.
+  Reach src_reach;
+  Reach dst_reach;
   Family family;
 };
 
@@ -64,6 +74,8 @@ class BatchBuilder {
 
   /// Throws if the batch grows past what 63 bits count.
   void add(Recipe recipe, int64_t src_offset, int64_t dst_offset);
+  /// Normalises a copy between checked layouts of one shape, which start at these offsets.
+  void add(const Layout& src, const Layout& dst, int64_t src_offset = 0, int64_t dst_offset = 0);
   /// Adds the last item again.
   void repeat();
   /// The recipe of the last item.

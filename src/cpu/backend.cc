@@ -1,0 +1,184 @@
+#include "cpu/backend.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "core/message.h"
+#include "cpu/float_mode.h"
+#include "cpu/mover.h"
+#include "cpu/pool.h"
+#include "cpu/threads.h"
+
+namespace restride::cpu {
+namespace {
+
+// Less work than this takes no longer than handing it to another thread.
+constexpr int64_t usual_thread_bytes = int64_t{256} << 10;
+std::atomic<int64_t> thread_bytes{usual_thread_bytes};
+// Several pieces for each thread let the others make up for one that is late or slow.
+constexpr int64_t most_pieces_per_thread = 16;
+// explain() describes so many recipes.
+constexpr size_t recipes_explained = 8;
+// The size of a huge page on x86-64, and on Arm with 4 KiB pages.
+constexpr int64_t huge_page_bytes = int64_t{2} << 20;
+
+// One run of a batch. Threads take its pieces in turn.
+class Run final : public SharedWork {
+ public:
+  Run(const Schedule& schedule, Buffers buffers, const RunOptions& options, CachePolicy policy,
+      int64_t pieces)
+      : schedule_(schedule),
+        buffers_(buffers),
+        options_(options),
+        policy_(policy),
+        pieces_(pieces) {}
+
+  void work() noexcept override {
+    try {
+      work_in(Workspace::prepare(schedule_));
+    } catch (const std::bad_alloc&) {
+      // Only a helper can get here, and the caller then does its share.
+    }
+  }
+
+  void work_in(Workspace& workspace) {
+    const DefaultFloatMode float_mode;
+    Mover mover(schedule_, buffers_, options_, policy_, workspace);
+    if (pieces_ == 1) {
+      mover.move(schedule_.piece_start(0, 1), schedule_.piece_start(1, 1));
+    } else {
+      for (int64_t piece = 0; (piece = next_piece_++) < pieces_;) {
+        mover.move(schedule_.piece_start(piece, pieces_),
+                   schedule_.piece_start(piece + 1, pieces_));
+      }
+    }
+    mover.finish();
+  }
+
+ private:
+  const Schedule& schedule_;
+  Buffers buffers_;
+  const RunOptions& options_;
+  CachePolicy policy_;
+  int64_t pieces_;
+  std::atomic<int64_t> next_piece_{0};
+};
+
+std::string explain_tiling(const Tiling& tiling) {
+  constexpr const char* methods[] = {"rows", "strips", "slices"};
+  Dims extents;
+  Dims panel;
+  Dims tile;
+  for (size_t k = tiling.loops.size(); k-- > 0;) {
+    extents.push_back(tiling.loops[k].extent);
+    panel.push_back(tiling.loops[k].panel);
+    tile.push_back(tiling.loops[k].tile);
+  }
+  return concat("loops ", extents, ", by ", methods[static_cast<size_t>(tiling.method)],
+                ", panels of ", panel, ", tiles of ", tile);
+}
+
+class CpuProgram final : public Program {
+ public:
+  explicit CpuProgram(const Batch& batch) : schedule_(batch) {}
+
+  int run(Buffers buffers, const RunOptions& options) const override {
+    if (schedule_.cost() == 0) return 0;
+    Workspace& workspace = Workspace::prepare(schedule_);  // Fails before any byte is written.
+    const int64_t threads = threads_used();
+    if (threads == 1) {
+      Run(schedule_, buffers, options, policy(), 1).work_in(workspace);
+    } else {
+      const int64_t pieces_each = std::min(shares() / threads, most_pieces_per_thread);
+      Run run(schedule_, buffers, options, policy(), threads * pieces_each);
+      run_shared(run, static_cast<int>(threads - 1));
+    }
+    return 0;
+  }
+
+  std::unique_ptr<Binding> bind(Buffers buffers) const override {
+    struct Bound final : Binding {
+      Bound(const Program& program, Buffers buffers) : program(program), buffers(buffers) {}
+      int run(const RunOptions& options) const override { return program.run(buffers, options); }
+
+      const Program& program;
+      Buffers buffers;
+    };
+    return std::make_unique<Bound>(*this, buffers);
+  }
+
+  std::string explain() const override {
+    std::string text = concat("simd: ", kernels().name, "\nthreads: ", threads_used(),
+                              "\nstores: ", policy().stream ? "streaming" : "cached",
+                              "\nlaunches: 0\nstrategy: none, which only a GPU has\n");
+    const std::vector<Recipe>& recipes = schedule_.batch().recipes;
+    for (uint32_t i = 0; i < std::min(recipes.size(), recipes_explained); ++i) {
+      const Tiling* const tiling = schedule_.tiling(i);
+      text += concat("recipe ", i, ": ", name_of(recipes[i].family), ", ", recipes[i].src, " to ",
+                     recipes[i].dst, ", ", tiling ? explain_tiling(*tiling) : "empty", "\n");
+    }
+    if (recipes.size() > recipes_explained) {
+      text += concat("and ", recipes.size() - recipes_explained, " more recipes\n");
+    }
+    return text;
+  }
+
+ private:
+  CachePolicy policy() const {
+    return cache_policy(schedule_.batch().src_bytes + schedule_.batch().dst_bytes);
+  }
+  int64_t shares() const { return schedule_.cost() / thread_bytes; }
+  int64_t threads_used() const {
+    return schedule_.cost() < 2 * thread_bytes ? 1 : std::min<int64_t>(shares(), thread_count());
+  }
+
+  Schedule schedule_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  std::unique_ptr<Program> compile(const Batch& batch, Strategy) override {
+    return std::make_unique<CpuProgram>(batch);
+  }
+
+  std::shared_ptr<void> allocate(int64_t bytes, Stream) override {
+    // A page fault costs more than copying its page, so large buffers ask for huge pages.
+    const bool huge = bytes >= 2 * huge_page_bytes;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, huge ? huge_page_bytes : line_bytes, std::max<int64_t>(bytes, 1))) {
+      fail(ErrorCode::memory, "cannot allocate ", bytes, " bytes on cpu");
+    }
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    return {memory, [](void* allocated) { std::free(allocated); }};
+  }
+
+  void upload(void* dst, const void* src, int64_t bytes, Stream) override {
+    if (bytes > 0) std::memcpy(dst, src, bytes);
+  }
+  void download(void* dst, const void* src, int64_t bytes, Stream stream) override {
+    upload(dst, src, bytes, stream);
+  }
+};
+
+// Never destroyed: other threads and destructors may copy tensors while the process exits.
+union Instance {
+  constexpr Instance() : backend() {}
+  ~Instance() {}  // NOLINT(modernize-use-equals-default): a default one would be deleted.
+  CpuBackend backend;
+};
+constinit Instance instance;
+
+}  // namespace
+
+Backend& backend() { return instance.backend; }
+
+void pretend_thread_bytes(int64_t bytes) { thread_bytes = bytes == 0 ? usual_thread_bytes : bytes; }
+
+}  // namespace restride::cpu

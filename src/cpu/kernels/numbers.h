@@ -1,0 +1,169 @@
+// Conversions of one number, by the rules of docs/values.md. They select and never branch, so a
+// loop over one becomes vector code whose body and tail cannot disagree.
+//
+// They expect the default floating-point mode: round to nearest, with subnormals.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#define RESTRIDE_NUMBER [[gnu::always_inline]] inline
+
+namespace restride::cpu::numbers {
+
+RESTRIDE_NUMBER uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
+RESTRIDE_NUMBER float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
+
+/// A float narrower than float32 in both fields. Without infinities, the top exponent holds numbers
+/// too, and only the pattern of all ones is NaN.
+template <class Bits, int ExponentBits, int MantissaBits, bool HasInfinity>
+struct SmallFloat {
+  static constexpr int sign_shift = 31 - ExponentBits - MantissaBits;
+  static constexpr int dropped = 23 - MantissaBits;
+  static constexpr int32_t nan = (1 << (ExponentBits + MantissaBits)) - 1;
+  /// What overflow gives.
+  static constexpr int32_t top = HasInfinity ? ((1 << ExponentBits) - 1) << MantissaBits : nan - 1;
+  /// float32's exponent bias less ours, and our least normal number, as float32 bits.
+  static constexpr int32_t rebias = (128 - (1 << (ExponentBits - 1))) << 23;
+  static constexpr int32_t least_normal = rebias + (1 << 23);
+
+  RESTRIDE_NUMBER static float to_float(Bits x) {
+    const int32_t magnitude = x & nan;
+    const int32_t normal = (magnitude << dropped) + rebias;
+    // A subnormal is what its mantissa adds to the least normal number.
+    const uint32_t subnormal = bits_of(float_of(normal + (1 << 23)) - float_of(least_normal));
+    uint32_t bits = magnitude < (1 << MantissaBits) ? subnormal : normal;
+    bits |= magnitude >= (HasInfinity ? top : nan) ? 0x7F800000 : 0;
+    return float_of(bits | static_cast<uint32_t>(x & ~nan) << sign_shift);
+  }
+
+  RESTRIDE_NUMBER static Bits from_float(float x) {
+    const auto magnitude = static_cast<int32_t>(bits_of(x) & 0x7FFFFFFF);
+    const int32_t half = (1 << (dropped - 1)) - 1 + (magnitude >> dropped & 1);
+    const int32_t normal = (magnitude - rebias + half) >> dropped;
+    // Added to a number whose last place is our least subnormal, x is rounded by the hardware.
+    constexpr uint32_t anchor = least_normal + (dropped << 23);
+    const auto subnormal =
+        static_cast<int32_t>(bits_of(float_of(magnitude) + float_of(anchor)) - anchor);
+    int32_t bits = magnitude < least_normal ? subnormal : (normal < top ? normal : top);
+    bits = magnitude > 0x7F800000 ? nan : bits;
+    return static_cast<Bits>(bits | (bits_of(x) & 0x80000000) >> sign_shift);
+  }
+};
+
+using Float16 = SmallFloat<uint16_t, 5, 10, true>;
+using Float8E5M2 = SmallFloat<uint8_t, 5, 2, true>;
+using Float8E4M3 = SmallFloat<uint8_t, 4, 3, false>;
+
+/// The top half of a float32.
+struct BFloat16 {
+  RESTRIDE_NUMBER static float to_float(uint16_t x) { return float_of(uint32_t{x} << 16); }
+
+  RESTRIDE_NUMBER static uint16_t from_float(float x) {
+    const uint32_t bits = bits_of(x);
+    const uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return static_cast<uint16_t>((x != x ? 0x7FC00000 : rounded) >> 16);
+  }
+};
+
+template <class From, class To>
+RESTRIDE_NUMBER To cast(From x) {
+  return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
+}
+
+/// Toward zero; out of range saturates, and NaN gives 0.
+template <class From, class To>
+RESTRIDE_NUMBER To saturate(From x) {
+  using Limits = std::numeric_limits<To>;
+  constexpr auto least = static_cast<From>(Limits::min());
+  constexpr auto most = static_cast<From>(Limits::max());
+  x = x != x ? 0 : x;
+  x = x > least ? x : least;
+  if constexpr (Limits::digits <= std::numeric_limits<From>::digits) {
+    return static_cast<To>(x < most ? x : most);
+  } else {  // `most` was rounded up, out of range.
+    const auto within = static_cast<To>(x < most ? x : 0);
+    return x < most ? within : Limits::max();
+  }
+}
+
+/// Rounding to odd keeps in the last bit whether anything was lost.
+RESTRIDE_NUMBER float to_odd_float(double x) {
+  const auto nearest = static_cast<float>(x);
+  const double back = nearest;
+  const uint32_t toward_zero = bits_of(nearest) - (__builtin_fabs(back) > __builtin_fabs(x));
+  return float_of(toward_zero | static_cast<uint32_t>(back != x));
+}
+
+/// Exact where a double holds x. Larger values are rounded to odd at bit 11.
+template <class Integer>
+RESTRIDE_NUMBER double to_odd_double(Integer x) {
+  constexpr uint64_t exact = uint64_t{1} << 53;
+  const uint64_t shifted = static_cast<uint64_t>(x) + (std::is_signed_v<Integer> ? exact : 0);
+  const Integer odd = (x & ~Integer{0x7FF}) | ((x & 0x7FF) != 0 ? 0x800 : 0);
+  return static_cast<double>(shifted < (std::is_signed_v<Integer> ? 2 * exact : exact) ? x : odd);
+}
+
+template <class Part>
+struct Pair {
+  Part real;
+  Part imag;
+};
+
+template <class Bits>
+inline constexpr Bits sign_bit = Bits{1} << (8 * sizeof(Bits) - 1);
+
+template <class Bits>
+RESTRIDE_NUMBER uint8_t integer_is_nonzero(Bits x) {
+  return x != 0;
+}
+template <class Bits>
+RESTRIDE_NUMBER uint8_t float_is_nonzero(Bits x) {
+  return static_cast<Bits>(x << 1) != 0;
+}
+template <class Bits>
+RESTRIDE_NUMBER uint8_t complex_is_nonzero(Pair<Bits> x) {
+  return float_is_nonzero<Bits>(x.real | x.imag);
+}
+
+template <class Bits>
+RESTRIDE_NUMBER Bits negate_integer(Bits x) {
+  return static_cast<Bits>(0 - x);
+}
+template <class Bits>
+RESTRIDE_NUMBER Bits negate_float(Bits x) {
+  return x ^ sign_bit<Bits>;
+}
+template <class Bits>
+RESTRIDE_NUMBER Pair<Bits> conjugate(Pair<Bits> x) {
+  return {x.real, negate_float(x.imag)};
+}
+
+template <class Bits>
+RESTRIDE_NUMBER Bits real_part(Pair<Bits> x) {
+  return x.real;
+}
+template <class Bits>
+RESTRIDE_NUMBER Pair<Bits> to_complex(Bits x) {
+  return {x, 0};
+}
+
+template <class Bits>
+RESTRIDE_NUMBER Bits swap_bytes(Bits x) {
+  if constexpr (sizeof x == 2) return __builtin_bswap16(x);
+  if constexpr (sizeof x == 4) return __builtin_bswap32(x);
+  if constexpr (sizeof x == 8) return __builtin_bswap64(x);
+}
+
+RESTRIDE_NUMBER int32_t saturate_to_int32(int64_t x) {
+  const auto low = static_cast<int32_t>(x);
+  const auto high = static_cast<int32_t>(x >> 32);
+  return high == low >> 31 ? low : (high >> 31) ^ std::numeric_limits<int32_t>::max();
+}
+
+}  // namespace restride::cpu::numbers
+
+#undef RESTRIDE_NUMBER

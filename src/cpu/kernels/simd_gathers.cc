@@ -1,0 +1,286 @@
+// The transposing gathers for each instruction set. Lanes move as integers, so one kernel serves
+// every dtype of its width, and NaN bits survive.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "cpu/kernels/portable.h"
+#include "cpu/kernels/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/simd_gathers.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+#define RESTRIDE_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace restride::cpu::HWY_NAMESPACE {
+namespace {
+
+#if RESTRIDE_TARGET_HAS_VECTORS
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Vectors of more than 32 bytes would need too many rows at once, and split most cache lines.
+constexpr int vector_bytes = std::min<int>(32, hn::MaxLanes(hn::ScalableTag<uint8_t>()));
+// Interleaving works within each 16 bytes of a vector.
+template <class T>
+constexpr int block_lanes = 16 / sizeof(T);
+
+template <class T>
+const T* lanes_at(const std::byte* address) {
+  return reinterpret_cast<const T*>(address);
+}
+template <class T>
+T* lanes_at(std::byte* address) {
+  return reinterpret_cast<T*>(address);
+}
+
+// Transposes the lanes of Count vectors. Every round does the same thing: it interleaves vector i
+// with vector i + Count / 2.
+//
+//   loaded         round 1        round 2
+//   a0 a1 a2 a3    a0 c0 a1 c1    a0 b0 c0 d0
+//   b0 b1 b2 b3    a2 c2 a3 c3    a1 b1 c1 d1
+//   c0 c1 c2 c3    b0 d0 b1 d1    a2 b2 c2 d2
+//   d0 d1 d2 d3    b2 d2 b3 d3    a3 b3 c3 d3
+//
+// With fewer vectors than lanes, each result holds several columns, one after another.
+template <int Count, class D>
+HWY_INLINE void transpose_lanes(D d, hn::Vec<D> (&vectors)[Count]) {
+  RESTRIDE_UNROLL for (int round = 1; round < Count; round *= 2) {
+    hn::Vec<D> next[Count];
+    RESTRIDE_UNROLL for (int i = 0; i < Count / 2; ++i) {
+      next[2 * i] = hn::InterleaveLower(d, vectors[i], vectors[i + Count / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(d, vectors[i], vectors[i + Count / 2]);
+    }
+    RESTRIDE_UNROLL for (int i = 0; i < Count; ++i) vectors[i] = next[i];
+  }
+}
+
+// A block transposes `rows` by `columns` units: from[r] + at is its part of row r.
+template <class T, int Rows, int Columns>
+struct Block {
+  static constexpr int64_t unit = sizeof(T);
+  static constexpr int rows = Rows;
+  static constexpr int columns = Columns;
+
+  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
+                              const int64_t* column_dst) {
+    constexpr int count = std::min(Rows, block_lanes<T>);
+    const hn::FixedTag<T, std::max(Rows, block_lanes<T>)> d;
+    const hn::FixedTag<T, Columns> row;
+    hn::Vec<decltype(d)> vectors[count];
+    RESTRIDE_UNROLL for (int r = 0; r < count; ++r) {
+      const auto low = hn::LoadU(row, lanes_at<T>(from[r] + at));
+      if constexpr (Rows > count) {
+        // Loading the upper half from a row further down saves the round that would cross halves.
+        vectors[r] = hn::Combine(d, hn::LoadU(row, lanes_at<T>(from[r + count] + at)), low);
+      } else {
+        vectors[r] = hn::Vec<decltype(d)>{low.raw};  // The lanes past `Columns` are never stored.
+      }
+    }
+    transpose_lanes(d, vectors);
+    if constexpr (Rows >= block_lanes<T>) {
+      RESTRIDE_UNROLL for (int c = 0; c < Columns; ++c) {
+        hn::StoreU(vectors[c], d, lanes_at<T>(dst + column_dst[c]));
+      }
+    } else {
+      alignas(16) T lanes[count * block_lanes<T>];
+      RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
+        hn::Store(vectors[i], d, lanes + i * block_lanes<T>);
+      }
+      RESTRIDE_UNROLL for (int c = 0; c < Columns; ++c) {
+        std::memcpy(dst + column_dst[c], lanes + c * Rows, Rows * unit);
+      }
+    }
+  }
+};
+
+// Units of 16 bytes need no shuffle.
+struct SixteenByteBlock {
+  static constexpr int64_t unit = 16;
+  static constexpr int rows = 4;
+  static constexpr int columns = 2;
+
+  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
+                              const int64_t* column_dst) {
+    RESTRIDE_UNROLL for (int c = 0; c < columns; ++c) {
+      std::byte* const to = dst + column_dst[c];
+      RESTRIDE_UNROLL for (int r = 0; r < rows; ++r) {
+        std::memcpy(to + r * unit, from[r] + at + c * unit, unit);
+      }
+    }
+  }
+};
+
+// Covers a shape of at least one block. At an edge, the last block overlaps the one before it.
+template <class Block>
+void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte* dst,
+                      Prefetcher& shared) {
+  constexpr int lines = std::max<int>(1, Block::rows * Block::columns * Block::unit / 128);
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last_row = shape.rows - Block::rows;
+  const int64_t last_column = shape.columns - Block::columns;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
+      const std::byte* from[Block::rows];
+      const std::byte* const plane = src + shape.plane_src[p];
+      RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = plane + shape.row_src[r + i];
+      std::byte* const to = dst + shape.plane_dst[p] + r * Block::unit;
+      for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
+        for (int i = 0; i < lines; ++i) prefetcher.step();
+        Block::move(from, c * Block::unit, to, shape.column_dst + c);
+        if (c == last_column) break;
+      }
+      if (r == last_row) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+// Units of a vector or more.
+void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
+                          Prefetcher& shared) {
+  const hn::FixedTag<uint8_t, vector_bytes> d;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.unit - vector_bytes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t r = 0; r < shape.rows; ++r) {
+      const auto* from = lanes_at<uint8_t>(src + shape.plane_src[p] + shape.row_src[r]);
+      std::byte* const row_dst = dst + shape.plane_dst[p] + r * shape.unit;
+      for (int64_t c = 0; c < shape.columns; ++c, from += shape.unit) {
+        auto* const to = lanes_at<uint8_t>(row_dst + shape.column_dst[c]);
+        for (int64_t at = 0; at < last; at += vector_bytes) {
+          if (at % 128 == 0) prefetcher.step();
+          hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+        }
+        hn::StoreU(hn::LoadU(d, from + last), d, to + last);
+      }
+    }
+  }
+  shared = prefetcher;
+}
+
+// Pixels of a few channels, one after another in the source, go to a plane for each channel.
+template <class T, int Channels>
+void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
+                    Prefetcher& shared) {
+  const hn::FixedTag<T, vector_bytes / sizeof(T)> d;
+  constexpr int64_t lanes = vector_bytes / sizeof(T);
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.rows - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
+    T* to[Channels];
+    for (int c = 0; c < Channels; ++c) {
+      to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+    }
+    for (int64_t r = 0;; r = std::min(r + lanes, last)) {
+      prefetcher.step();
+      hn::Vec<decltype(d)> v[Channels];
+      if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
+      if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
+      if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
+      RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
+      if (r == last) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+// The reverse of split_channels.
+template <class T, int Channels>
+void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
+                    Prefetcher& shared) {
+  const hn::FixedTag<T, vector_bytes / sizeof(T)> d;
+  constexpr int64_t lanes = vector_bytes / sizeof(T);
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.columns - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const T* from[Channels];
+    for (int r = 0; r < Channels; ++r) {
+      from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
+    }
+    T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
+    for (int64_t c = 0;; c = std::min(c + lanes, last)) {
+      prefetcher.step();
+      hn::Vec<decltype(d)> v[Channels];
+      RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
+      if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
+      if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
+      if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
+      if (c == last) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+template <class T, int Channels>
+Gather channel_gather(const GatherShape& shape) {
+  constexpr int64_t lanes = vector_bytes / sizeof(T);
+  constexpr int64_t pixel = Channels * sizeof(T);
+  if (shape.columns == Channels && shape.src_step == pixel && shape.rows >= lanes) {
+    return split_channels<T, Channels>;
+  }
+  if (shape.rows == Channels && shape.dst_step == pixel && shape.columns >= lanes) {
+    return merge_channels<T, Channels>;
+  }
+  return nullptr;
+}
+
+// The largest block that fits, down to a quarter of a full one on each side.
+template <class T, int Rows = block_lanes<T>, int Columns = block_lanes<T>>
+Gather block_gather(const GatherShape& shape) {
+  if constexpr (std::min(Rows, Columns) < std::max(2, block_lanes<T> / 4)) {
+    return unit_transposing_gather(shape);
+  } else {
+    if (shape.rows < Rows) return block_gather<T, Rows / 2, Columns>(shape);
+    if (shape.columns < Columns) return block_gather<T, Rows, Columns / 2>(shape);
+    return transpose_blocks<Block<T, Rows, Columns>>;
+  }
+}
+
+template <class T>
+Gather lane_gather(const GatherShape& shape) {
+  if (const Gather gather = channel_gather<T, 2>(shape)) return gather;
+  if (const Gather gather = channel_gather<T, 3>(shape)) return gather;
+  if (const Gather gather = channel_gather<T, 4>(shape)) return gather;
+  using Full = Block<T, vector_bytes / sizeof(T), block_lanes<T>>;
+  if (shape.rows >= Full::rows && shape.columns >= Full::columns) return transpose_blocks<Full>;
+  return block_gather<T>(shape);
+}
+
+Gather transposing_gather(const GatherShape& shape) {
+  if (shape.unit == 1) return lane_gather<uint8_t>(shape);
+  if (shape.unit == 2) return lane_gather<uint16_t>(shape);
+  if (shape.unit == 4) return lane_gather<uint32_t>(shape);
+  if (shape.unit == 8) return lane_gather<uint64_t>(shape);
+  if (shape.unit == 16 && shape.rows >= SixteenByteBlock::rows &&
+      shape.columns >= SixteenByteBlock::columns) {
+    return transpose_blocks<SixteenByteBlock>;
+  }
+  return shape.unit > vector_bytes ? transpose_wide_units : unit_transposing_gather(shape);
+}
+
+void add_gathers(Kernels& table) { table.transposing_gather = transposing_gather; }
+#else
+void add_gathers(Kernels&) {}
+#endif
+
+}  // namespace
+}  // namespace restride::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace restride::cpu {
+
+HWY_EXPORT(add_gathers);
+void add_simd_gathers(Kernels& table) { HWY_DYNAMIC_DISPATCH(add_gathers)(table); }
+
+}  // namespace restride::cpu
+#endif

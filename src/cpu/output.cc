@@ -1,0 +1,140 @@
+#include "cpu/output.h"
+
+#include <algorithm>
+
+#include "core/scaling.h"
+
+namespace restride::cpu {
+namespace {
+
+constexpr int64_t no_offset = 0;
+
+Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes, bool staged) {
+  return {src, dst, bytes, 1, &no_offset, &no_offset, staged};
+}
+
+// 0 for no arithmetic, 1 for real scalars, 2 for complex ones.
+int scaling_level(const Output::Request& request) {
+  if (!is_scaled(request.alpha, request.beta)) return 0;
+  return request.alpha.imag() == 0 && request.beta.imag() == 0 ? 1 : 2;
+}
+
+}  // namespace
+
+void Output::prepare(const Kernels& kernels, const Request& request) {
+  const int level = scaling_level(request);
+  const bool same_stages = kernels_ == &kernels && request.src == request_.src &&
+                           request.dst == request_.dst && level == scaling_level(request_);
+  kernels_ = &kernels;
+  request_ = request;
+  if (same_stages) return;
+
+  if (level == 0) {
+    from_src_ = Route(kernels.stages, request.src, request.dst);
+    form_ = from_src_.empty() ? Form::plain : Form::converted;
+    chunk_length_ = Chunk::capacity / from_src_.widest();
+    return;
+  }
+  const Element computed = arithmetic_dtype(request.src.dtype, request.dst.dtype);
+  arithmetic_ = part_of(computed.dtype) == DType::float32 ? &kernels.float32 : &kernels.float64;
+  arithmetic_size_ = computed.size;
+  from_src_ = Route(kernels.stages, request.src, computed);
+  from_dst_ = Route(kernels.stages, request.dst, computed);
+  to_dst_ = Route(kernels.stages, computed, request.dst);
+  form_ = level == 1 && from_src_.empty() && to_dst_.empty() ? Form::scaled : Form::general;
+  chunk_length_ =
+      Chunk::capacity / std::max({from_src_.widest(), from_dst_.widest(), to_dst_.widest()});
+}
+
+Writer Output::whole_writer(bool stream) const {
+  if (form_ == Form::scaled && request_.beta != 0.0) return arithmetic_->accumulate;
+  const WriterPair& writers = form_ == Form::plain ? kernels_->copy : arithmetic_->scale;
+  return stream ? writers.stream : writers.store;
+}
+
+void Output::write(const ElementRuns& runs, bool stream, Prefetcher& prefetcher,
+                   OutputScratch& scratch) const {
+  const int64_t src_size = request_.src.size;
+  if (form_ <= Form::scaled && runs.dst_step == src_size) {
+    whole_writer(stream)(
+        {runs.src, runs.dst, runs.length * src_size, runs.count, runs.src_offsets, runs.dst_offsets,
+         runs.staged},
+        {request_.alpha.real(), request_.beta.real(), prefetcher, scratch.combiner});
+    return;
+  }
+  // Stages do not prefetch, so this does it for them, a chunk's worth at a time.
+  const int64_t prefetched = (runs.staged ? src_size / 2 : src_size) + (stream ? 0 : runs.dst_step);
+  for (int64_t i = 0; i < runs.count; ++i) {
+    const std::byte* const src = runs.src + runs.src_offsets[i];
+    std::byte* const dst = runs.dst + runs.dst_offsets[i];
+    for (int64_t done = 0; done < runs.length; done += chunk_length_) {
+      const int64_t count = std::min(chunk_length_, runs.length - done);
+      prefetcher.step(count * prefetched / line_bytes);
+      write_chunk(src + done * src_size, dst + done * runs.dst_step, count, runs.dst_step, stream,
+                  prefetcher, scratch);
+    }
+  }
+}
+
+void Output::write_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step,
+                         bool stream, Prefetcher& prefetcher, OutputScratch& scratch) const {
+  const bool computes = form_ == Form::scaled || form_ == Form::general;
+  if (computes) src = compute(src, dst, count, dst_step, scratch);
+  const Route& last = computes ? to_dst_ : from_src_;
+  const int64_t size = request_.dst.size;
+  if (dst_step == size && !stream && !last.empty()) {
+    last.run(src, dst, count, scratch.x);
+    return;
+  }
+  const std::byte* const result = last.run(src, nullptr, count, scratch.x);
+  if (dst_step != size) return move_spaced(result, size, dst, dst_step, count);
+  const Writer writer = stream ? kernels_->copy.stream : kernels_->copy.store;
+  writer(one_run(result, dst, count * size, true), {1, 0, prefetcher, scratch.combiner});
+}
+
+// Leaves alpha * x + beta * y in one of scratch.x.
+const std::byte* Output::compute(const std::byte* src, const std::byte* dst, int64_t count,
+                                 int64_t dst_step, OutputScratch& scratch) const {
+  Prefetcher idle;
+  const int64_t bytes = count * arithmetic_size_;
+  const auto multiply = [&](const std::byte* values, std::complex<double> factor, Chunk* chunks) {
+    std::byte* const product = Route::spare(chunks, values);
+    if (factor.imag() != 0) {
+      arithmetic_->multiply_complex(values, product, count, factor);
+    } else {
+      arithmetic_->scale.store(one_run(values, product, bytes, false),
+                               {factor.real(), 0, idle, scratch.combiner});
+    }
+    return product;
+  };
+  // Multiplying each part by a real 1 changes no number, so that needs no case of its own.
+  std::byte* const sum =
+      multiply(from_src_.run(src, nullptr, count, scratch.x), request_.alpha, scratch.x);
+  if (request_.beta == 0.0) return sum;
+
+  if (dst_step != request_.dst.size) {
+    move_spaced(dst, dst_step, scratch.y[0].data(), request_.dst.size, count);
+    dst = scratch.y[0].data();
+  }
+  const std::byte* y = from_dst_.run(dst, nullptr, count, scratch.y);
+  const bool real_beta = request_.beta.imag() == 0;
+  if (!real_beta) y = multiply(y, request_.beta, scratch.y);
+  arithmetic_->accumulate(one_run(y, sum, bytes, false),
+                          {real_beta ? request_.beta.real() : 1, 1, idle, scratch.combiner});
+  return sum;
+}
+
+void Output::move_spaced(const std::byte* src, int64_t src_step, std::byte* dst, int64_t dst_step,
+                         int64_t count) const {
+  const GatherShape shape{.unit = request_.dst.size,
+                          .rows = count,
+                          .planes = 1,
+                          .plane_src = &no_offset,
+                          .plane_dst = &no_offset,
+                          .src_step = src_step,
+                          .dst_step = dst_step};
+  Prefetcher idle;
+  kernels_->strided_gather(shape.unit)(shape, src, dst, idle);
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,109 @@
+#include "engine/checks.h"
+
+#include "core/layout.h"
+#include "core/message.h"
+#include "core/scaling.h"
+
+namespace restride {
+namespace {
+
+void check_buffer(const Layout& found, const Layout& planned, const Batch& batch, Label label,
+                  bool is_src) {
+  check_layout(found, label);
+  if (!is_c_contiguous(found)) {
+    fail(ErrorCode::value, label, " has shape ", found.shape, " and byte strides ",
+         found.byte_strides, ", but blocks need a contiguous buffer");
+  }
+  if (found.count() >= planned.count()) return;
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    const Recipe& recipe = batch.recipe_of(i);
+    const int64_t end = is_src ? batch.items[i].src_offset + recipe.src_reach.high
+                               : batch.items[i].dst_offset + recipe.dst_reach.high;
+    if (recipe.count != 0 && end > found.count() * found.element.size) {
+      fail(ErrorCode::value, Label{"blocks", i}, " ends at element ", end / found.element.size,
+           ", outside the ", label.list, " buffer of ", found.count(), " elements");
+    }
+  }
+}
+
+void check_scalar_count(const Scalars& scalars, const char* name, size_t count) {
+  if (!scalars.shared() && scalars.size() != count) {
+    fail(ErrorCode::value, name, " has ", scalars.size(), " values for ", count,
+         " items; expected one for all, or one for each");
+  }
+}
+
+}  // namespace
+
+Device common_device(std::span<const View> srcs, std::span<const View> dsts) {
+  if (srcs.empty()) return {};
+  const Device device = srcs.front().device;
+  const auto check = [device](std::span<const View> views, const char* list) {
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (views[i].device == device) continue;
+      fail(ErrorCode::value, Label{list, i}, " is on ", views[i].device, ", but src[0] is on ",
+           device, "; one call takes tensors of one device");
+    }
+  };
+  check(srcs, "src");
+  check(dsts, "dst");
+  return device;
+}
+
+Match check_match(const Description& description, Layout Signature::*side,
+                  std::span<const View> views) {
+  const bool is_src = side == &Signature::src;
+  if (views.size() != description.tensor_count()) {
+    fail(ErrorCode::value, "got ", views.size(), is_src ? " sources" : " destinations",
+         ", but the plan takes ", description.tensor_count());
+  }
+  Match match = Match::exact;
+  for (size_t i = 0; i < views.size(); ++i) {
+    const Label label{is_src ? "src" : "dst", i};
+    const Layout& found = views[i].layout;
+    const Layout& planned = description.signature_of(i).*side;
+    if (found.element != planned.element) {
+      if (found.element.dtype != planned.element.dtype ||
+          found.element.size != planned.element.size) {
+        fail(ErrorCode::value, label, " has dtype ", found.element, ", but the plan was made for ",
+             planned.element);
+      }
+      match = Match::recoded;
+    }
+    if (same_geometry(found, planned)) continue;
+    if (description.batch.shares_buffers) {
+      check_buffer(found, planned, description.batch, label, is_src);
+    } else if (found.shape != planned.shape) {
+      fail(ErrorCode::value, label, " has shape ", found.shape, ", but the plan was made for ",
+           planned.shape);
+    } else {
+      fail(ErrorCode::value, label, " has byte strides ", found.byte_strides,
+           ", but the plan was made for ", planned.byte_strides);
+    }
+  }
+  return match;
+}
+
+void check_scalars(const Batch& batch, const RunOptions& options) {
+  const bool shared = options.alpha.shared() && options.beta.shared();
+  if (shared && !is_scaled(options.alpha[0], options.beta[0])) return;
+  check_scalar_count(options.alpha, "alpha", batch.items.size());
+  check_scalar_count(options.beta, "beta", batch.items.size());
+
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    if (!is_scaled(options.alpha[i], options.beta[i])) continue;
+    const Recipe& recipe = batch.recipe_of(i);
+    const Label label{batch.shares_buffers ? "blocks" : "dst", i};
+    if (!is_float(recipe.dst.dtype) && !is_complex(recipe.dst.dtype)) {
+      fail(ErrorCode::type, label, " has dtype ", recipe.dst,
+           ", but alpha and beta need a float or complex destination");
+    }
+    if ((options.alpha[i].imag() != 0 || options.beta[i].imag() != 0) &&
+        !is_complex(arithmetic_dtype(recipe.src.dtype, recipe.dst.dtype))) {
+      fail(ErrorCode::type, label, " has dtype ", recipe.dst, " and its source ", recipe.src,
+           ", but a complex alpha or beta needs a complex tensor");
+    }
+  }
+}
+
+}  // namespace restride

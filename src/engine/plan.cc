@@ -1,0 +1,242 @@
+#include "restride/plan.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/message.h"
+#include "engine/backends.h"
+#include "engine/checks.h"
+#include "engine/plan_state.h"
+#include "engine/profile.h"
+#include "engine/staged_run.h"
+#include "plan/hazards.h"
+
+namespace restride {
+namespace {
+
+// The buffers of one run, checked.
+class Addresses {
+ public:
+  Addresses(std::span<const View> srcs, std::span<const View> dsts) {
+    src_.reserve(srcs.size());
+    dst_.reserve(dsts.size());
+    for (size_t i = 0; i < srcs.size(); ++i) src_.push_back(data_of(srcs[i], {"src", i}));
+    for (size_t i = 0; i < dsts.size(); ++i) {
+      if (!dsts[i].writable) fail(ErrorCode::value, Label{"dst", i}, " is read-only");
+      dst_.push_back(data_of(dsts[i], {"dst", i}));
+    }
+  }
+
+  Buffers buffers() const { return {src_, dst_}; }
+
+  static void check_not_null(const void* data, const Layout& layout, Label label) {
+    if (data == nullptr && layout.count() != 0 && layout.element.size != 0) {
+      fail(ErrorCode::value, label, " has shape ", layout.shape, " but a null data pointer");
+    }
+  }
+
+ private:
+  static void* data_of(const View& view, Label label) {
+    check_not_null(view.data, view.layout, label);
+    return view.data;
+  }
+
+  SmallVector<const void*, 8> src_;
+  SmallVector<void*, 8> dst_;
+};
+
+std::vector<size_t> hazards_of(const Description& description, Buffers buffers) {
+  if (description.batch.shares_buffers) {
+    // Two buffers that are apart settle it for all blocks.
+    const Signature& flat = description.signature_of(0);
+    const auto src = reinterpret_cast<uintptr_t>(buffers.src[0]);
+    const auto dst = reinterpret_cast<uintptr_t>(buffers.dst[0]);
+    if (src + flat.src.count() * flat.src.element.size <= dst ||
+        dst + flat.dst.count() * flat.dst.element.size <= src) {
+      return {};
+    }
+  }
+  return find_hazards(description.batch, buffers);
+}
+
+Match check_both_match(const Description& description, std::span<const View> srcs,
+                       std::span<const View> dsts) {
+  const Match src_match = check_match(description, &Signature::src, srcs);
+  return std::max(src_match, check_match(description, &Signature::dst, dsts));
+}
+
+const Signature& signature_at(const Description& description, size_t i) {
+  if (i >= description.tensor_count()) {
+    fail(ErrorCode::value, "asked for tensor ", i, " of a plan for ", description.tensor_count());
+  }
+  return description.signature_of(i);
+}
+
+}  // namespace
+
+Plan::State::State(Description description, Strategy strategy, Device home)
+    : description(std::move(description)), strategy(strategy), home(home) {
+  if (strategy > Strategy::grouptile) {
+    fail(ErrorCode::value, "unknown strategy ", static_cast<int>(strategy));
+  }
+}
+
+Plan::State::~State() {
+  for (Compiled* node = compiled_; node != nullptr;) delete std::exchange(node, node->next);
+}
+
+const Program& Plan::State::program(Device device) const {
+  Compiled* const head = compiled_.load(std::memory_order_acquire);
+  for (const Compiled* node = head; node != nullptr; node = node->next) {
+    if (node->device == device) return *node->program;
+  }
+  // Threads that race here each add a program, and all of them work.
+  std::unique_ptr<Program> program = backend_for(device).compile(description.batch, strategy);
+  auto* const node = new Compiled{device, std::move(program), head};
+  while (!compiled_.compare_exchange_weak(node->next, node)) {
+  }
+  return *node->program;
+}
+
+void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> dsts,
+                              const RunOptions& options) const {
+  const Batch& batch = description.batch;
+  const Device device = common_device(srcs, dsts);
+  check_scalars(batch, options);
+  const Addresses addresses(srcs, dsts);
+  std::vector<size_t> hazards = hazards_of(description, addresses.buffers());
+  if (hazards.empty()) {
+    count_pass(batch, options, program(device).run(addresses.buffers(), options));
+  } else {
+    StagedRun(batch, std::move(hazards), backend_for(device), strategy)
+        .run(addresses.buffers(), options);
+  }
+}
+
+Plan Plan::permute(std::span<const View> srcs, const Permutations& perms,
+                   const PlanOptions& options) {
+  return Plan(std::make_shared<State>(describe_permute(srcs, perms, options.dtype),
+                                      options.strategy, common_device(srcs, {})));
+}
+
+Plan Plan::permute(std::span<const View> srcs, const Permutations& perms,
+                   std::span<const View> dsts, Strategy strategy) {
+  return Plan(std::make_shared<State>(describe_permute(srcs, perms, dsts), strategy,
+                                      common_device(srcs, dsts)));
+}
+
+Plan Plan::copy(std::span<const View> srcs, std::span<const View> dsts, Strategy strategy) {
+  return Plan(
+      std::make_shared<State>(describe_copy(srcs, dsts), strategy, common_device(srcs, dsts)));
+}
+
+Plan Plan::from_blocks(std::span<const Block> blocks, const Permutations& perms, Element src_dtype,
+                       const PlanOptions& options) {
+  const auto read = [blocks](size_t i, Block& block) { block = blocks[i]; };
+  return from_blocks(blocks.size(), read, perms, src_dtype, options);
+}
+
+Plan Plan::from_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
+                       const Permutations& perms, Element src_dtype, const PlanOptions& options) {
+  return Plan(std::make_shared<State>(
+      describe_blocks(count, read, perms, src_dtype, options.dtype.value_or(src_dtype)),
+      options.strategy, Device{}));
+}
+
+size_t Plan::size() const noexcept { return state_->description.tensor_count(); }
+
+const Layout& Plan::src_layout(size_t i) const { return signature_at(state_->description, i).src; }
+
+const Layout& Plan::dst_layout(size_t i) const { return signature_at(state_->description, i).dst; }
+
+void Plan::run(std::span<const View> srcs, std::span<const View> dsts,
+               const RunOptions& options) const {
+  if (check_both_match(state_->description, srcs, dsts) == Match::exact) {
+    return state_->run_matched(srcs, dsts, options);
+  }
+  State(describe_recoded(state_->description, srcs, dsts), state_->strategy, state_->home)
+      .run_matched(srcs, dsts, options);
+}
+
+void Plan::run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
+                     const RunOptions& options) const {
+  const Description& description = state_->description;
+  if (check_match(description, &Signature::src, srcs) == Match::recoded) {
+    const Plan recoded(std::make_shared<State>(describe_recoded(description, srcs, {}),
+                                               state_->strategy, state_->home));
+    return recoded.run_fresh(srcs, dsts, options);
+  }
+  if (dsts.size() != srcs.size()) {
+    fail(ErrorCode::value, "got ", dsts.size(), " destinations, but the plan takes ", srcs.size());
+  }
+  for (size_t i = 0; i < dsts.size(); ++i) {
+    Addresses::check_not_null(dsts[i], description.signature_of(i).dst, {"dst", i});
+  }
+  check_scalars(description.batch, options);
+  for (size_t i = 0; i < options.beta.size(); ++i) {
+    if (options.beta[i] != 0.0) {
+      fail(ErrorCode::value, "beta is not 0 for ", Label{"dst", i},
+           ", which is new and has no values to add to; pass a destination");
+    }
+  }
+  const Program& program = state_->program(common_device(srcs, {}));
+  const Addresses addresses(srcs, {});
+  count_pass(description.batch, options, program.run({addresses.buffers().src, dsts}, options));
+}
+
+struct BoundPlan::State {
+  Plan plan;
+  const Batch& batch;
+  Addresses addresses;
+  // One of these two.
+  std::unique_ptr<Binding> binding;
+  std::unique_ptr<StagedRun> staged;
+};
+
+BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) const {
+  const Description& description = state_->description;
+  if (check_both_match(description, srcs, dsts) == Match::recoded) {
+    const Plan recoded(std::make_shared<State>(describe_recoded(description, srcs, dsts),
+                                               state_->strategy, state_->home));
+    return recoded.bind(srcs, dsts);
+  }
+  const Device device = common_device(srcs, dsts);
+  auto bound = std::make_shared<BoundPlan::State>(
+      BoundPlan::State{*this, description.batch, Addresses(srcs, dsts), nullptr, nullptr});
+  std::vector<size_t> hazards = hazards_of(description, bound->addresses.buffers());
+  if (hazards.empty()) {
+    bound->binding = state_->program(device).bind(bound->addresses.buffers());
+  } else {
+    bound->staged = std::make_unique<StagedRun>(description.batch, std::move(hazards),
+                                                backend_for(device), state_->strategy);
+  }
+  return BoundPlan(std::move(bound));
+}
+
+void BoundPlan::run(const RunOptions& options) const {
+  check_scalars(state_->batch, options);
+  if (state_->staged) return state_->staged->run(state_->addresses.buffers(), options);
+  count_pass(state_->batch, options, state_->binding->run(options));
+}
+
+std::string Plan::explain(std::optional<Device> device) const {
+  const Batch& batch = state_->description.batch;
+  std::array<size_t, 4> items_in{};
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    ++items_in.at(static_cast<size_t>(batch.recipe_of(i).family));
+  }
+  std::string families;
+  for (size_t family = 0; family < items_in.size(); ++family) {
+    if (items_in[family] == 0) continue;
+    families += concat(families.empty() ? "" : ", ", items_in[family], " ",
+                       name_of(static_cast<Family>(family)));
+  }
+  const Device where = device.value_or(state_->home);
+  return concat("items: ", batch.items.size(), ", in ", batch.recipes.size(), " recipes\n",
+                "families: ", families.empty() ? "none" : families, "\n",
+                "bytes: ", batch.src_bytes, " read, ", batch.dst_bytes, " written\n",
+                "device: ", where, "\n", state_->program(where).explain());
+}
+
+}  // namespace restride

@@ -1,0 +1,21 @@
+#include "restride/runtime.h"
+
+#include "core/message.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/threads.h"
+#include "engine/backends.h"
+
+namespace restride {
+
+int get_num_threads() { return cpu::thread_setting(); }
+
+void set_num_threads(int count) {
+  if (count < 1 || count > cpu::max_threads) {
+    fail(ErrorCode::value, "got ", count, " threads; expected 1 to ", cpu::max_threads);
+  }
+  cpu::set_thread_setting(count);
+}
+
+BuildInfo build_info() { return {RESTRIDE_VERSION, cpu::kernels().name, backend_names()}; }
+
+}  // namespace restride

@@ -1,0 +1,50 @@
+// From what users pass (views and permutations, or blocks) to a checked batch.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "plan/batch.h"
+#include "restride/layout.h"
+#include "restride/options.h"
+#include "restride/plan.h"
+
+namespace restride {
+
+/// The layouts of one source and its destination, as the user gave them.
+struct Signature {
+  Layout src;
+  Layout dst;
+};
+
+/// A batch, and the tensors that it may run on.
+struct Description {
+  size_t tensor_count() const { return signature_index.size(); }
+  const Signature& signature_of(size_t tensor) const { return signatures[signature_index[tensor]]; }
+
+  Batch batch;
+  std::vector<Signature> signatures;  ///< Equal neighbours share one.
+  std::vector<uint32_t> signature_index;
+};
+
+/// Into C order, and into `dtype` or else each source's own.
+Description describe_permute(std::span<const View> srcs, const Permutations& perms,
+                             std::optional<Element> dtype);
+Description describe_permute(std::span<const View> srcs, const Permutations& perms,
+                             std::span<const View> dsts);
+/// Each source is broadcast to its destination.
+Description describe_copy(std::span<const View> srcs, std::span<const View> dsts);
+/// The one signature is that of the smallest flat buffers.
+Description describe_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
+                            const Permutations& perms, Element src, Element dst);
+
+/// The same copies for tensors of the same dtypes that are stored swapped, conjugated or negated
+/// where those of `description` are not, or the reverse.
+Description describe_recoded(const Description& description, std::span<const View> srcs,
+                             std::span<const View> dsts);
+
+}  // namespace restride

@@ -1,0 +1,161 @@
+#include "plan/hazards.h"
+
+#include <algorithm>
+
+#include "core/overlap.h"
+
+namespace restride {
+namespace {
+
+struct Range {
+  uint64_t begin;
+  uint64_t end;
+};
+
+// One side of a batch, placed in memory.
+class Side {
+ public:
+  static Side src(const Batch& batch, const void* const* buffers) {
+    return {batch, buffers, &Item::src_offset, &Recipe::src_reach, &Recipe::src, &Loop::src_stride};
+  }
+  static Side dst(const Batch& batch, const void* const* buffers) {
+    return {batch, buffers, &Item::dst_offset, &Recipe::dst_reach, &Recipe::dst, &Loop::dst_stride};
+  }
+
+  Range range(size_t item) const {
+    const uint64_t start =
+        reinterpret_cast<uintptr_t>(buffers[batch.buffer_of(item)]) + batch.items[item].*offset;
+    const Reach& around = batch.recipe_of(item).*reach;
+    return {start + around.low, start + around.high};
+  }
+
+  Region region(size_t item) const {
+    const Recipe& recipe = batch.recipe_of(item);
+    Region region{range(item).begin, (recipe.*element).size, {}};
+    for (const Loop& loop : recipe.loops) {
+      region.steps.push_back({loop.extent, std::abs(loop.*stride)});
+    }
+    return region;
+  }
+
+  const Batch& batch;
+  const void* const* buffers;
+  int64_t Item::*offset;
+  Reach Recipe::*reach;
+  Element Recipe::*element;
+  int64_t Loop::*stride;
+};
+
+// The union of the destinations' address ranges.
+class Written {
+ public:
+  explicit Written(const Side& dst) {
+    ranges_.reserve(dst.batch.items.size());
+    for (size_t i = 0; i < dst.batch.items.size(); ++i) {
+      if (dst.batch.recipe_of(i).count != 0) ranges_.push_back(dst.range(i));
+    }
+    if (!std::ranges::is_sorted(ranges_, {}, &Range::begin)) {
+      std::ranges::sort(ranges_, {}, &Range::begin);
+    }
+    size_t kept = 0;
+    for (const Range range : ranges_) {
+      if (kept != 0 && range.begin < ranges_[kept - 1].end) {
+        ranges_[kept - 1].end = std::max(ranges_[kept - 1].end, range.end);
+        ranges_met_ = true;
+      } else {
+        ranges_[kept++] = range;
+      }
+    }
+    ranges_.resize(kept);
+  }
+
+  /// True if the ranges of two destinations meet, so that their bytes might.
+  bool ranges_met() const { return ranges_met_; }
+
+  bool meets(Range range) const {
+    // The last range that begins below the other's end, by a search with no branch to mispredict.
+    const Range* last = ranges_.begin();
+    for (size_t count = ranges_.size(); count > 1; count -= count / 2) {
+      last += last[count / 2].begin < range.end ? count / 2 : 0;
+    }
+    return last->begin < range.end && range.begin < last->end;
+  }
+
+ private:
+  SmallVector<Range, 16> ranges_;
+  bool ranges_met_ = false;
+};
+
+// The regions of the items that are not empty; `items` gets their indices.
+std::vector<Region> regions_of(const Side& side, std::vector<size_t>& items) {
+  std::vector<Region> regions;
+  regions.reserve(side.batch.items.size());
+  for (size_t i = 0; i < side.batch.items.size(); ++i) {
+    if (side.batch.recipe_of(i).count == 0) continue;
+    regions.push_back(side.region(i));
+    items.push_back(i);
+  }
+  return regions;
+}
+
+void check_dsts_apart(const Side& dst, const char* list) {
+  std::vector<size_t> items;
+  const std::optional<Collision> collision = find_collision(regions_of(dst, items));
+  if (!collision) return;
+  const Label first{list, items[collision->first]};
+  const Label second{list, items[collision->second]};
+  if (collision->overlap == Overlap::yes) {
+    fail(ErrorCode::value, second, " overlaps ", first, "; destinations must not share a byte");
+  }
+  fail(ErrorCode::value, second, " may overlap ", first,
+       ": their strides interleave so irregularly that the exact test gave up; write them in "
+       "separate calls");
+}
+
+}  // namespace
+
+void check_dst_elements_apart(const Recipe& recipe, Label label) {
+  if (recipe.count <= 1) return;
+  Region region{0, recipe.dst.size, {}};
+  for (const Loop& loop : recipe.loops) region.steps.push_back({loop.extent, loop.dst_stride});
+  const Overlap found = self_overlap(region);
+  if (found == Overlap::yes) {
+    fail(ErrorCode::value, label,
+         " overlaps itself; no two elements of a destination may share a byte");
+  }
+  if (found == Overlap::undecided) {
+    fail(ErrorCode::value, label,
+         " may overlap itself: its strides interleave so irregularly that the exact test gave up");
+  }
+}
+
+void check_blocks_apart(const Batch& batch) {
+  const void* const origin = nullptr;
+  const Side dst = Side::dst(batch, &origin);
+  if (Written(dst).ranges_met()) check_dsts_apart(dst, "the destination of blocks");
+}
+
+std::vector<size_t> find_hazards(const Batch& batch, Buffers buffers) {
+  const Side src = Side::src(batch, buffers.src.data());
+  const Side dst = Side::dst(batch, buffers.dst.data());
+  const Written written(dst);
+  if (written.ranges_met() && !batch.shares_buffers) check_dsts_apart(dst, "dst");
+
+  std::vector<size_t> suspects;
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    if (batch.recipe_of(i).count != 0 && written.meets(src.range(i))) suspects.push_back(i);
+  }
+  if (suspects.empty()) return suspects;
+
+  std::vector<size_t> written_items;
+  std::vector<Region> regions = regions_of(dst, written_items);
+  for (const size_t item : suspects) regions.push_back(src.region(item));
+  const std::vector<bool> overwritten = find_overwritten(regions, written_items.size());
+  std::vector<size_t> hazards;
+  for (size_t k = 0; k < suspects.size(); ++k) {
+    if (overwritten[k]) hazards.push_back(suspects[k]);
+  }
+  return hazards;
+}
+
+}  // namespace restride

@@ -1,0 +1,24 @@
+// Where a batch would write a byte twice, which is an error, or write a byte that it also reads,
+// which costs a temporary. Addresses are only compared here, never followed.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "core/message.h"
+#include "plan/backend.h"
+#include "plan/batch.h"
+
+namespace restride {
+
+/// Throws if two elements of the recipe's destination share a byte.
+void check_dst_elements_apart(const Recipe& recipe, Label label);
+
+/// Throws if the destinations of two blocks share a byte of their one buffer.
+void check_blocks_apart(const Batch& batch);
+
+/// The items whose source a destination may overwrite, in rising order. Throws if two destinations
+/// share a byte, except for blocks, which check_blocks_apart has covered.
+std::vector<size_t> find_hazards(const Batch& batch, Buffers buffers);
+
+}  // namespace restride
