@@ -24,6 +24,10 @@ if(RESTRIDE_PYTHON)
   add_subdirectory(bindings/python)
 endif()
 
+if(RESTRIDE_BENCH)
+  add_subdirectory(bench)
+endif()
+
 if(RESTRIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)

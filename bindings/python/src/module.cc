@@ -10,6 +10,7 @@ NB_MODULE(_core, module) {
   register_error_translator();
   import_numpy();
 
+  bind_ceiling(module);
   bind_copies(module);
   bind_plan(module);
   bind_runtime(module);

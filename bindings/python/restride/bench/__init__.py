@@ -1,0 +1,1 @@
+"""The benchmarks. Run `python -m restride.bench --help`; every module here is private."""

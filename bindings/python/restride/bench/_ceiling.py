@@ -1,0 +1,59 @@
+"""The yardstick: a plain copy that reads and writes as many bytes as a case, at its very best."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from .._core import _Copier
+from ._data import Array, fill, poison, same_bits
+from ._timing import Entry, Timer, audition
+
+# How many parts a thread copies side by side, and how many bytes ahead it prefetches.
+_MEMCPY = {"memcpy": (0, 0)}
+_STREAMING = {
+    "streaming": (1, 0),
+    "streaming, prefetch": (1, 1024),
+    "streaming, 2 ways": (2, 0),
+    "streaming, 4 ways": (4, 0),
+    "streaming, 4 ways, prefetch": (4, 512),
+}
+# Above this many bytes, waking threads costs next to nothing, and one thread cannot win.
+_ONE_THREAD_BYTES = 8 << 20
+_HUGE_PAGE = 2 << 20
+
+_copier = cache(_Copier)
+
+
+def _aligned(size: int) -> Array:
+    """The allocation is large enough that NumPy asks for huge pages."""
+    memory = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
+    start = -memory.ctypes.data % _HUGE_PAGE
+    return memory[start : start + size]
+
+
+class Ceiling:
+    """A copy from one flat, aligned buffer to another, whatever the case's own buffers are."""
+
+    def __init__(self, traffic: int) -> None:
+        self._src, self._dst = _aligned(traffic // 2), _aligned(traffic // 2)
+        fill([self._src])
+
+    def reset(self) -> None:
+        poison([self._dst])
+
+    def is_right(self) -> bool:
+        return same_bits([self._dst], [self._src])
+
+    def entries(self, threads: int) -> list[Entry]:
+        """memcpy and the best streaming copies, checked and ready for the rounds."""
+        memcpy, streaming = (self._variants(ways, threads) for ways in (_MEMCPY, _STREAMING))
+        return audition(memcpy, self) + audition(streaming, self)
+
+    def _variants(
+        self, methods: dict[str, tuple[int, int]], threads: int
+    ) -> Iterator[tuple[str, Timer]]:
+        for name, method in methods.items():
+            yield name, partial(_copier(threads).time, self._dst, self._src, *method)
+            if threads > 1 and self._src.size <= _ONE_THREAD_BYTES:
+                yield f"{name}, one thread", partial(_copier(1).time, self._dst, self._src, *method)

@@ -1,0 +1,203 @@
+"""The command line: chooses cases, measures them, and reports."""
+
+import argparse
+import importlib.util
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import restride as rs
+
+from . import _cases, _peers
+from ._calls import Calls
+from ._cases import Case
+from ._data import NotRun
+from ._machine import cache_bytes, cpu_name
+from ._report import on_threads, report
+from ._results import Results, Row
+from ._sweep import sweep
+from ._throughput import FAR_BEHIND, Throughput
+from ._timing import MIN_ROUNDS, WrongResult
+
+_FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
+    "batches": _cases.batches,
+    "casts": _cases.casts,
+    "shapes": _cases.shapes,
+    "images": _cases.images,
+    "hptt57": _cases.hptt57,
+}
+_SUITES = [*_FIXED_SUITES, "sweep", "calls"]
+
+
+def _one_of(names: Sequence[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        for name in names:
+            if name.lower() == text.lower():
+                return name
+        raise argparse.ArgumentTypeError(f"'{text}' is none of {', '.join(names)}")
+
+    return parse
+
+
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"'{text}' is no integer from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m restride.bench",
+        description="Times restride beside the fastest plain copy, and beside other libraries.",
+    )
+    add = parser.add_argument
+    add(
+        "suites",
+        nargs="*",
+        type=_one_of(_SUITES),
+        metavar="SUITE",
+        help=f"{', '.join(_SUITES)} (default: all)",
+    )
+    add(
+        "--case",
+        action="append",
+        default=[],
+        metavar="WORDS",
+        help="only cases whose name or family contains each of these words; may be repeated",
+    )
+    add(
+        "--threads",
+        type=lambda text: list(dict.fromkeys(map(_between(1, 1024), text.split(",")))),
+        default=sorted({1, rs.get_num_threads()}),
+        metavar="N,...",
+        help="default: one, and all",
+    )
+    add(
+        "--peers",
+        type=lambda text: list(map(_one_of([*_peers.PEERS, "none"]), text.split(","))),
+        default=list(_peers.PEERS),
+        metavar="NAME,...",
+        help=f"{', '.join(_peers.PEERS)}, or none (default: all that are installed)",
+    )
+    add("--rounds", type=_between(MIN_ROUNDS, 10**6), default=MIN_ROUNDS, metavar="N")
+    add(
+        "--quick",
+        action="store_true",
+        help=f"no rounds for a peer whose trial takes over {FAR_BEHIND} times the best peer's",
+    )
+    add("--seed", type=int, default=0, help="the sweep's (default: 0)")
+    add("--sweep-size", type=_between(1, 10**6), default=48, metavar="N", help="default: 48 cases")
+    add("--list", action="store_true", help="name the cases, and measure nothing")
+    add("--out", type=Path, metavar="FOLDER", help="write results.json and charts there")
+    add("--markdown", action="store_true", help="print the tables as Markdown")
+    add(
+        "--load",
+        nargs="+",
+        type=Path,
+        metavar="JSON",
+        help="report saved results in place of measuring; later files replace cases of earlier",
+    )
+    return parser
+
+
+def _groups(args: argparse.Namespace) -> list[list[Case]]:
+    suites = _FIXED_SUITES | {"sweep": lambda: sweep(args.seed, args.sweep_size, cache_bytes())}
+    chosen = (suites[name]() for name in args.suites if name in suites)
+    return [group for cases in chosen for group in _cases.select(cases, args.case)]
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _brief(row: Row) -> str:
+    lead = f", {row.lead:.2f} times {row.best_peer}" if row.lead else ""
+    return f"{row.suite} {row.case}, {on_threads(row.threads)}: share {row.share():.2f}{lead}"
+
+
+def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Results) -> None:
+    """Adds to `results` as it goes, so that an interrupted run keeps what it has."""
+    peers, results.not_run = _peers.load(args.peers)
+    results.peers = {name: peer.version for name, peer in peers.items()}
+    start = time.monotonic()
+    throughput = Throughput(peers, args.threads, args.rounds, args.quick)
+    for number, group in enumerate(groups, start=1):
+        try:
+            for row in throughput.measure(group):
+                results.rows.append(row)
+                _say(f"[{number}/{len(groups)}, {time.monotonic() - start:.0f} s] {_brief(row)}")
+        except NotRun as reason:
+            results.not_run |= {case.name: str(reason) for case in group}
+    for threads in args.threads if "calls" in args.suites else ():
+        for name, measure in Calls(peers, threads, args.rounds).cases(args.case).items():
+            results.costs += measure(name)
+            _say(f"[{time.monotonic() - start:.0f} s] calls {name}, {on_threads(threads)}")
+
+
+def _publish(args: argparse.Namespace, results: Results) -> None:
+    print(report(results, args.markdown), flush=True)
+    if args.out is None:
+        return
+    paths = [args.out / "results.json"]
+    results.save(paths[0])
+    if importlib.util.find_spec("matplotlib"):
+        from ._charts import draw
+
+        paths += draw(results, args.out)
+    else:
+        _say("No charts: matplotlib is not installed.")
+    _say(f"Wrote {', '.join(map(str, paths))}")
+
+
+def _load(paths: Sequence[Path]) -> Results:
+    results, *later = map(Results.load, paths)
+    for each in later:
+        results.update(each)
+    return results
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    args.suites = list(dict.fromkeys(args.suites or _SUITES))
+    try:
+        if args.out:
+            args.out.mkdir(parents=True, exist_ok=True)
+        saved = _load(args.load) if args.load else None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        parser.error(f"cannot use --out or --load: {error!r}")
+    if saved:
+        _publish(args, saved)
+        return 0
+
+    groups = _groups(args)
+    names = [f"{c.suite}  {c.name}  {c.family}".rstrip() for group in groups for c in group]
+    if "calls" in args.suites:
+        names += [f"calls  {name}" for name in Calls({}, 1, args.rounds).cases(args.case)]
+    if not names:
+        parser.error("no case matches; --list without --case names them all")
+    if args.list:
+        print("\n".join(names))
+        return 0
+
+    info = rs.build_info()
+    machine = (
+        f"restride {info['version']}, SIMD target {info['simd']}, "
+        f"on {cpu_name()} with {cache_bytes() / 2**20:g} MiB of cache"
+    )
+    results = Results(machine, cache_bytes(), args.rounds, args.seed)
+    status = 0
+    try:
+        _measure(args, groups, results)
+    except WrongResult as error:
+        _say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        _say("Interrupted. These cases were finished:")
+        status = 130
+    _publish(args, results)
+    return status
