@@ -1,0 +1,2 @@
+restride_test(cpu_test shapes_test.cc values_test.cc)
+target_link_libraries(cpu_test PRIVATE restride_test_support)

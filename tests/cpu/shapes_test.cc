@@ -1,0 +1,118 @@
+// Every way that a tile can move, on every instruction set, against the reference.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "cpu/kernels/kernels.h"
+#include "support/random_case.h"
+#include "support/trial.h"
+
+namespace restride::testing {
+namespace {
+
+constexpr DType widths[] = {DType::uint8, DType::float16, DType::float32, DType::float64,
+                            DType::complex128};
+
+void expect_right(const Case& batch, uint64_t seed = 0) {
+  Trial trial(batch, seed);
+  ASSERT_EQ(check_every_path(trial), "") << "seed " << seed;
+}
+
+// RESTRIDE_TEST_ROUNDS multiplies the number of cases, for a longer search.
+void expect_random_cases_right(uint64_t count, CaseLimits limits) {
+  const char* const rounds = std::getenv("RESTRIDE_TEST_ROUNDS");
+  count *= rounds == nullptr ? 1 : std::strtoull(rounds, nullptr, 10);
+  for (uint64_t seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+    expect_right(random_case(seeded(seed), limits), seed);
+  }
+}
+
+TEST(Harness, ListsTheInstructionSetsThatItRuns) {
+  const std::vector<cpu::Kernels> tables = cpu::all_kernels();
+  for (const cpu::Kernels& table : tables) std::cout << "instruction set: " << table.name << '\n';
+  EXPECT_EQ(tables.front().name, build_info().simd);
+  EXPECT_STREQ(tables.back().name, "none");
+}
+
+TEST(Harness, RejectsAWrongKernel) {
+  Trial trial({{dense_copy({40, 50}, {1, 0}, DType::float32, DType::float32)}}, 0);
+  const cpu::Kernels& right = cpu::kernels();
+  cpu::Kernels wrong = right;
+  wrong.transposing_gather = [](const cpu::GatherShape&) -> cpu::Gather {
+    return [](const cpu::GatherShape& shape, const std::byte* src, std::byte* dst,
+              cpu::Prefetcher& prefetcher) {
+      cpu::GatherShape all_but_one_row = shape;
+      --all_but_one_row.rows;
+      cpu::all_kernels().back().transposing_gather(shape)(all_but_one_row, src, dst, prefetcher);
+    };
+  };
+  cpu::use_kernels(wrong);
+  EXPECT_NE(trial.check(), "");
+  cpu::use_kernels(right);
+  EXPECT_EQ(trial.check(), "");
+}
+
+TEST(Harness, RejectsAWriteIntoAGap) {
+  const Layout every_other = Layout::strided({5}, {2}, DType::uint8);
+  Trial trial({{{every_other, {0}, every_other}}}, 0);
+  EXPECT_NE(trial.check([](auto srcs, const auto& perms, auto dsts, const auto& options) {
+    batched_permute(srcs, perms, dsts, options);
+    ++static_cast<uint8_t*>(dsts[0].data)[1];
+  }),
+            "");
+}
+
+TEST(Shapes, EverySmallMatrixOfEveryWidth) {
+  for (const DType dtype : widths) {
+    for (int64_t rows = 1; rows <= 35; ++rows) {
+      Case batch;
+      for (int64_t columns = 1; columns <= 35; ++columns) {
+        batch.copies.push_back(dense_copy({rows, columns}, {1, 0}, dtype, dtype));
+      }
+      expect_right(batch, rows);
+    }
+  }
+}
+
+TEST(Shapes, ImagesInBothDirections) {
+  for (const DType dtype : widths) {
+    for (int64_t channels = 2; channels <= 5; ++channels) {
+      expect_right({{dense_copy({2, 67, 101, channels}, {0, 3, 1, 2}, dtype, dtype),
+                     dense_copy({2, channels, 67, 101}, {0, 2, 3, 1}, dtype, dtype),
+                     dense_copy({67, 101, channels}, {2, 0, 1}, dtype, DType::float32)}});
+    }
+  }
+}
+
+TEST(Shapes, RowsOfEveryLength) {
+  Case batch;
+  for (int64_t bytes = 1; bytes < 700; bytes += 1 + bytes / 40) {
+    batch.copies.push_back(dense_copy({5, 9, bytes}, {1, 0, 2}, DType::uint8, DType::uint8));
+  }
+  expect_right(batch);
+}
+
+TEST(Shapes, LargeMatricesOneAfterAnother) {
+  for (const DType dtype : widths) {
+    expect_right({{dense_copy({512, 1024}, {1, 0}, dtype, dtype),
+                   dense_copy({641, 577}, {1, 0}, dtype, dtype),
+                   dense_copy({8, 8}, {1, 0}, dtype, dtype)}});
+  }
+}
+
+TEST(Shapes, RankSixtyFour) {
+  Dims shape(64, 1);
+  Dims perm;
+  for (int64_t k = 0; k < 64; ++k) perm.push_back(k * 37 % 64);
+  for (size_t k = 0; k < 64; k += 4) shape[k] = 2;
+  expect_right({{dense_copy(shape, perm, DType::complex64, DType::complex64)}});
+}
+
+TEST(RandomBatches, SmallAndPlain) { expect_random_cases_right(600, {8, 3000, true}); }
+TEST(RandomBatches, LargeAndPlain) { expect_random_cases_right(200, {3, 400000, true}); }
+TEST(RandomBatches, SmallConvertedAndScaled) { expect_random_cases_right(600, {8, 1000, false}); }
+TEST(RandomBatches, LargeConvertedAndScaled) { expect_random_cases_right(60, {3, 150000, false}); }
+
+}  // namespace
+}  // namespace restride::testing

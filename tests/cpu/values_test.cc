@@ -1,0 +1,153 @@
+// Conversions and scaling, on every instruction set, against exact arithmetic.
+#include <gtest/gtest.h>
+
+#include <cfenv>
+#include <cmath>
+#include <cstring>
+#include <set>
+
+#include "support/random_case.h"
+#include "support/reference.h"
+#include "support/trial.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace restride::testing {
+namespace {
+
+// Converts the values whose bits are `patterns`.
+void expect_converts(DType from, const std::vector<uint64_t>& patterns, DType to) {
+  const Copy copy = dense_copy({static_cast<int64_t>(patterns.size())}, {0}, from, to);
+  Trial trial({{copy}}, static_cast<uint64_t>(to), [&](const View& src) {
+    for (size_t i = 0; i < patterns.size(); ++i) {
+      std::memcpy(static_cast<std::byte*>(src.data) + i * size_of(from), &patterns[i],
+                  size_of(from));
+    }
+  });
+  ASSERT_EQ(check_every_path(trial), "");
+}
+
+// The patterns of `dtype` nearest to each value, and both their neighbours.
+std::vector<uint64_t> around(const std::vector<Real>& values, DType dtype) {
+  std::set<uint64_t> patterns;
+  for (const Real value : values) {
+    uint64_t bits = 0;
+    write_value({value}, reinterpret_cast<std::byte*>(&bits), dtype);
+    patterns.insert({bits - 1, bits, bits + 1});
+  }
+  return {patterns.begin(), patterns.end()};
+}
+
+Real value_of(uint64_t bits, DType dtype) {
+  return read_value(reinterpret_cast<const std::byte*>(&bits), dtype).real;
+}
+
+// Halfway from each float of `dtype` to the next larger, also past the largest; every `step`th.
+std::vector<Real> midpoints(DType dtype, uint64_t step) {
+  std::vector<Real> points;
+  for (uint64_t bits = 0; std::isfinite(value_of(bits, dtype)); bits += step) {
+    const Real value = value_of(bits, dtype);
+    const Real next = value_of(bits + 1, dtype);
+    const Real gap = std::isfinite(next) ? next - value : value - value_of(bits - 1, dtype);
+    points.insert(points.end(), {value + gap / 2, -value - gap / 2});
+  }
+  return points;
+}
+
+constexpr DType wide_dtypes[] = {DType::int32,  DType::uint32,  DType::int64,
+                                 DType::uint64, DType::float32, DType::float64};
+
+TEST(Reference, AgreesWithKnownValues) {
+  EXPECT_EQ(around({65519.999L}, DType::float16)[1], 0x7BFFU);
+  EXPECT_EQ(around({65520}, DType::float16)[1], 0x7C00U);
+  EXPECT_EQ(around({1000}, DType::float8_e4m3fn)[1], 0x7EU);
+  EXPECT_EQ(value_of(0x7E, DType::float8_e4m3fn), 448);
+  EXPECT_EQ(value_of(0x7B, DType::float8_e5m2), 57344);
+  EXPECT_EQ(value_of(1, DType::float16), std::ldexp(1.0L, -24));
+  EXPECT_EQ(value_of(0xC049, DType::bfloat16), -3.140625L);
+  EXPECT_EQ(value_of(std::bit_cast<uint64_t>(0.1), DType::float64), 0.1);
+}
+
+TEST(Conversions, EveryNarrowValueIntoEveryDType) {
+  for (const DType from : all_dtypes()) {
+    if (size_of(from) > 2) continue;
+    std::vector<uint64_t> patterns(size_t{1} << 8 * size_of(from));
+    for (size_t i = 0; i < patterns.size(); ++i) patterns[i] = i;
+    for (const DType to : all_dtypes()) expect_converts(from, patterns, to);
+  }
+}
+
+TEST(Conversions, BothSidesOfEveryMidpoint) {
+  for (const DType to : {DType::float8_e4m3fn, DType::float8_e5m2, DType::float16, DType::bfloat16,
+                         DType::float32}) {
+    // float32 has two thousand million; an odd step samples both parities of every exponent.
+    const std::vector<Real> points = midpoints(to, to == DType::float32 ? 100003 : 1);
+    for (const DType from : wide_dtypes) expect_converts(from, around(points, from), to);
+  }
+}
+
+TEST(Conversions, EdgesOfEveryRangeIntoEveryDType) {
+  std::vector<Real> edges = {0, -0.0L, INFINITY, -INFINITY, NAN};
+  for (int exponent = -1080; exponent <= 1024; ++exponent) {
+    for (const Real mantissa : {1.0L, 1 + 0x1p-24L, 1 + 0x1p-53L, 1 + 0x3p-53L, 1.5L}) {
+      if (std::abs(exponent) > 160 && mantissa != 1) continue;
+      const Real edge = std::ldexp(mantissa, exponent);
+      edges.insert(edges.end(), {edge, -edge, edge - 1, -edge - 1});
+    }
+  }
+  for (const DType from : wide_dtypes) {
+    const std::vector<uint64_t> patterns = around(edges, from);
+    for (const DType to : all_dtypes()) expect_converts(from, patterns, to);
+  }
+}
+
+TEST(Conversions, EveryPairAtOddLengthsAndScaled) {
+  for (const DType from : all_dtypes()) {
+    Case batch;
+    for (const DType to : all_dtypes()) {
+      for (const int64_t length : {0, 1, 7, 67, 601}) {
+        batch.copies.push_back(dense_copy({length}, {0}, from, to));
+      }
+      if (!is_float(to) && !is_complex(to)) continue;
+      Copy scaled = dense_copy({19, 21}, {1, 0}, from, to);
+      scaled.alpha = {0.3, is_complex(from) || is_complex(to) ? -1.7 : 0};
+      batch.copies.push_back(scaled);
+      scaled.beta = scaled.alpha + 1.0;
+      batch.copies.push_back(scaled);
+    }
+    Trial trial(batch, static_cast<uint64_t>(from));
+    ASSERT_EQ(check_every_path(trial), "");
+  }
+}
+
+TEST(Scaling, ByOneKeepsInfinitiesAndNegativeZero) {
+  const std::complex<float> x[] = {{INFINITY, 1}, {-0.0F, -0.0F}};
+  std::complex<float> y[] = {{1, -INFINITY}, {-0.0F, -0.0F}};
+  const Layout layout = Layout::contiguous({2}, DType::complex64);
+  permute_copy({x, layout}, {0}, {y, layout}, {.alpha = 1, .beta = 1});
+  EXPECT_EQ(y[0], std::complex<float>(INFINITY, -INFINITY));
+  EXPECT_TRUE(std::signbit(y[1].real()) && std::signbit(y[1].imag()));
+}
+
+TEST(FloatMode, TheCallersModeChangesNoBitAndIsKept) {
+  Copy scaled = dense_copy({3000}, {0}, DType::float32, DType::float32);
+  scaled.alpha = 0.1;
+  Trial trial({{scaled, dense_copy({3000}, {0}, DType::float64, DType::float16),
+                dense_copy({3000}, {0}, DType::bfloat16, DType::float64)}},
+              1);
+  EXPECT_EQ(trial.check([](auto srcs, const auto& perms, auto dsts, const auto& options) {
+    std::fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+    _mm_setcsr(_mm_getcsr() | 0x8040);  // Flush subnormals, in and out.
+#endif
+    batched_permute(srcs, perms, dsts, options);
+    EXPECT_EQ(std::fegetround(), FE_UPWARD);
+    std::fesetenv(FE_DFL_ENV);
+  }),
+            "");
+}
+
+}  // namespace
+}  // namespace restride::testing

@@ -1,0 +1,5 @@
+add_library(restride_test_support STATIC random_case.cc reference.cc trial.cc)
+restride_settings(restride_test_support)
+target_include_directories(restride_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests
+                           ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(restride_test_support PRIVATE -O1)

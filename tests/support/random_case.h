@@ -1,0 +1,28 @@
+// Random batches, made to reach the edges of the planner and the kernels.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "support/trial.h"
+
+namespace restride::testing {
+
+/// Gives a number in [0, bound): from a seeded generator, or from a fuzzer's bytes.
+using Choose = std::function<int64_t(int64_t bound)>;
+
+Choose seeded(uint64_t seed);
+
+/// Every dtype but `opaque`.
+std::vector<DType> all_dtypes();
+
+struct CaseLimits {
+  int64_t items;
+  int64_t elements;  ///< Of one item, roughly.
+  bool plain;        ///< No conversion and no scaling.
+};
+
+Case random_case(const Choose& choose, CaseLimits limits);
+
+}  // namespace restride::testing
