@@ -20,7 +20,8 @@ class Restride(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: Map, forward: Map, adjoint: Map, *xs: Any) -> tuple[Any, ...]:
         ctx.set_materialize_grads(False)
-        ctx.maps = forward, adjoint
+        ctx.save_for_forward(*xs)
+        ctx.maps, ctx.count = (forward, adjoint), len(xs)
         ys = run(list(xs))
         for y in ys:
             if y is not None and not (y.is_floating_point() or y.is_complex()):
@@ -28,7 +29,6 @@ class Restride(torch.autograd.Function):
                     f"a source requires a gradient, which cannot flow through a {y.dtype} result; "
                     "detach() the source"
                 )
-        ctx.count = len(xs)
         return tuple(ys)
 
     @staticmethod
@@ -41,7 +41,12 @@ class Restride(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
         forward, adjoint = ctx.maps
-        return tuple(record(forward, adjoint, tangents[3:]))
+        # Unlike a gradient, every result's tangent has to be a tensor.
+        filled = [
+            torch.zeros_like(x) if tangent is None and x is not None else tangent
+            for x, tangent in zip(ctx.saved_tensors, tangents[3:], strict=True)
+        ]
+        return tuple(record(forward, adjoint, filled))
 
 
 def record(forward: Map, adjoint: Map, xs: Sequence[Any], run: Map | None = None) -> Tensors:
@@ -73,19 +78,14 @@ def _permute(items: list[_Item], conj: bool) -> Map:
     """One batched permute, with a dtype for each result."""
 
     def apply(xs: Tensors) -> Tensors:
-        live = {i: items[i] for i, x in enumerate(xs) if x is not None}
-        ys = {
-            i: xs[i].new_empty([xs[i].shape[axis] for axis in item.perm], dtype=item.dtype)
-            for i, item in live.items()
-        }
-        _core._permute_gradients(
-            [_with_memory(xs[i]) for i in live],
-            [item.perm for item in live.values()],
-            list(ys.values()),
-            [item.alpha for item in live.values()],
-            conj,
-        )
-        return [ys.get(i) for i in range(len(xs))]
+        live = [i for i, x in enumerate(xs) if x is not None]
+        srcs = [_with_memory(xs[i]) for i in live]
+        ys: Tensors = [None] * len(xs)
+        for i, src in zip(live, srcs, strict=True):
+            ys[i] = src.new_empty([src.shape[axis] for axis in items[i].perm], dtype=items[i].dtype)
+        perms, alphas = [items[i].perm for i in live], [items[i].alpha for i in live]
+        _core._permute_gradients(srcs, perms, [ys[i] for i in live], alphas, conj)
+        return ys
 
     return apply
 
@@ -110,36 +110,35 @@ def record_permute(
         for i, x in enumerate(xs)
         if isinstance(x, torch.Tensor) and (x.requires_grad or _has_tangent(x))
     ]
-    results: Tensors = []
-    there: list[_Item] = []
-    back: list[_Item] = []
+    results = run()
+    there, back = [], []
+    for i in tracked:
+        perm = tuple(axis % xs[i].ndim for axis in perms[i if len(perms) > 1 else 0])
+        inverse = tuple(sorted(range(len(perm)), key=perm.__getitem__))
+        scalar = alpha[i] if isinstance(alpha, list) else alpha
+        there.append(_Item(perm, scalar, results[i].dtype))
+        back.append(_Item(inverse, _adjoint_scalar(scalar, conj), xs[i].dtype))
 
-    def run_once(_: Tensors) -> Tensors:
-        results.extend(run())
-        # Only now are the permutations and the scalars known to be valid.
-        for i in tracked:
-            perm = tuple(axis % xs[i].ndim for axis in perms[i if len(perms) > 1 else 0])
-            inverse = tuple(sorted(range(len(perm)), key=perm.__getitem__))
-            scalar = alpha[i] if isinstance(alpha, list) else alpha
-            there.append(_Item(perm, scalar, results[i].dtype))
-            back.append(_Item(inverse, _adjoint_scalar(scalar, conj), xs[i].dtype))
-        return [results[i] for i in tracked]
-
-    ys = record(_permute(there, conj), _permute(back, conj), [xs[i] for i in tracked], run_once)
+    ys = record(
+        _permute(there, conj),
+        _permute(back, conj),
+        [xs[i] for i in tracked],
+        lambda _: [results[i] for i in tracked],
+    )
     for i, y in zip(tracked, ys, strict=True):
         results[i] = y
     return results
 
 
 def record_blocks(
+    result: torch.Tensor,
+    src: torch.Tensor,
     plan: _core.Plan,
     reverse: _core.Plan,
-    src: torch.Tensor,
     alpha: Scalars,
     conj: bool,
-    stream: int | None,
 ) -> Tensors:
-    """Records plan(src), for a block plan. `reverse` moves each block back."""
+    """Records `result` as plan(src), for a block plan. `reverse` moves each block back."""
     shape, dtype = src.shape, src.dtype
     back: Scalars
     if isinstance(alpha, list):
@@ -157,6 +156,4 @@ def record_blocks(
         grad = as_buffer(grads[0])
         return [reverse(grad, out=grad.new_zeros(shape, dtype=dtype), alpha=back, conj=conj)]
 
-    return record(
-        forward, adjoint, [src], lambda xs: [plan(xs[0], alpha=alpha, conj=conj, stream=stream)]
-    )
+    return record(forward, adjoint, [src], lambda _: [result])

@@ -54,13 +54,8 @@ nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations&
                           " require gradients in different frameworks; copy them in two calls");
     }
   }
-  // It refers to this frame, so it is disarmed before a traceback can carry it out of here.
-  const auto armed = std::make_shared<bool>(true);
-  const std::unique_ptr<bool, void (*)(bool*)> disarm(armed.get(), [](bool* on) { *on = false; });
-  const nb::object forward = nb::cpp_function([&, armed] {
-    return *armed ? allocate_and_run(plan, srcs, run.options, Arity::list) : nb::none();
-  });
-  nb::object results = kind.record_permute(forward, srcs.objects(), perms, run.options);
+  const nb::object plain = allocate_and_run(plan, srcs, run.options, Arity::list);
+  nb::object results = kind.record_permute(plain.attr("copy"), srcs.objects(), perms, run.options);
   return srcs.arity() == Arity::one ? nb::object(results[0]) : results;
 }
 

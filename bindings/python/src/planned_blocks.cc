@@ -63,7 +63,8 @@ class PlannedBlocks final : public Planned {
     check_buffer(srcs, from_);
     check_no_beta(run.options);
     if (warns_) warn_of_discarded_imaginary_parts();
-    if (srcs.find_gradient()) return record(srcs, run);
+    const bool tracked = srcs.find_gradient().has_value();
+    if (tracked) prepare_reverse(srcs[0]);
 
     // Zeroed, since the blocks need not cover it.
     const Layout& layout = plan().dst_layout(0);
@@ -75,7 +76,13 @@ class PlannedBlocks final : public Planned {
       const GilRelease release({&dst, 1});
       plan().run(srcs.views()[0], dst, run.options);
     }
-    return results.take(srcs.arity());
+    if (!tracked) return results.take(srcs.arity());
+
+    static const Imported record("restride._autograd", "record_blocks");
+    const nb::object quiet = to_object(std::make_shared<PlannedBlocks>(plan(), from_, to_, false));
+    nb::object recorded = record(results.take(Arity::one), srcs[0].object, quiet, reverse_,
+                                 to_object(run.options.alpha), run.options.conj);
+    return srcs.arity() == Arity::one ? nb::object(recorded[0]) : recorded;
   }
 
  private:
@@ -89,27 +96,19 @@ class PlannedBlocks final : public Planned {
     }
   }
 
-  nb::object record(const Operands& srcs, const RunArguments& run) const {
-    if (srcs[0].kind != &torch_kind() || !blocks_) {
+  void prepare_reverse(const Operand& src) const {
+    if (src.kind != &torch_kind() || !blocks_) {
       throw GradientError("src[0] requires a gradient, which this plan cannot record; detach() it");
     }
-    if (!reverse_.is_valid()) {
-      try {
-        reverse_ = to_object(std::make_shared<PlannedBlocks>(
-            plan_reverse(*blocks_, to_.element, from_.element.dtype), to_, from_, false));
-      } catch (const Error& error) {
-        if (error.code() != ErrorCode::value) throw;
-        throw GradientError(
-            "src[0] requires a gradient, which cannot be recorded for source blocks that overlap");
-      }
+    if (reverse_.is_valid()) return;
+    try {
+      reverse_ = to_object(std::make_shared<PlannedBlocks>(
+          plan_reverse(*blocks_, to_.element, from_.element.dtype), to_, from_, false));
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::value) throw;
+      throw GradientError(
+          "src[0] requires a gradient, which cannot be recorded for source blocks that overlap");
     }
-    static const Imported record_blocks("restride._autograd", "record_blocks");
-    const nb::object quiet = to_object(std::make_shared<PlannedBlocks>(plan(), from_, to_, false));
-    const nb::object stream =
-        run.stream ? nb::cast(reinterpret_cast<uintptr_t>(*run.stream)) : nb::none();
-    nb::object results = record_blocks(quiet, reverse_, srcs[0].object,
-                                       to_object(run.options.alpha), run.options.conj, stream);
-    return srcs.arity() == Arity::one ? nb::object(results[0]) : results;
   }
 
   Dtype from_;

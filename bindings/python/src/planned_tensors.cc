@@ -21,9 +21,9 @@ class PlannedTensors final : public Planned {
     // The library has the better words for tensors that do not match the plan.
     if (srcs.size() != plan().size() || dsts.size() != plan().size()) return;
     for (size_t i = 0; i < srcs.size(); ++i) {
-      if (srcs[i].opaque.is_valid() && dsts[i].opaque.is_valid()) {
-        check_conversion(srcs.views()[i].layout.element, srcs[i].opaque,
-                         dsts.views()[i].layout.element, dsts[i].opaque, i);
+      const Element from = srcs.views()[i].layout.element, to = dsts.views()[i].layout.element;
+      if (from.dtype == DType::opaque && from == to) {
+        check_conversion(from, srcs[i].opaque, to, dsts[i].opaque, i);
       }
     }
     if (discards_) warn_of_discarded_imaginary_parts();

@@ -1,0 +1,255 @@
+"""PyTorch's tensors in and out, read both through the shortcut and by PyTorch's own methods."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import restride as rs
+from restride import _core, _torch
+
+pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf support is experimental")
+
+NAMES = (
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 "
+    "float16 bfloat16 float32 float64 complex32 complex64 complex128"
+)
+DTYPES = [getattr(torch, name) for name in NAMES.split()]
+
+
+@pytest.fixture(autouse=True, params=[True, False], ids=["shortcut", "methods"])
+def shortcut(request):
+    assert _core._use_torch_shortcut(request.param) == request.param
+    # The shortcut takes tensors like those that the methods have accepted before.
+    rs.permute_copy(torch.zeros(1), [0])
+    yield request.param
+    _core._use_torch_shortcut(True)
+
+
+def assert_same(found, expected):
+    assert type(found) is torch.Tensor
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert torch.equal(found.to(torch.complex128), expected.to(torch.complex128))
+
+
+def test_the_shortcut_calls_no_python(shortcut, monkeypatch):
+    calls = []
+    monkeypatch.setattr(_torch, "_device_name", lambda device: calls.append(device) or "cpu")
+    rs.foreach_copy([torch.zeros(3, dtype=torch.bfloat16)], [torch.ones(5)[2:]])
+    assert len(calls) == (0 if shortcut else 2)
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex values to real")
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(st.data(), st.lists(st.integers(0, 9), max_size=7), *[st.sampled_from(DTYPES)] * 2)
+def test_a_permute_matches_pytorch(data, shape, src_dtype, dtype):
+    shape = [min(n, 3) if axis > 2 else n for axis, n in enumerate(shape)]
+    order, perm = (data.draw(st.permutations(range(len(shape)))) for _ in range(2))
+    values = (torch.arange(2 * int(np.prod(shape))) % 7).float().to(src_dtype)
+    x = values[1::2].reshape(shape).permute(order)
+    y = rs.permute_copy(x, perm, dtype=dtype)
+    assert y.is_contiguous()
+    assert_same(y, x.permute(perm).to(torch.complex64).real.to(dtype))
+
+
+def test_each_result_owns_an_ordinary_storage():
+    ys = rs.batched_permute([torch.ones(n, 300) for n in (1, 2, 4000)], (1, 0))
+    for y in ys:
+        assert y._base is None and y.untyped_storage().nbytes() == y.nbytes
+        assert y.resize_(2 * y.numel())[0] == 1
+
+
+def test_kinds_mix_in_one_call():
+    ys = rs.batched_permute([torch.ones(2, 3), np.ones((2, 3))], (1, 0), dtype=torch.bfloat16)
+    assert (ys[0].dtype, ys[1].dtype.name) == (torch.bfloat16, "bfloat16")
+    rs.foreach_copy(ys, [np.array([1, 2], ">i2"), torch.tensor(3).expand(2)])
+    assert (ys[0].tolist(), ys[1].astype(int).tolist()) == ([[1, 2]] * 3, [[3, 3]] * 3)
+    assert rs.permute_copy(torch.ones(1), [0], dtype=np.int16).dtype == torch.int16
+    with pytest.raises(TypeError, match="PyTorch has no"):
+        rs.permute_copy(torch.ones(1), [0], dtype=">f4")
+
+
+def test_an_unsupported_dtype_moves_only_to_itself():
+    x = torch.arange(6.0).reshape(2, 3).to(torch.float8_e4m3fnuz)
+    assert_same(rs.permute_copy(x, (1, 0)), x.T)
+    with pytest.raises(TypeError, match=r"float8_e4m3fnuz.*float8_e5m2fnuz"):
+        rs.permute_copy(x, (1, 0), dtype=torch.float8_e5m2fnuz)
+
+
+LAZY = [lambda z: z, torch.conj, torch._neg_view, lambda z: torch._neg_view(z.conj())]
+
+
+@pytest.mark.parametrize("lazy_dst", LAZY)
+@pytest.mark.parametrize("lazy_src", LAZY)
+def test_the_conjugate_and_negative_bits_are_honoured(lazy_src, lazy_dst):
+    z = torch.complex(torch.arange(6.0), torch.ones(6)).reshape(2, 3)
+    x = lazy_src(z)
+    fresh = rs.permute_copy(x, (1, 0))
+    assert not fresh.is_conj() and not fresh.is_neg()
+    assert_same(fresh, x.T)
+    assert_same(rs.Plan(z, (1, 0))(x, conj=True), x.T.conj())
+    assert_same(rs.permute_copy(x.imag, (1, 0)), x.imag.T)
+
+    out = lazy_dst(torch.full((3, 2), 2 + 3j))
+    expected = 2j * x.T + 1j * out
+    assert_same(rs.permute_copy(x, (1, 0), out=out, alpha=2j, beta=1j), expected)
+
+
+WRITES = {
+    "permute_copy": lambda x, out: rs.permute_copy(x, [0], out=out),
+    "foreach_copy": lambda x, out: rs.foreach_copy([out], [x]),
+    "plan": lambda x, out: rs.Plan([x], [0])([x], out=[out]),
+    "bound": lambda x, out: rs.Plan([x], [0]).bind([x], [out])(),
+    "blocks": lambda x, out: rs.Plan.from_blocks([rs.Block([3], 0, 0)], [0], x.dtype)(x, out=out),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_write_never_gives_a_silent_wrong_gradient(write):
+    w, x, src = torch.ones(3, requires_grad=True), torch.ones(3), torch.zeros(3)
+    y = (w * x).sum()
+    write(src, x[:])
+    assert src._version == 0
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_parameter_is_copied_only_under_no_grad(write):
+    parameter, plain = torch.nn.Parameter(torch.ones(3)), torch.zeros(3)
+    for x, out in ((parameter, plain), (plain, parameter)):
+        with pytest.raises(RuntimeError, match="requires a gradient"):
+            write(x, out)
+    assert (parameter.tolist(), plain.tolist()) == ([1] * 3, [0] * 3)
+    with torch.no_grad():
+        write(plain, parameter)
+        assert not rs.permute_copy(parameter, [0]).requires_grad
+    assert parameter.tolist() == [0] * 3
+
+
+@pytest.mark.parametrize("increment", [_torch.increment_versions, _torch._increment_each])
+def test_inference_tensors_have_no_version_to_raise(increment):
+    with torch.inference_mode():
+        y = rs.permute_copy(torch.ones(2), [0])
+        rs.foreach_copy([y], [torch.tensor(2)])
+    assert y.is_inference() and rs.permute_copy(y, [0]).tolist() == [2, 2]
+    plain = torch.ones(1)
+    increment((y, plain))
+    assert plain._version == 1
+
+
+def test_a_bound_plan_follows_a_tensor_or_raises():
+    parameter, out = torch.nn.Parameter(torch.ones(2, 3)), torch.zeros(3, 2)
+    run = torch.no_grad()(rs.Plan([parameter], (1, 0)).bind([parameter], [out]))
+    parameter.data = torch.full((2, 3), 2.0)
+    run()
+    assert out.eq(2).all()
+    out.resize_(100_000)
+    with pytest.raises(ValueError, match=r"out\[0\]"):
+        run()
+    out.resize_(3, 2)
+    run(alpha=2)
+    assert out.eq(4).all()
+    parameter.data = parameter.data.as_strided((2, 3), (1, 2))
+    with pytest.raises(ValueError, match=r"xs\[0\].*strides"):
+        run()
+
+
+@pytest.mark.parametrize("size", [0, 64])
+@pytest.mark.parametrize("offset", [0, 5000])
+def test_a_storage_that_has_shrunk_is_refused(size, offset):
+    x = torch.ones(10_000)[offset:]
+    run = rs.Plan(x, [0]).bind(x, torch.empty_like(x))
+    x.untyped_storage().resize_(size)
+    for call in (run, lambda: rs.permute_copy(x, [0])):
+        with pytest.raises(ValueError, match=f"storage has {size}"):
+            call()
+
+
+def test_a_lazy_clone_is_written_alone():
+    x = torch.ones(3)
+    clone = x._lazy_clone()
+    rs.foreach_copy([clone], [torch.zeros(3)])
+    assert (x.tolist(), clone.tolist()) == ([1] * 3, [0] * 3)
+
+    run = rs.Plan(x, [0]).bind(clone, x)
+    later = x._lazy_clone()
+    run()
+    assert (x.tolist(), later.tolist()) == ([0] * 3, [1] * 3)
+
+
+class Wrapper(torch.Tensor):
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        raise NotImplementedError
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: torch.ones(2, device="meta"), ValueError, "meta"),
+        (lambda: torch.ones(2).to_sparse(), TypeError, "sparse"),
+        (lambda: torch.nested.nested_tensor([torch.ones(2)]), TypeError, "nested"),
+        (lambda: torch.quantize_per_tensor(torch.ones(2), 1, 0, torch.qint8), TypeError, "quantized"),
+        (lambda: torch._efficientzerotensor(2), (TypeError, ValueError), "storage|memory"),
+        (lambda: torch.Tensor._make_wrapper_subclass(Wrapper, (2,)), TypeError, "Wrapper"),
+        (lambda: torch.ones((1,) * 65), ValueError, "rank 65"),
+    ],
+)
+def test_what_is_not_plain_memory_is_refused_by_name(make, error, message):
+    with pytest.raises(error, match=rf"xs\[1\].*({message})"):
+        rs.batched_permute([torch.ones(2), make()], [0])
+
+
+def test_a_tensor_under_vmap_is_refused():
+    with pytest.raises(TypeError, match=r"torch\.func"):
+        torch.vmap(lambda x: rs.permute_copy(x, [0]))(torch.ones(2, 3))
+
+
+def test_no_memory():
+    with pytest.raises(MemoryError):
+        rs.permute_copy(torch.zeros(()).expand(2**30, 2**28), (1, 0))
+
+
+def test_a_default_device_does_not_move_results():
+    x = torch.ones(2)
+    with torch.device("meta"):
+        assert rs.permute_copy(x, [0]).tolist() == [1, 1]
+
+
+def test_a_hundred_thousand_tensors():
+    src, dst = torch.arange(200_000.0), torch.zeros(200_000, dtype=torch.int32)
+    rs.foreach_copy(dst.split(2), src.split(2))
+    assert torch.equal(dst, src.int())
+
+
+@pytest.mark.parametrize(("hip", "name"), [(None, "cuda:1"), ("6.3", "hip:1")])
+def test_devices_get_our_names(monkeypatch, hip, name):
+    monkeypatch.setattr(torch.version, "hip", hip)
+    assert _torch._device_name(torch.device("cuda:1")) == name
+    for other in ("xpu", "mps"):
+        with pytest.raises(ValueError, match=other):
+            _torch._device_name(torch.device(other))
+
+
+@pytest.mark.parametrize(("stream", "entered"), [(8192, []), (4096, [4096]), (0, ["default"])])
+def test_a_gpu_result_is_allocated_on_the_calls_stream(monkeypatch, stream, entered):
+    seen = []
+    cuda = SimpleNamespace(
+        ExternalStream=lambda handle, device: handle,
+        default_stream=lambda device: "default",
+        stream=lambda chosen: seen.append(chosen) or torch.no_grad(),
+    )
+    stand_in = SimpleNamespace(
+        _C=SimpleNamespace(_cuda_getCurrentRawStream={1: 8192}.get),
+        cuda=cuda,
+        empty_strided=lambda shape, strides, dtype, device: device,
+    )
+    device = torch.device("cuda:1")
+    monkeypatch.setattr(_torch, "torch", stand_in)
+    assert _torch.allocate((2,), (1,), torch.float32, device, stream, False) is device
+    assert seen == entered
