@@ -18,6 +18,7 @@ include(cmake/library.cmake)
 add_subdirectory(src/core)
 add_subdirectory(src/plan)
 add_subdirectory(src/cpu)
+add_subdirectory(src/gpu)
 add_subdirectory(src/engine)
 
 if(RESTRIDE_PYTHON)

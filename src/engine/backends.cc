@@ -1,17 +1,25 @@
 #include "engine/backends.h"
 
-#include "core/message.h"
 #include "cpu/backend.h"
+#include "gpu/backend.h"
 
 namespace restride {
 
 Backend& backend_for(Device device) {
   if (device.kind == DeviceKind::cpu) return cpu::backend();
-  fail(ErrorCode::device, "this build has no back end for ", device);
+  return gpu::backend(device);
 }
 
-std::vector<std::string> backend_names() { return {"cpu"}; }
+std::vector<std::string> backend_names() { return {"cpu", "cuda", "hip", "opencl"}; }
 
-std::vector<Device> devices() { return {Device{}}; }
+std::vector<Device> devices() {
+  std::vector<Device> found = {Device{}};
+  for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip, DeviceKind::opencl}) {
+    const int count = gpu::count_devices(kind);
+    for (int index = 0; index < count; ++index)
+      found.push_back({kind, static_cast<int16_t>(index)});
+  }
+  return found;
+}
 
 }  // namespace restride

@@ -55,6 +55,8 @@ class Backend {
   /// return the host's memory may be read or reused.
   virtual void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) = 0;
   virtual void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) = 0;
+  /// Makes the work queued later on `then` wait for what is now queued on `first`.
+  virtual void order(Stream /*first*/, Stream /*then*/) {}
 };
 
 }  // namespace restride

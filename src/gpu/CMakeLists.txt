@@ -1,0 +1,13 @@
+target_sources(restride_objects PRIVATE
+               backend.cc cuda.cc devices.cc geometry.cc hip.cc library.cc opencl.cc opencl_api.cc
+               program.cc rtc.cc schedule.cc source.cc stream_driver.cc table_pool.cc tiling.cc)
+
+# The kernel's text is embedded while configuring, so that linters find it before any build.
+file(GLOB kernel_files kernel/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files} embed.sh)
+set(text ${CMAKE_CURRENT_BINARY_DIR}/kernel_text.inc)
+execute_process(COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/embed.sh ${text}.new
+                COMMAND_ERROR_IS_FATAL ANY)
+file(COPY_FILE ${text}.new ${text} ONLY_IF_DIFFERENT)
+set_property(SOURCE source.cc TARGET_DIRECTORY restride_objects
+             APPEND PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,82 @@
+// AMD's GPUs, through the HIP runtime, in which each thread has a current device.
+#include <limits>
+
+#include "gpu/kernel/tables.h"
+#include "gpu/rtc.h"
+#include "gpu/stream_driver.h"
+
+namespace restride::gpu {
+namespace {
+
+// HIP counts a launch's threads, not its groups, in 32 bits.
+constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / THREADS;
+
+struct Hip {
+  Hip() {
+    library.bind(error_string, "hipGetErrorString");
+    library.bind(take_last_error, "hipGetLastError");
+    library.bind(device_count, "hipGetDeviceCount");
+    library.bind(get_device, "hipGetDevice");
+    library.bind(set_device, "hipSetDevice");
+  }
+
+  const Library library{{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"},
+                        rocm_folders(),
+                        "install ROCm 6 or later, or set ROCM_PATH"};
+  const StreamApi api{library, DeviceKind::hip};
+  const Hiprtc hiprtc{library.folder()};
+  const char* (*error_string)(int result);
+  int (*take_last_error)();
+  int (*device_count)(int* count);
+  int (*get_device)(int* index);
+  int (*set_device)(int index);
+};
+
+const Hip& hip() {
+  static const Hip& loaded = *new Hip;
+  return loaded;
+}
+
+class HipDriver final : public StreamDriver {
+ public:
+  explicit HipDriver(int index) : StreamDriver(hip().api), index_(index) {
+    start(index, max_groups);
+  }
+
+ private:
+  int enter(int& previous) const noexcept override {
+    const int result = hip().get_device(&previous);
+    return result != 0 || previous == index_ ? result : hip().set_device(index_);
+  }
+
+  void leave(int previous) const noexcept override {
+    if (previous != index_) hip().set_device(previous);
+  }
+
+  const char* take_error(int result) const noexcept override {
+    hip().take_last_error();
+    return hip().error_string(result);
+  }
+
+  // hipRTC finds the current device's architecture, with features such as xnack, by itself.
+  std::string build(const Source& source) const override {
+    return hip().hiprtc.compile(source, "").code;
+  }
+
+  const int index_;
+};
+
+int count_devices() {
+  int count = 0;
+  if (hip().device_count(&count) == 0) return count;
+  hip().take_last_error();
+  return 0;
+}
+
+std::unique_ptr<Driver> open(int index) { return std::make_unique<HipDriver>(index); }
+
+}  // namespace
+
+const Vendor hip_vendor{count_devices, open};
+
+}  // namespace restride::gpu

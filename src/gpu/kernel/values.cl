@@ -1,0 +1,277 @@
+// Converting and scaling one element, by the rules of docs/values.md.
+//
+// Each dtype is decoded to a Value and encoded from one, so the code is a sum over the dtypes and
+// not a product. A Value holds its number exactly, so that encoding is the only rounding.
+
+typedef struct {
+  u32 format;  // Says which field holds the number. Floats narrower than 64 bits use re32 and im32.
+  u64 integer;
+  f32 re32, im32;
+  f64 re64, im64;
+} Value;
+
+FUNCTION u32 part_size(u32 format) { return format & COMPLEX ? (format & SIZE) / 2 : format & SIZE; }
+
+FUNCTION Bits join_parts(u32 format, u64 re, u64 im) {
+  if (!(format & COMPLEX)) return bits_of(re, 0);
+  return put_lane(bits_of(re, 0), 1, part_size(format), bits_of(im, 0));
+}
+
+FUNCTION u64 real_part(u32 format, Bits x) { return get_lane(x, 0, part_size(format)).low; }
+
+FUNCTION u64 imaginary_part(u32 format, Bits x) {
+  return format & COMPLEX ? get_lane(x, 1, part_size(format)).low : 0;
+}
+
+// Flags. Both functions are their own inverses.
+
+FUNCTION u64 reverse_bytes(u64 x, u32 bytes) {
+  x = x << 32 | x >> 32;
+  x = (x & 0x0000FFFF0000FFFF) << 16 | (x >> 16 & 0x0000FFFF0000FFFF);
+  x = (x & 0x00FF00FF00FF00FF) << 8 | (x >> 8 & 0x00FF00FF00FF00FF);
+  return x >> (64 - 8 * bytes);
+}
+
+FUNCTION Bits swap_bytes(u32 format, Bits x) {
+  if (!(format & SWAPPED)) return x;
+  return join_parts(format, reverse_bytes(real_part(format, x), part_size(format)),
+                    reverse_bytes(imaginary_part(format, x), part_size(format)));
+}
+
+FUNCTION Bits flip_signs(u32 format, Bits x) {
+  if (!(format & (NEGATED | CONJUGATED))) return x;
+  if (format & INTEGER) return bits_of((0 - x.low) & mask_of(format & SIZE), 0);
+  const u64 sign = (u64)1 << (8 * part_size(format) - 1);
+  const u64 negation = format & NEGATED ? sign : 0;
+  const Bits flips = join_parts(format, negation, format & CONJUGATED ? negation ^ sign : negation);
+  return bits_of(x.low ^ flips.low, x.high ^ flips.high);
+}
+
+// Floats of 8 and 16 bits, with `exponent` and `mantissa` bits and a sign.
+
+enum { F32_INFINITY = 0x7F800000, F32_NAN = 0x7FC00000 };
+
+FUNCTION u32 bias_of(u32 exponent) { return (1u << (exponent - 1)) - 1; }
+
+// The codes above `largest` are the infinity, if there is one, and then NaNs.
+FUNCTION f32 widen(u32 code, u32 exponent, u32 mantissa, u32 largest, bool has_infinity) {
+  const u32 sign = code >> (exponent + mantissa) << 31;
+  const u32 magnitude = code & ((1u << (exponent + mantissa)) - 1);
+  const f32 rebias = f32_of_bits((254 - bias_of(exponent)) << 23);
+  u32 bits = bits_of_f32(f32_of_bits(magnitude << (23 - mantissa)) * rebias);
+  if (magnitude > largest) bits = has_infinity && magnitude == largest + 1 ? F32_INFINITY : F32_NAN;
+  return f32_of_bits(sign | bits);
+}
+
+// Rounds to nearest even. Whatever is too large gets the code `overflow`.
+FUNCTION u32 narrow(f32 x, u32 exponent, u32 mantissa, u32 overflow) {
+  const u32 magnitude = bits_of_f32(x) & 0x7FFFFFFF;
+  const u32 dropped = 23 - mantissa;
+  const u32 rebias = (127 - bias_of(exponent)) << 23;
+  const u32 round_up = (1u << (dropped - 1)) - 1 + (magnitude >> dropped & 1);
+  u32 code = (magnitude - rebias + round_up) >> dropped;
+  if (rebias != 0 && magnitude < rebias + (1u << 23)) {
+    // A subnormal. Adding a number whose last place is the smallest subnormal does the rounding.
+    const u32 anchor = rebias + ((dropped + 1) << 23);
+    code = bits_of_f32(f32_of_bits(magnitude) + f32_of_bits(anchor)) - anchor;
+  }
+  if (code > overflow) code = overflow;
+  if (magnitude > F32_INFINITY) code = (1u << (exponent + mantissa)) - 1;
+  return code | bits_of_f32(x) >> 31 << (exponent + mantissa);
+}
+
+#ifdef HAS_PTX
+FUNCTION f32 widen_float16(u32 code) {
+  f32 x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((u16)code));
+  return x;
+}
+
+FUNCTION u32 narrow_float16(f32 x) {
+  u16 code;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(x));
+  return code;
+}
+#else
+FUNCTION f32 widen_float16(u32 code) { return widen(code, 5, 10, 0x7BFF, true); }
+FUNCTION u32 narrow_float16(f32 x) { return narrow(x, 5, 10, 0x7C00); }
+#endif
+
+FUNCTION f32 decode_f32(u32 format, u32 code) {
+  if (format & E4M3) return widen(code, 4, 3, 0x7E, false);
+  if (format & E5M2) return widen_float16(code << 8);
+  if (format & FLOAT16) return widen_float16(code);
+  return f32_of_bits(format & BFLOAT16 ? code << 16 : code);
+}
+
+FUNCTION u32 encode_f32(u32 format, f32 x) {
+  if (format & E4M3) return narrow(x, 4, 3, 0x7E);
+  if (format & E5M2) return narrow(x, 5, 2, 0x7C);
+  if (format & FLOAT16) return narrow_float16(x);
+  return format & BFLOAT16 ? narrow(x, 8, 7, 0x7F80) : bits_of_f32(x);
+}
+
+// Rounding to odd truncates, and sets the last bit if anything was lost. A narrower float rounded
+// from the result is the one that the exact number would have given.
+
+FUNCTION f32 odd_from_f64(f64 x) {
+  const f32 nearest = (f32)x;
+  const f64 back = nearest;
+  if (!(back < x || back > x)) return nearest;
+  const bool away_from_zero = (back > x) == (x > 0);
+  return f32_of_bits((bits_of_f32(nearest) - away_from_zero) | 1);
+}
+
+FUNCTION f32 odd_from_integer(u64 x, bool is_signed) {
+  const bool negative = is_signed && (i64)x < 0;
+  const u64 magnitude = negative ? 0 - x : x;
+  const u32 dropped = 40 - leading_zeros(magnitude | 0xFFFFFF);
+  const u64 kept = magnitude >> dropped;
+  const f32 scale = f32_of_bits((u32)negative << 31 | (127 + dropped) << 23);
+  return (f32)((u32)kept | (kept << dropped != magnitude)) * scale;
+}
+
+// Toward zero, saturating, and 0 for NaN.
+#define DEFINE_TRUNCATE(name, real)                                           \
+  FUNCTION u64 name(u32 format, real x) {                                     \
+    const u32 value_bits = 8 * (format & SIZE) - (format & SIGNED ? 1 : 0);   \
+    const u64 largest = ~(u64)0 >> (64 - value_bits);                         \
+    const real limit = f32_of_bits((127 + value_bits) << 23);                 \
+    if (x >= limit) return largest;                                           \
+    if (format & UNSIGNED) return x > 0 ? (format & 8 ? (u64)x : (u32)x) : 0; \
+    if (x > -limit) return format & 8 ? (i64)x : (i32)x;                      \
+    return x == x ? ~largest : 0;                                             \
+  }
+DEFINE_TRUNCATE(truncate_f32, f32)
+DEFINE_TRUNCATE(truncate_f64, f64)
+
+FUNCTION Value decode(u32 format, Bits x) {
+  Value value = {format, 0, 0, 0, 0, 0};
+  if (format & BOOL) {
+    value.integer = x.low != 0;
+  } else if (format & INTEGER) {
+    const u32 spare = 64 - 8 * (format & SIZE);
+    value.integer = format & SIGNED ? (u64)((i64)(x.low << spare) >> spare) : x.low;
+  } else if (format & FLOAT64) {
+    value.re64 = f64_of_bits(x.low);
+    if (format & COMPLEX) value.im64 = f64_of_bits(x.high);
+  } else {
+    value.re32 = decode_f32(format, (u32)real_part(format, x));
+    if (format & COMPLEX) value.im32 = decode_f32(format, (u32)imaginary_part(format, x));
+  }
+  return value;
+}
+
+// Rounds to nearest, or to odd on the way to a narrower float.
+FUNCTION Value to_f32(Value value, bool to_odd) {
+  const u32 format = value.format;
+  if (format & FLOAT64) {
+    value.re32 = to_odd ? odd_from_f64(value.re64) : (f32)value.re64;
+    if (format & COMPLEX) value.im32 = to_odd ? odd_from_f64(value.im64) : (f32)value.im64;
+  } else if (format & INTEGER) {
+    if (format & (1 | 2)) {
+      value.re32 = (f32)(i32)value.integer;
+    } else if (to_odd) {
+      value.re32 = odd_from_integer(value.integer, format & SIGNED);
+    } else {
+      value.re32 = format & SIGNED ? (f32)(i64)value.integer : (f32)value.integer;
+    }
+  }
+  value.format = FLOAT32 | (format & COMPLEX);
+  return value;
+}
+
+FUNCTION Value to_f64(Value value) {
+  const u32 format = value.format;
+  if (format & INTEGER) {
+    value.re64 = format & SIGNED ? (f64)(i64)value.integer : (f64)value.integer;
+  } else if (!(format & FLOAT64)) {
+    value.re64 = value.re32;
+    value.im64 = value.im32;
+  }
+  value.format = FLOAT64 | (format & COMPLEX);
+  return value;
+}
+
+FUNCTION bool is_nonzero(Value value) {
+  if (value.format & INTEGER) return value.integer != 0;
+  if (value.format & FLOAT64) return value.re64 != 0 || value.im64 != 0;
+  return value.re32 != 0 || value.im32 != 0;
+}
+
+FUNCTION Bits encode(u32 format, Value value) {
+  if (format & BOOL) return bits_of(is_nonzero(value), 0);
+  if (format & INTEGER) {
+    const u64 integer = value.format & INTEGER   ? value.integer
+                        : value.format & FLOAT64 ? truncate_f64(format, value.re64)
+                                                 : truncate_f32(format, value.re32);
+    return bits_of(integer & mask_of(format & SIZE), 0);
+  }
+  if (format & FLOAT64) {
+    value = to_f64(value);
+    return join_parts(format, bits_of_f64(value.re64), bits_of_f64(value.im64));
+  }
+  value = to_f32(value, !(format & FLOAT32));
+  return join_parts(format, encode_f32(format, value.re32),
+                    format & COMPLEX ? encode_f32(format, value.im32) : 0);
+}
+
+// Every product is rounded before it is added: the compilers are told not to fuse them.
+#define DEFINE_MULTIPLY(name, real, re, im)                          \
+  FUNCTION Value name(Value x, real c, real d, bool complex_factor) { \
+    const real a = x.re, b = x.im;                                   \
+    x.re = complex_factor ? a * c - b * d : a * c;                   \
+    x.im = complex_factor ? a * d + b * c : b * c;                   \
+    return x;                                                        \
+  }
+DEFINE_MULTIPLY(multiply_f32, f32, re32, im32)
+DEFINE_MULTIPLY(multiply_f64, f64, re64, im64)
+
+// alpha * x + beta * y
+FUNCTION Value scale(Value x, Value y, u32 mode, const Factors* factors) {
+  const u32 either = x.format | y.format;
+  if ((either & FLOAT64) || ((x.format & INTEGER) && (x.format & (4 | 8)))) {
+    x = to_f64(x);
+    if (!(mode & ALPHA_IS_ONE)) {
+      x = multiply_f64(x, f64_of_bits(factors->alpha64[0]), f64_of_bits(factors->alpha64[1]),
+                       mode & COMPLEX_ALPHA);
+    }
+    if (mode & READS_DST) {
+      y = to_f64(y);
+      if (!(mode & BETA_IS_ONE)) {
+        y = multiply_f64(y, f64_of_bits(factors->beta64[0]), f64_of_bits(factors->beta64[1]),
+                         mode & COMPLEX_BETA);
+      }
+      x.re64 += y.re64;
+      x.im64 += y.im64;
+    }
+  } else {
+    x = to_f32(x, false);
+    if (!(mode & ALPHA_IS_ONE)) {
+      x = multiply_f32(x, factors->alpha32[0], factors->alpha32[1], mode & COMPLEX_ALPHA);
+    }
+    if (mode & READS_DST) {
+      if (!(mode & BETA_IS_ONE)) {
+        y = multiply_f32(y, factors->beta32[0], factors->beta32[1], mode & COMPLEX_BETA);
+      }
+      x.re32 += y.re32;
+      x.im32 += y.im32;
+    }
+  }
+  x.format |= either & COMPLEX;
+  return x;
+}
+
+// From the stored source element x, and destination element y if beta needs it, to what is stored.
+FUNCTION Bits transform(u32 src, u32 dst, u32 mode, const Factors* factors, Bits x, Bits y) {
+  if ((mode & CONJ) && (src & COMPLEX)) src ^= CONJUGATED;
+  x = flip_signs(src, swap_bytes(src, x));
+  if ((mode & SCALED) || ((src ^ dst) & DTYPE)) {
+    Value value = decode(src, x);
+    if (mode & SCALED) {
+      value = scale(value, decode(dst, flip_signs(dst, swap_bytes(dst, y))), mode, factors);
+    }
+    x = encode(dst, value);
+  }
+  return swap_bytes(dst, flip_signs(dst, x));
+}

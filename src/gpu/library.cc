@@ -1,0 +1,76 @@
+#include "gpu/library.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "core/message.h"
+
+#ifdef __linux__
+#include <link.h>
+#endif
+
+namespace restride::gpu {
+namespace {
+
+std::string folder_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, slash);
+}
+
+}  // namespace
+
+Library::Library(const std::vector<std::string>& names, const std::vector<std::string>& folders,
+                 std::string_view advice) {
+  const auto try_open = [this](const std::string& path, int flags) {
+    name_ = path;
+    handle_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL | flags);
+    return handle_ != nullptr;
+  };
+  // A framework's own copy comes first: its memory and streams mean nothing to another copy.
+  for (const std::string& name : names) {
+    if (try_open(name, RTLD_NOLOAD)) return;
+  }
+  std::string first_error;
+  for (const std::string& name : names) {
+    if (try_open(name, 0)) return;
+    const char* const error = dlerror();
+    if (first_error.empty()) first_error = error != nullptr ? error : name;
+    for (const std::string& folder : folders) {
+      if (try_open(concat(folder, "/", name), 0)) return;
+    }
+  }
+  fail(ErrorCode::device, "a library did not load (", first_error, "); ", advice);
+}
+
+void* Library::symbol(const std::string& name) const {
+  void* const address = dlsym(handle_, name.c_str());
+  if (address == nullptr) fail(ErrorCode::device, name_, " is too old: it has no ", name);
+  return address;
+}
+
+std::string Library::folder() const {
+#ifdef __linux__
+  const link_map* map = nullptr;
+  if (dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0) return folder_of(map->l_name);
+#endif
+  return folder_of(name_);
+}
+
+std::vector<std::string> folders_from_environment(const std::vector<const char*>& variables,
+                                                  std::string_view suffix) {
+  std::vector<std::string> folders;
+  for (const char* variable : variables) {
+    const char* const value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') folders.push_back(concat(value, "/", suffix));
+  }
+  return folders;
+}
+
+std::string wheel_folder(std::string_view subfolder) {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&folder_of), &self);
+  return concat(folder_of(self.dli_fname != nullptr ? self.dli_fname : ""), "/../", subfolder);
+}
+
+}  // namespace restride::gpu

@@ -1,0 +1,43 @@
+// Vendors' libraries are loaded when a device is first asked for, so one build serves every
+// machine.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace restride::gpu {
+
+/// Never unloaded: a driver's threads and exit handlers live in it.
+class Library {
+ public:
+  /// Loads the first of `names` that it finds: among the libraries that the process has loaded, on
+  /// the loader's own path, or in one of `folders`. Throws Error, ending in `advice`, if none
+  /// loads.
+  Library(const std::vector<std::string>& names, const std::vector<std::string>& folders,
+          std::string_view advice);
+
+  /// Sets a pointer to the function of that name. Throws Error if there is none.
+  template <class Function>
+  void bind(Function*& function, const std::string& name) const {
+    function = reinterpret_cast<Function*>(symbol(name));
+  }
+
+  /// The folder that the library was loaded from, which holds the others of its installation.
+  std::string folder() const;
+
+ private:
+  void* symbol(const std::string& name) const;
+
+  void* handle_ = nullptr;
+  std::string name_;
+};
+
+/// "$variable/suffix" for each of these environment variables that is set.
+std::vector<std::string> folders_from_environment(const std::vector<const char*>& variables,
+                                                  std::string_view suffix);
+
+/// Where a wheel's `subfolder` would be, if restride is installed as a wheel beside it.
+std::string wheel_folder(std::string_view subfolder);
+
+}  // namespace restride::gpu

@@ -1,0 +1,261 @@
+// Intel's GPUs, and any other OpenCL device with shared virtual memory, which gives us addresses to
+// put in tables. OpenCL has no context that libraries share, so the memory and the queue are ours.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <new>
+#include <set>
+#include <vector>
+
+#include "core/message.h"
+#include "gpu/driver.h"
+#include "gpu/kernel/tables.h"
+#include "gpu/opencl_api.h"
+
+namespace restride::gpu {
+namespace {
+
+using cl::api;
+using cl::Handle;
+
+constexpr unsigned allocation_alignment = 128;
+// Some runtimes count a launch's threads in 32 bits.
+constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / THREADS;
+
+void check(int result, const char* doing) {
+  if (result == 0) return;
+  const bool no_memory =
+      result == cl::mem_object_allocation_failure || result == cl::out_of_host_memory;
+  fail(no_memory ? ErrorCode::memory : ErrorCode::device, "OpenCL failed ", doing, ": error ",
+       result);
+}
+
+// Zero if the device is too old to know the property.
+template <class T>
+T property(Handle device, unsigned name) {
+  T value{};
+  return api().GetDeviceInfo(device, name, sizeof value, &value, nullptr) == 0 ? value : T{};
+}
+
+// `query(size, buffer, size_out)` is an OpenCL call that gives a string.
+template <class Query>
+std::string text_from(Query query) {
+  size_t size = 0;
+  query(0, nullptr, &size);
+  std::string text(size, '\0');
+  query(size, text.data(), nullptr);
+  text.resize(std::min(size, text.find('\0')));
+  return text;
+}
+
+// `query(count, buffer, count_out)` is an OpenCL call that lists handles. It fails if it has none.
+template <class Query>
+std::vector<Handle> handles_from(Query query) {
+  unsigned count = 0;
+  if (query(0, nullptr, &count) != 0) return {};
+  std::vector<Handle> handles(count);
+  if (count != 0) check(query(count, handles.data(), nullptr), "to list its devices");
+  return handles;
+}
+
+bool is_usable(Handle device) {
+  return (property<uint64_t>(device, cl::device_svm_capabilities) & cl::svm_coarse_grain_buffer) &&
+         property<unsigned>(device, cl::device_address_bits) == 64 &&
+         property<unsigned>(device, cl::device_endian_little) &&
+         property<unsigned>(device, cl::device_compiler_available) &&
+         property<size_t>(device, cl::device_max_work_group_size) >= THREADS;
+}
+
+// GPUs first.
+std::vector<Handle> usable_devices() {
+  std::vector<Handle> devices;
+  for (const Handle platform : handles_from(api().GetPlatformIDs)) {
+    std::ranges::copy_if(handles_from([&](auto... list) {
+                           return api().GetDeviceIDs(platform, cl::device_type_all, list...);
+                         }),
+                         std::back_inserter(devices), is_usable);
+  }
+  std::ranges::stable_partition(devices, [](Handle device) {
+    return property<uint64_t>(device, cl::device_type) & cl::device_type_gpu;
+  });
+  return devices;
+}
+
+// Runtimes crash if the process unloads them under a running kernel, so exit waits for the queue.
+void finish_at_exit(Handle queue) {
+  static auto& queues = *new std::vector<std::pair<Handle, pid_t>>;
+  queues.emplace_back(queue, getpid());  // Devices are opened one at a time.
+  std::atexit([] {
+    if (queues.back().second == getpid()) api().Finish(queues.back().first);
+    queues.pop_back();
+  });
+}
+
+class OpenClDriver final : public Driver {
+ public:
+  explicit OpenClDriver(Handle device) : device_(device) {
+    hardware_ = {text_from([&](auto... text) {
+                   return api().GetDeviceInfo(device, cl::device_name, text...);
+                 }),
+                 max_groups, property<uint64_t>(device, cl::device_double_fp_config) != 0,
+                 (property<uint64_t>(device, cl::device_single_fp_config) & cl::fp_denorm) != 0};
+    int result = 0;
+    context_ = api().CreateContext(nullptr, 1, &device, nullptr, nullptr, &result);
+    check(result, "to create a context");
+    for (Handle* queue : {&queue_, &upload_queue_}) {
+      *queue = api().CreateCommandQueueWithProperties(context_, device, nullptr, &result);
+      check(result, "to create a queue");
+    }
+    finish_at_exit(queue_);
+  }
+
+  const Hardware& hardware() const override { return hardware_; }
+
+  void* allocate(size_t bytes) override {
+    void* const memory = api().SVMAlloc(context_, cl::mem_read_write, bytes, allocation_alignment);
+    if (memory == nullptr) fail(ErrorCode::memory, "OpenCL failed to allocate ", bytes, " bytes");
+    const std::lock_guard lock(mutex_);
+    allocations_[static_cast<char*>(memory)] = bytes;
+    return memory;
+  }
+
+  void release(void* memory) noexcept override {
+    {
+      const std::lock_guard lock(mutex_);
+      allocations_.erase(static_cast<char*>(memory));
+    }
+    api().Finish(queue_);
+    api().SVMFree(context_, memory);
+  }
+
+  void* allocate_host(size_t bytes) override { return ::operator new(bytes); }
+  void release_host(void* memory) noexcept override { ::operator delete(memory); }
+
+  void copy(Direction /*direction*/, void* dst, const void* src, size_t bytes,
+            Stream stream) override {
+    check(api().EnqueueSVMMemcpy(queue_of(stream), false, dst, src, bytes, 0, nullptr, nullptr),
+          "to queue a copy");
+  }
+
+  void upload_now(void* dst, const void* src, size_t bytes) override {
+    check(api().EnqueueSVMMemcpy(upload_queue_, false, dst, src, bytes, 0, nullptr, nullptr),
+          "to upload a table");
+    check(api().Finish(upload_queue_), "to upload a table");
+  }
+
+  Kernel compile(const Source& source) override {
+    const char* text = source.text.c_str();
+    int result = 0;
+    const std::unique_ptr<void, int (*)(Handle)> program(
+        api().CreateProgramWithSource(context_, 1, &text, nullptr, &result), api().ReleaseProgram);
+    check(result, "to read the kernel");
+    result = api().BuildProgram(program.get(), 1, &device_, "-w", nullptr, nullptr);
+    if (result != 0) {
+      fail(ErrorCode::device, "OpenCL did not compile the kernel: error ", result, "\n",
+           text_from([&](auto... log) {
+             return api().GetProgramBuildInfo(program.get(), device_, cl::program_build_log,
+                                              log...);
+           }));
+    }
+    const Handle kernel = api().CreateKernel(program.get(), source.entry, &result);
+    check(result, "to find the kernel");
+    return kernel;
+  }
+
+  void launch(Kernel kernel, int64_t groups, std::span<const std::byte> argument,
+              const Reach& reach, Stream stream) override {
+    const Handle queue = queue_of(stream);
+    const size_t group_threads = THREADS, threads = groups * group_threads;
+    const std::lock_guard lock(mutex_);  // The arguments are part of the kernel until it is queued.
+    const std::vector<const void*> reached = allocations_of(reach);
+    check(api().SetKernelExecInfo(kernel, cl::kernel_exec_info_svm_ptrs,
+                                  reached.size() * sizeof(void*), reached.data()),
+          "to take the kernel's memory");
+    check(api().SetKernelArg(kernel, 0, argument.size(), argument.data()),
+          "to take the kernel's argument");
+    check(api().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &threads, &group_threads, 0,
+                                     nullptr, nullptr),
+          "to launch the kernel");
+    // A runtime may finish compiling at the first launch, on a thread that exit would not wait for.
+    check(launched_.insert(kernel).second ? api().Finish(queue) : api().Flush(queue),
+          "to start the kernel");
+  }
+
+  Event record(Stream stream) override {
+    Event event = nullptr;
+    check(api().EnqueueMarkerWithWaitList(queue_of(stream), 0, nullptr, &event),
+          "to mark its queue");
+    return event;
+  }
+
+  bool retire(Event event) override {
+    int status = cl::complete;  // Errors are below it, and stages of waiting above.
+    api().GetEventInfo(event, cl::event_command_execution_status, sizeof status, &status, nullptr);
+    if (status > cl::complete) return false;
+    api().ReleaseEvent(event);
+    return true;
+  }
+
+  void wait(Stream stream) override { check(api().Finish(queue_of(stream)), "to finish its work"); }
+
+  void order(Stream first, Stream then) override {
+    queue_of(first);
+    queue_of(then);
+  }
+
+  bool is_capturing(Stream stream) override {
+    queue_of(stream);
+    return false;
+  }
+
+ private:
+  Handle queue_of(Stream stream) const {
+    if (stream != nullptr) {
+      fail(ErrorCode::value, "an OpenCL device has one queue, its own; pass no stream");
+    }
+    return queue_;
+  }
+
+  // The runtime must be told of every allocation that is not itself an argument.
+  std::vector<const void*> allocations_of(const Reach& reach) const {
+    std::vector<const void*> found;
+    const auto add = [&](const void* pointer) {
+      const char* const address = static_cast<const char*>(pointer);
+      const auto after = allocations_.upper_bound(address);
+      if (after == allocations_.begin()) return;
+      const auto& [start, bytes] = *std::prev(after);
+      if (address < start + bytes) found.push_back(start);
+    };
+    std::ranges::for_each(reach.buffers.src, add);
+    std::ranges::for_each(reach.buffers.dst, add);
+    std::ranges::for_each(reach.tables, add);
+    std::ranges::sort(found);
+    found.erase(std::unique(found.begin(), found.end()), found.end());
+    return found;
+  }
+
+  const Handle device_;
+  Hardware hardware_;
+  Handle context_ = nullptr;
+  Handle queue_ = nullptr;
+  Handle upload_queue_ = nullptr;
+  std::mutex mutex_;
+  std::map<const char*, size_t> allocations_;
+  std::set<Kernel> launched_;
+};
+
+int count_devices() { return static_cast<int>(usable_devices().size()); }
+
+std::unique_ptr<Driver> open(int index) {
+  return std::make_unique<OpenClDriver>(usable_devices().at(index));
+}
+
+}  // namespace
+
+const Vendor opencl_vendor{count_devices, open};
+
+}  // namespace restride::gpu

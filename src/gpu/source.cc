@@ -1,0 +1,30 @@
+#include "gpu/source.h"
+
+#include "core/message.h"
+
+namespace restride::gpu {
+namespace {
+
+#include "kernel_text.inc"  // Written by embed.sh.
+
+constexpr char preamble[] = "#define RESTRIDE_KERNEL\n";
+
+std::string define(const char* name, KnownBits bits) {
+  return concat("#define ANY_", name, " ", std::to_string(bits.any), "u\n",  //
+                "#define ALL_", name, " ", std::to_string(bits.all), "u\n");
+}
+
+}  // namespace
+
+Source move_source(const Variant& variant) {
+  return {concat(preamble, "#define LANES ", variant.lanes, "\n#define Offset ",
+                 variant.far ? "i64\n" : "i32\n", define("SRC", variant.src),
+                 define("DST", variant.dst), define("MODE", variant.mode), common_text, move_text),
+          "restride_move"};
+}
+
+Source ceiling_source() {
+  return {concat(preamble, common_text, ceiling_text), "restride_ceiling"};
+}
+
+}  // namespace restride::gpu

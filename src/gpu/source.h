@@ -1,0 +1,18 @@
+// The text that the run-time compilers are given.
+#pragma once
+
+#include <string>
+
+#include "gpu/variant.h"
+
+namespace restride::gpu {
+
+struct Source {
+  std::string text;
+  const char* entry;  ///< The kernel's name.
+};
+
+Source move_source(const Variant& variant);
+Source ceiling_source();
+
+}  // namespace restride::gpu

@@ -1,0 +1,408 @@
+// Runs the real kernels on one device, and compares every bit with the exact reference that the
+// CPU's tests use too. It needs no GoogleTest, so that it builds on any machine that has a GPU.
+//
+//   gpu_device_test DEVICE LEVEL [CHECK]
+//
+// LEVEL is "tiny" for a simulator, "quick", or "full". Each new kernel variant takes PoCL seconds
+// to compile, so a check puts all that can share a variant into one large batch.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <exception>
+#include <iostream>
+#include <numeric>
+#include <stdexcept>
+#include <thread>
+
+#include "core/message.h"
+#include "engine/backends.h"
+#include "gpu/on_device.h"
+#include "support/random_case.h"
+#include "support/reference.h"
+
+namespace restride::testing {
+namespace {
+
+enum class Level : uint8_t { tiny, quick, full };
+
+Device device;
+Level level;
+
+void require(bool holds, const std::string& what) {
+  if (!holds) throw std::runtime_error(what);
+}
+
+void check(const Case& batch, Strategy strategy, Alignment alignment = Alignment::element,
+           const Trial::Fill& fill = nullptr) {
+  const std::string fault = Trial(batch, 1, fill).check(on_device(device, strategy, alignment));
+  require(fault.empty(), concat(name_of(strategy), ": ", fault));
+}
+
+std::vector<Strategy> strategies() {
+  return {Strategy::automatic, Strategy::elementwise, Strategy::threadtile, Strategy::grouptile};
+}
+
+// The shapes that each path of the kernel is made for, and their edges.
+Case landmarks(Element src, Element dst) {
+  const std::pair<Dims, Dims> shapes[] = {
+      {{0, 5}, {1, 0}},          // Empty, and the batch goes on.
+      {{2, 1, 3}, {2, 1, 0}},    // An extent of 1, in a small team.
+      {{9, 17}, {1, 0}},         // A medium team.
+      {{4099}, {0}},             // Flat, with a ragged end.
+      {{3, 7, 48}, {1, 0, 2}},   // Rows.
+      {{16, 48}, {1, 0}},        // Wide on both sides.
+      {{144, 36}, {1, 0}},       // Ragged but wide.
+      {{17, 19}, {1, 0}},        // Wide on neither.
+      {{131, 37}, {1, 0}},       // Ragged and narrow.
+      {{16, 4, 16}, {2, 1, 0}},  // Several loops on each side.
+      {{2, 160, 3}, {0, 2, 1}},  // Channels out of the last place,
+      {{2, 3, 160}, {0, 2, 1}},  // and into it.
+      {Dims(9, 2), {4, 8, 0, 6, 2, 7, 1, 5, 3}}};
+  Case batch{{dense_copy({}, {}, src, dst)}};  // Rank 0.
+  for (const auto& [shape, perm] : shapes)
+    batch.copies.push_back(dense_copy(shape, perm, src, dst));
+  batch.copies.push_back({Layout::strided({300, 4}, {0, 1}, src),
+                          {1, 0},  // A broadcast.
+                          Layout::contiguous({4, 300}, dst)});
+  batch.copies.push_back(
+      {Layout::strided({20, 32}, {32, -1}, src), {0, 1}, Layout::strided({20, 32}, {-48, 1}, dst)});
+  if (level == Level::tiny) return batch;
+  for (const Dims& perm : {Dims{0, 2, 1}, Dims{2, 1, 0}, Dims{1, 0, 2}}) {
+    batch.copies.push_back(dense_copy({24, 48, 48}, perm, src, dst));
+  }
+  batch.copies.push_back(dense_copy({400, 528}, {1, 0}, src, dst));
+  batch.copies.push_back(dense_copy({301, 259}, {1, 0}, src, dst));
+  return batch;
+}
+
+// Adds random shapes and strides, which are multiples of the elements' sizes.
+Case with_random_copies(Case batch, Element src, Element dst) {
+  const Choose choose = seeded(src.size);
+  const size_t total = batch.copies.size() + (level == Level::tiny ? 4 : 120);
+  while (batch.copies.size() < total) {
+    Copy copy = random_case(choose, {1, level == Level::tiny ? 2000 : 40000, true}).copies[0];
+    if (copy.src.element.size != 1) continue;
+    for (auto [layout, element] : {std::pair(&copy.src, src), std::pair(&copy.dst, dst)}) {
+      *layout = Layout::strided(layout->shape, layout->byte_strides, element);
+    }
+    batch.copies.push_back(copy);
+  }
+  return batch;
+}
+
+Case shapes_of(Element src, Element dst) {
+  return with_random_copies(landmarks(src, dst), src, dst);
+}
+
+// Each item gets its own scalars, among them every special one.
+Case scaled(Case batch) {
+  const std::complex<double> scalars[] = {1, 0.3, 0, {-2.5, 0.7}, 1, -1e-3, {0, 1}};
+  for (size_t i = 0; i < batch.copies.size(); ++i) {
+    Copy& copy = batch.copies[i];
+    const DType from = copy.src.element.dtype, to = copy.dst.element.dtype;
+    if (!is_float(to) && !is_complex(to)) continue;
+    copy.alpha = scalars[i % 7];
+    copy.beta = i % 3 == 0 ? 0 : scalars[i / 3 % 7];
+    if (is_complex(from) || is_complex(to)) continue;
+    copy.alpha.imag(0);
+    copy.beta.imag(0);
+  }
+  return batch;
+}
+
+void every_strategy() {
+  const Case batch = shapes_of(DType::float32, DType::float32);
+  for (const Strategy strategy : strategies()) check(batch, strategy);
+  check(batch, Strategy::threadtile, Alignment::line);
+  check(batch, Strategy::automatic, Alignment::line);
+}
+
+void every_width() {
+  for (const DType dtype : {DType::uint8, DType::float16, DType::float64, DType::complex128}) {
+    const Case batch = shapes_of(dtype, dtype);
+    check(batch, Strategy::automatic);
+    if (level == Level::full || dtype == DType::float16) check(batch, Strategy::threadtile);
+    if (level == Level::full) check(batch, Strategy::elementwise);
+  }
+}
+
+void scaling() {
+  for (const DType dtype : {DType::float32, DType::float64, DType::complex64, DType::bfloat16}) {
+    Case batch = scaled(shapes_of(dtype, dtype));
+    batch.conj = true;
+    check(batch, Strategy::automatic);
+    if (level != Level::full) return;
+    for (const Strategy strategy : strategies()) check(batch, strategy);
+  }
+}
+
+// The kernel for one pair of dtypes has no branch left in it, so it is not the mixed batch's.
+void fused_casts() {
+  const std::pair<DType, DType> pairs[] = {
+      {DType::float32, DType::bfloat16}, {DType::uint8, DType::float32},
+      {DType::int64, DType::float16},    {DType::float16, DType::bfloat16},
+      {DType::float32, DType::int16},    {DType::int16, DType::int64},
+      {DType::float64, DType::float16},  {DType::float8_e4m3fn, DType::float8_e5m2}};
+  for (const auto& [from, to] : std::span(pairs).first(level == Level::full ? 8 : 2)) {
+    check(shapes_of(from, to), Strategy::automatic);
+  }
+}
+
+// Different sizes share the lanes of the widest.
+void mixed_widths() {
+  Case batch;
+  for (const auto& [from, to] :
+       {std::pair(DType::float32, DType::float16), std::pair(DType::int8, DType::int8),
+        std::pair(DType::int16, DType::float32)}) {
+    for (const Copy& copy : landmarks(from, to).copies) batch.copies.push_back(copy);
+  }
+  check(batch, Strategy::automatic);
+  if (level == Level::full) check(scaled(batch), Strategy::threadtile);
+}
+
+// With these in it, a batch has every dtype, flag and mode, and so always gets the same kernel.
+Case with_everything(Case batch) {
+  Case extras;
+  for (const DType dtype : all_dtypes()) {
+    Element element = dtype;
+    element.swapped = element.size > 1;
+    element.conjugated = is_complex(dtype);
+    element.negated = dtype != DType::boolean;
+    extras.copies.push_back(dense_copy({3}, {0}, dtype, element));
+    extras.copies.push_back(dense_copy({3}, {0}, element, dtype));
+  }
+  for (int i = 0; i < 7; ++i) {
+    extras.copies.push_back(dense_copy({17, 19}, {1, 0}, DType::complex64, DType::complex64));
+  }
+  for (const Copy& copy : scaled(extras).copies) batch.copies.push_back(copy);
+  return batch;
+}
+
+void random_batches() {
+  for (int seed = 0; seed < (level == Level::full ? 200 : level == Level::quick ? 12 : 1); ++seed) {
+    const int64_t elements = level == Level::tiny ? 1000 : 20000;
+    Case batch = random_case(seeded(seed), {40, elements, seed % 3 == 2});
+    batch.conj = true;
+    check(with_everything(batch), Strategy::automatic, Alignment::byte);
+  }
+}
+
+// Bit patterns of `dtype`: all of a narrow one; else those around each point where a result
+// changes.
+std::vector<uint64_t> telling_patterns(DType dtype) {
+  std::vector<uint64_t> patterns;
+  if (size_of(dtype) <= 2) {
+    patterns.resize(size_t{1} << 8 * size_of(dtype));
+    std::iota(patterns.begin(), patterns.end(), 0);
+    return patterns;
+  }
+  const auto add_around = [&](Real value) {
+    for (const Real signed_value : {value, -value}) {
+      uint64_t bits = 0;
+      write_value({signed_value}, reinterpret_cast<std::byte*>(&bits), dtype);
+      patterns.insert(patterns.end(), {bits - 1, bits, bits + 1});
+    }
+  };
+  add_around(INFINITY);
+  const int step = level == Level::full ? 1 : 61;
+  for (int exponent = -152; exponent <= 128; ++exponent) {
+    for (const Real mantissa : {1.0L, 1 + 0x1p-24L, 1 + 0x3p-24L, 1 + 0x1p-53L, 2 - 0x1p-11L}) {
+      add_around(std::ldexp(mantissa, exponent));
+    }
+    // The midpoints of bfloat16 and the 8-bit floats, and in its range those of float16.
+    for (int i = 0; i < 256; i += i % 16 == 0 && level != Level::full ? 1 : std::min(step, 15)) {
+      add_around(std::ldexp(1 + i / 256.0L, exponent));
+    }
+    for (int i = 1; exponent > -26 && exponent < 16 && i < 2048; i += step) {
+      add_around(std::ldexp(1 + i / 2048.0L, exponent));
+    }
+  }
+  std::ranges::sort(patterns);
+  patterns.erase(std::unique(patterns.begin(), patterns.end()), patterns.end());
+  return patterns;
+}
+
+void every_pair_of_dtypes() {
+  for (const DType from : all_dtypes()) {
+    const std::vector<uint64_t> patterns =
+        is_complex(from) ? std::vector<uint64_t>() : telling_patterns(from);
+    const int64_t count = patterns.empty() ? 3001 : std::ssize(patterns);
+    Case batch{{}, true};
+    for (const DType to : all_dtypes()) {
+      batch.copies.push_back(dense_copy({count}, {0}, from, to));
+      for (int i = 0; i < 4; ++i) batch.copies.push_back(dense_copy({19, 21}, {1, 0}, from, to));
+    }
+    batch = scaled(batch);
+    for (size_t i = 0; i < batch.copies.size(); i += 5) {
+      batch.copies[i].alpha = 1;
+      batch.copies[i].beta = 0;
+    }
+    check(with_everything(batch), Strategy::automatic, Alignment::byte, [&](const View& src) {
+      if (src.layout.shape != Dims{std::ssize(patterns)}) return;
+      for (size_t i = 0; i < patterns.size(); ++i) {
+        std::memcpy(static_cast<std::byte*>(src.data) + i * size_of(from), &patterns[i],
+                    size_of(from));
+      }
+    });
+  }
+}
+
+template <class T>
+View view_of(std::vector<T>& values, DType dtype) {
+  return {values.data(), Layout::contiguous({std::ssize(values)}, dtype)};
+}
+
+// Thousands of blocks of 8 to 32 elements, bound, and run from several threads on shared tables.
+void blocks_from_threads() {
+  const Choose choose = seeded(5);
+  std::vector<Block> blocks;
+  int64_t total = 0;
+  for (int i = 0; i < (level == Level::tiny ? 70 : 5000); ++i) {
+    blocks.push_back({{2, 2 + choose(3), 2 + choose(3)}, total, total});
+    total += blocks.back().shape[0] * blocks.back().shape[1] * blocks.back().shape[2];
+  }
+  const Plan plan = Plan::from_blocks(blocks, {2, 0, 1}, DType::float32);
+  std::vector<float> src(total);
+  std::iota(src.begin(), src.end(), 0.5F);
+  const Mirror device_src(view_of(src, DType::float32), device);
+
+  const auto accumulate = [&](int thread) {
+    std::vector<float> found(total, 1), expected(total, 1);
+    const Mirror device_dst(view_of(found, DType::float32), device);
+    const BoundPlan bound = plan.bind({&device_src.view(), 1}, {&device_dst.view(), 1});
+    for (int round = 0; round < (level == Level::tiny ? 2 : 20); ++round) {
+      std::vector<std::complex<double>> alphas(blocks.size());
+      for (size_t i = 0; i < alphas.size(); ++i) alphas[i] = 0.25 * (i % 9 + round + thread);
+      const RunOptions options{.alpha = alphas, .beta = 0.5};
+      bound.run(options);
+      plan.run(view_of(src, DType::float32), view_of(expected, DType::float32), options);
+    }
+    device_dst.copy_back();
+    return found == expected;
+  };
+  std::vector<char> right(level == Level::tiny ? 1 : 3);
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < std::ssize(right); ++i) {
+      threads.emplace_back([&, i] { right[i] = static_cast<char>(accumulate(i)); });
+    }
+  }
+  require(std::ranges::count(right, 0) == 0, "the blocks differ from the CPU's");
+}
+
+void overlap_in_a_view() {
+  std::vector<int32_t> values = {0, 1, 2, 3, 4, 5, 6, 7};
+  const Mirror memory(view_of(values, DType::int32), device);
+  auto* const start = static_cast<int32_t*>(memory.view().data);
+  const Layout columns = Layout::strided({2, 3}, {4, 1}, DType::int32);
+  permute_copy({start, columns, device}, {0, 1}, {start + 1, columns, device});
+  memory.copy_back();
+  require(values == std::vector{0, 0, 1, 2, 4, 4, 5, 6}, "the source was not read first");
+}
+
+// A few rows, gigabytes apart, so that one tile spans more than 32 bits count.
+void far_strides() {
+  constexpr int64_t rows = 4, columns = 320, pitch = int64_t{3} << 28;
+  Backend& backend = backend_for(device);
+  const std::shared_ptr<void> memory = backend.allocate((rows - 1) * pitch + columns, nullptr);
+  std::vector<uint8_t> values(rows * columns), found(rows * columns);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = i % 251;
+  const Mirror src({values.data(), Layout::contiguous({columns, rows}, DType::uint8)}, device);
+  const Mirror dst({found.data(), src.view().layout}, device);
+  const View far(memory.get(), Layout::strided({rows, columns}, {pitch, 1}, DType::uint8), device);
+  permute_copy(src.view(), {1, 0}, far);
+  uint8_t last = 0;
+  backend.download(&last, static_cast<char*>(far.data) + 3 * pitch + columns - 1, 1, nullptr);
+  require(last == values.back(), "the last row is in the wrong place");
+  permute_copy(far, {1, 0}, dst.view());
+  dst.copy_back();
+  require(found == values, "the rows did not come back");
+}
+
+void more_than_2_to_the_31_elements() {
+  constexpr int64_t side = 46341;
+  std::vector<uint8_t> values(side * side);
+  for (int64_t i = 0; i < side; ++i) {
+    for (int64_t j = 0; j < side; ++j) values[i * side + j] = (3 * i + j) % 251;
+  }
+  Backend& backend = backend_for(device);
+  const Layout layout = Layout::contiguous({side, side}, DType::uint8);
+  const std::shared_ptr<void> src = backend.allocate(side * side, nullptr);
+  const std::shared_ptr<void> dst = backend.allocate(side * side, nullptr);
+  backend.upload(src.get(), values.data(), side * side, nullptr);
+  permute_copy({src.get(), layout, device}, {1, 0}, {dst.get(), layout, device});
+  backend.download(values.data(), dst.get(), side * side, nullptr);
+  int64_t wrong = 0;
+  for (int64_t j = 0; j < side; ++j) {
+    for (int64_t i = 0; i < side; ++i) wrong += values[j * side + i] != (3 * i + j) % 251;
+  }
+  require(wrong == 0, concat(wrong, " elements are wrong"));
+}
+
+void no_memory() {
+  try {
+    backend_for(device).allocate(int64_t{1} << 50, nullptr);
+  } catch (const Error& error) {
+    return require(error.code() == ErrorCode::memory, error.what());
+  }
+  require(false, "a petabyte was allocated");
+}
+
+struct Check {
+  const char* name;
+  void (*run)();
+  Level from;
+};
+
+constexpr Check checks[] = {
+    {"every_strategy", every_strategy, Level::tiny},
+    {"every_width", every_width, Level::tiny},
+    {"scaling", scaling, Level::tiny},
+    {"fused_casts", fused_casts, Level::tiny},
+    {"mixed_widths", mixed_widths, Level::tiny},
+    {"random_batches", random_batches, Level::tiny},
+    {"blocks_from_threads", blocks_from_threads, Level::tiny},
+    {"overlap_in_a_view", overlap_in_a_view, Level::tiny},
+    {"every_pair_of_dtypes", every_pair_of_dtypes, Level::quick},
+    {"far_strides", far_strides, Level::quick},
+    {"no_memory", no_memory, Level::quick},
+    {"more_than_2_to_the_31_elements", more_than_2_to_the_31_elements, Level::full}};
+
+bool passes(const Check& check) {
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    check.run();
+  } catch (const std::exception& error) {
+    std::cout << "FAILED " << check.name << ": " << error.what() << std::endl;
+    return false;
+  }
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  std::cout << "ok     " << check.name << " (" << std::ceil(elapsed.count()) << " s)" << std::endl;
+  return true;
+}
+
+int run_checks(std::span<const std::string> arguments) {
+  const std::string levels[] = {"tiny", "quick", "full"};
+  if (arguments.size() < 2 || std::ranges::count(levels, arguments[1]) == 0) {
+    std::cerr << "usage: gpu_device_test DEVICE tiny|quick|full [CHECK]\n";
+    return 2;
+  }
+  device = device_named(arguments[0]);
+  level = static_cast<Level>(std::ranges::find(levels, arguments[1]) - levels);
+  int run = 0, failed = 0;
+  for (const Check& check : checks) {
+    if (arguments.size() > 2 ? arguments[2] != check.name : level < check.from) continue;
+    ++run;
+    failed += !passes(check);
+  }
+  std::cout << run - failed << " of " << run << " checks passed on " << device << "\n";
+  return run == 0 || failed != 0;
+}
+
+}  // namespace
+}  // namespace restride::testing
+
+int main(int argc, char** argv) {
+  return restride::testing::run_checks(std::vector<std::string>(argv + 1, argv + argc));
+}
