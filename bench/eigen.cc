@@ -101,8 +101,7 @@ Task cast(const Item& item, const Operation& operation) {
     const auto converted = [](const auto& x, const auto&) { return x.template cast<Dst>(); };
     return assign<Src, Dst, 1>({src, dst, {&size, 1}, {&axis, 1}}, operation.threads, converted);
   };
-  int64_t size = 1;
-  for (const int64_t extent : item.shape) size *= extent;
+  const int64_t size = item.size();
   if (item.shape.size() == 1) return flat(item.src, item.dst, size);
 
   const auto buffer = scratch(operation.caller, size * std::min(sizeof(Src), sizeof(Dst)));

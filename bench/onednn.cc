@@ -3,6 +3,7 @@
 #include <dnnl.hpp>
 #include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "peer.h"
@@ -13,7 +14,7 @@ namespace {
 using Type = dnnl::memory::data_type;
 using Desc = dnnl::memory::desc;
 
-// A dtype that oneDNN lacks can still be moved, as an inner axis of float32 parts.
+// A dtype that oneDNN lacks can still be moved, as an inner axis of smaller parts.
 struct Element {
   Type type;
   int64_t parts = 1;
@@ -23,6 +24,10 @@ const std::map<std::string_view, Element> kElements = {
     {"uint8", {Type::u8}},         {"int32", {Type::s32}},        {"float16", {Type::f16}},
     {"bfloat16", {Type::bf16}},    {"float32", {Type::f32}},      {"float64", {Type::f32, 2}},
     {"complex64", {Type::f32, 2}}, {"complex128", {Type::f32, 4}}};
+
+constexpr Element kTwoBytes{Type::u8, 2};
+
+bool is_half(Element element) { return element.type == Type::f16 || element.type == Type::bf16; }
 
 const dnnl::engine& engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
@@ -47,12 +52,13 @@ std::pair<Desc, Desc> describe(const Item& item, Element src, Element dst) {
 
 class Reorder {
  public:
-  Reorder(const Item& item, const Operation& operation, const Desc& src, const Desc& dst)
-      : alpha_(operation.alpha) {
+  Reorder(const Item& item, Element from, Element to, double alpha, bool accumulate)
+      : alpha_(alpha) {
+    const auto [src, dst] = describe(item, from, to);
     add_argument(DNNL_ARG_FROM, src, const_cast<void*>(item.src));
     add_argument(DNNL_ARG_TO, dst, item.dst);
     dnnl::primitive_attr attributes;
-    if (operation.alpha != 1) {
+    if (alpha != 1) {
 #if DNNL_VERSION_MAJOR >= 3
       attributes.set_scales_mask(DNNL_ARG_SRC, 0);
       add_argument(DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC, {{1}, Type::f32, {1}}, &alpha_);
@@ -60,13 +66,17 @@ class Reorder {
       attributes.set_output_scales(0, {alpha_});
 #endif
     }
-    if (operation.beta != 0) {
+    if (accumulate) {
       dnnl::post_ops sum;
-      sum.append_sum(operation.beta);
+      sum.append_sum();
       attributes.set_post_ops(sum);
     }
-    primitive_ = dnnl::reorder({engine(), src, engine(), dst, attributes});
+    const dnnl::reorder::primitive_desc choice(engine(), src, engine(), dst, attributes);
+    compiled_ = std::string_view(choice.impl_info_str()).starts_with("jit");
+    primitive_ = dnnl::reorder(choice);
   }
+
+  bool compiled() const { return compiled_; }
 
   // Through the C interface, because the C++ one builds a hash map of arguments at every call.
   void run() const {
@@ -80,6 +90,7 @@ class Reorder {
   }
 
   float alpha_;
+  bool compiled_;
   std::vector<dnnl::memory> memories_;
   std::vector<dnnl_exec_arg_t> arguments_;
   dnnl::reorder primitive_;
@@ -96,8 +107,23 @@ Task plan(const Item& item, const Operation& operation) {
   try {
     // Room for every shape of a ragged batch, or equal tensors would each get their own code.
     dnnl::set_primitive_cache_capacity(1 << 13);
-    const auto [from, to] = describe(item, src->second, dst->second);
-    return [reorder = std::make_shared<Reorder>(item, operation, from, to)] { reorder->run(); };
+    const Element from = src->second, to = dst->second;
+    auto reorder = std::make_shared<Reorder>(item, from, to, operation.alpha, operation.beta != 0);
+    // On most CPUs, 16-bit floats get only the reference code, at about 100 ns for each element.
+    if ((is_half(from) || is_half(to)) && !reorder->compiled()) {
+      if (operation.converts() || operation.scales()) return {};
+      reorder = std::make_shared<Reorder>(item, kTwoBytes, kTwoBytes, 1, false);
+    }
+    if (operation.beta == 0) return [reorder] { reorder->run(); };
+
+    // Any beta but 0 or 1 would send the reorder to the reference code, which is far slower than
+    // scaling the destination in a pass of its own.
+    const int64_t size = item.size(), axis = 0;
+    const Item in_place{item.dst, item.dst, {&size, 1}, {&axis, 1}};
+    return [reorder, scale = std::make_shared<Reorder>(in_place, to, to, operation.beta, false)] {
+      scale->run();
+      reorder->run();
+    };
   } catch (const dnnl::error&) {
     return {};
   }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,10 @@ namespace restride::bench {
 
 /// One tensor, in C order on both sides, with its axes already fused as far as they go.
 struct Item {
+  int64_t size() const {
+    return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  }
+
   const void* src;
   void* dst;
   std::span<const int64_t> shape;  ///< The source's. There is at least one axis.

@@ -174,7 +174,7 @@ def test_a_wrong_result_from_restride_fails_the_run(tiny_batches, monkeypatch, c
 
 @pytest.mark.parametrize("quick", [False, True])
 def test_only_quick_leaves_a_slow_peer_out_of_the_rounds(quick):
-    peers = {"best": StubPeer(1.0), "near": StubPeer(1.4), "far": StubPeer(2.0)}
+    peers = {"best": StubPeer(1.0), "near": StubPeer(1.1), "far": StubPeer(2.0)}
     (row,) = Throughput(peers, [1], quick=quick).measure([TINY])
     assert [peer.runs for peer in peers.values()] == [8, 8, 1 if quick else 8]
     assert [row.times[name].rough for name in peers] == [False, False, quick]

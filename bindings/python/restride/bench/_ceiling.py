@@ -35,9 +35,15 @@ def _aligned(size: int) -> Array:
 class Ceiling:
     """A copy from one flat, aligned buffer to another, whatever the case's own buffers are."""
 
+    # All ceilings use the start of these, since fresh pages cost more than a case's rounds.
+    _buffers = _aligned(0), _aligned(0)
+
     def __init__(self, traffic: int) -> None:
-        self._src, self._dst = _aligned(traffic // 2), _aligned(traffic // 2)
-        fill([self._src])
+        size = traffic // 2
+        if size > self._buffers[0].size:
+            Ceiling._buffers = _aligned(size + size // 8), _aligned(size + size // 8)
+            fill(self._buffers[:1])
+        self._src, self._dst = (buffer[:size] for buffer in self._buffers)
 
     def reset(self) -> None:
         poison([self._dst])

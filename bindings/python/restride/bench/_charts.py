@@ -21,11 +21,17 @@ def _tidy(axes: Axes) -> None:
     axes.set_axisbelow(True)
 
 
+def _label(row: Row) -> str:
+    times = " \N{MULTIPLICATION SIGN} ("
+    return row.case.replace("x(", times).replace("+", " + ").replace(") (", "), perm (")
+
+
 def _bars(axes: Axes, rows: Sequence[Row], peers: Sequence[str]) -> None:
     """A bar for restride, with a mark for each peer on it."""
     places = range(len(rows))
     bars = axes.barh(places, [row.share() for row in rows], 0.7, color="#A6CEE8", label=RESTRIDE)
-    axes.bar_label(bars, fmt="%.2f", padding=4, fontsize=9, color=_COLOURS[0], weight="bold")
+    for label in axes.bar_label(bars, fmt="%.2f", padding=4, fontsize=9, color=_COLOURS[0]):
+        label.set(weight="bold", bbox={"facecolor": "white", "edgecolor": "none", "pad": 1})
     for peer, colour, marker in zip(peers, ("black", *_COLOURS[1:]), _MARKERS, strict=False):
         if points := [(row.share(peer), i) for i, row in enumerate(rows) if peer in row.times]:
             x, y = zip(*points, strict=True)
@@ -33,7 +39,7 @@ def _bars(axes: Axes, rows: Sequence[Row], peers: Sequence[str]) -> None:
                 x, y, 26, colour, marker=marker, edgecolors="white", linewidths=0.5, label=peer
             )
     axes.axvline(1, color=_GREY, linestyle="--", linewidth=1, zorder=0)
-    axes.set_yticks(places, [row.case.replace("x(", " \N{MULTIPLICATION SIGN} (") for row in rows])
+    axes.set_yticks(places, [_label(row) for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, labelsize=9)
     axes.set_xlabel(_SHARE)

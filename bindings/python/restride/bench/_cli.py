@@ -17,7 +17,7 @@ from ._machine import cache_bytes, cpu_name
 from ._report import on_threads, report
 from ._results import Results, Row
 from ._sweep import sweep
-from ._throughput import FAR_BEHIND, Throughput
+from ._throughput import BEHIND, Throughput
 from ._timing import MIN_ROUNDS, WrongResult
 
 _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--quick",
         action="store_true",
-        help=f"no rounds for a peer whose trial takes over {FAR_BEHIND} times the best peer's",
+        help=f"no rounds for a peer whose trial takes over {BEHIND} times the best peer's",
     )
     add("--seed", type=int, default=0, help="the sweep's (default: 0)")
     add("--sweep-size", type=_between(1, 10**6), default=48, metavar="N", help="default: 48 cases")
@@ -169,7 +169,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args.out.mkdir(parents=True, exist_ok=True)
         saved = _load(args.load) if args.load else None
     except (OSError, ValueError, KeyError, TypeError) as error:
-        parser.error(f"cannot use --out or --load: {error!r}")
+        parser.error(f"cannot use --out or --load: {error}")
     if saved:
         _publish(args, saved)
         return 0

@@ -26,7 +26,7 @@ class Table:
             if markdown and title == "case":
                 cells = [f"`{cell}`" for cell in cells]
             width = max(3, *map(len, [title, *cells]))
-            left = index == 0 or not any(map(str.isdigit, "".join(cells))) or title == "family"
+            left = index == 0 or title in ("family", "best peer", "unit")
             rule = "-" * width if left or not markdown else "-" * (width - 1) + ":"
             lines.append(
                 [c.ljust(width) if left else c.rjust(width) for c in (title, rule, *cells)]
@@ -100,8 +100,8 @@ def _groups(rows: Sequence[Row], cache_bytes: int) -> dict[str, Sequence[Row]]:
     groups: dict[str, Sequence[Row]] = {}
     for name, part in parts.items():
         groups[name] = part
-        families = dict.fromkeys(row.family for row in part)
-        for family in families if len(families) > 1 else ():
+        present = {row.family for row in part}
+        for family in dict.fromkeys(row.family for row in rows) if len(present) > 1 else ():
             title = family if len(parts) == 1 else f"{name}: {family}"
             groups[title] = [row for row in part if row.family == family]
     return {name: group for name, group in groups.items() if group}
@@ -173,7 +173,7 @@ def _notes(results: Results) -> Iterator[str]:
     if any(row.not_run for row in results.rows):
         yield "A dash: the peer does not offer the case."
     if any(time.rough for row in results.rows for time in row.times.values()):
-        yield "A tilde: from the trial only, in which the peer was far behind the best."
+        yield "A tilde: from the trial only, in which the peer was behind the best."
 
 
 def report(results: Results, markdown: bool = False) -> str:

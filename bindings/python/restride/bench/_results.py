@@ -11,7 +11,7 @@ CEILING, RESTRIDE, ON_TORCH = "ceiling", "restride", "restride on PyTorch"
 class Time:
     seconds: float
     variant: str = ""
-    rough: bool = False  # From the trial only, where it was far behind the best peer.
+    rough: bool = False  # From the trial only, where it was behind the best peer.
 
 
 @dataclass

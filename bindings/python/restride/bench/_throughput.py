@@ -16,7 +16,7 @@ from ._results import CEILING, RESTRIDE, Row, Time
 from ._timing import MIN_ROUNDS, Entry, WrongResult, audition, fastest, race, timed
 
 # With `quick`, a peer whose trial takes this many times the best peer's stays out of the rounds.
-FAR_BEHIND = 1.5
+BEHIND = 1.15
 # In a case this many times the cache's size, it does not matter what the cache held before.
 _COLD_CACHES = 4
 
@@ -68,7 +68,7 @@ class Throughput:
                 row.not_run[name] = str(reason)
         best = min((entries[0].trial for entries in peers.values()), default=math.inf)
         for name, entries in peers.items():
-            if self.quick and entries[0].trial > FAR_BEHIND * best:
+            if self.quick and entries[0].trial > BEHIND * best:
                 row.times[name] = Time(entries[0].trial, entries[0].variant, rough=True)
             else:
                 heat[name] = entries
