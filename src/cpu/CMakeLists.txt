@@ -10,7 +10,7 @@ set_source_files_properties(kernels/portable.cc kernels/simd_stages.cc
                             PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 if(RESTRIDE_HIGHWAY)
-  find_package(hwy 1.0.3 CONFIG QUIET GLOBAL)
+  find_package(hwy 1.0.3 CONFIG QUIET)
 endif()
 if(NOT hwy_FOUND)
   message(WARNING "Building without Highway, so restride will be several times slower. "
