@@ -26,6 +26,7 @@ void StagedRun::run(Buffers buffers, const RunOptions& options) const {
     dsts.push_back(buffers.dst[batch_.buffer_of(i)]);
   }
   std::vector<const void*> saved;
+  saved.reserve(hazards_.size());
   for (const size_t item : hazards_) saved.push_back(std::exchange(srcs[item], temporary.get()));
   const std::vector<void*> temporaries(hazards_.size(), temporary.get());
 

@@ -67,9 +67,9 @@ Copy dense_copy(const Dims& shape, const Dims& perm, Element src, Element dst) {
 std::string describe(const Case& batch) {
   std::string text = "Case{{\n";
   for (const Copy& copy : batch.copies) {
-    text += concat("  {", describe(copy.src), ", ", braced(copy.perm), ", ", describe(copy.dst),
-                   ", std::complex<double>", copy.alpha, ", std::complex<double>", copy.beta,
-                   "},\n");
+    text +=
+        concat("  {", describe(copy.src), ", ", braced(copy.perm), ", ", describe(copy.dst),
+               ", std::complex<double>", copy.alpha, ", std::complex<double>", copy.beta, "},\n");
   }
   return text + (batch.conj ? "}, true}" : "}}");
 }

@@ -35,7 +35,8 @@ std::string describe(const Case& batch);
 /// Memory for one tensor between two pages that fault when touched.
 class GuardedTensor {
  public:
-  /// The tensor starts `gap` bytes after the first guard, or with a negative gap ends at the second.
+  /// The tensor starts `gap` bytes after the first guard, or with a negative gap ends at the
+  /// second.
   GuardedTensor(const Layout& layout, int64_t gap);
 
   const View& view() const { return view_; }
