@@ -29,6 +29,12 @@ if(RESTRIDE_BENCH)
   add_subdirectory(bench)
 endif()
 
+# A wheel holds the Python package alone.
+if(NOT SKBUILD)
+  add_subdirectory(bindings/c)
+  include(cmake/install.cmake)
+endif()
+
 if(RESTRIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -28,3 +28,8 @@ target_include_directories(restride PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_link_libraries(restride PRIVATE $<BUILD_INTERFACE:restride_objects>)
 set_target_properties(restride PROPERTIES
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  target_link_options(restride PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(restride PROPERTIES LINK_DEPENDS ${exports})
+endif()

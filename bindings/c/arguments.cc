@@ -1,0 +1,211 @@
+#include "arguments.h"
+
+#include <algorithm>
+#include <complex>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <utility>
+
+namespace restride::c {
+namespace {
+
+using std::to_string;
+
+// Both interfaces keep their numbers for ever and in the same order, so a cast converts them.
+static_assert(RESTRIDE_COMPLEX128 == static_cast<int>(DType::complex128));
+static_assert(RESTRIDE_OPENCL == static_cast<int>(DeviceKind::opencl));
+static_assert(RESTRIDE_GROUPTILE == static_cast<int>(Strategy::grouptile));
+
+constexpr uint32_t view_flags =
+    RESTRIDE_COLUMN_MAJOR | RESTRIDE_BYTE_STRIDES | RESTRIDE_BYTE_SWAPPED | RESTRIDE_CONJUGATE;
+
+[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorCode::value, why); }
+
+// Returns read(), and puts "list[index]: " before the message of an Error from it.
+template <class Read>
+auto labelled(const char* list, size_t index, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    throw Error(error.code(), list + ("[" + to_string(index) + "]: ") + error.what());
+  }
+}
+
+// Converts each item of a C array.
+template <class Item, class Convert>
+auto converted(size_t count, const Item* items, const char* list, const Convert& convert) {
+  // Most likely a negative count that was converted to size_t.
+  if (count > std::numeric_limits<int32_t>::max()) {
+    refuse(list + (" has a count of " + to_string(count)) + "; the most is 2^31 - 1");
+  }
+  if (count > 0) require(items, list);
+  std::vector<decltype(convert(*items))> result;
+  result.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    result.push_back(labelled(list, i, [&] { return convert(items[i]); }));
+  }
+  return result;
+}
+
+template <class T>
+PerItem<T> one_or_each(std::vector<T> values) {
+  if (values.size() == 1) return std::move(values.front());
+  return values;
+}
+
+void check_flags(uint32_t flags, uint32_t known) {
+  if ((flags & ~known) != 0) {
+    refuse("flags " + to_string(flags) + " has bits other than those of " + to_string(known));
+  }
+}
+
+Dims to_dims(int32_t rank, const int64_t* values, const char* name) {
+  if (rank < 0 || rank > static_cast<int32_t>(max_rank)) {
+    refuse("rank " + to_string(rank) + " is outside [0, " + to_string(max_rank) + "]");
+  }
+  if (rank > 0) require(values, name);
+  return {values, values + rank};
+}
+
+Layout column_major(const Dims& shape, Element element) {
+  Layout layout = Layout::contiguous(shape, element);  // Rules out overflow.
+  int64_t stride = element.size;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    layout.byte_strides[axis] = stride;
+    stride *= std::max<int64_t>(shape[axis], 1);
+  }
+  return layout;
+}
+
+Element to_element(const restride_view& view) {
+  const bool opaque = view.dtype == RESTRIDE_OPAQUE;
+  if (opaque ? view.opaque_size <= 0 : view.opaque_size != 0) {
+    throw Error(ErrorCode::type, "dtype " + to_string(view.dtype) + " has an opaque_size of " +
+                                     to_string(view.opaque_size) +
+                                     "; RESTRIDE_OPAQUE needs a positive one, and other dtypes 0");
+  }
+  Element element = opaque ? Element::opaque(view.opaque_size) : to_dtype(view.dtype);
+  element.swapped = (view.flags & RESTRIDE_BYTE_SWAPPED) != 0;
+  element.conjugated = (view.flags & RESTRIDE_CONJUGATE) != 0;
+  return element;
+}
+
+Layout to_layout(const restride_view& view) {
+  const Element element = to_element(view);
+  Dims shape = to_dims(view.rank, view.shape, "shape");
+  if (view.strides == nullptr) {
+    if ((view.flags & RESTRIDE_COLUMN_MAJOR) != 0) return column_major(shape, element);
+    return Layout::contiguous(std::move(shape), element);
+  }
+  Dims strides = to_dims(view.rank, view.strides, "strides");
+  if ((view.flags & RESTRIDE_BYTE_STRIDES) != 0) {
+    return {element, std::move(shape), std::move(strides)};
+  }
+  return Layout::strided(std::move(shape), strides, element);
+}
+
+View to_view(const restride_view& view) {
+  check_flags(view.flags, view_flags);
+  const DeviceKind kind = to_device_kind(view.device_kind);
+  const int32_t last_index = kind == DeviceKind::cpu ? 0 : std::numeric_limits<int16_t>::max();
+  if (view.device_index < 0 || view.device_index > last_index) {
+    refuse("device_index " + to_string(view.device_index) + " is outside [0, " +
+           to_string(last_index) + "]");
+  }
+  return {view.data, to_layout(view), {kind, static_cast<int16_t>(view.device_index)}};
+}
+
+Scalars to_scalars(size_t count, const restride_scalar* scalars, const char* name) {
+  const auto to_complex = [](restride_scalar x) { return std::complex<double>(x.real, x.imag); };
+  return one_or_each(converted(count, scalars, name, to_complex));
+}
+
+// Scalars without their count would be ignored, and the result silently wrong.
+void check_counted(size_t count, const restride_scalar* scalars, const std::string& name) {
+  if (count == 0 && scalars != nullptr) refuse(name + " is set, but " + name + "_count is 0");
+}
+
+// The strides, in elements, of a column-major block that has axis perm[k] of `shape` as axis k.
+// The planner refuses a bad permutation, so any result will do for one.
+Dims permuted_column_major_strides(const Dims& shape, const Dims& perm) {
+  const auto rank = static_cast<int64_t>(shape.size());
+  Dims permuted;
+  for (const int64_t axis : perm) {
+    if (axis < -rank || axis >= rank) return {};
+    permuted.push_back(shape[axis < 0 ? axis + rank : axis]);
+  }
+  return column_major(permuted, DType::uint8).byte_strides;
+}
+
+}  // namespace
+
+void require(const void* pointer, const char* name) {
+  if (pointer == nullptr) refuse(std::string(name) + " is null");
+}
+
+std::vector<View> to_views(size_t count, const restride_view* views, const char* list) {
+  return converted(count, views, list, to_view);
+}
+
+Permutations to_permutations(size_t count, const restride_perm* perms) {
+  const auto to_axes = [](restride_perm perm) { return to_dims(perm.rank, perm.axes, "axes"); };
+  return one_or_each(converted(count, perms, "perm", to_axes));
+}
+
+RunOptions to_options(const restride_options* options) {
+  RunOptions result;
+  if (options == nullptr) return result;
+  const auto& [alpha_count, alpha, beta_count, beta, stream, flags] = *options;
+  check_flags(flags, RESTRIDE_CONJUGATE);
+  check_counted(alpha_count, alpha, "alpha");
+  check_counted(beta_count, beta, "beta");
+  if (alpha_count > 0) result.alpha = to_scalars(alpha_count, alpha, "alpha");
+  if (beta_count > 0) result.beta = to_scalars(beta_count, beta, "beta");
+  result.conj = (flags & RESTRIDE_CONJUGATE) != 0;
+  result.stream = stream;
+  return result;
+}
+
+Strategy to_strategy(restride_strategy strategy) {
+  if (strategy < RESTRIDE_AUTO || strategy > RESTRIDE_GROUPTILE) {
+    refuse("strategy " + to_string(strategy) + " is unknown");
+  }
+  return static_cast<Strategy>(strategy);
+}
+
+DeviceKind to_device_kind(restride_device_kind kind) {
+  if (kind < RESTRIDE_CPU || kind > RESTRIDE_OPENCL) {
+    refuse("device kind " + to_string(kind) + " is unknown");
+  }
+  return static_cast<DeviceKind>(kind);
+}
+
+DType to_dtype(restride_dtype dtype) {
+  if (dtype <= RESTRIDE_OPAQUE || dtype > RESTRIDE_COMPLEX128) {
+    throw Error(ErrorCode::type,
+                "dtype " + to_string(dtype) + " is not from RESTRIDE_BOOL to RESTRIDE_COMPLEX128");
+  }
+  return static_cast<DType>(dtype);
+}
+
+Block to_block(const restride_block& block, size_t index, const Dims& perm) {
+  return labelled("blocks", index, [&] {
+    check_flags(block.flags, RESTRIDE_COLUMN_MAJOR);
+    Block result{to_dims(block.rank, block.shape, "shape"), block.src_offset, block.dst_offset};
+    const bool by_columns = (block.flags & RESTRIDE_COLUMN_MAJOR) != 0;
+    if (block.src_strides != nullptr) {
+      result.src_strides = to_dims(block.rank, block.src_strides, "src_strides");
+    } else if (by_columns) {
+      result.src_strides = column_major(result.shape, DType::uint8).byte_strides;
+    }
+    if (block.dst_strides != nullptr) {
+      result.dst_strides = to_dims(block.rank, block.dst_strides, "dst_strides");
+    } else if (by_columns) {
+      result.dst_strides = permuted_column_major_strides(result.shape, perm);
+    }
+    return result;
+  });
+}
+
+}  // namespace restride::c

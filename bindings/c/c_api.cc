@@ -1,0 +1,162 @@
+// The functions of the C interface, each a thin call of the C++ one.
+#include "restride/c_api.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+#include "arguments.h"
+#include "restride/restride.h"
+#include "status.h"
+
+using namespace restride;
+using namespace restride::c;
+
+struct restride_plan {
+  Plan plan;
+};
+
+struct restride_bound_plan {
+  BoundPlan plan;
+};
+
+static_assert(RESTRIDE_VERSION == RESTRIDE_PROJECT_VERSION, "c_api.h must match CMakeLists.txt");
+
+namespace {
+
+// The tensors of a call, sources first, so that the same fault is reported on every compiler.
+struct Tensors {
+  Tensors(size_t count, const restride_view* srcs, const restride_view* dsts)
+      : srcs(to_views(count, srcs, "src")), dsts(to_views(count, dsts, "dst")) {}
+
+  std::vector<View> srcs;
+  std::vector<View> dsts;
+};
+
+// The body of a function that hands make()'s result to its caller as *handle.
+template <class Handle, class Make>
+restride_status create(const char* function, Handle** handle, const Make& make) noexcept {
+  return guarded(function, [&] {
+    require(handle, "the address for the result");
+    *handle = nullptr;
+    *handle = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new): guarded() does.
+  });
+}
+
+}  // namespace
+
+restride_status restride_batched_permute(size_t count, const restride_view* srcs,
+                                         const restride_view* dsts, size_t perm_count,
+                                         const restride_perm* perms,
+                                         const restride_options* options) {
+  return guarded(__func__, [&] {
+    const Tensors tensors(count, srcs, dsts);
+    batched_permute(tensors.srcs, to_permutations(perm_count, perms), tensors.dsts,
+                    to_options(options));
+  });
+}
+
+restride_status restride_batched_copy(size_t count, const restride_view* srcs,
+                                      const restride_view* dsts, const restride_options* options) {
+  return guarded(__func__, [&] {
+    const Tensors tensors(count, srcs, dsts);
+    foreach_copy(tensors.dsts, tensors.srcs, to_options(options));
+  });
+}
+
+restride_status restride_plan_permute(size_t count, const restride_view* srcs,
+                                      const restride_view* dsts, size_t perm_count,
+                                      const restride_perm* perms, restride_strategy strategy,
+                                      restride_plan** plan) {
+  return create(__func__, plan, [&] {
+    const Tensors tensors(count, srcs, dsts);
+    return Plan::permute(tensors.srcs, to_permutations(perm_count, perms), tensors.dsts,
+                         to_strategy(strategy));
+  });
+}
+
+restride_status restride_plan_blocks(size_t count, const restride_block* blocks,
+                                     restride_dtype src_dtype, restride_dtype dst_dtype,
+                                     size_t perm_count, const restride_perm* perms,
+                                     restride_strategy strategy, restride_plan** plan) {
+  return create(__func__, plan, [&] {
+    if (count > 0) require(blocks, "blocks");
+    const Permutations axes = to_permutations(perm_count, perms);
+    // from_blocks checks the number of permutations before it reads a block.
+    const auto read = [&](size_t i, Block& block) { block = to_block(blocks[i], i, axes[i]); };
+    return Plan::from_blocks(count, read, axes, to_dtype(src_dtype),
+                             {.dtype = to_dtype(dst_dtype), .strategy = to_strategy(strategy)});
+  });
+}
+
+restride_status restride_plan_run(const restride_plan* plan, size_t count,
+                                  const restride_view* srcs, const restride_view* dsts,
+                                  const restride_options* options) {
+  return guarded(__func__, [&] {
+    require(plan, "plan");
+    const Tensors tensors(count, srcs, dsts);
+    plan->plan.run(tensors.srcs, tensors.dsts, to_options(options));
+  });
+}
+
+restride_status restride_plan_explain(const restride_plan* plan, char* text, size_t capacity,
+                                      size_t* length) {
+  return guarded(__func__, [&] {
+    require(plan, "plan");
+    const std::string explanation = plan->plan.explain();
+    if (capacity > 0) {
+      require(text, "text");
+      text[explanation.copy(text, capacity - 1)] = '\0';
+    }
+    if (length != nullptr) *length = explanation.size();
+  });
+}
+
+restride_status restride_plan_bind(const restride_plan* plan, size_t count,
+                                   const restride_view* srcs, const restride_view* dsts,
+                                   restride_bound_plan** bound) {
+  return create(__func__, bound, [&] {
+    require(plan, "plan");
+    const Tensors tensors(count, srcs, dsts);
+    return plan->plan.bind(tensors.srcs, tensors.dsts);
+  });
+}
+
+restride_status restride_bound_plan_run(const restride_bound_plan* bound,
+                                        const restride_options* options) {
+  return guarded(__func__, [&] {
+    require(bound, "bound");
+    bound->plan.run(to_options(options));
+  });
+}
+
+void restride_plan_destroy(restride_plan* plan) { delete plan; }
+
+void restride_bound_plan_destroy(restride_bound_plan* bound) { delete bound; }
+
+restride_status restride_set_num_threads(int32_t count) {
+  return guarded(__func__, [&] { set_num_threads(count); });
+}
+
+restride_status restride_get_num_threads(int32_t* count) {
+  return guarded(__func__, [&] {
+    require(count, "count");
+    *count = get_num_threads();
+  });
+}
+
+restride_status restride_device_count(restride_device_kind kind, int32_t* count) {
+  return guarded(__func__, [&] {
+    require(count, "count");
+    const DeviceKind wanted = to_device_kind(kind);
+    *count = static_cast<int32_t>(std::ranges::count(devices(), wanted, &Device::kind));
+  });
+}
+
+const char* restride_simd() {
+  thread_local char name[32] = "unknown";
+  guarded(__func__, [] { std::snprintf(name, sizeof name, "%s", build_info().simd.c_str()); });
+  return name;
+}
+
+int32_t restride_version() { return RESTRIDE_VERSION; }

@@ -1,0 +1,209 @@
+// The C interface, for C99 and for any language that can call C.
+//
+//   const int64_t shape[] = {2, 3}, transposed[] = {3, 2}, axes[] = {1, 0};
+//   const restride_view src = {.data = a, .dtype = RESTRIDE_FLOAT32, .rank = 2, .shape = shape};
+//   const restride_view dst = {.data = b, .dtype = RESTRIDE_INT16, .rank = 2, .shape = transposed};
+//   const restride_perm perm = {.rank = 2, .axes = axes};
+//   if (restride_batched_permute(1, &src, &dst, 1, &perm, NULL) != RESTRIDE_OK) {
+//     puts(restride_last_error());
+//   }
+//
+// Fields left zero take their defaults. No call keeps a pointer to a struct or an array that
+// describes its arguments, and any thread may make any call.
+//
+// The binary interface only grows: the structs and numbers here never change, and what is new comes
+// as a function or a flag. A library refuses a flag that it does not know.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "restride/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// The version of this header: 10000 * major + 100 * minor + patch.
+#define RESTRIDE_VERSION 100
+
+/// What a call that can fail returns. Bad input is refused before anything is written.
+typedef int32_t restride_status;
+enum {
+  RESTRIDE_OK = 0,
+  RESTRIDE_ERROR_AXIS = 1,      ///< An axis outside [-rank, rank).
+  RESTRIDE_ERROR_VALUE = 2,     ///< A null, malformed, mismatched or overlapping argument.
+  RESTRIDE_ERROR_TYPE = 3,      ///< A dtype that the operation does not take.
+  RESTRIDE_ERROR_MEMORY = 4,    ///< No memory.
+  RESTRIDE_ERROR_DEVICE = 5,    ///< A driver that is missing or that failed.
+  RESTRIDE_ERROR_INTERNAL = 6,  ///< Any other failure.
+};
+
+typedef int32_t restride_dtype;
+enum {
+  RESTRIDE_OPAQUE = 0,  ///< Records of `opaque_size` bytes, which move but do not convert.
+  RESTRIDE_BOOL = 1,
+  RESTRIDE_INT8 = 2,
+  RESTRIDE_INT16 = 3,
+  RESTRIDE_INT32 = 4,
+  RESTRIDE_INT64 = 5,
+  RESTRIDE_UINT8 = 6,
+  RESTRIDE_UINT16 = 7,
+  RESTRIDE_UINT32 = 8,
+  RESTRIDE_UINT64 = 9,
+  RESTRIDE_FLOAT8_E4M3FN = 10,
+  RESTRIDE_FLOAT8_E5M2 = 11,
+  RESTRIDE_FLOAT16 = 12,
+  RESTRIDE_BFLOAT16 = 13,
+  RESTRIDE_FLOAT32 = 14,
+  RESTRIDE_FLOAT64 = 15,
+  RESTRIDE_COMPLEX32 = 16,  ///< Two float16.
+  RESTRIDE_COMPLEX64 = 17,
+  RESTRIDE_COMPLEX128 = 18,
+};
+
+typedef int32_t restride_device_kind;
+enum { RESTRIDE_CPU = 0, RESTRIDE_CUDA = 1, RESTRIDE_HIP = 2, RESTRIDE_OPENCL = 3 };
+
+/// Which GPU kernel moves the items. The CPU ignores it.
+typedef int32_t restride_strategy;
+enum {
+  RESTRIDE_AUTO = 0,
+  RESTRIDE_ELEMENTWISE = 1,
+  RESTRIDE_THREADTILE = 2,
+  RESTRIDE_GROUPTILE = 3,
+};
+
+/// Bits of the `flags` fields. Each field names those that it takes.
+enum {
+  RESTRIDE_COLUMN_MAJOR = 1 << 0,  ///< Null strides mean Fortran's order, not C's.
+  RESTRIDE_BYTE_STRIDES = 1 << 1,  ///< Strides count bytes, not elements.
+  RESTRIDE_BYTE_SWAPPED = 1 << 2,  ///< Numbers are stored in the other byte order.
+  RESTRIDE_CONJUGATE = 1 << 3,     ///< The values meant are the conjugates of those stored.
+};
+
+/// A tensor in memory that the caller owns.
+typedef struct restride_view {
+  void* data;  ///< The address of element (0, 0, ...). A source is never written through it.
+  restride_dtype dtype;
+  int32_t rank;            ///< At most 64.
+  const int64_t* shape;    ///< `rank` extents.
+  const int64_t* strides;  ///< `rank` strides of any sign; null for a tensor with no gaps.
+  restride_device_kind device_kind;
+  int32_t device_index;
+  uint32_t flags;       ///< Any of the flags.
+  int32_t opaque_size;  ///< Positive for RESTRIDE_OPAQUE, else 0.
+} restride_view;
+
+/// Axis k of the destination is axis axes[k] of the source. Negative axes count from the end.
+typedef struct restride_perm {
+  int32_t rank;
+  const int64_t* axes;
+} restride_perm;
+
+/// With no imaginary part, it counts as real.
+typedef struct restride_scalar {
+  double real;
+  double imag;
+} restride_scalar;
+
+/// What may change from run to run. A null pointer to it means all the defaults. Each count is 0
+/// for the default, 1 for one scalar that serves the batch, or the number of tensors or blocks.
+typedef struct restride_options {
+  size_t alpha_count;
+  const restride_scalar* alpha;  ///< By default 1.
+  size_t beta_count;
+  const restride_scalar* beta;  ///< By default 0. Where it is 0, the destination is not read.
+  void* stream;                 ///< A CUstream, hipStream_t or cl_command_queue.
+  uint32_t flags;               ///< RESTRIDE_CONJUGATE, for every source.
+} restride_options;
+
+/// One block of a block-sparse tensor in a flat buffer. Offsets and strides count elements.
+typedef struct restride_block {
+  int32_t rank;
+  uint32_t flags;        ///< RESTRIDE_COLUMN_MAJOR.
+  const int64_t* shape;  ///< The source's.
+  int64_t src_offset;
+  int64_t dst_offset;
+  const int64_t* src_strides;  ///< Null for a block with no gaps.
+  const int64_t* dst_strides;  ///< Likewise. They go with the permuted shape.
+} restride_block;
+
+/// A batch of copies, planned once. It never changes, so many threads may run it at once.
+typedef struct restride_plan restride_plan;
+/// A plan and its tensors, checked once.
+typedef struct restride_bound_plan restride_bound_plan;
+
+/// dsts[i] = convert(alpha[i] * permute(srcs[i], perms[i]) + beta[i] * dsts[i]), for i < count.
+/// `perm_count` is 1, for one permutation that serves the batch, or `count`.
+RESTRIDE_API restride_status restride_batched_permute(size_t count, const restride_view* srcs,
+                                                      const restride_view* dsts, size_t perm_count,
+                                                      const restride_perm* perms,
+                                                      const restride_options* options);
+
+/// The same with no permutation, and each source broadcast to its destination's shape.
+RESTRIDE_API restride_status restride_batched_copy(size_t count, const restride_view* srcs,
+                                                   const restride_view* dsts,
+                                                   const restride_options* options);
+
+/// Plans restride_batched_permute. The views' `data` is not used. On failure *plan is null.
+RESTRIDE_API restride_status restride_plan_permute(size_t count, const restride_view* srcs,
+                                                   const restride_view* dsts, size_t perm_count,
+                                                   const restride_perm* perms,
+                                                   restride_strategy strategy,
+                                                   restride_plan** plan);
+
+/// Plans to permute blocks from one contiguous buffer into another. Such a plan runs on one source
+/// and one destination, the two buffers, and takes its scalars for each block.
+RESTRIDE_API restride_status restride_plan_blocks(size_t count, const restride_block* blocks,
+                                                  restride_dtype src_dtype,
+                                                  restride_dtype dst_dtype, size_t perm_count,
+                                                  const restride_perm* perms,
+                                                  restride_strategy strategy, restride_plan** plan);
+
+/// Runs a plan on any tensors that have the planned shapes, strides and dtypes.
+RESTRIDE_API restride_status restride_plan_run(const restride_plan* plan, size_t count,
+                                               const restride_view* srcs, const restride_view* dsts,
+                                               const restride_options* options);
+
+/// Describes a plan for people. As snprintf does, it writes at most `capacity` bytes, the last one
+/// zero, and gives the whole text's length, unless `length` is null.
+RESTRIDE_API restride_status restride_plan_explain(const restride_plan* plan, char* text,
+                                                   size_t capacity, size_t* length);
+
+/// Does the checks of restride_plan_run once. The caller keeps the tensors' memory alive, but need
+/// not keep the plan. On failure *bound is null.
+RESTRIDE_API restride_status restride_plan_bind(const restride_plan* plan, size_t count,
+                                                const restride_view* srcs,
+                                                const restride_view* dsts,
+                                                restride_bound_plan** bound);
+
+RESTRIDE_API restride_status restride_bound_plan_run(const restride_bound_plan* bound,
+                                                     const restride_options* options);
+
+/// Both do nothing for a null pointer.
+RESTRIDE_API void restride_plan_destroy(restride_plan* plan);
+RESTRIDE_API void restride_bound_plan_destroy(restride_bound_plan* bound);
+
+/// Describes a DLPack `DLTensor`. The view points to that tensor's shape and strides.
+RESTRIDE_API restride_status restride_view_from_dlpack(const void* dl_tensor, restride_view* view);
+
+/// Why this thread's latest failed call failed. Never null; valid until its next failed call.
+RESTRIDE_API const char* restride_last_error(void);
+
+/// The most threads that one call on the CPU uses, from 1 to 1024.
+RESTRIDE_API restride_status restride_set_num_threads(int32_t count);
+RESTRIDE_API restride_status restride_get_num_threads(int32_t* count);
+
+/// How many devices of a kind work on this machine.
+RESTRIDE_API restride_status restride_device_count(restride_device_kind kind, int32_t* count);
+
+/// The instruction set in use, such as "AVX2"; "none" in a build without Highway. Never null.
+RESTRIDE_API const char* restride_simd(void);
+
+/// The RESTRIDE_VERSION of the library that is loaded.
+RESTRIDE_API int32_t restride_version(void);
+
+#ifdef __cplusplus
+}
+#endif
