@@ -8,8 +8,13 @@ option(RESTRIDE_BENCH "Build the benchmark's native peers, where they are instal
 option(RESTRIDE_HIGHWAY "Use Highway's SIMD kernels if it is installed" ON)
 option(RESTRIDE_WERROR "Treat warnings as errors" OFF)
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  else()
+    # The build type is the parent's to choose, but unoptimised kernels would be of no use to it.
+    string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
+  endif()
 endif()
 
 include(cmake/library.cmake)
