@@ -1,0 +1,93 @@
+# Batches that are planned once and run many times.
+
+"What [`plan_batched_permutedims`](@ref) returns. `display` it to see how it will run."
+mutable struct Plan
+    handle::Ptr{Cvoid}
+    const perms::Perms
+    const result_types::Vector{DataType}
+end
+
+# A ccall that is given the plan, and not just its handle, holds it alive.
+Base.cconvert(::Type{Ptr{Cvoid}}, plan::Plan) = plan
+Base.unsafe_convert(::Type{Ptr{Cvoid}}, plan::Plan) = plan.handle
+# A plan never changes, and a copy's handle would dangle once the original is collected.
+Base.deepcopy_internal(plan::Plan, ::IdDict) = plan
+
+function destroy(plan::Plan)
+    handle, plan.handle = plan.handle, C_NULL
+    @ccall librestride.restride_plan_destroy(handle::Ptr{Cvoid})::Cvoid
+end
+
+"""
+    plan_batched_permutedims([dsts,] srcs, perm; strategy = :auto)
+
+Plans [`batched_permutedims!`](@ref) for any arrays with the sizes, strides and element types of
+these; without `dsts`, for dense results. `strategy` chooses the GPU kernel: `:auto`,
+`:elementwise`, `:threadtile` or `:grouptile`. A plan holds no array, and many tasks may run it at
+once, in any of these ways:
+
+    plan * srcs
+    mul!(dsts, plan, srcs, alpha, beta)
+    batched_permutedims!(dsts, srcs, plan; alpha, beta, conj, stream)
+"""
+function plan_batched_permutedims(dsts, srcs, perm; strategy = :auto)
+    to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
+    perms = Perms(perm, length(from))
+    check_pairs(to, from, perms, false)
+    handle = Ref{Ptr{Cvoid}}()
+    check(@ccall librestride.restride_plan_permute(
+        length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
+        length(perms)::Csize_t, perms::Ptr{CPerm},
+        number_of(strategy, STRATEGIES, "strategy")::Int32, handle::Ptr{Ptr{Cvoid}},
+    )::Int32)
+    return finalizer(destroy, Plan(handle[], perms, map(eltype, to.arrays)))
+end
+
+function plan_batched_permutedims(srcs, perm; strategy = :auto)
+    arrays = checked_arrays(srcs, "srcs")
+    perms = Perms(perm, length(arrays))
+    dsts = [
+        DeviceView{eltype(src)}(0, permuted_size(src, perms, i), device(first(stored(src)))) for
+        (i, src) in enumerate(arrays)
+    ]
+    return plan_batched_permutedims(dsts, arrays, perm; strategy)
+end
+
+function batched_permutedims!(dsts, srcs, plan::Plan; conj = false, keywords...)
+    to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
+    check_length(length(plan.result_types), length(from), "the plan")
+    check_pairs(to, from, plan.perms, conj)
+    options = Options(length(from); conj, keywords...)
+    check(@long_ccall librestride.restride_plan_run(
+        plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
+        options::Ptr{COptions},
+    )::Int32)
+    return dsts
+end
+
+function LinearAlgebra.mul!(dsts, plan::Plan, srcs, alpha, beta)
+    return batched_permutedims!(dsts, srcs, plan; alpha, beta)
+end
+
+function Base.:*(plan::Plan, srcs)
+    arrays = checked_arrays(srcs, "srcs")
+    check_length(length(plan.result_types), length(arrays), "the plan")
+    dsts = [
+        similar(src, plan.result_types[i], permuted_size(src, plan.perms, i)) for
+        (i, src) in enumerate(arrays)
+    ]
+    return batched_permutedims!(dsts, arrays, plan)
+end
+
+Base.show(io::IO, plan::Plan) = print(io, "Restride.Plan for $(length(plan.result_types)) arrays")
+
+function Base.show(io::IO, ::MIME"text/plain", plan::Plan)
+    needed = Ref{Csize_t}()
+    explain!(text) = check(@ccall librestride.restride_plan_explain(
+        plan::Ptr{Cvoid}, text::Ptr{UInt8}, length(text)::Csize_t, needed::Ptr{Csize_t}
+    )::Int32)
+    explain!(UInt8[])
+    text = zeros(UInt8, needed[] + 1)
+    explain!(text)
+    print(io, plan, '\n', rstrip(String(text), ('\0', '\n')))
+end
