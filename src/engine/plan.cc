@@ -10,6 +10,7 @@
 #include "engine/plan_state.h"
 #include "engine/profile.h"
 #include "engine/staged_run.h"
+#include "engine/watch.h"
 #include "plan/hazards.h"
 
 namespace restride {
@@ -106,6 +107,7 @@ void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> 
   check_scalars(batch, options);
   const Addresses addresses(srcs, dsts);
   std::vector<size_t> hazards = hazards_of(description, addresses.buffers());
+  Watch::note_writes(batch, addresses.buffers());
   if (hazards.empty()) {
     count_pass(batch, options, program(device).run(addresses.buffers(), options));
   } else {
@@ -216,6 +218,7 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
 
 void BoundPlan::run(const RunOptions& options) const {
   check_scalars(state_->batch, options);
+  Watch::note_writes(state_->batch, state_->addresses.buffers());
   if (state_->staged) return state_->staged->run(state_->addresses.buffers(), options);
   count_pass(state_->batch, options, state_->binding->run(options));
 }

@@ -135,6 +135,10 @@ void check_blocks_apart(const Batch& batch) {
   if (Written(dst).ranges_met()) check_dsts_apart(dst, "the destination of blocks");
 }
 
+Region dst_region(const Batch& batch, Buffers buffers, size_t item) {
+  return Side::dst(batch, buffers.dst.data()).region(item);
+}
+
 std::vector<size_t> find_hazards(const Batch& batch, Buffers buffers) {
   const Side src = Side::src(batch, buffers.src.data());
   const Side dst = Side::dst(batch, buffers.dst.data());

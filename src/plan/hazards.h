@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/message.h"
+#include "core/region.h"
 #include "plan/backend.h"
 #include "plan/batch.h"
 
@@ -16,6 +17,9 @@ void check_dst_elements_apart(const Recipe& recipe, Label label);
 
 /// Throws if the destinations of two blocks share a byte of their one buffer.
 void check_blocks_apart(const Batch& batch);
+
+/// The bytes that an item writes. Expects one that is not empty.
+Region dst_region(const Batch& batch, Buffers buffers, size_t item);
 
 /// The items whose source a destination may overwrite, in rising order. Throws if two destinations
 /// share a byte, except for blocks, which check_blocks_apart has covered.
