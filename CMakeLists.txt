@@ -25,6 +25,8 @@ add_subdirectory(src/plan)
 add_subdirectory(src/cpu)
 add_subdirectory(src/gpu)
 add_subdirectory(src/engine)
+add_subdirectory(src/tensor)
+add_subdirectory(src/autograd)
 
 if(RESTRIDE_PYTHON)
   add_subdirectory(bindings/python)

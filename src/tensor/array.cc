@@ -1,0 +1,104 @@
+#include "tensor/array.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+
+#include "core/layout.h"
+#include "core/permutation.h"
+#include "engine/backends.h"
+#include "tensor/order.h"
+#include "tensor/regrouping.h"
+
+namespace restride {
+
+struct Array::Storage {
+  Storage(std::shared_ptr<const void> owner, Stream stream, bool allocated)
+      : owner(std::move(owner)), last(stream), allocated(allocated) {}
+
+  const std::shared_ptr<const void> owner;
+  std::atomic<Stream> last;  ///< Has waited for all work that restride queued on this memory.
+  const bool allocated;
+};
+
+Array Array::empty(const Dims& shape, const Dims& order, Element element, Device device,
+                   Stream stream) {
+  Layout layout = dense_layout(shape, order, element);
+  // Even an empty tensor gets an address, which the libraries that it is exported to expect.
+  const int64_t bytes = std::max<int64_t>(layout.count() * element.size, 1);
+  std::shared_ptr<void> memory = backend_for(device).allocate(bytes, stream);
+  View view(memory.get(), std::move(layout), device);
+  return {std::move(view), order, std::make_shared<Storage>(std::move(memory), stream, true)};
+}
+
+Array Array::wrap(const View& view, std::shared_ptr<const void> owner, Stream stream) {
+  check_layout(view.layout, lone_tensor);
+  if (view.data == nullptr && view.layout.count() != 0) {
+    fail(ErrorCode::value, "the tensor has shape ", view.layout.shape, " but no data");
+  }
+  return {view, order_of(view.layout), std::make_shared<Storage>(std::move(owner), stream, false)};
+}
+
+const View& Array::view_on(Stream stream) const {
+  if (!on_host()) {
+    publish_to(stream);
+    storage_->last = stream;
+  }
+  return view_;
+}
+
+void Array::publish_to(Stream stream) const {
+  Stream last = storage_->last;
+  if (!on_host() && last != stream) backend_for(device()).order(last, stream);
+}
+
+const std::shared_ptr<const void>& Array::owner() const noexcept { return storage_->owner; }
+
+bool Array::is_sole_owner() const noexcept {
+  return storage_->allocated && storage_.use_count() == 1;
+}
+
+Array Array::with_layout(Layout layout, Dims order) const {
+  View view(view_.data, std::move(layout), view_.device);
+  view.writable = view_.writable;
+  return {std::move(view), std::move(order), storage_};
+}
+
+Array Array::permuted(const Dims& perm) const {
+  return with_layout(restride::permuted(layout(), perm),
+                     restride::permuted(inverse_permutation(perm), order_));
+}
+
+Array Array::broadcast(const Dims& shape) const {
+  if (shape == this->shape()) return *this;
+  const Layout wide = broadcast_to(layout(), shape, lone_tensor);
+  check_layout(wide, lone_tensor);
+  Array result = with_layout(wide, order_of(wide));
+  result.view_.writable = false;
+  return result;
+}
+
+Array Array::split(const Dims& shape) const {
+  if (shape == this->shape()) return *this;
+  const Layout finer = split_axes(layout(), shape);
+  return with_layout(finer, order_of(finer));
+}
+
+Array Array::sliced(size_t axis, int64_t start, int64_t count) const {
+  Array result = *this;
+  result.view_.layout.shape[axis] = count;
+  result.view_.data = static_cast<std::byte*>(view_.data) + start * layout().byte_strides[axis];
+  return result;
+}
+
+Array Array::relabelled(const Dims& order) const {
+  return with_layout(dense_layout(shape(), order, element()), order);
+}
+
+Array Array::conjugated() const {
+  Array result = *this;
+  result.view_.layout.element.conjugated ^= is_complex(dtype());
+  return result;
+}
+
+}  // namespace restride
