@@ -13,27 +13,51 @@ import warnings as _warnings
 from ._blocks import Block
 from ._core import (
     Plan,
+    Tensor,
+    asarray,
     batched_permute,
+    batched_rearrange,
     build_info,
+    contiguous,
     devices,
+    empty,
+    empty_like,
+    empty_permuted,
     foreach_copy,
     get_num_threads,
+    grad,
+    graph_dot,
     permute_copy,
     profile,
+    rearrange,
     set_num_threads,
+    zeros,
 )
+from ._no_grad import no_grad
 
 __all__ = [
     "Block",
     "Plan",
+    "Tensor",
+    "asarray",
     "batched_permute",
+    "batched_rearrange",
     "build_info",
+    "contiguous",
     "devices",
+    "empty",
+    "empty_like",
+    "empty_permuted",
     "foreach_copy",
     "get_num_threads",
+    "grad",
+    "graph_dot",
+    "no_grad",
     "permute_copy",
     "profile",
+    "rearrange",
     "set_num_threads",
+    "zeros",
 ]
 
 __version__: str = build_info()["version"]

@@ -1,7 +1,16 @@
 """The types of the extension, which holds the docstrings."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, SupportsComplex, SupportsFloat, SupportsIndex, TypeAlias, TypedDict
+from typing import (
+    Any,
+    Literal,
+    SupportsComplex,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    final,
+)
 
 from numpy.typing import NDArray
 
@@ -104,3 +113,128 @@ def _permute_gradients(
     xs: list[Any], perm: _Perms, out: list[Any], alpha: _Scalars, conj: bool, /
 ) -> None: ...
 def _use_torch_shortcut(wanted: bool, /) -> bool: ...
+
+_Layout: TypeAlias = _Axes | str | None
+
+class _GradFn:
+    @property
+    def name(self) -> str: ...
+
+@final
+class Tensor:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    def dim_order(self) -> tuple[int, ...]: ...
+    def is_contiguous(self, layout: _Layout = None) -> bool: ...
+    def permute(self, *axes: SupportsIndex | _Axes) -> Tensor: ...
+    def transpose(self, a: SupportsIndex, b: SupportsIndex) -> Tensor: ...
+    @property
+    def T(self) -> Tensor: ...
+    @property
+    def mT(self) -> Tensor: ...
+    def contiguous(self, layout: _Layout = None, *, stream: object = None) -> Tensor: ...
+    def to(
+        self,
+        dtype: object = None,
+        device: object = None,
+        layout: _Layout = None,
+        *,
+        stream: object = None,
+    ) -> Tensor: ...
+    def clone(self, layout: _Layout = None, *, stream: object = None) -> Tensor: ...
+    def numpy(self) -> NDArray[Any]: ...
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __add__(self, other: Any) -> Tensor: ...
+    def __radd__(self, other: Any) -> Tensor: ...
+    def __mul__(self, other: Any) -> Tensor: ...
+    def __rmul__(self, other: Any) -> Tensor: ...
+    def __matmul__(self, other: Any) -> Tensor: ...
+    def __rmatmul__(self, other: Any) -> Tensor: ...
+    def sum(self) -> Tensor: ...
+    @property
+    def requires_grad(self) -> bool: ...
+    @property
+    def is_leaf(self) -> bool: ...
+    @property
+    def grad_fn(self) -> _GradFn | None: ...
+    grad: Tensor | None
+    def detach(self) -> Tensor: ...
+    def backward(self, gradient: Any = None, create_graph: bool = False) -> None: ...
+
+def empty_permuted(
+    shape: SupportsIndex | _Axes,
+    physical_layout: _Axes | str,
+    *,
+    dtype: object = "float32",
+    device: object = "cpu",
+    requires_grad: bool = False,
+) -> Tensor: ...
+def empty(
+    shape: SupportsIndex | _Axes,
+    *,
+    layout: _Layout = None,
+    dtype: object = "float32",
+    device: object = "cpu",
+    requires_grad: bool = False,
+) -> Tensor: ...
+def zeros(
+    shape: SupportsIndex | _Axes,
+    *,
+    layout: _Layout = None,
+    dtype: object = "float32",
+    device: object = "cpu",
+    requires_grad: bool = False,
+) -> Tensor: ...
+def empty_like(
+    x: Any,
+    *,
+    layout: _Layout = None,
+    dtype: object = None,
+    device: object = None,
+    requires_grad: bool = False,
+) -> Tensor: ...
+def asarray(x: Any, *, requires_grad: bool = False) -> Tensor: ...
+def grad(
+    outputs: Tensor | Iterable[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: Any = None,
+    create_graph: bool = False,
+) -> tuple[Tensor, ...]: ...
+def graph_dot(t: Tensor) -> str: ...
+def contiguous(
+    x: Any, *, layout: _Layout = None, dtype: object = None, stream: object = None
+) -> Any: ...
+def rearrange(
+    x: Any,
+    pattern: str,
+    *,
+    dtype: object = None,
+    stream: object = None,
+    **axis_sizes: SupportsIndex,
+) -> Any: ...
+def batched_rearrange(
+    xs: Iterable[Any],
+    pattern: str,
+    *,
+    dtype: object = None,
+    stream: object = None,
+    **axis_sizes: SupportsIndex,
+) -> list[Any]: ...
+def _set_grad_enabled(enabled: bool, /) -> bool: ...

@@ -65,7 +65,7 @@ class Kind {
   /// The framework's current stream on a device that is not the CPU, if it has such a notion.
   virtual std::optional<Stream> current_stream(Device /*device*/) const { return std::nullopt; }
 
-  /// Makes `stream`, which is not the device's default, wait until the tensor's data is ready.
+  /// On a device that is not the CPU, makes `stream` wait until the tensor's data is ready.
   virtual void hand_over(const Operand& /*operand*/, Device /*device*/, Stream /*stream*/) const {}
 
   /// Keeps the memory where it is for as long as the operand lives. If that cannot be done it

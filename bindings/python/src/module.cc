@@ -14,5 +14,6 @@ NB_MODULE(_core, module) {
   bind_copies(module);
   bind_plan(module);
   bind_runtime(module);
+  bind_tensor(module);
   bind_torch(module);
 }

@@ -9,6 +9,7 @@ void bind_ceiling(nb::module_& module);
 void bind_copies(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_tensor(nb::module_& module);
 void bind_torch(nb::module_& module);
 
 }  // namespace restride::python

@@ -128,7 +128,7 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
 
 Stream choose_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
   const Stream stream = find_stream(given, srcs, dsts);
-  if (stream == nullptr) return stream;
+  if (srcs.size() == 0 || srcs.views()[0].device.kind == DeviceKind::cpu) return stream;
   for (const Operands* side : {&srcs, dsts}) {
     for (size_t i = 0; side != nullptr && i < side->size(); ++i) {
       (*side)[i].kind->hand_over((*side)[i], side->views()[i].device, stream);

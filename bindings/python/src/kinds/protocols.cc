@@ -73,6 +73,7 @@ class DlpackKind final : public ProtocolKind {
 
   // The first export ordered the default stream; another one orders this.
   void hand_over(const Operand& operand, Device device, Stream stream) const override {
+    if (stream == nullptr) return;
     if (device.kind != DeviceKind::cuda && device.kind != DeviceKind::hip) return;
     export_on(operand.object, nb::int_(reinterpret_cast<uintptr_t>(stream)), {"a tensor", 0});
   }

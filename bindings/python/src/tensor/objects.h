@@ -1,0 +1,64 @@
+// Between Python objects and the library's tensors, for the files of this folder.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "arguments.h"
+#include "operands.h"
+#include "restride/autograd.h"
+#include "restride/order.h"
+#include "restride/tensor.h"
+
+namespace restride::python {
+
+/// Null unless the object is a restride.Tensor.
+const Tensor* tensor_in(nb::handle object);
+/// A restride.Tensor itself, or a new one in the memory of any other tensor. Throws if that would
+/// lose another framework's gradient.
+Tensor as_tensor(nb::handle object);
+
+/// A name, or a sequence of axes. None gives `fallback`.
+Order parse_layout(nb::handle layout, Format fallback);
+/// A name such as "cuda:0", or an object that prints as one. None gives nullopt.
+std::optional<Device> parse_device(nb::handle device);
+/// As parse_dtype, for the dtypes that a restride.Tensor can be made with.
+std::optional<DType> parse_tensor_dtype(nb::handle dtype);
+[[noreturn]] void refuse_records(nb::handle dtype);
+
+/// The text of a str, for as long as that lives.
+std::string_view utf8_of(nb::handle string);
+
+/// Runs body(), and turns the library's GradientError into the extension's.
+template <class Body>
+auto translating(Body&& body) {
+  try {
+    return body();
+  } catch (const restride::GradientError& error) {
+    throw GradientError(error.what());
+  }
+}
+
+/// Runs body() as a public call on one tensor.
+template <class Body>
+auto enter(const char* operation, Body&& body) {
+  return Entry{operation, "x", "the result", false}([&] { return translating(body); });
+}
+
+/// Runs work(), which reads `x` and touches no Python object, without the GIL if x is large.
+template <class Work>
+auto unlocked(const Tensor& x, Work&& work) {
+  const GilRelease release({&x.view(), 1});
+  return work();
+}
+
+/// The kind of restride.Tensor, for set_tensor_kind.
+const Kind& own_kind();
+
+// The parts of bind_tensor.
+void bind_exports(nb::class_<Tensor>& tensor);
+void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor);
+void bind_factories(nb::module_& module);
+void bind_rearrange(nb::module_& module);
+
+}  // namespace restride::python
