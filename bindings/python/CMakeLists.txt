@@ -22,6 +22,7 @@ set_target_properties(restride_python PROPERTIES
 
 if(SKBUILD)
   install(TARGETS restride_python LIBRARY DESTINATION restride COMPONENT python)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/restride restride/*)
