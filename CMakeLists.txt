@@ -27,6 +27,7 @@ add_subdirectory(src/gpu)
 add_subdirectory(src/engine)
 add_subdirectory(src/tensor)
 add_subdirectory(src/autograd)
+add_subdirectory(src/dist)
 
 if(RESTRIDE_PYTHON)
   add_subdirectory(bindings/python)
