@@ -1,3 +1,8 @@
+# The time to plan for many MPI ranks, which `make bench-mpi` prints.
+add_executable(mpi_planning mpi_planning.cc)
+restride_settings(mpi_planning)
+target_link_libraries(mpi_planning PRIVATE restride::restride)
+
 # The benchmark's C++ peers, each where it is installed. Only the target `restride_peers` builds
 # them, into the folder of the Python package, where `python -m restride.bench` looks.
 
