@@ -7,7 +7,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-nanobind_add_module(restride_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(restride_python NB_STATIC NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 restride_settings(restride_python)
 target_include_directories(restride_python PRIVATE src)
 target_link_libraries(restride_python PRIVATE restride_objects Python::NumPy)

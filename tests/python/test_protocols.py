@@ -46,7 +46,9 @@ def test_a_fresh_result_is_our_own_tensor(wrap):
     assert blocks(wrap(x)).numpy().tolist() == [0] * 100 + [1, 2]
 
 
-@pytest.mark.parametrize(("name", "code"), [("bfloat16", 4), ("float8_e4m3fn", 10), ("float8_e5m2", 12)])
+@pytest.mark.parametrize(
+    ("name", "code"), [("bfloat16", 4), ("float8_e4m3fn", 10), ("float8_e5m2", 12)]
+)
 def test_dlpack_has_small_floats(name, code):
     x = np.array([1.5, -2], getattr(ml_dtypes, name))
     assert read(Producer(x.view(f"u{x.itemsize}"), code=code), 2, float).tolist() == [1.5, -2]

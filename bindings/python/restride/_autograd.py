@@ -35,7 +35,7 @@ class Restride(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         forward, adjoint = ctx.maps
         if all(grad is None for grad in grads):
-            return (None,) * (3 + ctx.count)
+            return (None,) * (3 + int(ctx.count))
         return (None, None, None, *record(adjoint, forward, grads))
 
     @staticmethod

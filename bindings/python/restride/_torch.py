@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from ._description import Description
 
 CPU = torch.device("cpu")
-# From PyTorch 2.10.
-EXCHANGE_API = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
 
 
 def _device_name(device: torch.device) -> str:
@@ -26,7 +24,9 @@ def describe(tensor: torch.Tensor) -> Description:
     if tensor.layout is not torch.strided:
         raise TypeError(f"has the layout {tensor.layout}; expected a dense tensor")
     if tensor.is_nested or tensor.is_quantized:
-        raise TypeError(f"is {'nested' if tensor.is_nested else 'quantized'}; expected plain values")
+        raise TypeError(
+            f"is {'nested' if tensor.is_nested else 'quantized'}; expected plain values"
+        )
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"is a {type(tensor).__name__}, whose values restride cannot address")
     device = _device_name(tensor.device)
@@ -45,38 +45,6 @@ def describe(tensor: torch.Tensor) -> Description:
     return Description(
         address, shape, byte_strides, tensor.dtype, device, tensor.is_conj(), tensor.is_neg()
     )
-
-
-class Probe(NamedTuple):
-    """A tensor, and values that the extension looks for in its structs to learn where they lie."""
-
-    tensor: torch.Tensor
-    object: int
-    impl: int
-    keys: int
-    storage: int
-    base: int
-    capacity: int
-
-
-def make_probes() -> list[Probe]:
-    """Tensors that differ in every field; none if this PyTorch does not tell the values."""
-
-    def probe(tensor: torch.Tensor) -> Probe:
-        storage = tensor.untyped_storage()
-        keys = torch._C._dispatch_keys(tensor).raw_repr()
-        fields = tensor._cdata, keys, storage._cdata, storage.data_ptr(), storage.nbytes()
-        return Probe(tensor, id(tensor), *fields)
-
-    try:
-        plain, conjugated, negated = (
-            torch.empty(count, dtype=torch.complex64, device=CPU) for count in (13, 29, 47)
-        )
-        # The last borrows its memory, so its address differs from the allocator's own pointer.
-        borrowed = torch.frombuffer(bytearray(88), dtype=torch.uint8)
-        return [probe(t) for t in (plain[1:], conjugated.conj(), negated._neg_view(), borrowed)]
-    except (AttributeError, RuntimeError):
-        return []
 
 
 def current_stream(index: int) -> int:
@@ -112,7 +80,7 @@ def _increment_each(tensors: Sequence[torch.Tensor]) -> None:
             torch.autograd.graph.increment_version(tensor)
 
 
-# From PyTorch 2.5 one call takes them all, and passes over inference tensors, which have no version.
+# From PyTorch 2.5 one call takes them all, and skips inference tensors, which have no version.
 increment_versions: Callable[[Sequence[torch.Tensor]], None] = (
     torch._C._increment_version if torch.__version__ >= "2.5" else _increment_each
 )

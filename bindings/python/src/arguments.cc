@@ -99,7 +99,8 @@ Dims parse_dims(nb::handle values, const char* name) {
   if (!is_sequence(values)) {
     fail(ErrorCode::type, name, " must be a sequence of integers; found ", values);
   }
-  if (const size_t length = nb::len(values); length > max_rank) {
+  const size_t length = PyTuple_Check(values.ptr()) ? Py_SIZE(values.ptr()) : nb::len(values);
+  if (length > max_rank) {
     fail(ErrorCode::value, name, " has ", length, " axes; the highest rank is ", max_rank);
   }
   Dims dims;

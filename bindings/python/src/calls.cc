@@ -8,6 +8,9 @@
 namespace restride::python {
 namespace {
 
+// Made as the extension is loaded, which Python does with the GIL held.
+const nb::handle zero = PyLong_FromLong(0), one = PyLong_FromLong(1);
+
 nb::object allocate_and_run(const Plan& plan, const Operands& srcs, const RunOptions& options,
                             Arity arity) {
   Results results(srcs, srcs.size(), options.stream,
@@ -25,19 +28,19 @@ std::string dtype_text(Element element, nb::handle opaque) {
 
 }  // namespace
 
-RunArguments::RunArguments(nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream)
-    : options{parse_scalars(alpha, "alpha"), parse_scalars(beta, "beta"),
-              !conj.is(Py_False) && static_cast<bool>(nb::bool_(conj))},
-      stream(parse_stream(stream)) {}
+RunArguments::RunArguments(nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream) {
+  // Python has one object for each small integer, so the defaults need no parsing.
+  if (!alpha.is(one)) options.alpha = parse_scalars(alpha, "alpha");
+  if (!beta.is(zero)) options.beta = parse_scalars(beta, "beta");
+  if (!conj.is(Py_False)) options.conj = static_cast<bool>(nb::bool_(conj));
+  if (!stream.is_none()) this->stream = parse_stream(stream);
+}
 
 nb::object permute_fresh(const Operands& srcs, const Permutations& perms,
                          const std::optional<Dtype>& dtype, RunArguments& run) {
-  std::optional<Element> element;
-  if (dtype) {
-    check_conversions(srcs, *dtype);
-    element = dtype->element;
-  }
-  return run_fresh(cached_permute_plan(srcs.views(), perms, element), srcs, perms, run);
+  if (!dtype) return run_fresh(cached_permute_plan(srcs.views(), perms), srcs, perms, run);
+  check_conversions(srcs, *dtype);
+  return run_fresh(cached_permute_plan(srcs.views(), perms, dtype->element), srcs, perms, run);
 }
 
 nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations& perms,

@@ -91,9 +91,9 @@ void read_layout(const Tensor& tensor, Element element, View& view, Label label)
     layout = Layout::contiguous(layout.shape, element);
     return;
   }
-  layout.byte_strides.assign(tensor.strides, tensor.strides + tensor.rank);
-  for (int64_t& stride : layout.byte_strides) {
-    if (__builtin_mul_overflow(stride, element.size, &stride)) {
+  layout.byte_strides.resize(tensor.rank);
+  for (int32_t axis = 0; axis < tensor.rank; ++axis) {
+    if (__builtin_mul_overflow(tensor.strides[axis], element.size, &layout.byte_strides[axis])) {
       fail(ErrorCode::value, label, " has a stride that overflows 63 bits");
     }
   }

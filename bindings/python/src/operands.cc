@@ -67,11 +67,12 @@ nb::list Operands::objects() const {
 }
 
 std::optional<size_t> Operands::find_gradient() const {
-  std::optional<size_t> found;
+  size_t found = size();
   for_each_run(*this, [&](const Kind& kind, std::span<const Operand> run, size_t start) {
-    if (found) return;
+    if (found < start) return;
     if (const std::optional<size_t> i = kind.find_gradient(run)) found = start + *i;
   });
+  if (found == size()) return std::nullopt;
   return found;
 }
 

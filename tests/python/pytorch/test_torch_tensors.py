@@ -7,9 +7,10 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from torch._subclasses import FakeTensorMode
 
 import restride as rs
-from restride import _core, _torch
+from restride import _core, _torch, _torch_offsets
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf support is experimental")
 
@@ -23,8 +24,6 @@ DTYPES = [getattr(torch, name) for name in NAMES.split()]
 @pytest.fixture(autouse=True, params=[True, False], ids=["shortcut", "methods"])
 def shortcut(request):
     assert _core._use_torch_shortcut(request.param) == request.param
-    # The shortcut takes tensors like those that the methods have accepted before.
-    rs.permute_copy(torch.zeros(1), [0])
     yield request.param
     _core._use_torch_shortcut(True)
 
@@ -35,11 +34,46 @@ def assert_same(found, expected):
     assert torch.equal(found.to(torch.complex128), expected.to(torch.complex128))
 
 
-def test_the_shortcut_calls_no_python(shortcut, monkeypatch):
+def read_by_methods(monkeypatch, xs):
+    """Checks a copy of the tensors, and returns how many reads of a tensor took the long way."""
     calls = []
     monkeypatch.setattr(_torch, "_device_name", lambda device: calls.append(device) or "cpu")
-    rs.foreach_copy([torch.zeros(3, dtype=torch.bfloat16)], [torch.ones(5)[2:]])
-    assert len(calls) == (0 if shortcut else 2)
+    for x in xs:
+        assert_same(rs.permute_copy(x, range(x.ndim)), x)
+    return len(calls)
+
+
+def test_only_the_first_tensor_of_a_sort_is_read_by_its_methods(shortcut, monkeypatch):
+    x = torch.arange(128.0)
+    xs = [x[2:], x[3], x.reshape(8, 16).T, x[:1].expand(3, 1), x.reshape([2] * 7).mT, x.half()]
+    assert read_by_methods(monkeypatch, xs) == (2 if shortcut else 2 * len(xs))
+
+
+@pytest.mark.parametrize("fields", [("shape", "strides"), ("base", "capacity")])
+def test_the_shortcut_closes_if_it_disagrees_with_the_methods(monkeypatch, fields):
+    a, b = fields
+    right = _torch_offsets.find_offsets()
+    wrong = right._replace(**{a: getattr(right, b), b: getattr(right, a)})
+    with monkeypatch.context() as patch:
+        patch.setattr(_torch_offsets, "_find_all", lambda: wrong)
+        assert _core._use_torch_shortcut(True)
+    assert read_by_methods(monkeypatch, [torch.arange(60.0)[:6].reshape(2, 3)] * 3) == 6
+
+
+def test_the_shortcut_stays_closed_if_a_field_is_not_found(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_torch_offsets, "_STORAGE_BYTES", 8)
+        assert not _core._use_torch_shortcut(True)
+    assert read_by_methods(monkeypatch, [torch.arange(6.0)] * 3) == 6
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.inference_mode, lambda: torch.device("meta"), FakeTensorMode]
+)
+def test_the_fields_are_found_whatever_mode_the_caller_is_in(mode):
+    expected = _torch_offsets.find_offsets()
+    with mode():
+        assert _torch_offsets.find_offsets() == expected is not None
 
 
 @pytest.mark.filterwarnings("ignore:Casting complex values to real")
@@ -194,7 +228,11 @@ class Wrapper(torch.Tensor):
         (lambda: torch.ones(2, device="meta"), ValueError, "meta"),
         (lambda: torch.ones(2).to_sparse(), TypeError, "sparse"),
         (lambda: torch.nested.nested_tensor([torch.ones(2)]), TypeError, "nested"),
-        (lambda: torch.quantize_per_tensor(torch.ones(2), 1, 0, torch.qint8), TypeError, "quantized"),
+        (
+            lambda: torch.quantize_per_tensor(torch.ones(2), 1, 0, torch.qint8),
+            TypeError,
+            "quantized",
+        ),
         (lambda: torch._efficientzerotensor(2), (TypeError, ValueError), "storage|memory"),
         (lambda: torch.Tensor._make_wrapper_subclass(Wrapper, (2,)), TypeError, "Wrapper"),
         (lambda: torch.ones((1,) * 65), ValueError, "rank 65"),

@@ -38,15 +38,23 @@ constexpr Builtin builtins[] = {
     {NPY_LONG, DType::int64},       {NPY_ULONG, DType::uint64},       {NPY_LONGLONG, DType::int64},
     {NPY_ULONGLONG, DType::uint64}};
 
-constexpr auto dtype_by_number = [] {
-  std::array<DType, NPY_HALF + 1> table{};
+constexpr auto element_by_number = [] {
+  std::array<Element, NPY_HALF + 1> table;
+  table.fill(DType::opaque);
   for (const Builtin& builtin : builtins) table[builtin.number] = builtin.dtype;
   return table;
 }();
 
+// The usual case, NumPy's own numbers in this host's byte order; else null.
+const Element* usual_element_of(const PyArray_Descr* descr) {
+  const auto number = static_cast<size_t>(descr->type_num);
+  if (number >= element_by_number.size() || !PyArray_ISNBO(descr->byteorder)) return nullptr;
+  return element_by_number[number].dtype == DType::opaque ? nullptr : &element_by_number[number];
+}
+
 DType dtype_of(const PyArray_Descr* descr) {
   const auto number = static_cast<size_t>(descr->type_num);
-  if (number < dtype_by_number.size()) return dtype_by_number[number];
+  if (number < element_by_number.size()) return element_by_number[number].dtype;
 
   // ml_dtypes spells its names as we do.
   constexpr std::string_view package = "ml_dtypes.";
@@ -155,18 +163,10 @@ class NumpyKind final : public Kind {
       prepare_other_type(operand, label);
     }
     PyArrayObject* const array = array_of(operand);
-    const std::optional<Element> element = element_of(PyArray_DESCR(array));
-    if (!element) {
-      fail(ErrorCode::type, label, " has ", as_handle(PyArray_DESCR(array)),
-           ", which holds objects; only plain data can be copied");
-    }
-    if (element->dtype == DType::opaque) [[unlikely]] {
-      operand.opaque = nb::borrow(as_handle(PyArray_DESCR(array)));
-      if (access == Access::write) refuse_hidden_fields(array, label);
-    }
+    const Element* const usual = usual_element_of(PyArray_DESCR(array));
+    view.layout.element = usual != nullptr ? *usual : read_other_dtype(operand, access, label);
     const int rank = PyArray_NDIM(array);
     view.data = PyArray_DATA(array);
-    view.layout.element = *element;
     view.layout.shape.assign(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
     view.layout.byte_strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
     view.device = {};
@@ -216,6 +216,21 @@ class NumpyKind final : public Kind {
     }
   }
 
+  static Element read_other_dtype(Operand& operand, Access access, Label label) {
+    PyArrayObject* const array = array_of(operand);
+    const nb::handle dtype = as_handle(PyArray_DESCR(array));
+    const std::optional<Element> element = element_of(as_descr(dtype));
+    if (!element) {
+      fail(ErrorCode::type, label, " has ", dtype,
+           ", which holds objects; only plain data can be copied");
+    }
+    if (element->dtype == DType::opaque) {
+      operand.opaque = nb::borrow(dtype);
+      if (access == Access::write) refuse_hidden_fields(array, label);
+    }
+    return *element;
+  }
+
   // Records move whole, so a[["x", "z"]] cannot be written without writing a["y"].
   static void refuse_hidden_fields(PyArrayObject* array, Label label) {
     static const Imported hides_fields("restride._numpy", "hides_fields");
@@ -229,8 +244,12 @@ class NumpyKind final : public Kind {
   // The source's own dtype where it serves, which keeps its metadata.
   static nb::object dtype_for(const Fresh& fresh) {
     PyArray_Descr* const descr = PyArray_DESCR(array_of(*fresh.like));
-    if (element_of(descr) == fresh.layout->element) return nb::borrow(as_handle(descr));
-    return numpy_dtype_of(fresh.layout->element, fresh.like->opaque);
+    const Element& wanted = fresh.layout->element;
+    const Element* const usual = usual_element_of(descr);
+    if (usual != nullptr ? *usual == wanted : element_of(descr) == wanted) {
+      return nb::borrow(as_handle(descr));
+    }
+    return numpy_dtype_of(wanted, fresh.like->opaque);
   }
 };
 

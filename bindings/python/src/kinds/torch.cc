@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -15,8 +16,6 @@ namespace restride::python {
 namespace {
 
 const Imported describe("restride._torch", "describe");
-const Imported exchange_api("restride._torch", "EXCHANGE_API");
-const Imported make_probes("restride._torch", "make_probes");
 const Imported allocate_tensor("restride._torch", "allocate");
 const Imported increment_versions("restride._torch", "increment_versions");
 const Imported stream_of("restride._torch", "current_stream");
@@ -34,9 +33,8 @@ struct Torch {
     for (size_t i = 1; i < dtypes.size(); ++i) {
       dtypes[i] = nb::getattr(torch, text(name_of(static_cast<DType>(i))).c_str(), nb::none());
     }
-    open_shortcut();
+    shortcut.open();
   }
-  void open_shortcut() { shortcut.open(exchange_api.get(), make_probes()); }
 
   std::array<nb::object, static_cast<size_t>(DType::complex128) + 1> dtypes;
   TorchShortcut shortcut;
@@ -46,15 +44,16 @@ struct Torch {
                                        checked(PyUnicode_InternFromString("device")));
 };
 
-Torch& torch() {
-  static Torch* instance = nullptr;
-  if (instance == nullptr) [[unlikely]] {
-    // Another thread may get here while this one runs Python code.
-    auto made = std::make_unique<Torch>();
-    if (instance == nullptr) instance = made.release();
-  }
-  return *instance;
+Torch* the_torch = nullptr;
+
+[[gnu::cold]] Torch& load_torch() {
+  // Another thread may get here while this one runs Python code.
+  auto made = std::make_unique<Torch>();
+  if (the_torch == nullptr) the_torch = made.release();
+  return *the_torch;
 }
+
+Torch& torch() { return the_torch != nullptr ? *the_torch : load_torch(); }
 
 nb::handle torch_dtype_of(const Fresh& fresh) {
   const Element element = fresh.layout->element;
@@ -86,7 +85,7 @@ class TorchKind final : public Kind {
     if (shortcut.read(operand.object, view, label)) [[likely]]
       return;
     read_described(describe, operand, view, label);
-    shortcut.learn(operand.object, view.layout.element);
+    shortcut.learn(operand.object, view, label);
   }
 
   void allocate(std::span<Fresh> results, Stream stream) const override {
@@ -106,14 +105,20 @@ class TorchKind final : public Kind {
   }
 
   std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {
+    const Torch& state = torch();
+    const auto may_have = [&](const Operand& x) {
+      return state.shortcut.may_have_gradient(x.object);
+    };
+    if (std::ranges::none_of(operands, may_have)) return std::nullopt;
+
     if (checked(PyObject_CallNoArgs(is_grad_enabled.get().ptr())).is(Py_True)) {
       for (size_t i = 0; i < operands.size(); ++i) {
-        if (nb::getattr(operands[i].object, torch().requires_grad).is(Py_True)) return i;
+        const Operand& x = operands[i];
+        if (may_have(x) && nb::getattr(x.object, state.requires_grad).is(Py_True)) return i;
       }
     }
     // Tangents of forward-mode differentiation exist only inside a dual level.
-    PyObject* const level =
-        PyDict_GetItem(forward_ad_globals.get().ptr(), torch().dual_level.ptr());
+    PyObject* const level = PyDict_GetItem(forward_ad_globals.get().ptr(), state.dual_level.ptr());
     if (level != nullptr && PyLong_AsLong(level) < 0) return std::nullopt;
     const nb::object found = find_tangent(tuple_of(operands));
     return found.is_none() ? std::nullopt : std::optional(nb::cast<size_t>(found));
@@ -184,7 +189,8 @@ std::optional<Dtype> parse_torch_dtype(nb::handle dtype) {
 void bind_torch(nb::module_& module) {
   // For the tests, which run both ways of reading a tensor. Returns whether the shortcut is open.
   module.def("_use_torch_shortcut", [](bool wanted) {
-    wanted ? torch().open_shortcut() : torch().shortcut.close();
+    torch().shortcut.close();
+    if (wanted) torch().shortcut.open();
     return torch().shortcut.is_open();
   });
 }

@@ -1,32 +1,17 @@
 #include "kinds/torch_shortcut.h"
 
-#include <algorithm>
 #include <cstring>
+
+#include "imports.h"
 
 namespace restride::python {
 namespace {
 
-uintptr_t word_at(uintptr_t address, size_t offset) noexcept {
-  uintptr_t word;
-  std::memcpy(&word, reinterpret_cast<const void*>(address + offset * sizeof word), sizeof word);
-  return word;
-}
-
-uintptr_t address_of(nb::handle object) { return reinterpret_cast<uintptr_t>(object.ptr()); }
-
-// Sets `offset` to the first word at which every probe's struct `holder` has its value `field`.
-bool find_offset(nb::handle probes, const char* holder, const char* field, size_t& offset) {
-  constexpr size_t most_words = 28;  // No release's TensorImpl is longer.
-  const auto holds_value = [&](nb::handle probe) {
-    return word_at(nb::cast<uintptr_t>(probe.attr(holder)), offset) ==
-           nb::cast<uintptr_t>(probe.attr(field));
-  };
-  for (offset = 0; offset < most_words; ++offset) {
-    bool found = true;
-    for (const nb::handle probe : probes) found = found && holds_value(probe);
-    if (found) return true;
-  }
-  return false;
+template <class T = uintptr_t>
+T load(uintptr_t address) noexcept {
+  T value{};
+  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  return value;
 }
 
 // The bytes from a tensor's first element to the end of its last. PyTorch has no negative strides,
@@ -40,59 +25,107 @@ uint64_t reach_of(const Layout& layout) noexcept {
   return reach;
 }
 
-}  // namespace
+// Some releases export another stride than their own for an extent of 1, where it means nothing.
+bool same_elements(const View& a, const View& b) noexcept {
+  const Layout &x = a.layout, &y = b.layout;
+  if (a.data != b.data || a.device != b.device || x.shape != y.shape) return false;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape[axis] != 1 && x.byte_strides[axis] != y.byte_strides[axis]) return false;
+  }
+  return true;
+}
 
-void TorchShortcut::open(nb::handle capsule, nb::handle probes) {
+const dlpack::ExchangeApi* find_exchange_api() {
+  static const Imported tensor_type("torch", "Tensor");
   const char* const name = "dlpack_exchange_api";
-  if (!PyCapsule_IsValid(capsule.ptr(), name) || nb::len(probes) == 0) return;
+  const nb::object capsule =
+      nb::getattr(tensor_type.get(), "__dlpack_c_exchange_api__", nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
   const auto* api = static_cast<dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
   while (api != nullptr && api->version.major != dlpack::version.major) api = api->older;
-  if (api != nullptr && find_offset(probes, "object", "impl", impl_) &&
-      find_offset(probes, "impl", "keys", keys_) &&
-      find_offset(probes, "impl", "storage", storage_) &&
-      find_offset(probes, "storage", "base", base_) &&
-      find_offset(probes, "storage", "capacity", capacity_)) {
-    describe_ = api->describe;
-  }
+  return api;
+}
+
+}  // namespace
+
+void TorchShortcut::open() {
+  const dlpack::ExchangeApi* const api = find_exchange_api();
+  if (api == nullptr) return;
+  static const Imported find_offsets("restride._torch_offsets", "find_offsets");
+  const nb::object found = find_offsets();
+  if (found.is_none()) return;
+  const auto at = [&](const char* name) { return nb::cast<uintptr_t>(found.attr(name)); };
+  at_ = {at("impl"),     at("keys"),  at("dtype"),      at("rank"),     at("shape"),
+         at("strides"),  at("start"), at("storage"),    at("autograd"), at("base"),
+         at("capacity"), at("guard"), at("inline_rank")};
+  describe_ = api->describe;
+}
+
+void TorchShortcut::close() noexcept {
+  describe_ = nullptr;
+  sorts_.clear();
 }
 
 bool TorchShortcut::read(nb::handle tensor, View& view, Label label) const {
   if (!is_open()) return false;
-  const uintptr_t impl = word_at(address_of(tensor), impl_);
-  const Known* const known = find(word_at(impl, keys_));
-  if (known == nullptr) return false;
+  const uintptr_t impl = impl_of(tensor), storage = load(impl + at_.storage);
+  const Sort* const sort = find_sort(impl);
+  if (sort == nullptr || storage == 0) return false;
 
   dlpack::Tensor described;
-  if (describe_(tensor.ptr(), &described) != 0) {
-    PyErr_Clear();
-    return false;
+  const uintptr_t rank = load(impl + at_.rank);
+  if (sort->on_cpu && rank <= at_.inline_rank && load<uint8_t>(storage + at_.guard) == 0)
+      [[likely]] {
+    described.data = load<void*>(storage + at_.base);
+    described.byte_offset = load(impl + at_.start) * sort->element.size;
+    described.rank = static_cast<int32_t>(rank);
+    described.shape = reinterpret_cast<int64_t*>(impl + at_.shape);
+    described.strides = reinterpret_cast<int64_t*>(impl + at_.strides);
+    view.device = {};
+  } else {
+    // This also gives a storage that waits to be copied on write its own memory.
+    if (describe_(tensor.ptr(), &described) != 0) {
+      PyErr_Clear();
+      return false;
+    }
+    const std::optional<Device> device = dlpack::device_of(described.place);
+    if (!device) return false;
+    view.device = *device;
   }
-  std::optional<Element> element = dlpack::element_of(described.dtype);
-  const std::optional<Device> device = dlpack::device_of(described.place);
-  if (!element || element->dtype == DType::opaque || !device) return false;
-  element->conjugated = known->conjugated;
-  element->negated = known->negated;
-  dlpack::read_layout(described, *element, view, label);
-  view.device = *device;
+  dlpack::read_layout(described, sort->element, view, label);
   view.writable = true;
 
   const uint64_t reach = reach_of(view.layout);
-  const uintptr_t storage = word_at(impl, storage_);
-  return reach == 0 || (storage != 0 && reinterpret_cast<uintptr_t>(view.data) + reach <=
-                                            word_at(storage, base_) + word_at(storage, capacity_));
+  const uintptr_t base = load(storage + at_.base), end = base + load(storage + at_.capacity);
+  return reach == 0 || (base != 0 && reinterpret_cast<uintptr_t>(view.data) + reach <= end);
 }
 
-void TorchShortcut::learn(nb::handle tensor, Element element) {
-  if (!is_open()) return;
-  const uintptr_t keys = word_at(word_at(address_of(tensor), impl_), keys_);
-  if (find(keys) == nullptr) known_.push_back({keys, element.conjugated, element.negated});
+void TorchShortcut::learn(nb::handle tensor, const View& view, Label label) {
+  // An opaque dtype also needs its Python object, and an empty tensor proves too little.
+  if (!is_open() || view.layout.element.dtype == DType::opaque || view.layout.count() == 0) return;
+  const uintptr_t impl = impl_of(tensor);
+  if (find_sort(impl) != nullptr) return;
+  sorts_.push_back({load(impl + at_.keys), view.layout.element, load<uint16_t>(impl + at_.dtype),
+                    view.device.kind == DeviceKind::cpu});
+  View again;
+  if (!read(tensor, again, label) || !same_elements(view, again)) close();
 }
 
-const TorchShortcut::Known* TorchShortcut::find(uintptr_t keys) const noexcept {
-  for (const Known& known : known_) {
-    if (known.keys == keys) return &known;
+bool TorchShortcut::may_have_gradient(nb::handle tensor) const noexcept {
+  return !is_open() || load(impl_of(tensor) + at_.autograd) != 0;
+}
+
+const TorchShortcut::Sort* TorchShortcut::find_sort(uintptr_t impl) const noexcept {
+  const uintptr_t keys = load(impl + at_.keys);
+  const auto dtype = load<uint16_t>(impl + at_.dtype);
+  for (const Sort& sort : sorts_) {
+    if (sort.keys == keys && sort.dtype == dtype) return &sort;
   }
   return nullptr;
+}
+
+uintptr_t TorchShortcut::impl_of(nb::handle tensor) const noexcept {
+  return load(reinterpret_cast<uintptr_t>(tensor.ptr()) + at_.impl);
 }
 
 }  // namespace restride::python

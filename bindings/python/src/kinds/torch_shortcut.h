@@ -1,11 +1,14 @@
 // Reads a PyTorch tensor without calling into Python.
 //
-// DLPack's exchange functions give the address, shape, strides, dtype and device. They leave out
-// the lazy conjugate and negative bits, and whether the storage is still large enough. PyTorch's
-// methods for those cost more than copying a small tensor, and is_neg() gives up the GIL, which
-// beside a busy thread takes milliseconds for each tensor. So we read a few words of PyTorch's own
-// structs. No offset is assumed: each is found by looking for known values in probe tensors, and if
-// any is not found the shortcut stays closed.
+// PyTorch's methods cost many times as much as copying a small tensor. Even DLPack's exchange
+// function costs about as much, and leaves out the lazy conjugate and negative bits, the storage's
+// size and gradients. So we read PyTorch's own structs, and never write them. Two checks guard
+// this, and if either fails, every tensor is read by its methods:
+//
+//   1. restride/_torch_offsets.py must find every field by experiment, in the running PyTorch.
+//   2. The first tensor of each sort is read both ways, and the two must agree.
+//
+// The exchange function describes what the experiment cannot reach, such as a GPU's index.
 #pragma once
 
 #include <cstddef>
@@ -18,32 +21,38 @@ namespace restride::python {
 
 class TorchShortcut {
  public:
-  /// Each probe is a restride._torch.Probe; `capsule` is Tensor.__dlpack_c_exchange_api__.
-  void open(nb::handle capsule, nb::handle probes);
-  void close() noexcept { describe_ = nullptr; }
+  /// Opens it if this PyTorch allows.
+  void open();
+  void close() noexcept;
   bool is_open() const noexcept { return describe_ != nullptr; }
 
-  /// False if the tensor is in any way unusual, and has to be read the long way.
+  /// False if the tensor is of a sort not met before, or unsound, and has to be read the long way.
   bool read(nb::handle tensor, View& view, Label label) const;
 
-  /// Notes that the long way accepted this tensor. Its dispatch keys hold its backend, its layout
-  /// and its lazy bits, so the same goes for every tensor with those keys.
-  void learn(nb::handle tensor, Element element);
+  /// Notes what the long way made of a tensor. Its dispatch keys hold its backend, its layout and
+  /// its lazy bits, so the same goes for every tensor with those keys and that dtype. Closes the
+  /// shortcut if it would have read this one differently.
+  void learn(nb::handle tensor, const View& view, Label label);
+
+  /// False only if the tensor has neither requires_grad nor a tangent.
+  bool may_have_gradient(nb::handle tensor) const noexcept;
 
  private:
-  struct Known {
+  struct Sort {
     uintptr_t keys;
-    bool conjugated;
-    bool negated;
+    Element element;
+    uint16_t dtype;
+    bool on_cpu;
   };
-  const Known* find(uintptr_t keys) const noexcept;
+  const Sort* find_sort(uintptr_t impl) const noexcept;
+  uintptr_t impl_of(nb::handle tensor) const noexcept;
 
   int (*describe_)(PyObject*, dlpack::Tensor*) = nullptr;
-  // Offsets in words: in the Python object, then in its TensorImpl, then in that's StorageImpl.
-  size_t impl_ = 0;
-  size_t keys_ = 0, storage_ = 0;
-  size_t base_ = 0, capacity_ = 0;
-  std::vector<Known> known_;
+  struct Offsets {
+    uintptr_t impl, keys, dtype, rank, shape, strides, start, storage, autograd;
+    uintptr_t base, capacity, guard, inline_rank;
+  } at_{};
+  std::vector<Sort> sorts_;
 };
 
 }  // namespace restride::python
