@@ -9,16 +9,21 @@ TEST_JULIA := env JULIA_DEPOT_PATH=$(CURDIR)/build/julia-depot: \
 
 .PHONY: julia julia-env test-julia bench-julia
 
-# The package looks in its own deps/ first. A copy there outlives `make clean`.
-julia: configure
-	cmake --build $(BUILD) -j $(JOBS) --target restride
-	mkdir -p bindings/julia/deps
-	install $(BUILD)/librestride.so.0 bindings/julia/deps/
-	$(JULIA) bindings/julia/develop.jl
+# Adds the package to the Julia $(2), with the library of the build folder $(1). The package looks in
+# its own deps/ first, and a copy there outlives `make clean`.
+define add_to_julia
+mkdir -p bindings/julia/deps
+install $(1)/librestride.so.0 bindings/julia/deps/
+$(2) bindings/julia/develop.jl
+endef
 
-julia-env:
+julia: library
+	$(call add_to_julia,build/release,$(JULIA))
+
+julia-env: configure
 	@$(CONDA) $(ENVS)/julia julia
-	$(MAKE) julia JULIA='$(TEST_JULIA)'
+	cmake --build $(BUILD) -j $(JOBS) --target restride
+	$(call add_to_julia,$(BUILD),$(TEST_JULIA))
 
 test-conda: test-julia
 

@@ -4,12 +4,15 @@
 
 PREFIX ?= /usr/local
 
-.PHONY: install dist compiler-cache packaging-env test-packaging test-packaging-slow
+.PHONY: library install dist compiler-cache packaging-env test-packaging test-packaging-slow
 
-install:
+# The shared library alone, which needs neither Python nor GoogleTest.
+library:
 	@$(DEBIAN) g++ cmake ninja-build libhwy-dev
 	cmake --preset release
 	cmake --build --preset release -j $(JOBS)
+
+install: library
 	cmake --install build/release --prefix $(PREFIX)
 
 # The wheel has Highway already. auditwheel checks that it needs nothing more, and tags it.
