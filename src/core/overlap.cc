@@ -111,8 +111,9 @@ class Splitter {
   std::function<void(Group)> visit_;
 };
 
-int64_t budget_for(std::span<const Region> regions) {
-  return max_overlap_steps + overlap_steps_per_region * static_cast<int64_t>(regions.size());
+// A budget that has run out stays so.
+void earn_steps(int64_t& budget) {
+  if (budget > 0) budget = std::min(budget + overlap_steps_per_region, max_overlap_steps);
 }
 
 // Drops the shadows that end at or before `address`.
@@ -124,11 +125,12 @@ void retire(std::vector<Shadow>& open, uint64_t address) {
 
 std::optional<Collision> find_collision(std::span<const Region> regions) {
   std::optional<Collision> collision;
-  int64_t budget = budget_for(regions);
+  int64_t budget = max_overlap_steps;
   std::vector<Shadow> open;
   Splitter(regions, [&](Group group) {
     open.clear();
     for (size_t i = 0; i < group.size() && !collision; ++i) {
+      earn_steps(budget);
       retire(open, group[i].begin);
       for (const Shadow& earlier : open) {
         const auto [first, second] = std::minmax(earlier.region, group[i].region);
@@ -145,7 +147,7 @@ std::optional<Collision> find_collision(std::span<const Region> regions) {
 
 std::vector<bool> find_overwritten(std::span<const Region> regions, size_t written_count) {
   std::vector<bool> overwritten(regions.size() - written_count);
-  int64_t budget = budget_for(regions);
+  int64_t budget = max_overlap_steps;
   const auto test = [&](const Shadow& read, const Shadow& written) {
     const bool hit = overlap(regions[read.region], regions[written.region], budget) != Overlap::no;
     if (hit) overwritten[read.region - written_count] = true;
@@ -158,6 +160,7 @@ std::vector<bool> find_overwritten(std::span<const Region> regions, size_t writt
     reads.clear();
     writes.clear();
     for (const Shadow& next : group) {
+      earn_steps(budget);
       if (next.region < written_count) {
         retire(reads, next.begin);
         std::erase_if(reads, [&](const Shadow& read) { return test(read, next); });

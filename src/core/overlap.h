@@ -15,8 +15,10 @@
 
 namespace restride {
 
-/// All pair tests of one search take at most max_overlap_steps, plus this many for each region.
-inline constexpr int64_t overlap_steps_per_region = 4096;
+/// A search starts with max_overlap_steps for its pair tests, earns this many at each region, and
+/// never holds more than it started with. So its work is linear, and it gives up as soon on a large
+/// batch as on a small one.
+inline constexpr int64_t overlap_steps_per_region = 1024;
 
 struct Collision {
   size_t first;
