@@ -156,6 +156,10 @@ std::string Trial::compare(size_t item) {
 }
 
 std::string check_every_path(Trial& trial) {
+  return check_every_path([&trial] { return trial.check(); });
+}
+
+std::string check_every_path(const std::function<std::string()>& check) {
   static const std::vector<cpu::Kernels> tables = cpu::all_kernels();
   const int threads = get_num_threads();
   std::string fault;
@@ -165,7 +169,7 @@ std::string check_every_path(Trial& trial) {
     cpu::pretend_cache_bytes(large ? 1 : int64_t{1} << 40);
     cpu::pretend_thread_bytes(large ? 8192 : 0);
     set_num_threads(large ? 3 : 1);
-    fault = trial.check();
+    fault = check();
     if (!fault.empty()) fault = concat(tables[path / 2].name, large ? ", large, " : ", ", fault);
   }
   cpu::use_kernels(tables.front());

@@ -77,6 +77,7 @@ class Trial {
 
 /// Checks on every instruction set, both as a small batch and as a large one that streams and uses
 /// threads. Empty if all are right.
+std::string check_every_path(const std::function<std::string()>& check);
 std::string check_every_path(Trial& trial);
 
 }  // namespace restride::testing
