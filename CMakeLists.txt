@@ -3,6 +3,7 @@ project(restride VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Batched tensor permutes and casts at the speed of a plain copy")
 
 option(RESTRIDE_TESTS "Build the C++ tests (needs GoogleTest)" OFF)
+option(RESTRIDE_FUZZ "With the tests, build the fuzzers (needs Clang and the build type Check)" OFF)
 option(RESTRIDE_PYTHON "Build the Python extension (needs nanobind)" OFF)
 option(RESTRIDE_BENCH "Build the benchmark's native peers, where they are installed" OFF)
 option(RESTRIDE_HIGHWAY "Use Highway's SIMD kernels if it is installed" ON)

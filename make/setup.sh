@@ -2,6 +2,7 @@
 # Installs what a make target needs, unless it is there already.
 #
 #   setup.sh debian PACKAGE...       from Debian; on other systems it names them and goes on
+#   setup.sh arm64 FOLDER PACKAGE... from Debian for arm64, unpacked into a folder
 #   setup.sh pypi VENV PACKAGE...    from PyPI, into a virtual environment
 #   setup.sh conda PREFIX SPEC...    from conda-forge, into a new environment
 set -euo pipefail
@@ -22,6 +23,22 @@ from_debian() {
   $sudo apt-get update -qq
   $sudo env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# With package lists of its own, so that the system gains no second architecture.
+from_arm64() {
+  local folder=$1 package
+  shift
+  [ ! -e "$folder/installed.txt" ] || return 0
+  echo "Unpacking from Debian for arm64: $*"
+  mkdir -p "$folder/apt/lists/partial"
+  cd "$folder/apt"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o Dir::State::Lists="$PWD/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD")
+  "${apt[@]}" update
+  "${apt[@]}" download "$@"
+  for package in *.deb; do dpkg-deb -x "$package" ..; done
+  printf '%s\n' "$@" >../installed.txt
 }
 
 from_pypi() {
