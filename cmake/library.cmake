@@ -32,4 +32,6 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
   target_link_options(restride PRIVATE LINKER:--version-script=${exports})
   set_target_properties(restride PROPERTIES LINK_DEPENDS ${exports})
+  # Helper threads outlive every call, so dlclose must not unmap their code.
+  target_link_options(restride PRIVATE LINKER:-z,nodelete)
 endif()
