@@ -22,7 +22,7 @@ fuzzers: configure-asan-clang
 
 test: test-fuzz
 test-fuzz: fuzzers
-	@$(EACH_FUZZER) $(FUZZER) -seed=1 -runs=5000
+	@$(EACH_FUZZER) $(FUZZER) -seed=1 -runs=10000
 
 fuzz: fuzzers
 	@$(EACH_FUZZER) $(FUZZER) -max_total_time=$(FUZZ_SECONDS) build/fuzz/%
