@@ -32,20 +32,17 @@ auto labelled(const char* list, size_t index, const Read& read) {
   }
 }
 
-// Converts each item of a C array.
-template <class Item, class Convert>
-auto converted(size_t count, const Item* items, const char* list, const Convert& convert) {
+// Converts each item of a C array. read(item, result) works in place, since a View is large.
+template <class Result, class Item, class Read>
+std::vector<Result> converted(size_t count, const Item* items, const char* list, const Read& read) {
   // Most likely a negative count that was converted to size_t.
   if (count > std::numeric_limits<int32_t>::max()) {
     refuse(list + (" has a count of " + to_string(count)) + "; the most is 2^31 - 1");
   }
   if (count > 0) require(items, list);
-  std::vector<decltype(convert(*items))> result;
-  result.reserve(count);
-  for (size_t i = 0; i < count; ++i) {
-    result.push_back(labelled(list, i, [&] { return convert(items[i]); }));
-  }
-  return result;
+  std::vector<Result> results(count);
+  for (size_t i = 0; i < count; ++i) labelled(list, i, [&] { read(items[i], results[i]); });
+  return results;
 }
 
 template <class T>
@@ -60,12 +57,12 @@ void check_flags(uint32_t flags, uint32_t known) {
   }
 }
 
-Dims to_dims(int32_t rank, const int64_t* values, const char* name) {
+void read_dims(int32_t rank, const int64_t* values, const char* name, Dims& dims) {
   if (rank < 0 || rank > static_cast<int32_t>(max_rank)) {
     refuse("rank " + to_string(rank) + " is outside [0, " + to_string(max_rank) + "]");
   }
   if (rank > 0) require(values, name);
-  return {values, values + rank};
+  dims.assign(values, values + rank);
 }
 
 Layout column_major(const Dims& shape, Element element) {
@@ -91,21 +88,20 @@ Element to_element(const restride_view& view) {
   return element;
 }
 
-Layout to_layout(const restride_view& view) {
-  const Element element = to_element(view);
-  Dims shape = to_dims(view.rank, view.shape, "shape");
+void read_layout(const restride_view& view, Layout& layout) {
+  auto& [element, shape, strides] = layout;
+  element = to_element(view);
+  read_dims(view.rank, view.shape, "shape", shape);
   if (view.strides == nullptr) {
-    if ((view.flags & RESTRIDE_COLUMN_MAJOR) != 0) return column_major(shape, element);
-    return Layout::contiguous(std::move(shape), element);
+    const bool by_columns = (view.flags & RESTRIDE_COLUMN_MAJOR) != 0;
+    layout = by_columns ? column_major(shape, element) : Layout::contiguous(shape, element);
+    return;
   }
-  Dims strides = to_dims(view.rank, view.strides, "strides");
-  if ((view.flags & RESTRIDE_BYTE_STRIDES) != 0) {
-    return {element, std::move(shape), std::move(strides)};
-  }
-  return Layout::strided(std::move(shape), strides, element);
+  read_dims(view.rank, view.strides, "strides", strides);
+  if ((view.flags & RESTRIDE_BYTE_STRIDES) == 0) layout = Layout::strided(shape, strides, element);
 }
 
-View to_view(const restride_view& view) {
+void read_view(const restride_view& view, View& result) {
   check_flags(view.flags, view_flags);
   const DeviceKind kind = to_device_kind(view.device_kind);
   const int32_t last_index = kind == DeviceKind::cpu ? 0 : std::numeric_limits<int16_t>::max();
@@ -113,12 +109,14 @@ View to_view(const restride_view& view) {
     refuse("device_index " + to_string(view.device_index) + " is outside [0, " +
            to_string(last_index) + "]");
   }
-  return {view.data, to_layout(view), {kind, static_cast<int16_t>(view.device_index)}};
+  result.data = view.data;
+  result.device = {kind, static_cast<int16_t>(view.device_index)};
+  read_layout(view, result.layout);
 }
 
 Scalars to_scalars(size_t count, const restride_scalar* scalars, const char* name) {
-  const auto to_complex = [](restride_scalar x) { return std::complex<double>(x.real, x.imag); };
-  return one_or_each(converted(count, scalars, name, to_complex));
+  const auto read = [](restride_scalar x, std::complex<double>& z) { z = {x.real, x.imag}; };
+  return one_or_each(converted<std::complex<double>>(count, scalars, name, read));
 }
 
 // Scalars without their count would be ignored, and the result silently wrong.
@@ -145,12 +143,12 @@ void require(const void* pointer, const char* name) {
 }
 
 std::vector<View> to_views(size_t count, const restride_view* views, const char* list) {
-  return converted(count, views, list, to_view);
+  return converted<View>(count, views, list, read_view);
 }
 
 Permutations to_permutations(size_t count, const restride_perm* perms) {
-  const auto to_axes = [](restride_perm perm) { return to_dims(perm.rank, perm.axes, "axes"); };
-  return one_or_each(converted(count, perms, "perm", to_axes));
+  const auto read = [](restride_perm p, Dims& axes) { read_dims(p.rank, p.axes, "axes", axes); };
+  return one_or_each(converted<Dims>(count, perms, "perm", read));
 }
 
 RunOptions to_options(const restride_options* options) {
@@ -192,15 +190,16 @@ DType to_dtype(restride_dtype dtype) {
 Block to_block(const restride_block& block, size_t index, const Dims& perm) {
   return labelled("blocks", index, [&] {
     check_flags(block.flags, RESTRIDE_COLUMN_MAJOR);
-    Block result{to_dims(block.rank, block.shape, "shape"), block.src_offset, block.dst_offset};
+    Block result{{}, block.src_offset, block.dst_offset};
+    read_dims(block.rank, block.shape, "shape", result.shape);
     const bool by_columns = (block.flags & RESTRIDE_COLUMN_MAJOR) != 0;
     if (block.src_strides != nullptr) {
-      result.src_strides = to_dims(block.rank, block.src_strides, "src_strides");
+      read_dims(block.rank, block.src_strides, "src_strides", result.src_strides);
     } else if (by_columns) {
       result.src_strides = column_major(result.shape, DType::uint8).byte_strides;
     }
     if (block.dst_strides != nullptr) {
-      result.dst_strides = to_dims(block.rank, block.dst_strides, "dst_strides");
+      read_dims(block.rank, block.dst_strides, "dst_strides", result.dst_strides);
     } else if (by_columns) {
       result.dst_strides = permuted_column_major_strides(result.shape, perm);
     }
