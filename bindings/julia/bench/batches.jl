@@ -1,4 +1,4 @@
-# Times the `batches` suite beside a loop of Base.permutedims!, on one thread and on all of Julia's.
+# Times the `batches` suite beside Base.permutedims!, on one thread and on all of Julia's.
 # Speed is bytes read plus bytes written over the best of several interleaved rounds; with beta the
 # destination counts twice. Every result is checked before it is timed.
 using Printf, Restride
@@ -15,19 +15,28 @@ const CASES = [
 ]
 mirrored(perm) = length(perm) .- reverse(perm)
 
-"Base's way: with beta, a fused broadcast, since permutedims! does not scale."
-function base!(dst, src, ::Val{perm}, alpha, beta) where {perm}
+# Base has two ways, and the faster one counts: permutedims!, then a pass that scales, or one
+# broadcast over a lazy view.
+function through_scratch!(dst, src, ::Val{perm}, alpha, beta, scratch) where {perm}
     beta == 0 && return permutedims!(dst, src, perm)
-    lazy = PermutedDimsArray{eltype(src),ndims(src),perm,invperm(perm),typeof(src)}(src)
-    return dst .= alpha .* lazy .+ beta .* dst
+    permuted = permutedims!(reshape(view(scratch, 1:length(dst)), size(dst)), src, perm)
+    return dst .= alpha .* permuted .+ beta .* dst
 end
 
-function base_batch!(dsts, srcs, perm, alpha, beta, threads)
+function fused!(dst, src, ::Val{perm}, alpha, beta, _) where {perm}
+    lazy = PermutedDimsArray{eltype(src),ndims(src),perm,invperm(perm),typeof(src)}(src)
+    return beta == 0 ? (dst .= lazy) : (dst .= alpha .* lazy .+ beta .* dst)
+end
+
+"Shares the arrays among one task for each of `scratches`."
+function base_batch!(move!::F, dsts, srcs, perm, alpha, beta, scratches) where {F}
     next = Threads.Atomic{Int}(1)
-    work() = while (i = Threads.atomic_add!(next, 1)) <= length(srcs)
-        base!(dsts[i], srcs[i], perm, alpha, beta)
+    work(scratch) = while (i = Threads.atomic_add!(next, 1)) <= length(srcs)
+        move!(dsts[i], srcs[i], perm, alpha, beta, scratch)
     end
-    threads == 1 ? work() : foreach(wait, [Threads.@spawn(work()) for _ in 1:threads])
+    helpers = [Threads.@spawn(work(scratch)) for scratch in scratches[2:end]]
+    work(scratches[1])
+    foreach(wait, helpers)
     return dsts
 end
 
@@ -36,16 +45,19 @@ function race(T, shapes, perm, beta, threads)
     alpha = beta == 0 ? one(T) : T(2)
     srcs = [rand(T, shape) for shape in shapes]
     dsts = [rand(T, shape[collect(perm)]) for shape in shapes]
+    scratches = [zeros(T, maximum(prod, shapes)) for _ in 1:threads]
     plan = plan_batched_permutedims(dsts, srcs, perm)
     Restride.set_num_threads(threads)
     runners = (
-        out -> base_batch!(out, srcs, Val(perm), alpha, T(beta), threads),
+        out -> base_batch!(through_scratch!, out, srcs, Val(perm), alpha, T(beta), scratches),
+        out -> base_batch!(fused!, out, srcs, Val(perm), alpha, T(beta), scratches),
         out -> batched_permutedims!(out, srcs, perm; alpha, beta),
         out -> batched_permutedims!(out, srcs, plan; alpha, beta),
     )
     allequal(run(copy.(dsts)) for run in runners) || error("the results differ for $T, $perm")
     rounds = [map(run -> @elapsed(run(dsts)), runners) for _ in 1:ROUNDS]
-    return reduce((a, b) -> min.(a, b), rounds)
+    staged, fused, call, planned = reduce((a, b) -> min.(a, b), rounds)
+    return min(staged, fused), call, planned
 end
 
 function main()
@@ -62,7 +74,8 @@ function main()
         @printf("%-27s %-10s %-8s %4.1f %7d %6.1f %6.1f %6.1f %9.2f\n",
             name, perm, T, beta, threads, (gigabytes ./ seconds)..., last(ratios))
     end
-    @printf("call/Base: least %.2f, geometric mean %.2f, most %.2f\n",
+    @printf("ahead in %d of %d; call/Base: least %.2f, geometric mean %.2f, most %.2f\n",
+        count(>(1), ratios), length(ratios),
         minimum(ratios), exp(sum(log, ratios) / length(ratios)), maximum(ratios))
 end
 
