@@ -16,5 +16,6 @@ include("devices.jl")
 include("arguments.jl")
 include("copies.jl")
 include("plans.jl")
+include("bound_plans.jl")
 
 end

@@ -19,7 +19,7 @@ end
 struct Views{V<:Vector}
     arrays::V
     views::Vector{CView}
-    numbers::Vector{Int64}  # Each array's size, then its strides.
+    numbers::Vector{Int64}  # Each array's size, then its strides in bytes.
 end
 
 function Views(list, name)
@@ -44,8 +44,20 @@ function stored(array::Adjoint{<:Union{ComplexF16,ComplexF32,ComplexF64}})
     return Transpose(parent(array)), CONJUGATE
 end
 
+"Of some reshaped or reinterpreted views, only the call of `strides` tells that they have none."
+function is_addressable(memory)
+    device(memory) === nothing && return false
+    try
+        strides(memory)
+    catch failure
+        failure isa ArgumentError ? (return false) : rethrow()
+    end
+    return true
+end
+is_addressable(::Array) = true
+
 function check_array(array, name, i)
-    if device(first(stored(array))) === nothing
+    if !is_addressable(first(stored(array)))
         throw(ArgumentError(
             "$name[$i] is a $(typeof(array)), which is no strided array that Restride can " *
             "address; collect it, or see Restride.device",
@@ -60,13 +72,14 @@ end
 function describe!(numbers, used, array)
     memory, flags = stored(array)
     T, rank = eltype(array), ndims(array)
-    copyto!(numbers, used + 1, (size(memory)..., strides(memory)...))
+    width = Base.aligned_sizeof(T)
+    copyto!(numbers, used + 1, (size(memory)..., Base.checked_mul.(strides(memory), width)...))
     shape = pointer(numbers) + used * sizeof(Int64)
     kind, index = device(memory)
     return CView(
         Ptr{Cvoid}(UInt(pointer(memory))), dtype(T), rank, shape, shape + rank * sizeof(Int64),
-        number_of(kind, DEVICE_KINDS, "device"), index, flags,
-        dtype(T) == OPAQUE ? Base.aligned_sizeof(T) : 0,
+        number_of(kind, DEVICE_KINDS, "device"), index, flags | BYTE_STRIDES,
+        dtype(T) == OPAQUE ? width : 0,
     )
 end
 
@@ -78,7 +91,7 @@ struct Perms
 end
 
 function Perms(perm, count)
-    shared = all(axis -> axis isa Integer, perm)
+    shared = all(axis -> axis isa Number, perm)
     perms = Vector{Int}[collect(Int, p) for p in (shared ? (perm,) : perm)]
     shared || check_length(length(perms), count, "perm")
     for p in perms
@@ -129,7 +142,12 @@ function check_pair(dst, src, perms, conj, i)
     if S != T && (OPAQUE in (dtype(S), dtype(T)) || (S <: Complex && T <: Real))
         throw(ArgumentError("srcs[$i] has elements of $S, which do not convert to dsts[$i]'s $T"))
     end
-    if conj && dtype(S) == OPAQUE && !(S <: Real)
+    conj && check_conjugable(src, i)
+end
+
+function check_conjugable(src, i)
+    S = eltype(src)
+    if dtype(S) == OPAQUE && !(S <: Real)
         throw(ArgumentError("srcs[$i] has elements of $S, which Restride cannot conjugate"))
     end
 end

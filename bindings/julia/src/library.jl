@@ -51,6 +51,7 @@ struct COptions
     flags::UInt32
 end
 
+const BYTE_STRIDES = UInt32(2)
 const CONJUGATE = UInt32(8)
 const DEVICE_KINDS = (:cpu, :cuda, :hip, :opencl)
 const STRATEGIES = (:auto, :elementwise, :threadtile, :grouptile)

@@ -28,7 +28,10 @@ once, in any of these ways:
 
     plan * srcs
     mul!(dsts, plan, srcs, alpha, beta)
+    batched_permutedims(srcs, plan; alpha, conj, stream)
     batched_permutedims!(dsts, srcs, plan; alpha, beta, conj, stream)
+
+To run it on the same arrays again and again, [`bind`](@ref) it.
 """
 function plan_batched_permutedims(dsts, srcs, perm; strategy = :auto)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
@@ -53,10 +56,15 @@ function plan_batched_permutedims(srcs, perm; strategy = :auto)
     return plan_batched_permutedims(dsts, arrays, perm; strategy)
 end
 
-function batched_permutedims!(dsts, srcs, plan::Plan; conj = false, keywords...)
+function views_for(plan::Plan, dsts, srcs, conj)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
     check_length(length(plan.result_types), length(from), "the plan")
     check_pairs(to, from, plan.perms, conj)
+    return to, from
+end
+
+function batched_permutedims!(dsts, srcs, plan::Plan; conj = false, keywords...)
+    to, from = views_for(plan, dsts, srcs, conj)
     options = Options(length(from); conj, keywords...)
     check(@long_ccall librestride.restride_plan_run(
         plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
@@ -69,14 +77,16 @@ function LinearAlgebra.mul!(dsts, plan::Plan, srcs, alpha, beta)
     return batched_permutedims!(dsts, srcs, plan; alpha, beta)
 end
 
-function Base.:*(plan::Plan, srcs)
+Base.:*(plan::Plan, srcs) = batched_permutedims(srcs, plan)
+
+function batched_permutedims(srcs, plan::Plan; alpha = 1, conj = false, stream = C_NULL)
     arrays = checked_arrays(srcs, "srcs")
     check_length(length(plan.result_types), length(arrays), "the plan")
     dsts = [
         similar(src, plan.result_types[i], permuted_size(src, plan.perms, i)) for
         (i, src) in enumerate(arrays)
     ]
-    return batched_permutedims!(dsts, arrays, plan)
+    return batched_permutedims!(dsts, arrays, plan; alpha, conj, stream)
 end
 
 Base.show(io::IO, plan::Plan) = print(io, "Restride.Plan for $(length(plan.result_types)) arrays")

@@ -102,12 +102,36 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         dsts = plan * srcs
         @test dsts == permuted.(srcs, [(3, 1, 2)])
         @test mul!(copy.(dsts), plan, srcs, [1, 3], 1) == [2, 4] .* dsts
+        @test batched_permutedims(srcs, plan; alpha = 2) == 2dsts
         @test mul!(zero.(dsts), plan, srcs) == dsts
         converting = plan_batched_permutedims(similar.(dsts, Float32), srcs, (3, 1, 2); strategy)
         @test all(same_bits.(converting * srcs, [Float32.(dst) for dst in dsts]))
         @test occursin("bytes", repr(MIME"text/plain"(), plan))
         @test_throws DimensionMismatch plan * srcs[1:1]
         @test_throws ArgumentError plan * reverse(srcs)
+    end
+
+    @testset "a bound plan holds its arrays, and never follows a stale pointer" begin
+        flat, dsts = collect(1.0:10), [zeros(3, 2), zeros(2, 2)]
+        blocks() = [reshape(view(flat, 1:6), 2, 3), reshape(view(flat, 7:10), 2, 2)]
+        plan = plan_batched_permutedims(blocks(), (2, 1))
+        step, of_copies = bind(plan, dsts, blocks()), bind(plan, dsts, deepcopy(blocks()))
+        @test_throws DimensionMismatch bind(plan, reverse(dsts), blocks())
+        finalize(plan)
+        GC.gc()
+        of_copies()
+        flat .*= 10
+        step(alpha = [1, -1], beta = 1)
+        @test dsts == [11 * [1 2; 3 4; 5 6], -9 * [7 8; 9 10]]
+        @test_throws "cannot be copied" deepcopy(step)
+        resize!(flat, 10^5)
+        @test_throws "srcs[1] was resized" step()
+
+        from, to = [[1 + 2im]], [[0im]]
+        step = bind(plan_batched_permutedims(from, (1,)), to, from)
+        @test_throws "conjugate" step(conj = true)
+        pop!(to[1])
+        @test_throws "dsts[1] was resized" step()
     end
 
     @testset "arrays of other packages, and raw pointers" begin
@@ -142,7 +166,8 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         refused(ArgumentError, "dsts[2]", [dsts[1], dsts[1]], [srcs[1], srcs[1]])
         for bad in (trues(4, 5), reshape(1:20, 4, 5), view(ones(4, 5), [1, 2, 4, 3], :), nothing,
             fill("", 4, 5), fill(nothing, 4, 5), ones(ComplexF64, 4, 5), ones(Int128, 4, 5),
-            ones(Complex{Int}, 5, 4)', view(ones(ComplexF64, 5, 4)', :, :))
+            ones(Complex{Int}, 5, 4)', view(ones(ComplexF64, 5, 4)', :, :),
+            reshape(view(ones(6, 4), 1:5, :), 4, 5))
             refused(ArgumentError, "srcs[2]", dsts, second(srcs, bad))
         end
         @test_throws "conjugate" batched_permutedims([[1 + 2im]], (1,); conj = true)
