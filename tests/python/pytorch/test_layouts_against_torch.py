@@ -142,7 +142,8 @@ def test_neither_graph_misses_a_write_through_the_other_s_tensor():
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         theirs.backward()
 
-    ours = (rs.zeros(2, requires_grad=True) * t).sum()
+    w = rs.zeros(2, requires_grad=True)
+    ours = (w * t).sum()
     rs.foreach_copy([x], [np.ones(2)])
     with pytest.raises(RuntimeError, match="written into since"):
         ours.backward()
