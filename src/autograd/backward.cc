@@ -37,6 +37,10 @@ Tensor seed_for(const Tensor& output, const std::optional<Tensor>& given, Label 
     fail(ErrorCode::value, label, " has shape ", output.shape(), " on ", output.device(),
          ", but its gradient has shape ", given->shape(), " on ", given->device());
   }
+  if (is_complex(given->dtype()) && !is_complex(output.dtype())) {
+    fail(ErrorCode::type, label, " is ", name_of(output.dtype()), ", but its gradient is ",
+         name_of(given->dtype()), ", whose imaginary part would be lost");
+  }
   return *given;
 }
 

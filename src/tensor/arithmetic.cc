@@ -69,16 +69,16 @@ Array sum_on_device(const Array& x, const Dims& shape) {
 
 }  // namespace
 
-Dims broadcast_shape(const Dims& a, const Dims& b) {
+Dims broadcast_shape(const Dims& a, const Dims& b, size_t ignored) {
   const Dims& shorter = a.size() < b.size() ? a : b;
-  Dims shape = a.size() < b.size() ? b : a;
-  int64_t* extent = shape.end() - shorter.size();
-  for (const int64_t other : shorter) {
-    if (*extent == 1) *extent = other;
-    if (other != 1 && other != *extent) {
+  const Dims& longer = a.size() < b.size() ? b : a;
+  Dims shape(longer.begin(), longer.end() - ignored);
+  for (size_t axis = 0; axis + ignored < shorter.size(); ++axis) {
+    int64_t& extent = shape[longer.size() - shorter.size() + axis];
+    if (extent == 1) extent = shorter[axis];
+    if (shorter[axis] != 1 && shorter[axis] != extent) {
       fail(ErrorCode::value, "shapes ", a, " and ", b, " do not broadcast");
     }
-    ++extent;
   }
   return shape;
 }

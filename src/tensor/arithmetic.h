@@ -7,8 +7,9 @@
 
 namespace restride {
 
-/// The shape of a result, by NumPy's rule. Throws if the two do not broadcast.
-Dims broadcast_shape(const Dims& a, const Dims& b);
+/// The shape of a result by NumPy's rule, without the last `ignored` axes of each operand. Throws
+/// if the two do not broadcast.
+Dims broadcast_shape(const Dims& a, const Dims& b, size_t ignored = 0);
 /// Throws unless both are on one device.
 void check_same_device(const Array& a, const Array& b);
 

@@ -16,10 +16,6 @@ namespace {
 
 std::atomic<MatmulHook> installed_hook = cblas_matmul;
 
-Dims batch_of(const Array& matrices) {
-  return {matrices.shape().begin(), matrices.shape().end() - 2};
-}
-
 Dims with_matrix(Dims batch, int64_t rows, int64_t columns) {
   batch.push_back(rows);
   batch.push_back(columns);
@@ -81,7 +77,7 @@ Array matmul(const Array& a, const Array& b) {
     fail(ErrorCode::value, "matmul of shapes ", a.shape(), " and ", b.shape(),
          " needs equal inner extents, but they are ", left.shape().back(), " and ", depth);
   }
-  const Dims batch = broadcast_shape(batch_of(left), batch_of(right));
+  const Dims batch = broadcast_shape(left.shape(), right.shape(), 2);
   Dims shape = batch;
   if (a.rank() > 1) shape.push_back(rows);
   if (b.rank() > 1) shape.push_back(columns);

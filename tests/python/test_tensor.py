@@ -84,6 +84,8 @@ def test_every_call_takes_a_layout(device, layout, order):
         (lambda t: t.to(device="tpu"), ValueError, "unknown device"),
         (lambda t: t.to("hip:77"), RuntimeError, "hip"),
         (lambda t: t + rs.empty(3), ValueError, "do not broadcast"),
+        (lambda t: t @ rs.empty((3, 4, 1)), ValueError, r"\(2, 3, 4\) and \(3, 4, 1\) do not"),
+        (lambda t: bool(t), ValueError, "no single number"),
         (lambda t: t * "2", TypeError, "multiply"),
         (lambda t: t @ t, ValueError, "inner extents"),
         (lambda t: rs.empty_permuted((2, 3), (0, 0)), ValueError, "repeats axis 0"),
@@ -226,6 +228,11 @@ def test_arithmetic_equals_numpy(device, dtype):
     assert s.sum().numpy() == pytest.approx(a.astype(complex).sum(), rel=1e-3)
 
 
+def test_one_element_is_a_number():
+    assert float(rs.asarray(counting(4)).sum()) == 6
+    assert not rs.zeros((1, 1), requires_grad=True) and rs.zeros(()) + 1
+
+
 def test_a_long_sum_stays_accurate():
     assert rs.asarray(np.broadcast_to(np.float32(1), (2**12, 2**13))).sum().numpy() == 2**25
 
@@ -263,3 +270,9 @@ def test_a_device_says_what_it_lacks(device):
         t @ t
     with pytest.raises(ValueError, match=f"on {device} and cpu"):
         t + rs.zeros(2)
+
+
+@pytest.mark.parametrize("device", [name for name in rs.devices() if name.startswith("opencl")])
+def test_opencl_memory_is_not_lent_to_libraries_that_would_take_it_for_a_cl_mem(device):
+    with pytest.raises(BufferError, match="no other library can address"):
+        np.from_dlpack(rs.zeros(2, device=device))

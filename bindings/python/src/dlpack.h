@@ -77,6 +77,21 @@ struct ExchangeApi {
   void* current_stream;
 };
 
+/// Lives while restride asks a producer for a capsule, which may hand the request on to a
+/// restride.Tensor. That is how a Tensor knows its consumer.
+class OwnRequest {
+ public:
+  OwnRequest() noexcept { ++depth_; }
+  ~OwnRequest() { --depth_; }
+  OwnRequest(const OwnRequest&) = delete;
+  OwnRequest& operator=(const OwnRequest&) = delete;
+
+  static bool is_open() noexcept { return depth_ > 0; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
 /// Throws Error for DType::opaque.
 DataType data_type_of(DType dtype);
 /// Element::opaque for a dtype that we can only move; nullopt if it is no whole number of bytes.

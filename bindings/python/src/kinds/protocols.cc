@@ -81,6 +81,7 @@ class DlpackKind final : public ProtocolKind {
  private:
   static nb::object export_on(nb::handle object, nb::handle stream, Label label) {
     const nb::object method = object.attr("__dlpack__");
+    const dlpack::OwnRequest request;
     try {
       try {
         const auto version = nb::make_tuple(dlpack::version.major, dlpack::version.minor);

@@ -60,12 +60,24 @@ nb::object to_numpy(const Tensor& self) {
 
 nb::object to_array(const Tensor& self, nb::handle dtype, nb::handle copy) {
   static const Imported make_array("numpy", "array");
+  // NumPy's functions come here unseen, and would drop the gradient in silence.
+  if (is_tracked(self)) {
+    throw GradientError(
+        "the tensor requires a gradient, which NumPy would lose; call detach() or numpy() first");
+  }
   if (copy.is(Py_False) && !numpy_can_share(array_of(self))) {
     fail(ErrorCode::value, "NumPy cannot see this tensor without a copy");
   }
   nb::object array = to_numpy(self);
   if (dtype.is_none() && copy.is_none()) return array;
   return make_array(array, dtype, "copy"_a = copy);
+}
+
+nb::object only_value(const Tensor& self) {
+  if (self.view().layout.count() != 1) {
+    fail(ErrorCode::value, "the tensor has shape ", self.shape(), ", so it is no single number");
+  }
+  return to_numpy(self).attr("item")();
 }
 
 void numpy_matmul(const View& a, const View& b, const View& out) {
@@ -152,6 +164,11 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
            "the tensor requires a gradient, which DLPack would lose; detach() it");
   }
   const Device device = requested_device(self, dl_device);
+  // To DLPack, OpenCL's memory is a cl_mem. Ours is an address in a context of our own.
+  if (device.kind == DeviceKind::opencl && !dlpack::OwnRequest::is_open()) {
+    refuse(PyExc_BufferError, "no other library can address restride's memory on " + text(device) +
+                                  "; copy the tensor with to(\"cpu\")");
+  }
   const std::optional<Stream> consumer = consumer_stream(device, stream);
   const bool shares = device == self.device() && dlpack_can_share(array_of(self));
   if (!shares && copy.is(Py_False)) {
@@ -192,6 +209,8 @@ void bind_exports(nb::class_<Tensor>& tensor) {
   set_matmul_hook(numpy_matmul);
   tensor.def("numpy", &to_numpy, numpy_doc)
       .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__bool__", [](const Tensor& self) { return nb::bool_(only_value(self)); })
+      .def("__float__", [](const Tensor& self) { return nb::float_(only_value(self)); })
       .def("__dlpack__", &to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
            "A DLPack capsule. The consumer's `stream` waits for the work queued on this tensor.")

@@ -16,8 +16,8 @@ struct GradFn {
   std::string name;
 };
 
-std::optional<Tensor> parse_gradient(nb::handle gradient) {
-  return gradient.is_none() ? std::nullopt : std::optional(as_tensor(gradient));
+std::optional<Tensor> parse_gradient(nb::handle gradient, Label label = {"src", 0}) {
+  return gradient.is_none() ? std::nullopt : std::optional(as_tensor(gradient, label));
 }
 
 // One tensor stands for a list of one.
@@ -40,7 +40,7 @@ std::vector<Tensor> parse_tensors(nb::handle objects, const char* name) {
 }
 
 void backward(const Tensor& self, nb::handle gradient, bool create_graph) {
-  enter("backward", [&] {
+  enter("backward", "gradient", [&] {
     const std::optional<Tensor> seed = parse_gradient(gradient);
     const GilRelease release(true);
     self.backward(seed, create_graph);
@@ -54,7 +54,9 @@ nb::object gradients_of(nb::handle outputs, nb::handle inputs, nb::handle grad_o
     const std::vector<Tensor> xs = parse_tensors(inputs, "inputs");
     Gradients seeds;
     if (!grad_outputs.is_none()) {
-      for (const nb::handle seed : as_list(grad_outputs)) seeds.push_back(parse_gradient(seed));
+      for (const nb::handle seed : as_list(grad_outputs)) {
+        seeds.push_back(parse_gradient(seed, {"grad_outputs", seeds.size()}));
+      }
     }
     const std::vector<Tensor> found = [&] {
       const GilRelease release(true);
@@ -119,7 +121,7 @@ void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor) {
             return gradient ? nb::cast(std::move(*gradient)) : nb::none();
           },
           [](const Tensor& self, nb::handle gradient) {
-            enter("grad", [&] { self.set_grad(parse_gradient(gradient)); });
+            enter("grad", "the gradient", [&] { self.set_grad(parse_gradient(gradient)); });
           },
           nb::for_setter("gradient"_a.none()),
           "What backward() has accumulated, in this leaf's layout. Set it to None to start again.")

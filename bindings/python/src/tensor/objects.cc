@@ -111,18 +111,17 @@ const Tensor* tensor_in(nb::handle object) {
   return is_tensor ? nb::inst_ptr<Tensor>(object) : nullptr;
 }
 
-Tensor as_tensor(nb::handle object) {
+Tensor as_tensor(nb::handle object, Label label) {
   if (const Tensor* tensor = tensor_in(object)) return *tensor;
 
   auto operand = std::make_unique<Borrowed::Lender>();
   View view;
-  read_tensor(object, *operand, view, Access::read, {"src", 0});
+  read_tensor(object, *operand, view, Access::read, label);
   if (view.layout.element.dtype == DType::opaque) refuse_records(operand->opaque);
   const Kind& kind = *operand->kind;
   if (kind.find_gradient({static_cast<const Operand*>(operand.get()), 1})) {
-    throw GradientError(
-        "src[0] requires a gradient in its own framework, which a restride.Tensor cannot carry; "
-        "detach() it");
+    throw GradientError(text(label) + " requires a gradient in its own framework, which a " +
+                        "restride.Tensor cannot carry; detach() it");
   }
   if (&kind == &torch_kind()) {
     static const Imported hold("restride._torch_layouts", "hold");

@@ -16,7 +16,7 @@ namespace restride::python {
 const Tensor* tensor_in(nb::handle object);
 /// A restride.Tensor itself, or a new one in the memory of any other tensor. Throws if that would
 /// lose another framework's gradient.
-Tensor as_tensor(nb::handle object);
+Tensor as_tensor(nb::handle object, Label label = {"src", 0});
 
 /// A name, or a sequence of axes. None gives `fallback`.
 Order parse_layout(nb::handle layout, Format fallback);
@@ -39,10 +39,14 @@ auto translating(Body&& body) {
   }
 }
 
-/// Runs body() as a public call on one tensor.
+/// Runs body() as a public call on one tensor, which its messages call `argument`.
+template <class Body>
+auto enter(const char* operation, const char* argument, Body&& body) {
+  return Entry{operation, argument, "the result", false}([&] { return translating(body); });
+}
 template <class Body>
 auto enter(const char* operation, Body&& body) {
-  return Entry{operation, "x", "the result", false}([&] { return translating(body); });
+  return enter(operation, "x", body);
 }
 
 /// Runs work(), which reads `x` and touches no Python object, without the GIL if x is large.

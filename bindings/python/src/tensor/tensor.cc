@@ -105,7 +105,7 @@ void bind_operator(nb::class_<Tensor>& tensor, const char* name, const char* ref
                    const char* operation_name, Operation operation) {
   for (const bool reflected : {false, true}) {
     const auto apply = [=](const Tensor& self, nb::handle other) {
-      return enter(operation_name, [&]() -> nb::object {
+      return enter(operation_name, "the other operand", [&]() -> nb::object {
         if constexpr (std::invocable<Operation, Tensor, Number>) {
           if (const std::optional<Number> number = parse_number(other)) {
             return nb::cast(unlocked(self, [&] { return operation(self, *number); }));
