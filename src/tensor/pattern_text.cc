@@ -17,17 +17,24 @@ struct Range {
   char32_t last;
 };
 
-constexpr Range invisible_spaces[] = {{0x200B, 0x200F}, {0x2060, 0x2060}, {0xFEFF, 0xFEFF}};
+constexpr Range invisible_spaces[] = {
+    {0x200B, 0x200F}, {0x202A, 0x202E}, {0x2060, 0x2069}, {0xFEFF, 0xFEFF}};
 constexpr Range spaces[] = {{'\t', '\r'},     {' ', ' '},       {0x85, 0x85},     {0xA0, 0xA0},
                             {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F},
                             {0x205F, 0x205F}, {0x3000, 0x3000}};
 // What may stand in a name: ASCII's letters, digits and underscore, and the blocks of Unicode that
 // hold scripts and not punctuation or symbols.
 constexpr Range letters[] = {
-    {'0', '9'},         {'A', 'Z'},        {'_', '_'},       {'a', 'z'},       {0xB5, 0xB5},
-    {0xC0, 0xD6},       {0xD8, 0xF6},      {0xF8, 0x167F},   {0x1681, 0x1FFF}, {0x2070, 0x209F},
-    {0x2100, 0x214F},   {0x3040, 0xD7FF},  {0xF900, 0xFDFF}, {0xFF21, 0xFF3A}, {0xFF41, 0xFF5A},
+    {'0', '9'},         {'A', 'Z'},        {'_', '_'},       {'a', 'z'},       {0xAA, 0xAA},
+    {0xB5, 0xB5},       {0xBA, 0xBA},      {0xC0, 0xD6},     {0xD8, 0xF6},     {0xF8, 0x167F},
+    {0x1681, 0x1FFF},   {0x2070, 0x209F},  {0x2100, 0x214F}, {0x2C00, 0x2DFF}, {0x3005, 0x3007},
+    {0x3040, 0xD7FF},   {0xF900, 0xFDFF},  {0xFF21, 0xFF3A}, {0xFF41, 0xFF5A}, {0xFF66, 0xFFDC},
     {0x10000, 0x1EFFF}, {0x20000, 0x3FFFF}};
+// What a writer may take for the arrow, or for a part of it.
+constexpr Range arrow_like[] = {{'-', '-'},       {'<', '>'},       {0x2010, 0x2015},
+                                {0x2190, 0x21FF}, {0x2794, 0x27BF}, {0x27F0, 0x27FF},
+                                {0xFF0D, 0xFF0D}};
+constexpr Range unprintable[] = {{0, 0x1F}, {0x7F, 0x9F}, {0xAD, 0xAD}, {malformed, malformed}};
 // The characters that take two columns of a terminal.
 constexpr Range wide[] = {{0x2E80, 0xD7A3}, {0xF900, 0xFAFF}, {0xFF01, 0xFF60}, {0x1F300, 0x3FFFF}};
 
@@ -72,14 +79,16 @@ Character decode(std::string_view text) {
 std::string complaint_about(char32_t code) {
   if (code == ',') return "axes are separated by spaces, not commas";
   if (code == '.') return "an ellipsis is three dots";
-  if (code == '-' || code == '>' || code == '=') return "the arrow between the sides is \"->\"";
+  if (is_in(arrow_like, code)) return "the arrow between the sides is \"->\"";
   if (code == '[' || code == ']' || code == '{' || code == '}' || code == '*') {
     return "axes are grouped by round parentheses, as in (h w)";
   }
   if (code == malformed) return "the pattern is not valid UTF-8";
-  char number[16];
-  std::snprintf(number, sizeof number, "U+%04X", static_cast<unsigned>(code));
-  return concat("the character ", number, " has no meaning in a pattern");
+  // Beyond ASCII, a character may look like another.
+  char name[16];
+  std::snprintf(name, sizeof name, code > ' ' && code < 0x7F ? "%c" : "U+%04X",
+                static_cast<unsigned>(code));
+  return concat("the character ", name, " has no meaning in a pattern");
 }
 
 }  // namespace
@@ -117,10 +126,11 @@ void fail_at(std::string_view text, Place place, const std::string& complaint) {
     const auto [code, size] = decode(text.substr(at));
     // One printable line, whatever the pattern holds, so that the marks stay under their place.
     const bool blank = is_in(spaces, code) || is_in(invisible_spaces, code);
-    const bool printable = code >= ' ' && (code < 0x7F || code > 0x9F) && code != malformed;
-    line += blank ? " " : printable ? text.substr(at, size) : "?";
-    if (at < place.end)
+    const std::string_view shown = is_in(unprintable, code) ? "?" : text.substr(at, size);
+    line += blank ? " " : shown;
+    if (at < place.end) {
       marks.append(!blank && is_in(wide, code) ? 2 : 1, at < place.begin ? ' ' : '^');
+    }
     at += size;
   }
   if (place.begin == place.end) marks += '^';

@@ -23,10 +23,10 @@ TEST(Pattern, SplitsPermutesAndMerges) {
 }
 
 TEST(Pattern, ReadsTypographicSpellings) {
-  for (const char* pattern :
-       {"a ... b->(b ...)a", "\ta\n...\r\nb -> ( b ... ) a ", "a \u2026 b \u2192 (b \u2026) a",
-        "\uFEFFa\u00A0...\u2009b \u2013> \uFF08b ...\uFF09\u3000a",
-        "\u03B1 ... \u5BBD -> (\u5BBD ...) \u03B1"}) {
+  for (const char* pattern : {"a ... b->(b ...)a", "\u202Aa ... b -> (b ...) a\u202C",
+                              "\ta\n...\r\nb -> ( b ... ) a ", "a \u2026 b \u2192 (b \u2026) a",
+                              "\uFEFFa\u00A0...\u2009b \u2013> \uFF08b ...\uFF09\u3000a",
+                              "\u03B1 ... \u5BBD -> (\u5BBD ...) \u03B1"}) {
     EXPECT_EQ(Pattern(pattern, {}).apply({2, 3, 5}, 0).dst_shape, (Dims{15, 2})) << pattern;
   }
 }
@@ -41,6 +41,8 @@ TEST(Pattern, PointsAtThePlace) {
       {"a b -> b a -> a", "           ^^", "second"},
       {"a, b -> b a", " ^", "not commas"},
       {"a b => b a", "    ^", "the arrow"},
+      {"a b \u21D2 b a", "    ^", "the arrow"},
+      {"a b -> b a;", "          ^", "character ; has"},
       {"a .. -> a", "  ^", "three dots"},
       {"a b) -> a b", "   ^", "closes nothing"},
       {"a (b -> a b", "  ^", "not closed"},
