@@ -2,11 +2,12 @@
 // underlines a place, or gives a regrouping that moves every element exactly once.
 //
 // The first byte is the rank, the next ones are extents and the sizes of "a" and "b", and the rest
-// is the pattern.
+// is the pattern: as text, or for an odd first byte as one word a byte, so that many are valid.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <string>
 #include <string_view>
 
 #include "core/layout.h"
@@ -38,18 +39,22 @@ void fuzz(std::string_view input) {
     input.remove_prefix(1);
     return byte;
   };
-  Dims shape(next() % 6);
+  const int64_t first = next();
+  Dims shape(first / 2 % 6);
   for (int64_t& extent : shape) extent = next() % 13;
   AxisSizes sizes;
   for (const char* name : {"a", "b"}) {
     const int64_t byte = next();
-    if (byte >= 192)
-      sizes.emplace_back(name, byte < 248 ? byte % 8 - 1 : int64_t{1} << (byte - 193));
+    if (byte < 192) continue;
+    sizes.emplace_back(name, byte < 248 ? byte % 8 - 1 : int64_t{1} << (byte - 193));
   }
+  constexpr const char* words[] = {"a ", "b ", "c ", "1 ", "(", ")", "...", "->"};
+  std::string pattern(first % 2 == 0 ? input : "");
+  while (first % 2 != 0 && !input.empty()) pattern += words[next() % 8];
 
   Regrouping regrouping;
   try {
-    regrouping = Pattern(input, sizes).apply(shape, 0);
+    regrouping = Pattern(pattern, sizes).apply(shape, 0);
   } catch (const Error& error) {
     const std::string_view message = error.what();
     require(std::ranges::count(message, '\n') == 2 && message.ends_with('^'));
