@@ -22,8 +22,9 @@ std::string graph_dot(const Tensor& tensor) {
   std::ostringstream out;
   out << "digraph restride {\n  node [shape=box];\n";
   const Node* const root = node_of(tensor).get();
-  if (root == nullptr)
+  if (root == nullptr) {
     draw(out, 0, "constant", tensor.dtype(), tensor.shape(), tensor.device(), true);
+  }
   std::unordered_map<const Node*, size_t> ids;
   for (const Node* node : nodes_behind({&root, 1})) {
     const size_t id = ids.size();

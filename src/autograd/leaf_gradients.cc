@@ -69,8 +69,9 @@ void accumulate(const std::vector<LeafGradient>& gradients) {
   for (Additions& batch : batches) {
     foreach_copy(batch.dsts, batch.srcs, {.beta = std::move(batch.betas)});
   }
-  for (size_t i = 0; i < totals.size(); ++i)
+  for (size_t i = 0; i < totals.size(); ++i) {
     totals[i].swap(TensorState::of(gradients[i].leaf).grad);
+  }
 }
 
 std::optional<Tensor> Tensor::grad() const {

@@ -1,5 +1,7 @@
 #include "tensor/arithmetic.h"
 
+#include <cstdlib>
+
 #include "core/message.h"
 #include "restride/copy.h"
 #include "tensor/convert.h"
@@ -11,6 +13,9 @@ namespace restride {
 namespace {
 
 constexpr Device host{};
+// Up to this size an operand stays in the L2 cache, where a plain loop may read across its rows.
+constexpr int64_t cached_bytes = int64_t{256} << 10;
+constexpr int64_t cache_line_bytes = 64;
 
 Dims result_order(const Array& a, const Array& b, const Dims& shape) {
   if (a.shape() == shape) return a.order();
@@ -21,11 +26,23 @@ void add_into(const Array& total, const Array& x) {
   foreach_copy({&total.view_on(nullptr), 1}, {&x.view_on(nullptr), 1}, {.beta = 1.0});
 }
 
+// True if a loop in the result's order would wait for a new cache line of x at each element.
+bool is_transposed_for(const Array& x, const Array& result) {
+  if (x.shape() != result.shape() || x.bytes() <= cached_bytes) return false;
+  const int64_t* innermost = result.order().end() - 1;
+  while (x.shape()[*innermost] == 1) --innermost;
+  return std::abs(x.layout().byte_strides[*innermost]) >= cache_line_bytes;
+}
+
 Array through_host(const Array& a, const Array& b, DType dtype, decltype(add_on_host) loop) {
   const Dims shape = broadcast_shape(a.shape(), b.shape());
   const DType wide = loop_dtype(dtype);
   const Array result = Array::empty(shape, result_order(a, b, shape), wide, host);
-  loop(converted(a, wide, host), converted(b, wide, host), result);
+  // The result has a's order if it can, so only b may be transposed. The engine then moves b into
+  // the result, tile by tile, and the loop runs in place.
+  const bool staged = b.on_host() && is_transposed_for(b, result);
+  if (staged) foreach_copy({&result.view(), 1}, {&b.view(), 1});
+  loop(converted(a, wide, host), staged ? result : converted(b, wide, host), result);
   return converted(result, dtype, a.device());
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstring>
 #include <functional>
+#include <numeric>
 #include <vector>
 
 #include "core/scaling.h"
@@ -16,7 +17,9 @@ namespace {
 
 // Below this many elements a sum runs straight through; above, it is halved, so that its rounding
 // error grows with the logarithm of its length.
-constexpr int64_t pairwise_block = 128;
+constexpr int64_t pairwise_block = 1024;
+// A run is summed in this many interleaved parts, so that no addition waits for the one before.
+constexpr int64_t sum_lanes = 8;
 
 // Each loop steps through a result and two sources.
 using Addresses = std::array<std::byte*, 3>;
@@ -101,9 +104,13 @@ Total pairwise_sum(const std::byte* at, int64_t count, int64_t stride) {
     return pairwise_sum<T, Total>(at, half, stride) +
            pairwise_sum<T, Total>(at + half * stride, count - half, stride);
   }
-  Total total{};
-  for (int64_t i = 0; i < count; ++i) total += Total(load<T>(at + i * stride));
-  return total;
+  std::array<Total, sum_lanes> parts{};
+  int64_t i = 0;
+  for (; i + sum_lanes <= count; i += sum_lanes) {
+    for (int64_t k = 0; k < sum_lanes; ++k) parts[k] += Total(load<T>(at + (i + k) * stride));
+  }
+  for (; i < count; ++i) parts[0] += Total(load<T>(at + i * stride));
+  return std::reduce(parts.begin(), parts.end());
 }
 
 template <class T, class Total>

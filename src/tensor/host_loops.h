@@ -10,7 +10,7 @@ namespace restride {
 DType loop_dtype(DType dtype) noexcept;
 
 /// Each expects arrays on the host, all of one loop_dtype, with no flag set. Sources may have any
-/// strides; `out` is fresh and dense.
+/// strides; `out` is dense, and is either apart from them or one of them.
 void add_on_host(const Array& a, const Array& b, const Array& out);
 void multiply_on_host(const Array& a, const Array& b, const Array& out);
 /// Sums x over the axes along which `out` broadcasts to it. Floats accumulate in 64 bits.

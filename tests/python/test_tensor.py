@@ -228,6 +228,17 @@ def test_arithmetic_equals_numpy(device, dtype):
     assert s.sum().numpy() == pytest.approx(a.astype(complex).sum(), rel=1e-3)
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float32", ">f8"])
+def test_a_large_transposed_operand_goes_through_the_engine(dtype):
+    a, b = counting(401, 1, 333, dtype="int16"), counting(333, 1, 401, dtype=dtype).T
+    assert_array_equal((rs.asarray(a) + b).numpy(), a + b, strict=True)
+    assert_array_equal((rs.asarray(b) * a).numpy(), b * a, strict=True)
+    c = b.astype("float64")
+    with rs.profile() as p:
+        rs.asarray(np.ones(c.shape)) * c
+    assert p.copies == 1
+
+
 def test_one_element_is_a_number():
     assert float(rs.asarray(counting(4)).sum()) == 6
     assert not rs.zeros((1, 1), requires_grad=True) and rs.zeros(()) + 1
