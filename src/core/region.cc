@@ -1,6 +1,7 @@
 #include "core/region.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <numeric>
 
@@ -78,6 +79,21 @@ class Equation {
 };
 
 }  // namespace
+
+Region region_of(const View& view) {
+  const Layout& layout = view.layout;
+  Region region{reinterpret_cast<uintptr_t>(view.data), 0, {}};
+  if (layout.count() == 0) return region;
+  region.width = layout.element.size;
+  for (size_t axis = 0; axis < layout.rank(); ++axis) {
+    const int64_t extent = layout.shape[axis];
+    const int64_t stride = layout.byte_strides[axis];
+    if (extent == 1) continue;
+    if (stride < 0) region.begin += stride * (extent - 1);
+    region.steps.push_back({extent, std::abs(stride)});
+  }
+  return region;
+}
 
 uint64_t Region::end() const {
   uint64_t end = begin + width;

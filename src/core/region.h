@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "restride/layout.h"
 #include "restride/small_vector.h"
 
 namespace restride {
@@ -24,6 +25,9 @@ struct Region {
   int64_t width = 0;
   SmallVector<Step, 4> steps;
 };
+
+/// The bytes of a checked view. If it has none, a region of width 0.
+Region region_of(const View& view);
 
 enum class Overlap : uint8_t { no, yes, undecided };
 

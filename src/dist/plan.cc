@@ -15,6 +15,7 @@
 #include "dist/exchange.h"
 #include "dist/tensors.h"
 #include "engine/checks.h"
+#include "engine/watch.h"
 #include "restride/copy.h"
 #include "restride/detail/dist.h"
 
@@ -121,6 +122,7 @@ void DistPlan::run(const View& src, const View& dst, const RunOptions& options) 
     return plan.description + ", " + describe(options);
   });
 
+  Watch::note_write(dst);  // Messages may land in it, where the engine does not see them.
   try {
     exchange->run();  // NOLINT(bugprone-unchecked-optional-access): agree() would have thrown.
   } catch (...) {

@@ -11,20 +11,6 @@ bool has_bytes(const View& view) {
   return view.layout.count() != 0 && view.layout.element.size != 0;
 }
 
-// Expects a tensor that has bytes.
-Region region_of(const View& view) {
-  const Layout& layout = view.layout;
-  Region region{reinterpret_cast<uintptr_t>(view.data), layout.element.size, {}};
-  for (size_t axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t extent = layout.shape[axis];
-    const int64_t stride = layout.byte_strides[axis];
-    if (extent == 1) continue;
-    if (stride < 0) region.begin += (extent - 1) * stride;
-    region.steps.push_back({extent, std::abs(stride)});
-  }
-  return region;
-}
-
 void check_part(const View& view, const Layout& planned, Label label) {
   const Layout& found = view.layout;
   check_layout(found, label);

@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <cstdlib>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -14,24 +13,6 @@
 #include "plan/hazards.h"
 
 namespace restride {
-namespace {
-
-// For an empty view, a region of width 0.
-Region region_of(const View& view) {
-  const Layout& layout = view.layout;
-  Region region{reinterpret_cast<uintptr_t>(view.data), 0, {}};
-  if (layout.count() == 0) return region;
-  region.width = layout.element.size;
-  for (size_t axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t stride = layout.byte_strides[axis];
-    if (layout.shape[axis] == 1 || stride == 0) continue;
-    if (stride < 0) region.begin += stride * (layout.shape[axis] - 1);
-    region.steps.push_back({layout.shape[axis], std::abs(stride)});
-  }
-  return region;
-}
-
-}  // namespace
 
 // The waiting watches by first address, in one set for each power of two of their length. A write
 // then looks only at those that start inside it, or less than that length before it.
@@ -100,6 +81,15 @@ Watch::~Watch() {
   Registry& registry = Registry::instance();
   const std::lock_guard lock(registry.mutex);
   registry.remove(*this);
+}
+
+void Watch::note_write(const View& view) {
+  if (waiting_.load(std::memory_order_relaxed) == 0) return;
+  const Region region = region_of(view);
+  if (region.width == 0) return;
+  Registry& registry = Registry::instance();
+  const std::lock_guard lock(registry.mutex);
+  registry.mark(region);
 }
 
 void Watch::mark_overlapped(const Batch& batch, Buffers buffers) {

@@ -26,6 +26,8 @@ class Watch {
   static void note_writes(const Batch& batch, Buffers buffers) {
     if (waiting_.load(std::memory_order_relaxed) != 0) mark_overlapped(batch, buffers);
   }
+  /// The same for memory that something other than a run is about to write.
+  static void note_write(const View& view);
 
  private:
   struct Registry;

@@ -8,6 +8,7 @@
 
 #include "core/message.h"
 #include "dist/simulated_ranks.h"
+#include "engine/watch.h"
 #include "restride/restride.h"
 
 namespace restride::dist {
@@ -40,12 +41,23 @@ struct Array {
 
 void copy(const View& dst, const View& src) { foreach_copy({&dst, 1}, {&src, 1}); }
 
+struct Coding {
+  bool swapped;
+  bool conjugated;
+  bool negated;
+};
+
 // Finite values, most of which a narrower dtype must round.
-Array random_array(const Dims& shape, DType dtype, std::mt19937& random) {
+Array random_array(const Dims& shape, DType dtype, Coding coding, std::mt19937& random) {
+  Element element(dtype);
+  element.swapped = coding.swapped && size_of(dtype) > 1;
+  element.conjugated = coding.conjugated && is_complex(dtype);
+  element.negated = coding.negated && dtype != DType::boolean;
+
   const Layout layout = Layout::contiguous(shape, DType::complex128);
   std::vector<double> values(2 * layout.count());
   for (double& value : values) value = std::uniform_real_distribution(-100.0, 100.0)(random);
-  Array array(Layout::contiguous(shape, dtype));
+  Array array(Layout::contiguous(shape, element));
   copy(array.view(), {values.data(), layout});
   return array;
 }
@@ -57,6 +69,9 @@ struct Case {
   DType src_dtype;
   mpi::PlanOptions options;
   RunOptions run = {};
+  // How the tensors store their values, which a plan does not fix.
+  Coding src_coding = {};
+  Coding dst_coding = {};
 };
 
 // Half the ranks work on contiguous parts, and half on boxes of the whole arrays.
@@ -64,8 +79,9 @@ Traffic run_and_compare(const Case& c) {
   std::mt19937 random(1);
   Dims dst_shape;
   for (const int64_t axis : c.perm) dst_shape.push_back(c.shape[axis]);
-  Array src = random_array(c.shape, c.src_dtype, random);
-  Array dst = random_array(dst_shape, c.options.dtype.value_or(c.src_dtype).dtype, random);
+  Array src = random_array(c.shape, c.src_dtype, c.src_coding, random);
+  Array dst =
+      random_array(dst_shape, c.options.dtype.value_or(c.src_dtype).dtype, c.dst_coding, random);
   Array expected = dst;
   permute_copy(src.view(), c.perm, expected.view(), c.run);
 
@@ -115,6 +131,9 @@ Case random_case(int seed) {
   const DType dtype = pick(0, 2) == 0 ? c.src_dtype : any_dtype();
   c.options.dtype = dtype;
   c.run.conj = pick(0, 3) == 0;
+  for (Coding* coding : {&c.src_coding, &c.dst_coding}) {
+    *coding = {pick(0, 5) == 0, pick(0, 5) == 0, pick(0, 5) == 0};
+  }
   if (is_float(dtype) || is_complex(dtype)) {
     if (pick(0, 1) == 1) c.run.alpha = std::complex(0.3, is_complex(dtype) ? 0.7 : 0.0);
     if (pick(0, 2) == 0) c.run.beta = pick(0, 1) == 1 ? 1.0 : -0.6;
@@ -181,6 +200,20 @@ TEST(DistPlan, TransposesInPlaceAndBack) {
       EXPECT_EQ(rows, original);
     });
   }
+}
+
+TEST(DistPlan, TellsAutogradOfAWriteThatOnlyAMessageMakes) {
+  // Ranks 1 and 2 trade their blocks whole, so neither keeps or unpacks anything.
+  run_ranks(4, [&](const SharedTransport& transport) {
+    const DistPlan plan(transport, {4, 4}, {1, 0}, DType::int32, {{2, 2}, {2, 2}});
+    Array x(plan.src_layout());
+    Array y(plan.dst_layout());
+    const Watch source(x.view());
+    const Watch result(y.view());
+    plan.run(x.view(), y.view());
+    EXPECT_FALSE(source.written());
+    EXPECT_TRUE(result.written());
+  });
 }
 
 TEST(DistPlan, AnInverseExchangesEverythingAndOutlivesItsPlan) {
