@@ -18,7 +18,7 @@ lint: lint-format lint-python lint-tidy
 
 lint-env:
 	@$(DEBIAN) git clang-format python3-venv
-	@$(PYPI) ruff mypy numpy matplotlib
+	@$(PYPI) ruff mypy numpy matplotlib mpi4py
 
 format: lint-env
 	@$(if $(C_FILES),clang-format -i $(C_FILES))

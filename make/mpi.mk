@@ -11,8 +11,9 @@ MPIRUN ?= mpirun --allow-run-as-root --oversubscribe --timeout 900 \
 # Unbound, the ranks have to divide the cores among themselves.
 MPI_TEST := $(MPIRUN) --bind-to none
 # With -x, under mpi4py's runner, a failure on one rank ends the job instead of hanging it.
-MPI_PYTEST := -m mpi4py -m pytest -x -q --no-header --color=no -p no:cacheprovider \
+MPI_PYTEST := -m mpi4py -m pytest -x --no-header --color=no -p no:cacheprovider \
 	-p no:hypothesispytest
+MPI_GTEST := $(BUILD)/tests/mpi/mpi_test --gtest_brief=1 --gtest_color=no --gtest_filter
 
 # CMake runs again, to find an MPI that was not there the first time.
 configure-mpi: configure
@@ -27,7 +28,7 @@ test-all: test-mpi-huge
 test-mpi: configure-mpi build
 	cmake --build $(BUILD) -j $(JOBS) --target mpi_test mpi_docs_example
 	set -e; for ranks in 1 2 3 4; do \
-		$(MPI_TEST) -n $$ranks $(BUILD)/tests/mpi/mpi_test --gtest_brief=1; \
+		$(MPI_TEST) -n $$ranks $(MPI_GTEST)='MpiPlan.*'; \
 		$(MPI_TEST) -n $$ranks env $(PYTHON) $(MPI_PYTEST) tests/mpi/test_plan.py \
 			tests/mpi/test_errors.py tests/mpi/test_programs.py; \
 	done
@@ -39,11 +40,13 @@ test-mpi-torch: configure-mpi build torch-env
 	$(MPI_TEST) -n 2 env PYTHONPATH=$(BUILD)/python:$(BUILD)/borrowed $(ENVS)/torch/bin/python \
 		$(MPI_PYTEST) tests/mpi/test_torch.py
 
-# Parts of more than 2 GiB. It needs 9 GiB of memory.
+# Parts of more than 2 GiB. They need 9 GiB of memory.
 test-mpi-huge: configure-mpi build
+	cmake --build $(BUILD) -j $(JOBS) --target mpi_test
+	$(MPI_TEST) -n 2 $(MPI_GTEST)='HugeMpiPlan.*'
 	$(MPI_TEST) -n 2 env $(PYTHON) $(MPI_PYTEST) tests/mpi/test_huge.py
 
-# No more ranks than cores, and a number that divides the cube.
+# No more ranks than cores, and a number that divides the cube's extent.
 MPI_BENCH_RANKS ?= 2
 
 bench-mpi: configure-mpi build

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -102,6 +103,21 @@ TEST(MpiPlan, EveryRankThrowsIfTheLastHasABadTensor) {
 
 TEST(MpiPlan, RefusesTheNullCommunicator) {
   EXPECT_THROW(mpi::Plan({1}, {0}, DType::int8, {{1}, {1}}, MPI_COMM_NULL), Error);
+}
+
+// It takes 9 GiB and exactly two ranks, so only `make test-mpi-huge` runs it.
+TEST(HugeMpiPlan, SendsAPartThatIntCannotCount) {
+  constexpr int64_t half = (int64_t{1} << 28) + 5;  // Rank 0 has the one row, and keeps half.
+  const mpi::Plan plan({1, 2 * half}, {1, 0}, DType::int64, {{2, 1}, {2, 1}});
+  std::vector<int64_t> x(plan.src_layout().count());
+  std::iota(x.begin(), x.end(), 0);
+  std::vector<int64_t> y(half, -1);
+  plan.run({x.data(), plan.src_layout()}, {y.data(), plan.dst_layout()});
+
+  const int64_t first = rank_in(MPI_COMM_WORLD) * half;
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < half; ++i) wrong += y[i] != first + i;
+  EXPECT_EQ(wrong, 0);
 }
 
 }  // namespace

@@ -141,6 +141,14 @@ def test_in_place(max_scratch_bytes):
         assert_same_bits(p(x, out=x), whole.T[p.dst_box])
 
 
+def test_a_restride_tensor_gives_one():
+    whole = numbered(5, 6)
+    with mpi.Plan(whole.shape, (1, 0), "float32", **ROWS) as plan:
+        y = plan(rs.asarray(whole[plan.src_box]))
+        assert isinstance(y, rs.Tensor)
+        assert_same_bits(y.numpy(), whole.T[plan.dst_box])
+
+
 def test_a_scalar_on_one_rank():
     with mpi.Plan((), (), "int8", src_grid=(), dst_grid=(), comm=MPI.COMM_SELF) as plan:
         assert plan.src_box == plan.dst_box == ()
