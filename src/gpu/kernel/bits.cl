@@ -1,12 +1,20 @@
 // Up to 16 bytes in registers: one element, or the lanes of a wide access.
 
-typedef struct {
+typedef struct Bits {
   u64 low;
   u64 high;
+#ifdef HAS_PTX
+  // Copied member by member: NVRTC 13.0 can loop for ever on chains of whole-struct copies.
+  __device__ Bits() {}
+  __device__ Bits(const Bits& other) : low(other.low), high(other.high) {}
+  __device__ void operator=(const Bits& other) { low = other.low, high = other.high; }
+#endif
 } Bits;
 
 FUNCTION Bits bits_of(u64 low, u64 high) {
-  const Bits bits = {low, high};
+  Bits bits;
+  bits.low = low;
+  bits.high = high;
   return bits;
 }
 
@@ -20,11 +28,11 @@ FUNCTION Bits get_lane(Bits pack, u32 lane, u32 size) {
 }
 
 // Expects that lane of `pack` to be zero, and the element to have no bits beyond its size.
-FUNCTION Bits put_lane(Bits pack, u32 lane, u32 size, Bits element) {
-  if (size & 16) return element;
+FUNCTION void put_lane(Bits* pack, u32 lane, u32 size, Bits element) {
   const u32 bit = 8 * lane * size;
   const u64 moved = element.low << (bit & 63);
-  return bit & 64 ? bits_of(pack.low, pack.high | moved) : bits_of(pack.low | moved, pack.high);
+  pack->low |= bit & 64 ? 0 : moved;
+  pack->high |= bit & 64 ? moved : element.high;
 }
 
 // `bytes` is a power of two, and divides the address.
@@ -58,7 +66,7 @@ FUNCTION void store(u64 address, u32 bytes, Bits bits) {
 
 FUNCTION Bits load_bytewise(u64 address, u32 bytes) {
   Bits bits = bits_of(0, 0);
-  ROLLED for (u32 i = 0; i < bytes; ++i) bits = put_lane(bits, i, 1, load(address + i, 1));
+  ROLLED for (u32 i = 0; i < bytes; ++i) put_lane(&bits, i, 1, load(address + i, 1));
   return bits;
 }
 
@@ -67,8 +75,8 @@ FUNCTION void store_bytewise(u64 address, u32 bytes, Bits bits) {
 }
 
 // A staged tile lies in shared memory in the source's order, with a word of padding after every 32
-// words and another after every 1024. The words of a column then fall in different banks for any
-// pitch that is a power of two, and nearly so for most others.
+// words and another after every 1024. For the usual pitches, the words that a warp reads from a few
+// columns then fall at most two to a bank, or four for a cube: see tests/gpu/schedule_test.cc.
 enum { STAGE_WORDS = TILE_BYTES / 4 + TILE_BYTES / 128 + TILE_BYTES / 4096 };
 
 FUNCTION u32 padded(u32 offset) { return offset + 4 * ((offset >> 7) + (offset >> 12)); }

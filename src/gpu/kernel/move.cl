@@ -44,10 +44,11 @@ typedef struct {
 FUNCTION Slots locate(const Tile* tile, Walk walk, u32 first) {
   Slots slots;
   u32 index[SLOTS];
+  i32 room[SLOTS];  // Negative once the slot has passed some limit.
   UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
     index[k] = first + k * walk.step;
     slots.src[k] = slots.dst[k] = 0;
-    slots.inside[k] = index[k] < walk.count;
+    room[k] = walk.count - 1 - index[k];
   }
   ROLLED for (u32 d = walk.first_digit; d < walk.end_digit; ++d) {
     const Digit digit = AT(const Digit, tile->digits)[d];
@@ -57,11 +58,14 @@ FUNCTION Slots locate(const Tile* tile, Walk walk, u32 first) {
       const u32 position = index[k] - quotient * digit.extent;
       slots.src[k] += (Offset)position * (Offset)digit.src_stride;
       slots.dst[k] += (Offset)position * (Offset)digit.dst_stride;
-      slots.inside[k] &= position < limit;
+      room[k] |= limit - 1 - position;
       index[k] = quotient;
     }
   }
-  UNROLLED for (u32 k = 0; k < SLOTS; ++k) slots.src[k] = slots.inside[k] ? slots.src[k] : 0;
+  UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
+    slots.inside[k] = room[k] >= 0;
+    if (!slots.inside[k]) slots.src[k] = 0;
+  }
   return slots;
 }
 
@@ -89,8 +93,10 @@ FUNCTION void fill(const Tile* tile, Walk walk, SHARED u32* stage, u32 lanes) {
     UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
       x[k] = load_lanes(tile->src + slots.src[k], size, lanes);
     }
+    // The stage has room for the slots outside the tile. If their stores had a condition, compilers
+    // would move each load behind it, and the loads would no longer be in flight together.
     UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      if (slots.inside[k]) store_staged(stage, (first + k * walk.step) * size, lanes * size, x[k]);
+      store_staged(stage, (first + k * walk.step) * size, lanes * size, x[k]);
     }
   }
 }
@@ -104,7 +110,7 @@ FUNCTION void gather(const Tile* tile, const Slots* slots, SHARED const u32* sta
   if (tile->mode & STAGED) {
     UNROLLED for (u32 k = 0; k < SLOTS; ++k) UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
       const u32 offset = (u32)slots->src[k] + lane * (u32)tile->lane_stride;
-      x[k] = put_lane(x[k], lane, size, load_staged(stage, offset, size));
+      put_lane(&x[k], lane, size, load_staged(stage, offset, size));
     }
   } else if (lanes == 1 || ((tile->mode & WIDE_SRC) && is_aligned(tile->src, lanes * size))) {
     UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
@@ -116,14 +122,14 @@ FUNCTION void gather(const Tile* tile, const Slots* slots, SHARED const u32* sta
         const Offset offset = slots->src[k] + (Offset)lane * tile->lane_stride;
         const Bits row = load(tile->src + offset, ACROSS * size);
         UNROLLED for (u32 j = 0; j < ACROSS; ++j) {
-          x[k + j] = put_lane(x[k + j], lane, size, get_lane(row, j, size));
+          put_lane(&x[k + j], lane, size, get_lane(row, j, size));
         }
       }
     }
   } else {
     UNROLLED for (u32 k = 0; k < SLOTS; ++k) UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
       const Offset offset = slots->src[k] + (Offset)lane * tile->lane_stride;
-      x[k] = put_lane(x[k], lane, size, load_lanes(tile->src + offset, size, 1));
+      put_lane(&x[k], lane, size, load_lanes(tile->src + offset, size, 1));
     }
   }
 }
@@ -133,9 +139,9 @@ FUNCTION Bits transform_lanes(const Tile* tile, u32 lanes, Bits x, Bits y) {
   if (!(tile->mode & (RECODED | CONJ | SCALED))) return x;
   Bits result = bits_of(0, 0);
   UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
-    const Bits element = transform(src, dst, tile->mode, &tile->factors,
-                                   get_lane(x, lane, src & SIZE), get_lane(y, lane, dst & SIZE));
-    result = put_lane(result, lane, dst & SIZE, element);
+    Bits element = get_lane(x, lane, src & SIZE), old = get_lane(y, lane, dst & SIZE);
+    transform(src, dst, tile->mode, &tile->factors, &element, &old);
+    put_lane(&result, lane, dst & SIZE, element);
   }
   return result;
 }

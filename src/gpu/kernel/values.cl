@@ -13,8 +13,9 @@ typedef struct {
 FUNCTION u32 part_size(u32 format) { return format & COMPLEX ? (format & SIZE) / 2 : format & SIZE; }
 
 FUNCTION Bits join_parts(u32 format, u64 re, u64 im) {
-  if (!(format & COMPLEX)) return bits_of(re, 0);
-  return put_lane(bits_of(re, 0), 1, part_size(format), bits_of(im, 0));
+  Bits parts = bits_of(re, 0);
+  if (format & COMPLEX) put_lane(&parts, 1, part_size(format), bits_of(im, 0));
+  return parts;
 }
 
 FUNCTION u64 real_part(u32 format, Bits x) { return get_lane(x, 0, part_size(format)).low; }
@@ -32,19 +33,23 @@ FUNCTION u64 reverse_bytes(u64 x, u32 bytes) {
   return x >> (64 - 8 * bytes);
 }
 
-FUNCTION Bits swap_bytes(u32 format, Bits x) {
-  if (!(format & SWAPPED)) return x;
-  return join_parts(format, reverse_bytes(real_part(format, x), part_size(format)),
-                    reverse_bytes(imaginary_part(format, x), part_size(format)));
+FUNCTION void swap_bytes(u32 format, Bits* x) {
+  if (!(format & SWAPPED)) return;
+  *x = join_parts(format, reverse_bytes(real_part(format, *x), part_size(format)),
+                  reverse_bytes(imaginary_part(format, *x), part_size(format)));
 }
 
-FUNCTION Bits flip_signs(u32 format, Bits x) {
-  if (!(format & (NEGATED | CONJUGATED))) return x;
-  if (format & INTEGER) return bits_of((0 - x.low) & mask_of(format & SIZE), 0);
+FUNCTION void flip_signs(u32 format, Bits* x) {
+  if (!(format & (NEGATED | CONJUGATED))) return;
+  if (format & INTEGER) {
+    x->low = (0 - x->low) & mask_of(format & SIZE);
+    return;
+  }
   const u64 sign = (u64)1 << (8 * part_size(format) - 1);
   const u64 negation = format & NEGATED ? sign : 0;
   const Bits flips = join_parts(format, negation, format & CONJUGATED ? negation ^ sign : negation);
-  return bits_of(x.low ^ flips.low, x.high ^ flips.high);
+  x->low ^= flips.low;
+  x->high ^= flips.high;
 }
 
 // Floats of 8 and 16 bits, with `exponent` and `mantissa` bits and a sign.
@@ -97,6 +102,16 @@ FUNCTION f32 widen_float16(u32 code) { return widen(code, 5, 10, 0x7BFF, true); 
 FUNCTION u32 narrow_float16(f32 x) { return narrow(x, 5, 10, 0x7C00); }
 #endif
 
+#if defined(HAS_PTX) && __CUDA_ARCH__ >= 800
+FUNCTION u32 narrow_bfloat16(f32 x) {
+  u16 code;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(code) : "f"(x));
+  return code;
+}
+#else
+FUNCTION u32 narrow_bfloat16(f32 x) { return narrow(x, 8, 7, 0x7F80); }
+#endif
+
 FUNCTION f32 decode_f32(u32 format, u32 code) {
   if (format & E4M3) return widen(code, 4, 3, 0x7E, false);
   if (format & E5M2) return widen_float16(code << 8);
@@ -108,7 +123,7 @@ FUNCTION u32 encode_f32(u32 format, f32 x) {
   if (format & E4M3) return narrow(x, 4, 3, 0x7E);
   if (format & E5M2) return narrow(x, 5, 2, 0x7C);
   if (format & FLOAT16) return narrow_float16(x);
-  return format & BFLOAT16 ? narrow(x, 8, 7, 0x7F80) : bits_of_f32(x);
+  return format & BFLOAT16 ? narrow_bfloat16(x) : bits_of_f32(x);
 }
 
 // Rounding to odd truncates, and sets the last bit if anything was lost. A narrower float rounded
@@ -123,12 +138,11 @@ FUNCTION f32 odd_from_f64(f64 x) {
 }
 
 FUNCTION f32 odd_from_integer(u64 x, bool is_signed) {
-  const bool negative = is_signed && (i64)x < 0;
-  const u64 magnitude = negative ? 0 - x : x;
-  const u32 dropped = 40 - leading_zeros(magnitude | 0xFFFFFF);
-  const u64 kept = magnitude >> dropped;
-  const f32 scale = f32_of_bits((u32)negative << 31 | (127 + dropped) << 23);
-  return (f32)((u32)kept | (kept << dropped != magnitude)) * scale;
+  // Of two neighbours one is odd, so rounding down serves as well as truncating.
+  const u64 signs = is_signed ? (u64)((i64)x >> 63) : 0;
+  const u32 dropped = 40 - leading_zeros((x ^ signs) | 0xFFFFFF);
+  const u64 kept = ((x ^ signs) >> dropped) ^ signs;
+  return (f32)((i32)kept | (kept << dropped != x)) * f32_of_bits((127 + dropped) << 23);
 }
 
 // Toward zero, saturating, and 0 for NaN.
@@ -163,115 +177,117 @@ FUNCTION Value decode(u32 format, Bits x) {
 }
 
 // Rounds to nearest, or to odd on the way to a narrower float.
-FUNCTION Value to_f32(Value value, bool to_odd) {
-  const u32 format = value.format;
+FUNCTION void to_f32(Value* x, bool to_odd) {
+  const u32 format = x->format;
   if (format & FLOAT64) {
-    value.re32 = to_odd ? odd_from_f64(value.re64) : (f32)value.re64;
-    if (format & COMPLEX) value.im32 = to_odd ? odd_from_f64(value.im64) : (f32)value.im64;
+    x->re32 = to_odd ? odd_from_f64(x->re64) : (f32)x->re64;
+    if (format & COMPLEX) x->im32 = to_odd ? odd_from_f64(x->im64) : (f32)x->im64;
   } else if (format & INTEGER) {
     if (format & (1 | 2)) {
-      value.re32 = (f32)(i32)value.integer;
+      x->re32 = (f32)(i32)x->integer;
     } else if (to_odd) {
-      value.re32 = odd_from_integer(value.integer, format & SIGNED);
+      x->re32 = odd_from_integer(x->integer, format & SIGNED);
     } else {
-      value.re32 = format & SIGNED ? (f32)(i64)value.integer : (f32)value.integer;
+      x->re32 = format & SIGNED ? (f32)(i64)x->integer : (f32)x->integer;
     }
   }
-  value.format = FLOAT32 | (format & COMPLEX);
-  return value;
+  x->format = FLOAT32 | (format & COMPLEX);
 }
 
-FUNCTION Value to_f64(Value value) {
-  const u32 format = value.format;
+FUNCTION void to_f64(Value* x) {
+  const u32 format = x->format;
   if (format & INTEGER) {
-    value.re64 = format & SIGNED ? (f64)(i64)value.integer : (f64)value.integer;
+    x->re64 = format & SIGNED ? (f64)(i64)x->integer : (f64)x->integer;
   } else if (!(format & FLOAT64)) {
-    value.re64 = value.re32;
-    value.im64 = value.im32;
+    x->re64 = x->re32;
+    x->im64 = x->im32;
   }
-  value.format = FLOAT64 | (format & COMPLEX);
-  return value;
+  x->format = FLOAT64 | (format & COMPLEX);
 }
 
-FUNCTION bool is_nonzero(Value value) {
-  if (value.format & INTEGER) return value.integer != 0;
-  if (value.format & FLOAT64) return value.re64 != 0 || value.im64 != 0;
-  return value.re32 != 0 || value.im32 != 0;
+FUNCTION bool is_nonzero(const Value* x) {
+  if (x->format & INTEGER) return x->integer != 0;
+  if (x->format & FLOAT64) return x->re64 != 0 || x->im64 != 0;
+  return x->re32 != 0 || x->im32 != 0;
 }
 
-FUNCTION Bits encode(u32 format, Value value) {
-  if (format & BOOL) return bits_of(is_nonzero(value), 0);
+FUNCTION Bits encode(u32 format, Value* x) {
+  if (format & BOOL) return bits_of(is_nonzero(x), 0);
   if (format & INTEGER) {
-    const u64 integer = value.format & INTEGER   ? value.integer
-                        : value.format & FLOAT64 ? truncate_f64(format, value.re64)
-                                                 : truncate_f32(format, value.re32);
+    const u64 integer = x->format & INTEGER   ? x->integer
+                        : x->format & FLOAT64 ? truncate_f64(format, x->re64)
+                                              : truncate_f32(format, x->re32);
     return bits_of(integer & mask_of(format & SIZE), 0);
   }
   if (format & FLOAT64) {
-    value = to_f64(value);
-    return join_parts(format, bits_of_f64(value.re64), bits_of_f64(value.im64));
+    to_f64(x);
+    return join_parts(format, bits_of_f64(x->re64), bits_of_f64(x->im64));
   }
-  value = to_f32(value, !(format & FLOAT32));
-  return join_parts(format, encode_f32(format, value.re32),
-                    format & COMPLEX ? encode_f32(format, value.im32) : 0);
+  to_f32(x, !(format & FLOAT32));
+  return join_parts(format, encode_f32(format, x->re32),
+                    format & COMPLEX ? encode_f32(format, x->im32) : 0);
 }
 
 // Every product is rounded before it is added: the compilers are told not to fuse them.
-#define DEFINE_MULTIPLY(name, real, re, im)                          \
-  FUNCTION Value name(Value x, real c, real d, bool complex_factor) { \
-    const real a = x.re, b = x.im;                                   \
-    x.re = complex_factor ? a * c - b * d : a * c;                   \
-    x.im = complex_factor ? a * d + b * c : b * c;                   \
-    return x;                                                        \
+#define DEFINE_MULTIPLY(name, real, re, im)                           \
+  FUNCTION void name(Value* x, real c, real d, bool complex_factor) { \
+    const real a = x->re, b = x->im;                                  \
+    x->re = complex_factor ? a * c - b * d : a * c;                   \
+    x->im = complex_factor ? a * d + b * c : b * c;                   \
   }
 DEFINE_MULTIPLY(multiply_f32, f32, re32, im32)
 DEFINE_MULTIPLY(multiply_f64, f64, re64, im64)
 
-// alpha * x + beta * y
-FUNCTION Value scale(Value x, Value y, u32 mode, const Factors* factors) {
-  const u32 either = x.format | y.format;
-  if ((either & FLOAT64) || ((x.format & INTEGER) && (x.format & (4 | 8)))) {
-    x = to_f64(x);
+// Sets x to alpha * x + beta * y.
+FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors) {
+  const u32 either = x->format | y->format;
+  if ((either & FLOAT64) || ((x->format & INTEGER) && (x->format & (4 | 8)))) {
+    to_f64(x);
     if (!(mode & ALPHA_IS_ONE)) {
-      x = multiply_f64(x, f64_of_bits(factors->alpha64[0]), f64_of_bits(factors->alpha64[1]),
-                       mode & COMPLEX_ALPHA);
+      multiply_f64(x, f64_of_bits(factors->alpha64[0]), f64_of_bits(factors->alpha64[1]),
+                   mode & COMPLEX_ALPHA);
     }
     if (mode & READS_DST) {
-      y = to_f64(y);
+      to_f64(y);
       if (!(mode & BETA_IS_ONE)) {
-        y = multiply_f64(y, f64_of_bits(factors->beta64[0]), f64_of_bits(factors->beta64[1]),
-                         mode & COMPLEX_BETA);
+        multiply_f64(y, f64_of_bits(factors->beta64[0]), f64_of_bits(factors->beta64[1]),
+                     mode & COMPLEX_BETA);
       }
-      x.re64 += y.re64;
-      x.im64 += y.im64;
+      x->re64 += y->re64;
+      x->im64 += y->im64;
     }
   } else {
-    x = to_f32(x, false);
+    to_f32(x, false);
     if (!(mode & ALPHA_IS_ONE)) {
-      x = multiply_f32(x, factors->alpha32[0], factors->alpha32[1], mode & COMPLEX_ALPHA);
+      multiply_f32(x, factors->alpha32[0], factors->alpha32[1], mode & COMPLEX_ALPHA);
     }
     if (mode & READS_DST) {
       if (!(mode & BETA_IS_ONE)) {
-        y = multiply_f32(y, factors->beta32[0], factors->beta32[1], mode & COMPLEX_BETA);
+        multiply_f32(y, factors->beta32[0], factors->beta32[1], mode & COMPLEX_BETA);
       }
-      x.re32 += y.re32;
-      x.im32 += y.im32;
+      x->re32 += y->re32;
+      x->im32 += y->im32;
     }
   }
-  x.format |= either & COMPLEX;
-  return x;
+  x->format |= either & COMPLEX;
 }
 
-// From the stored source element x, and destination element y if beta needs it, to what is stored.
-FUNCTION Bits transform(u32 src, u32 dst, u32 mode, const Factors* factors, Bits x, Bits y) {
+// Turns the stored source element x into what is to be stored. y is the destination's element, if
+// beta needs it.
+FUNCTION void transform(u32 src, u32 dst, u32 mode, const Factors* factors, Bits* x, Bits* y) {
   if ((mode & CONJ) && (src & COMPLEX)) src ^= CONJUGATED;
-  x = flip_signs(src, swap_bytes(src, x));
+  swap_bytes(src, x);
+  flip_signs(src, x);
   if ((mode & SCALED) || ((src ^ dst) & DTYPE)) {
-    Value value = decode(src, x);
+    Value value = decode(src, *x);
     if (mode & SCALED) {
-      value = scale(value, decode(dst, flip_signs(dst, swap_bytes(dst, y))), mode, factors);
+      swap_bytes(dst, y);
+      flip_signs(dst, y);
+      Value old = decode(dst, *y);
+      scale(&value, &old, mode, factors);
     }
-    x = encode(dst, value);
+    *x = encode(dst, &value);
   }
-  return swap_bytes(dst, flip_signs(dst, x));
+  flip_signs(dst, x);
+  swap_bytes(dst, x);
 }
