@@ -19,7 +19,7 @@ struct Device {
   int16_t index = 0;
 };
 
-/// A CUstream, hipStream_t or cl_command_queue. Null is the device's default; the CPU ignores it.
+/// A CUstream or hipStream_t. Null is the device's default, and OpenCL's only. The CPU ignores it.
 using Stream = void*;
 
 /// "cpu", "cuda:0", "hip:1", "opencl:0".

@@ -1,6 +1,8 @@
 // AMD's GPUs, through the HIP runtime, in which each thread has a current device.
 #include <limits>
+#include <string>
 
+#include "core/message.h"
 #include "gpu/kernel/tables.h"
 #include "gpu/rtc.h"
 #include "gpu/stream_driver.h"
@@ -16,6 +18,7 @@ struct Hip {
     library.bind(error_string, "hipGetErrorString");
     library.bind(take_last_error, "hipGetLastError");
     library.bind(device_count, "hipGetDeviceCount");
+    library.bind(device_properties, "hipGetDevicePropertiesR0600");
     library.bind(get_device, "hipGetDevice");
     library.bind(set_device, "hipSetDevice");
   }
@@ -28,6 +31,7 @@ struct Hip {
   const char* (*error_string)(int result);
   int (*take_last_error)();
   int (*device_count)(int* count);
+  int (*device_properties)(void* properties, int index);
   int (*get_device)(int* index);
   int (*set_device)(int index);
 };
@@ -58,9 +62,21 @@ class HipDriver final : public StreamDriver {
     return hip().error_string(result);
   }
 
-  // hipRTC finds the current device's architecture, with features such as xnack, by itself.
   std::string build(const Source& source) const override {
-    return hip().hiprtc.compile(source, "").code;
+    return hip().hiprtc.compile(source, architecture()).code;
+  }
+
+  // Such as "gfx942:sramecc+:xnack-". hipRTC would find it by loading libamdhip64.so, a name that
+  // may be missing, or another copy's. Of hipDeviceProp_t we assume only that it starts with the
+  // device's name, and that the architecture is the first "gfx" after that.
+  std::string architecture() const {
+    constexpr size_t name_bytes = 256, ample_bytes = 4096;
+    std::string properties(ample_bytes, '\0');
+    check(hip().device_properties(properties.data(), index_), "to describe the device");
+    const size_t start = properties.find("gfx", name_bytes);
+    if (start == std::string::npos)
+      fail(ErrorCode::device, "HIP names no architecture for this GPU");
+    return &properties[start];
   }
 
   const int index_;

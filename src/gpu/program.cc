@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cfenv>
 #include <complex>
 #include <cstddef>
 #include <mutex>
@@ -19,6 +20,21 @@ namespace restride::gpu {
 namespace {
 
 u64 address_of(const void* pointer) { return reinterpret_cast<u64>(pointer); }
+
+// Scalars are rounded to float32 on the host, whatever modes the caller's thread has set.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatMode() { std::fesetenv(&callers_); }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+
+ private:
+  std::fenv_t callers_;
+};
 
 Factors factors_of(const RunOptions& options, size_t item) {
   const std::complex<double> alpha = options.alpha[item], beta = options.beta[item];
@@ -123,6 +139,7 @@ class Run {
   }
 
   void set_factors(const RunOptions& options, size_t items) {
+    const DefaultFloatMode float_mode;
     const auto noted_factors = [&](size_t item) {
       const Factors factors = factors_of(options, item);
       modes_.include(factors.mode);
@@ -137,19 +154,18 @@ class Run {
 
   int launch() {
     const Kernel kernel = backend_.kernel(outline_.variant(modes_));
-    int launches = 0;
     try {
-      launches = queue(kernel);
+      const int launches = queue(kernel);
+      if (captured_) {
+        backend_.tables().keep_for_ever(tables_);
+      } else {
+        backend_.tables().keep_while_queued(tables_, stream_);
+      }
+      return launches;
     } catch (...) {
       backend_.tables().keep_for_ever(tables_);  // We cannot tell what was queued.
       throw;
     }
-    if (captured_) {
-      backend_.tables().keep_for_ever(tables_);
-    } else {
-      backend_.tables().keep_while_queued(std::move(tables_), stream_);
-    }
-    return launches;
   }
 
  private:

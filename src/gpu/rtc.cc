@@ -90,7 +90,7 @@ Compiled Rtc::compile(const Source& source, const std::vector<std::string>& opti
     fail(ErrorCode::device, prefix_, " did not compile the kernel: ", error_string_(result), "\n",
          log);
   }
-  return {fetch(program, product), std::move(log)};
+  return {fetch(program, product), prefix_ == "nvrtc" ? fetch(program, "PTX") : "", std::move(log)};
 }
 
 Nvrtc::Nvrtc(int cuda_major) : rtc_(load_nvrtc(cuda_major), "nvrtc") {
@@ -134,9 +134,9 @@ Compiled Nvrtc::compile_to_ptx(const Source& source, int capability) const {
 Hiprtc::Hiprtc(const std::string& folder) : rtc_(load_hiprtc(folder), "hiprtc") {}
 
 Compiled Hiprtc::compile(const Source& source, const std::string& architecture) const {
-  std::vector<std::string> options = {"-O3", "-ffp-contract=off",
-                                      "-fno-gpu-flush-denormals-to-zero"};
-  if (!architecture.empty()) options.push_back("--offload-arch=" + architecture);
+  const std::vector<std::string> options = {"--offload-arch=" + architecture, "-O3",
+                                            "-ffp-contract=off",
+                                            "-fno-gpu-flush-denormals-to-zero"};
   return rtc_.compile(source, options, "Code");
 }
 

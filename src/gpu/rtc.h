@@ -11,7 +11,8 @@
 namespace restride::gpu {
 
 struct Compiled {
-  std::string code;  ///< What the driver loads as a module.
+  std::string code;      ///< What the driver loads as a module.
+  std::string assembly;  ///< PTX, from NVRTC alone.
   std::string log;
 };
 
@@ -60,7 +61,7 @@ class Hiprtc {
   /// Looks first in `folder`, beside the HIP runtime.
   explicit Hiprtc(const std::string& folder);
 
-  /// For an architecture such as "gfx942", or if that is empty, the thread's current device.
+  /// For an architecture such as "gfx942" or "gfx90a:sramecc+:xnack-".
   Compiled compile(const Source& source, const std::string& architecture) const;
 
  private:

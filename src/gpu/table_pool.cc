@@ -13,8 +13,13 @@ namespace {
 
 // Sizes are powers of two from this one up, so that an idle table often fits the next request.
 constexpr size_t smallest_table = 4096;
-// Idle tables beyond this are freed. It holds those for about 30 GB of tensors.
+// Beyond either limit, idle tables are freed. The bytes are those for about 30 GB of tensors.
 constexpr size_t max_idle_bytes = size_t{64} << 20;
+constexpr size_t max_idle_tables = 1024;
+// An event costs about as much as a launch, and an allocation about as much as this many events.
+constexpr int followed_launches = 16;
+
+bool is_followed(const TableMemory& memory) { return memory.launches <= followed_launches; }
 
 }  // namespace
 
@@ -28,10 +33,10 @@ Table TablePool::take(size_t bytes, bool mirrored) {
   {
     const std::lock_guard lock(idle_mutex_);
     const auto fit = std::find_if(idle_.rbegin(), idle_.rend(), [&](const TableMemory& idle) {
-      return idle.bytes == bytes && (idle.host != nullptr) == mirrored;
+      return idle.bytes == bytes && (idle.host != nullptr) == mirrored && is_followed(idle);
     });
     if (fit != idle_.rend()) {
-      memory = *fit;
+      memory = {fit->device, fit->host, bytes};
       idle_.erase(std::next(fit).base());
       idle_bytes_ -= bytes;
     }
@@ -63,15 +68,14 @@ void TablePool::give_back(const TableMemory& memory) noexcept {
 }
 
 void TablePool::trim() {
-  std::vector<TableMemory> oldest;
+  std::vector<TableMemory> unwanted;
   {
     const std::lock_guard lock(idle_mutex_);
-    auto end = idle_.begin();
-    for (; idle_bytes_ > max_idle_bytes; ++end) idle_bytes_ -= end->bytes;
-    oldest.assign(idle_.begin(), end);
-    idle_.erase(idle_.begin(), end);
+    if (idle_bytes_ <= max_idle_bytes && idle_.size() <= max_idle_tables) return;
+    unwanted.swap(idle_);  // All at once, so that the wait for the device is rare.
+    idle_bytes_ = 0;
   }
-  for (const TableMemory& memory : oldest) {
+  for (const TableMemory& memory : unwanted) {
     driver_.release(memory.device);
     if (memory.host != nullptr) driver_.release_host(memory.host);
   }
@@ -79,6 +83,11 @@ void TablePool::trim() {
 
 void TablePool::keep_while_queued(std::vector<Table> tables, Stream stream) {
   const std::lock_guard lock(queued_mutex_);
+  std::erase_if(tables, [](const Table& table) {
+    if (is_followed(*table)) ++table->launches;
+    return !is_followed(*table);
+  });
+  if (tables.empty()) return;
   retire_finished();
   Queued queued{driver_.record(stream), std::move(tables)};
   queued_[stream].push_back(std::move(queued));

@@ -20,10 +20,13 @@ struct TableMemory {
   void* device = nullptr;
   void* host = nullptr;  ///< Where a table for one launch is written, on its way to the device.
   size_t bytes = 0;
+  int launches = 0;  ///< Counted until the pool stops following them.
 };
 
-/// Its memory is reused once the last owner has gone. A launch is an owner until it has finished.
-using Table = std::shared_ptr<const TableMemory>;
+/// Its memory is reused once the last owner has gone. A launch is an owner until it has finished,
+/// which takes an event to find out. A table that many launches read is spared that cost: it is
+/// never reused, only freed.
+using Table = std::shared_ptr<TableMemory>;
 
 class TablePool {
  public:
@@ -35,7 +38,7 @@ class TablePool {
 
   /// Uninitialised. Only a table that is `mirrored` has host memory.
   Table take(size_t bytes, bool mirrored);
-  /// Keeps the tables until the work now queued on `stream` is done.
+  /// Keeps the tables as they are until the work now queued on `stream` is done.
   void keep_while_queued(std::vector<Table> tables, Stream stream);
   /// For tables that a graph reads: nothing tells us when it has run for the last time.
   void keep_for_ever(const std::vector<Table>& tables);
