@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
 
   bind_ceiling(module);
   bind_copies(module);
+  bind_device_ceiling(module);
   bind_dist(module);
   bind_plan(module);
   bind_runtime(module);

@@ -7,6 +7,7 @@ namespace restride::python {
 
 void bind_ceiling(nb::module_& module);
 void bind_copies(nb::module_& module);
+void bind_device_ceiling(nb::module_& module);
 void bind_dist(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);

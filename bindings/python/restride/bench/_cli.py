@@ -9,7 +9,7 @@ from pathlib import Path
 
 import restride as rs
 
-from . import _cases, _peers
+from . import _cases, _device, _peers
 from ._calls import Calls
 from ._cases import Case
 from ._data import NotRun
@@ -83,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME,...",
         help=f"{', '.join(_peers.PEERS)}, or none (default: all that are installed)",
     )
+    add("--device", help="a GPU, such as cuda:0, hip:0 or opencl:0; runs batches and casts there")
     add("--rounds", type=_between(MIN_ROUNDS, 10**6), default=MIN_ROUNDS, metavar="N")
     add(
         "--quick",
@@ -160,9 +161,36 @@ def _load(paths: Sequence[Path]) -> Results:
     return results
 
 
+def _on_device(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
+    args.suites = list(dict.fromkeys(args.suites or _device.SUITES))
+    if not set(args.suites) <= set(_device.SUITES) or args.out or args.load:
+        parser.error("--device runs only batches and casts, and takes no --out or --load")
+    cases = [case for group in _groups(args) for case in group]
+    if not cases:
+        parser.error("no case matches; --list without --case names them all")
+    if args.list:
+        print("\n".join(f"{case.suite}  {case.name}" for case in cases))
+        return 0
+    try:
+        benchmark = _device.DeviceBenchmark(args.device, args.rounds, "PyTorch" in args.peers)
+    except (RuntimeError, ValueError) as error:
+        parser.error(f"cannot use --device: {error}. This machine has {', '.join(rs.devices())}")
+    try:
+        for number, case in enumerate(cases, start=1):
+            _say(f"[{number}/{len(cases)}] {case.name}")
+            benchmark.measure(case)
+    except WrongResult as error:
+        _say(f"error: {error}")
+        return 1
+    print(benchmark.report())
+    return 0
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
+    if args.device:
+        return _on_device(parser, args)
     args.suites = list(dict.fromkeys(args.suites or _SUITES))
     try:
         if args.out:

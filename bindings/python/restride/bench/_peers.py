@@ -162,13 +162,13 @@ class PyTorch:
         dsts, srcs = ([self.tensor(x) for x in arrays] for arrays in (data.dsts, data.views))
         for name, across, within in _threadings(case, threads):
             spans = [(a, b) for a, b in pairwise(_cuts(case.sizes, across)) if a < b]
-            jobs = [self._job(dsts[a:b], srcs[a:b], case) for a, b in spans]
+            jobs = [self.job(dsts[a:b], srcs[a:b], case) for a, b in spans]
             yield name, self.on_threads(within, _side_by_side(jobs, self._start_worker))
 
     def _start_worker(self) -> None:
         self.torch.set_num_threads(1)  # OpenMP keeps a count for each calling thread.
 
-    def _job(self, dsts: list[Any], srcs: list[Any], case: Case) -> Callable[[], None]:
+    def job(self, dsts: list[Any], srcs: list[Any], case: Case) -> Callable[[], None]:
         if not case.scales:
             return partial(self.torch._foreach_copy_, dsts, srcs)
         pairs = list(zip(dsts, srcs, strict=True))
