@@ -1,15 +1,15 @@
 // Runs the real kernels on one device, and compares every bit with the exact reference that the
 // CPU's tests use too. It needs no GoogleTest, so that it builds on any machine that has a GPU.
 //
-//   gpu_device_test DEVICE LEVEL [CHECK]
+//   gpu_device_test DEVICE LEVEL [CHECK...]
 //
 // LEVEL is "tiny" for a simulator, "quick", or "full". Each new kernel variant takes PoCL seconds
 // to compile, so a check puts all that can share a variant into one large batch.
 #include <algorithm>
-#include <chrono>
+#include <array>
+#include <cfenv>
 #include <cmath>
 #include <cstring>
-#include <exception>
 #include <iostream>
 #include <numeric>
 #include <stdexcept>
@@ -17,6 +17,8 @@
 
 #include "core/message.h"
 #include "engine/backends.h"
+#include "gpu/backend.h"
+#include "gpu/checks.h"
 #include "gpu/on_device.h"
 #include "support/random_case.h"
 #include "support/reference.h"
@@ -28,10 +30,6 @@ enum class Level : uint8_t { tiny, quick, full };
 
 Device device;
 Level level;
-
-void require(bool holds, const std::string& what) {
-  if (!holds) throw std::runtime_error(what);
-}
 
 void check(const Case& batch, Strategy strategy, Alignment alignment = Alignment::element,
            const Trial::Fill& fill = nullptr) {
@@ -109,6 +107,11 @@ Case scaled(Case batch) {
     copy.beta.imag(0);
   }
   return batch;
+}
+
+void one_transpose() {
+  check({{dense_copy({64, 64}, {1, 0}, DType::float32, DType::float32)}}, Strategy::grouptile,
+        Alignment::line);
 }
 
 void every_strategy() {
@@ -340,69 +343,99 @@ void more_than_2_to_the_31_elements() {
   require(wrong == 0, concat(wrong, " elements are wrong"));
 }
 
-void no_memory() {
-  try {
-    backend_for(device).allocate(int64_t{1} << 50, nullptr);
-  } catch (const Error& error) {
-    return require(error.code() == ErrorCode::memory, error.what());
-  }
-  require(false, "a petabyte was allocated");
+void clear_errors() {
+  require_error(ErrorCode::device, "nonsense", [] {
+    gpu::backend(device).driver().compile({"#error nonsense", "none"});
+  });
+  require_error(ErrorCode::memory, "to allocate 1125899906842624 bytes",
+                [] { backend_for(device).allocate(int64_t{1} << 50, nullptr); });
 }
 
-struct Check {
-  const char* name;
-  void (*run)();
-  Level from;
-};
+// Faults of other libraries that no batch above is sure to show.
+void known_faults() {
+  // beta == 0 leaves NaNs in the destination unread, in edge tiles too.
+  std::vector<float> ones(17 * 19, 1), found(17 * 19, NAN);
+  const Mirror src({ones.data(), Layout::contiguous({19, 17}, DType::float32)}, device);
+  const Mirror dst({found.data(), Layout::contiguous({17, 19}, DType::float32)}, device);
+  permute_copy(src.view(), {1, 0}, dst.view(), {.alpha = 2.0});
+  dst.copy_back();
+  require(found == std::vector<float>(17 * 19, 2), "beta == 0 read the destination");
 
-constexpr Check checks[] = {
-    {"every_strategy", every_strategy, Level::tiny},
-    {"every_width", every_width, Level::tiny},
-    {"scaling", scaling, Level::tiny},
-    {"fused_casts", fused_casts, Level::tiny},
-    {"mixed_widths", mixed_widths, Level::tiny},
-    {"random_batches", random_batches, Level::tiny},
-    {"blocks_from_threads", blocks_from_threads, Level::tiny},
-    {"overlap_in_a_view", overlap_in_a_view, Level::tiny},
-    {"every_pair_of_dtypes", every_pair_of_dtypes, Level::quick},
-    {"far_strides", far_strides, Level::quick},
-    {"no_memory", no_memory, Level::quick},
-    {"more_than_2_to_the_31_elements", more_than_2_to_the_31_elements, Level::full}};
+  // The caller's rounding mode does not reach the scalars.
+  std::fesetround(FE_UPWARD);
+  permute_copy(src.view(), {1, 0}, dst.view(), {.alpha = 0.7});
+  std::fesetround(FE_TONEAREST);
+  dst.copy_back();
+  require(found[0] == 0.7F, "alpha was rounded upward");
 
-bool passes(const Check& check) {
-  const auto start = std::chrono::steady_clock::now();
-  try {
-    check.run();
-  } catch (const std::exception& error) {
-    std::cout << "FAILED " << check.name << ": " << error.what() << std::endl;
-    return false;
+  // Wide accesses and the ragged end agree on values out of range.
+  std::vector<float> wild(4101);
+  std::vector<uint8_t> bytes(wild.size(), 7);
+  for (size_t i = 0; i < wild.size(); ++i) wild[i] = std::array{-1.5F, 300.7F, NAN}[i % 3];
+  const Mirror floats(view_of(wild, DType::float32), device);
+  const Mirror saturated(view_of(bytes, DType::uint8), device);
+  permute_copy(floats.view(), {0}, saturated.view());
+  saturated.copy_back();
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    require(bytes[i] == (i % 3 == 1 ? 255 : 0), concat("byte ", i, " is ", int{bytes[i]}));
   }
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  std::cout << "ok     " << check.name << " (" << std::ceil(elapsed.count()) << " s)" << std::endl;
-  return true;
+
+  // No shape's shortcut forgets to conjugate, or to swap bytes.
+  Element big_endian = DType::int16;
+  big_endian.swapped = true;
+  Case batch{{dense_copy({2, 2}, {1, 0}, big_endian, DType::float32)}, true};
+  for (const Dims& shape : {Dims{5, 1}, Dims{8, 8}, Dims{64, 64}}) {
+    batch.copies.push_back(dense_copy(shape, {1, 0}, DType::complex64, DType::complex64));
+  }
+  check(with_everything(batch), Strategy::automatic, Alignment::byte);
 }
 
-int run_checks(std::span<const std::string> arguments) {
+// Each pair in a batch of its own gets a kernel of its own.
+void every_pair_alone() {
+  for (const DType from : all_dtypes()) {
+    for (const DType to : all_dtypes()) {
+      const Case batch{
+          {dense_copy({4099}, {0}, from, to), dense_copy({144, 48}, {1, 0}, from, to)}};
+      check(batch, Strategy::automatic, Alignment::line);
+    }
+  }
+}
+
+std::vector<Check> checks() {
+  std::vector<Check> checks = {{"one_transpose", one_transpose},
+                               {"every_strategy", every_strategy},
+                               {"every_width", every_width},
+                               {"scaling", scaling},
+                               {"fused_casts", fused_casts},
+                               {"mixed_widths", mixed_widths},
+                               {"random_batches", random_batches},
+                               {"blocks_from_threads", blocks_from_threads},
+                               {"overlap_in_a_view", overlap_in_a_view}};
+  if (level == Level::tiny) return checks;
+  checks.insert(checks.end(), {{"every_pair_of_dtypes", every_pair_of_dtypes},
+                               {"known_faults", known_faults},
+                               {"far_strides", far_strides},
+                               {"clear_errors", clear_errors}});
+  if (level == Level::quick) return checks;
+  checks.insert(checks.end(), {{"more_than_2_to_the_31_elements", more_than_2_to_the_31_elements},
+                               {"every_pair_alone", every_pair_alone}});
+  return checks;
+}
+
+int run(std::span<const std::string> arguments) {
   const std::string levels[] = {"tiny", "quick", "full"};
   if (arguments.size() < 2 || std::ranges::count(levels, arguments[1]) == 0) {
-    std::cerr << "usage: gpu_device_test DEVICE tiny|quick|full [CHECK]\n";
-    return 2;
+    throw std::runtime_error("usage: gpu_device_test DEVICE tiny|quick|full [CHECK...]");
   }
   device = device_named(arguments[0]);
   level = static_cast<Level>(std::ranges::find(levels, arguments[1]) - levels);
-  int run = 0, failed = 0;
-  for (const Check& check : checks) {
-    if (arguments.size() > 2 ? arguments[2] != check.name : level < check.from) continue;
-    ++run;
-    failed += !passes(check);
-  }
-  std::cout << run - failed << " of " << run << " checks passed on " << device << "\n";
-  return run == 0 || failed != 0;
+  std::cout << concat("On ", device, ", ", gpu::backend(device).driver().hardware().name, "\n");
+  return run_checks(checks(), arguments.subspan(2));
 }
 
 }  // namespace
 }  // namespace restride::testing
 
 int main(int argc, char** argv) {
-  return restride::testing::run_checks(std::vector<std::string>(argv + 1, argv + argc));
+  return restride::testing::run_program(restride::testing::run, argc, argv);
 }

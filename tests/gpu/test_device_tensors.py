@@ -1,0 +1,139 @@
+"""Tensors on opencl:0, which PoCL provides. Each new kernel takes it a second or two to compile."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import restride as rs
+
+DEVICE = "opencl:0"
+pytestmark = pytest.mark.skipif(
+    DEVICE not in rs.devices(), reason="needs OpenCL; `make test-gpu` installs PoCL"
+)
+
+
+def upload(array):
+    return rs.asarray(array).to(device=DEVICE)
+
+
+def download(tensor):
+    assert tensor.device == DEVICE
+    return tensor.to(device="cpu").numpy()
+
+
+def ragged():
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(s, np.float32) for s in [(144, 36), (2, 3), (0, 4), (9, 17)]]
+
+
+def test_a_ragged_batch_is_one_launch():
+    hosts = ragged()
+    xs = list(map(upload, hosts))
+    with rs.profile() as p:
+        ys = rs.batched_permute(xs, (1, 0))
+    assert (p.copies, p.launches, p.bytes) == (1, 1, 2 * sum(x.nbytes for x in hosts))
+    for y, host in zip(ys, hosts, strict=True):
+        np.testing.assert_array_equal(download(y), host.T, strict=True)
+
+
+def test_a_bound_plan_takes_scalars_for_each_tensor():
+    hosts = ragged()
+    xs, outs = list(map(upload, hosts)), [upload(np.ones(x.T.shape, np.float32)) for x in hosts]
+    run = rs.Plan(xs, (1, 0), out=outs).bind(xs, outs)
+    alphas, betas = [0.3, 1, 2, -7], [1, 0, 2, 0.1]
+    run(alpha=alphas, beta=betas)
+    for out, x, alpha, beta in zip(outs, hosts, alphas, betas, strict=True):
+        np.testing.assert_array_equal(download(out), np.float32(alpha) * x.T + np.float32(beta))
+
+
+def test_mixed_dtypes_are_one_launch():
+    src = upload(np.float32([1.5]))
+    dsts = [rs.empty((1,), dtype=name, device=DEVICE) for name in ("float32", "float16", "int64")]
+    with rs.profile() as p:
+        rs.foreach_copy(dsts, [src] * 3)
+    assert p.launches == 1
+    assert [download(dst).item() for dst in dsts] == [1.5, 1.5, 1]
+
+
+def test_a_block_plan_runs_where_its_buffers_are():
+    plan = rs.Plan.from_blocks([rs.Block((2, 4), 8 * i, 8 * i) for i in range(999)], (1, 0), "f4")
+    host = np.arange(8 * 999, dtype=np.float32)
+    np.testing.assert_array_equal(download(plan(upload(host))), plan(host))
+    assert "32 to a group" in plan.explain(DEVICE)
+
+
+def test_a_dlpack_producer_is_written_in_place():
+    class Producer:
+        def __init__(self, tensor):
+            self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
+
+    x, out = upload(np.float32([[1, 2, 3], [4, 5, 6]])), rs.empty((3, 2), device=DEVICE)
+    rs.permute_copy(Producer(x), (1, 0), out=Producer(out))
+    assert download(out).tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+@pytest.mark.parametrize(
+    ("perm", "strategy", "words"),
+    [
+        ((0, 2, 1), "auto", "grouptile (the inner axes differ)"),
+        ((1, 0, 2), "auto", "threadtile (the inner axis stays)"),
+        ((0, 2, 1), "elementwise", "elementwise (as asked)"),
+        ((1, 0, 2), "grouptile", "grouptile does not suit them"),
+    ],
+)
+def test_explain_says_what_was_picked_and_why(perm, strategy, words):
+    text = rs.Plan([rs.empty((24, 48, 48), device=DEVICE)], perm, strategy=strategy).explain()
+    assert words in text and "launches: 1" in text
+
+
+def test_bad_calls_write_nothing():
+    x, out = upload(np.ones((2, 2), np.float32)), upload(np.zeros((2, 2), np.float32))
+    with pytest.raises(ValueError, match=r"\[1\].*cpu"):
+        rs.foreach_copy([out, np.zeros((2, 2))], [x, x])
+    with pytest.raises(ValueError, match="repeats"):
+        rs.permute_copy(x, (0, 0), out=out)
+    with pytest.raises(ValueError, match="pass no stream"):
+        rs.permute_copy(x, (1, 0), out=out, stream=8)
+    assert not download(out).any()
+
+
+def test_no_device_memory():
+    with pytest.raises(MemoryError, match=f"{2**50} bytes"):
+        rs.empty((2**48,), device=DEVICE)
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "hip:99", "opencl:99"])
+def test_a_missing_device_is_named(device):
+    with pytest.raises(RuntimeError, match=f"{device} is not available: .+"):
+        rs.empty((1,), device=device)
+
+
+def run_python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_importing_loads_no_driver():
+    maps = run_python("import restride; print(open('/proc/self/maps').read())")
+    assert not any(name in maps for name in ("libOpenCL", "libcuda", "libamdhip"))
+
+
+def test_a_forked_child_is_refused_and_exit_waits_for_pending_work():
+    output = run_python(f"""
+import os, restride as rs
+x, out = rs.empty((2, 3), device="{DEVICE}"), rs.empty((3, 2), device="{DEVICE}")
+for _ in range(100):
+    rs.permute_copy(x, (1, 0), out=out)
+if os.fork() == 0:
+    try:
+        rs.permute_copy(x, (1, 0), out=out)
+    except RuntimeError as error:
+        print(error)
+else:
+    assert os.wait()[1] == 0
+    rs.permute_copy(x, (1, 0), out=out)
+""")
+    assert 'the "spawn" method' in output
