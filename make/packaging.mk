@@ -17,10 +17,10 @@ install: library
 
 # The wheel has Highway already. auditwheel checks that it needs nothing more, and tags it.
 dist:
-	@$(DEBIAN) g++ python3-dev python3-venv libhwy-dev
-	@$(PYPI) build auditwheel patchelf
+	@$(DEBIAN) g++ cmake ninja-build python3-dev python3-venv libhwy-dev
+	@$(PYPI) auditwheel build nanobind numpy patchelf scikit-build-core
 	rm -rf dist
-	$(VENV)/bin/python -m build
+	PATH="$(VENV)/bin:$$PATH" python -m build --no-isolation
 	PATH="$(VENV)/bin:$$PATH" auditwheel repair --wheel-dir dist dist/*-linux_*.whl
 	rm dist/*-linux_*.whl
 

@@ -111,6 +111,14 @@ def test_pip_installs_the_unpacked_source_package(sdist, tmp_path):
 
 
 @pytest.mark.slow
+def test_make_dist_builds_a_manylinux_wheel_from_the_source_package(clone, tmp_path):
+    run("make", "dist", f"VENV={sys.prefix}", cwd=clone, **reusing_objects(tmp_path))
+    (wheel,) = clone.glob("dist/*.whl")
+    assert "manylinux" in wheel.name
+    Environment(tmp_path).install(wheel).check_permutes_on_its_own_highway()
+
+
+@pytest.mark.slow
 def test_without_highway_the_package_works_and_warns_at_build_and_import(clone, tmp_path):
     environment = Environment(tmp_path)
     hidden = "--config-settings=cmake.define.CMAKE_DISABLE_FIND_PACKAGE_hwy=ON"
