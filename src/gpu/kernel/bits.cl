@@ -49,10 +49,15 @@ FUNCTION Bits load(u64 address, u32 bytes) {
 
 FUNCTION void store(u64 address, u32 bytes, Bits bits) {
   if (bytes & 16) {
+#ifdef HAS_PTX  // NVRTC may split a struct's store into halves, and not join them again.
+    asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(bits.low), "l"(bits.high)
+                 : "memory");
+#else
     u64x2 both;
     both.x = bits.low;
     both.y = bits.high;
     *AT(u64x2, address) = both;
+#endif
   } else if (bytes & 8) {
     *AT(u64, address) = bits.low;
   } else if (bytes & 4) {
