@@ -287,6 +287,7 @@ void blocks_from_threads() {
   std::vector<char> right(level == Level::tiny ? 1 : 3);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(right.size());
     for (int i = 0; i < std::ssize(right); ++i) {
       threads.emplace_back([&, i] { right[i] = static_cast<char>(accumulate(i)); });
     }

@@ -108,6 +108,7 @@ void the_thread_keeps_its_device() {
 void queued_launches_keep_their_tables() {
   mock::Stream* const streams[] = {new_stream(), new_stream()};
   std::vector<Matrices> batches;
+  batches.reserve(12);
   for (int i = 0; i < 12; ++i) batches.emplace_back(30 + i);
   const int waits = panel().waits;
   for (int i = 0; i < 12; ++i) {
