@@ -1,8 +1,10 @@
 target_sources(restride_objects PRIVATE
-               backend.cc caches.cc mover.cc output.cc pool.cc prefetch_list.cc route.cc
-               schedule.cc threads.cc tile_tables.cc tiling.cc workspace.cc
+               backend.cc band_mover.cc banding.cc caches.cc job.cc lookahead.cc mover.cc output.cc
+               pool.cc roles.cc route.cc row_table.cc schedule.cc small_items.cc threads.cc
+               tile_tables.cc tiling.cc workspace.cc
                kernels/kernels.cc kernels/line_combiner.cc kernels/portable.cc)
-set(simd_sources kernels/simd_gathers.cc kernels/simd_stages.cc kernels/simd_writers.cc)
+set(simd_sources
+    kernels/simd_bands.cc kernels/simd_gathers.cc kernels/simd_stages.cc kernels/simd_writers.cc)
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
 set_source_files_properties(kernels/portable.cc kernels/simd_stages.cc

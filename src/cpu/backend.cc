@@ -30,13 +30,7 @@ constexpr int64_t huge_page_bytes = int64_t{2} << 20;
 // One run of a batch. Threads take its pieces in turn.
 class Run final : public SharedWork {
  public:
-  Run(const Schedule& schedule, Buffers buffers, const RunOptions& options, CachePolicy policy,
-      int64_t pieces)
-      : schedule_(schedule),
-        buffers_(buffers),
-        options_(options),
-        policy_(policy),
-        pieces_(pieces) {}
+  Run(const Job& job, int64_t pieces) : job_(job), schedule_(job.schedule), pieces_(pieces) {}
 
   void work() noexcept override {
     try {
@@ -48,7 +42,7 @@ class Run final : public SharedWork {
 
   void work_in(Workspace& workspace) {
     const DefaultFloatMode float_mode;
-    Mover mover(schedule_, buffers_, options_, policy_, workspace);
+    Mover mover(job_, workspace);
     if (pieces_ == 1) {
       mover.move(schedule_.piece_start(0, 1), schedule_.piece_start(1, 1));
     } else {
@@ -61,16 +55,14 @@ class Run final : public SharedWork {
   }
 
  private:
+  const Job& job_;
   const Schedule& schedule_;
-  Buffers buffers_;
-  const RunOptions& options_;
-  CachePolicy policy_;
   int64_t pieces_;
   std::atomic<int64_t> next_piece_{0};
 };
 
 std::string explain_tiling(const Tiling& tiling) {
-  constexpr const char* methods[] = {"rows", "strips", "slices"};
+  constexpr const char* methods[] = {"rows", "strips", "bands"};
   Dims extents;
   Dims panel;
   Dims tile;
@@ -79,23 +71,35 @@ std::string explain_tiling(const Tiling& tiling) {
     panel.push_back(tiling.loops[k].panel);
     tile.push_back(tiling.loops[k].tile);
   }
-  return concat("loops ", extents, ", by ", methods[static_cast<size_t>(tiling.method)],
-                ", panels of ", panel, ", tiles of ", tile);
+  const std::string text =
+      concat("loops ", extents, ", by ", methods[static_cast<size_t>(tiling.method)],
+             ", panels of ", panel);
+  if (tiling.method != Method::bands) return concat(text, ", tiles of ", tile);
+  return concat(text, ", tiles of ", std::min(tiling.banding.part_rows, tiling.banding.rows),
+                " rows by ", panel_columns(tiling, 0), " columns");
+}
+
+Target target_for(const Batch& batch) {
+  const Kernels& table = kernels();
+  return {&table, cache_policy(batch.src_bytes + batch.dst_bytes), table.has_bands()};
 }
 
 class CpuProgram final : public Program {
  public:
-  explicit CpuProgram(const Batch& batch) : schedule_(batch) {}
+  explicit CpuProgram(const Batch& batch) : schedule_(batch, target_for(batch)) {}
+  ~CpuProgram() override { delete indirect_; }
 
   int run(Buffers buffers, const RunOptions& options) const override {
     if (schedule_.cost() == 0) return 0;
-    Workspace& workspace = Workspace::prepare(schedule_);  // Fails before any byte is written.
+    const bool direct = Job{schedule_, buffers, options}.suits_direct();
+    const Job job{direct ? schedule_ : indirect(), buffers, options};
+    Workspace& workspace = Workspace::prepare(job.schedule);  // Fails before any byte is written.
     const int64_t threads = threads_used();
     if (threads == 1) {
-      Run(schedule_, buffers, options, policy(), 1).work_in(workspace);
+      Run(job, 1).work_in(workspace);
     } else {
       const int64_t pieces_each = std::min(shares() / threads, most_pieces_per_thread);
-      Run run(schedule_, buffers, options, policy(), threads * pieces_each);
+      Run run(job, threads * pieces_each);
       run_shared(run, static_cast<int>(threads - 1));
     }
     return 0;
@@ -113,9 +117,10 @@ class CpuProgram final : public Program {
   }
 
   std::string explain() const override {
-    std::string text = concat("simd: ", kernels().name, "\nthreads: ", threads_used(),
-                              "\nstores: ", policy().stream ? "streaming" : "cached",
-                              "\nlaunches: 0\nstrategy: none, which only a GPU has\n");
+    std::string text =
+        concat("simd: ", schedule_.target().kernels->name, "\nthreads: ", threads_used(),
+               "\nstores: ", schedule_.target().policy.stream ? "streaming" : "cached",
+               "\nlaunches: 0\nstrategy: none, which only a GPU has\n");
     const std::vector<Recipe>& recipes = schedule_.batch().recipes;
     for (uint32_t i = 0; i < std::min(recipes.size(), recipes_explained); ++i) {
       const Tiling* const tiling = schedule_.tiling(i);
@@ -129,15 +134,25 @@ class CpuProgram final : public Program {
   }
 
  private:
-  CachePolicy policy() const {
-    return cache_policy(schedule_.batch().src_bytes + schedule_.batch().dst_bytes);
+  // Made when first needed, with no lock that a fork could catch held.
+  const Schedule& indirect() const {
+    if (indirect_ == nullptr) {
+      Target target = schedule_.target();
+      target.direct = false;
+      const auto* const made = new Schedule(schedule_.batch(), target);
+      if (const Schedule* none = nullptr; !indirect_.compare_exchange_strong(none, made))
+        delete made;
+    }
+    return *indirect_;
   }
+
   int64_t shares() const { return schedule_.cost() / thread_bytes; }
   int64_t threads_used() const {
     return schedule_.cost() < 2 * thread_bytes ? 1 : std::min<int64_t>(shares(), thread_count());
   }
 
   Schedule schedule_;
+  mutable std::atomic<const Schedule*> indirect_ = nullptr;
 };
 
 class CpuBackend final : public Backend {

@@ -1,6 +1,7 @@
 #include "cpu/output.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/scaling.h"
 
@@ -21,6 +22,12 @@ int scaling_level(const Output::Request& request) {
 
 }  // namespace
 
+bool Output::Request::needs_stages() const {
+  const int level = scaling_level(*this);
+  if (src != dst || level == 2) return true;
+  return level == 1 && dst != Element(arithmetic_dtype(src.dtype, dst.dtype));
+}
+
 void Output::prepare(const Kernels& kernels, const Request& request) {
   const int level = scaling_level(request);
   const bool same_stages = kernels_ == &kernels && request.src == request_.src &&
@@ -31,7 +38,7 @@ void Output::prepare(const Kernels& kernels, const Request& request) {
 
   if (level == 0) {
     from_src_ = Route(kernels.stages, request.src, request.dst);
-    form_ = from_src_.empty() ? Form::plain : Form::converted;
+    form_ = request.needs_stages() ? Form::converted : Form::plain;
     chunk_length_ = Chunk::capacity / from_src_.widest();
     return;
   }
@@ -41,14 +48,14 @@ void Output::prepare(const Kernels& kernels, const Request& request) {
   from_src_ = Route(kernels.stages, request.src, computed);
   from_dst_ = Route(kernels.stages, request.dst, computed);
   to_dst_ = Route(kernels.stages, computed, request.dst);
-  form_ = level == 1 && from_src_.empty() && to_dst_.empty() ? Form::scaled : Form::general;
+  form_ = request.needs_stages() ? Form::general : Form::scaled;
   chunk_length_ =
       Chunk::capacity / std::max({from_src_.widest(), from_dst_.widest(), to_dst_.widest()});
 }
 
-Writer Output::whole_writer(bool stream) const {
+Writer Output::writer(bool stream) const {
   if (form_ == Form::scaled && request_.beta != 0.0) return arithmetic_->accumulate;
-  const WriterPair& writers = form_ == Form::plain ? kernels_->copy : arithmetic_->scale;
+  const WriterPair& writers = form_ == Form::scaled ? arithmetic_->scale : kernels_->copy;
   return stream ? writers.stream : writers.store;
 }
 
@@ -56,23 +63,34 @@ void Output::write(const ElementRuns& runs, bool stream, Prefetcher& prefetcher,
                    OutputScratch& scratch) const {
   const int64_t src_size = request_.src.size;
   if (form_ <= Form::scaled && runs.dst_step == src_size) {
-    whole_writer(stream)(
-        {runs.src, runs.dst, runs.length * src_size, runs.count, runs.src_offsets, runs.dst_offsets,
-         runs.staged},
-        {request_.alpha.real(), request_.beta.real(), prefetcher, scratch.combiner});
+    writer(stream)({runs.src, runs.dst, runs.length * src_size, runs.count, runs.src_offsets,
+                    runs.dst_offsets, runs.staged},
+                   {request_.alpha.real(), request_.beta.real(), prefetcher, scratch.combiner});
     return;
   }
-  // Stages do not prefetch, so this does it for them, a chunk's worth at a time.
-  const int64_t prefetched = (runs.staged ? src_size / 2 : src_size) + (stream ? 0 : runs.dst_step);
   for (int64_t i = 0; i < runs.count; ++i) {
-    const std::byte* const src = runs.src + runs.src_offsets[i];
-    std::byte* const dst = runs.dst + runs.dst_offsets[i];
-    for (int64_t done = 0; done < runs.length; done += chunk_length_) {
-      const int64_t count = std::min(chunk_length_, runs.length - done);
-      prefetcher.step(count * prefetched / line_bytes);
-      write_chunk(src + done * src_size, dst + done * runs.dst_step, count, runs.dst_step, stream,
-                  prefetcher, scratch);
+    write_run(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.length,
+              runs.dst_step, stream, prefetcher, scratch);
+  }
+}
+
+// When streaming, cuts the run so that all chunks but the first and the last are whole lines.
+void Output::write_run(const std::byte* src, std::byte* dst, int64_t length, int64_t dst_step,
+                       bool stream, Prefetcher& prefetcher, OutputScratch& scratch) const {
+  const int64_t size = request_.dst.size;
+  const int size_bits = std::countr_zero<uint64_t>(size);
+  const bool direct = form_ == Form::converted && from_src_.is_direct() && from_src_.can_stream();
+  for (int64_t count = 0; length > 0; length -= count) {
+    count = std::min(chunk_length_, length);
+    if (stream) {
+      const auto head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(dst) % line_bytes);
+      const int64_t whole = ((direct ? length : count) * size & -line_bytes) >> size_bits;
+      if (head == 0 && whole > 0) count = whole;
+      if (head != 0 && (head & (size - 1)) == 0) count = std::min(count, head >> size_bits);
     }
+    write_chunk(src, dst, count, dst_step, stream, prefetcher, scratch);
+    src += count * request_.src.size;
+    dst += count * dst_step;
   }
 }
 
@@ -82,14 +100,20 @@ void Output::write_chunk(const std::byte* src, std::byte* dst, int64_t count, in
   if (computes) src = compute(src, dst, count, dst_step, scratch);
   const Route& last = computes ? to_dst_ : from_src_;
   const int64_t size = request_.dst.size;
-  if (dst_step == size && !stream && !last.empty()) {
+  const int64_t bytes = count * size;
+  if (stream && last.can_stream() && (reinterpret_cast<uintptr_t>(dst) | bytes) % line_bytes == 0) {
+    last.stream(src, dst, count, bytes / line_bytes, scratch.x, prefetcher);
+  } else if (dst_step != size) {
+    prefetcher.advance(bytes);
+    move_spaced(last.run(src, nullptr, count, scratch.x), size, dst, dst_step, count);
+  } else if (!stream && !last.empty()) {
+    prefetcher.advance(bytes);
     last.run(src, dst, count, scratch.x);
-    return;
+  } else {
+    const Writer writer = stream ? kernels_->copy.stream : kernels_->copy.store;
+    writer(one_run(last.run(src, nullptr, count, scratch.x), dst, bytes, true),
+           {1, 0, prefetcher, scratch.combiner});
   }
-  const std::byte* const result = last.run(src, nullptr, count, scratch.x);
-  if (dst_step != size) return move_spaced(result, size, dst, dst_step, count);
-  const Writer writer = stream ? kernels_->copy.stream : kernels_->copy.store;
-  writer(one_run(result, dst, count * size, true), {1, 0, prefetcher, scratch.combiner});
 }
 
 // Leaves alpha * x + beta * y in one of scratch.x.

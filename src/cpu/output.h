@@ -35,6 +35,8 @@ class Output {
   /// Everything that decides what happens to an item's values.
   struct Request {
     bool operator==(const Request&) const = default;
+    /// False if a writer or a band kernel does it all.
+    bool needs_stages() const;
 
     Element src;
     Element dst;
@@ -48,7 +50,25 @@ class Output {
   /// True if bits move unchanged, so that a gather may write the destination itself.
   bool is_plain() const { return form_ == Form::plain; }
 
-  /// Streaming needs contiguous runs and beta == 0.
+  const Request& request() const { return request_; }
+  bool has_stages() const { return form_ > Form::scaled; }
+  /// What a writer has to compute, or null if it only copies.
+  const Arithmetic* writers_arithmetic() const {
+    return form_ == Form::scaled ? arithmetic_ : nullptr;
+  }
+  Writer writer(bool stream) const;
+
+  /// For a request with stages and beta == 0: gives the final values of contiguous elements.
+  void convert(const std::byte* src, std::byte* dst, int64_t count, OutputScratch& scratch) const {
+    if (form_ == Form::converted && from_src_.is_direct()) {
+      from_src_.run(src, dst, count, scratch.x);
+    } else {
+      Prefetcher idle;
+      write_run(src, dst, count, request_.dst.size, false, idle, scratch);
+    }
+  }
+
+  /// The kernels report the destination's bytes. Streaming needs contiguous runs and beta == 0.
   void write(const ElementRuns& runs, bool stream, Prefetcher& prefetcher,
              OutputScratch& scratch) const;
 
@@ -60,7 +80,8 @@ class Output {
     general,
   };
 
-  Writer whole_writer(bool stream) const;
+  void write_run(const std::byte* src, std::byte* dst, int64_t length, int64_t dst_step,
+                 bool stream, Prefetcher& prefetcher, OutputScratch& scratch) const;
   void write_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step,
                    bool stream, Prefetcher& prefetcher, OutputScratch& scratch) const;
   const std::byte* compute(const std::byte* src, const std::byte* dst, int64_t count,

@@ -21,7 +21,7 @@ struct Hop {
 Hop first_hop(const Stages& stages, DType from, DType to) {
   using enum DType;
   const auto by_way_of = [&](DType next) { return Hop{stages.convert[from][next], next}; };
-  if (stages.convert[from][to] != nullptr) return by_way_of(to);
+  if (stages.convert[from][to]) return by_way_of(to);
   if (from == boolean) return by_way_of(uint8);
   if (from == float64) return {stages.float64_to_odd_float32, float32};
   if (is_small_float(from) || size_of(from) < 4) return by_way_of(float32);

@@ -24,18 +24,32 @@ class Route {
   Route(const Stages& stages, Element from, Element to);
 
   bool empty() const { return length_ == 0; }
+  /// True if it needs no chunk, and so takes any number of elements.
+  bool is_direct() const { return length_ == 1; }
   /// The bytes of the widest element on the way.
   int64_t widest() const { return widest_; }
 
-  /// Converts `count` elements that fit a Chunk at their widest, and returns where the result is:
+  /// Converts `count` elements, which fit a Chunk at their widest, and returns where the result is:
   /// at `dst` if that is not null, else in one of the two chunks, or at `src` for an empty route.
   const std::byte* run(const std::byte* src, std::byte* dst, int64_t count, Chunk* chunks) const {
     for (int i = 0; i < length_; ++i) {
       std::byte* const out = dst != nullptr && i + 1 == length_ ? dst : spare(chunks, src);
-      steps_[i].stage(src, out, count * steps_[i].numbers_per_element);
+      steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
       src = out;
     }
     return src;
+  }
+
+  bool can_stream() const { return length_ > 0 && steps_[length_ - 1].stage.stream != nullptr; }
+  /// Converts into whole aligned lines, with streaming stores.
+  void stream(const std::byte* src, std::byte* dst, int64_t count, int64_t lines, Chunk* chunks,
+              Prefetcher& prefetcher) const {
+    for (int i = 0; i + 1 < length_; ++i) {
+      std::byte* const out = spare(chunks, src);
+      steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
+      src = out;
+    }
+    steps_[length_ - 1].stage.stream(src, dst, lines, prefetcher);
   }
 
   /// The one of two chunks that does not hold `in_use`.

@@ -1,6 +1,7 @@
 #include "cpu/schedule.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace restride::cpu {
 namespace {
@@ -8,23 +9,29 @@ namespace {
 // Starting an item takes about as long as moving this many bytes.
 constexpr int64_t item_cost = 512;
 
+std::atomic<uint64_t> last_serial = 0;
+
 int64_t scaled(int64_t value, int64_t numerator, int64_t denominator) {
   return static_cast<int64_t>(__int128{value} * numerator / denominator);
 }
 
 }  // namespace
 
-Schedule::Schedule(const Batch& batch) : batch_(batch) {
+Schedule::Schedule(const Batch& batch, const Target& target)
+    : batch_(batch), target_(target), serial_(++last_serial) {
   tilings_.reserve(batch.recipes.size());
   for (const Recipe& recipe : batch.recipes) {
     if (recipe.count == 0) {
       tilings_.emplace_back();
       continue;
     }
-    const Tiling& tiling = *tilings_.emplace_back(std::in_place, recipe);
+    const Tiling& tiling = *tilings_.emplace_back(std::in_place, recipe, target);
+    has_direct_ |= tiling.is_direct;
     staged_bytes_ = std::max(staged_bytes_, tiling.staged_bytes);
+    read_depth_ = std::max(read_depth_, tiling.read_depth);
     table_entries_ = std::max(table_entries_, tiling.table_entries);
   }
+  small_items_ = SmallItems(batch, tilings_, *target.kernels);
   cost_before_.reserve(batch.items.size() + 1);
   cost_before_.push_back(0);
   for (size_t i = 0; i < batch.items.size(); ++i) {
@@ -45,9 +52,7 @@ Position Schedule::piece_start(int64_t index, int64_t count) const {
 }
 
 PanelWalk::PanelWalk(const Schedule& schedule, Buffers buffers, Position from, Position to)
-    : schedule_(schedule), buffers_(buffers), end_(to) {
-  enter(from);
-}
+    : schedule_(schedule), buffers_(buffers), from_(from), end_(to) {}
 
 void PanelWalk::enter(Position position) {
   const Batch& batch = schedule_.batch();
@@ -55,18 +60,23 @@ void PanelWalk::enter(Position position) {
   while (position < end_ && !(tiling = schedule_.tiling(batch.items[position.item].recipe))) {
     ++position.item;
   }
-  panel_ = {tiling, position.item};
+  panel_ = {.tiling = tiling, .item = position.item, .last_loops = ~uint64_t{0}};
+  from_ = {position.item + 1, 0};
   left_ = 0;
   if (tiling == nullptr) return;
 
-  const Item& item = batch.items[position.item];
-  const size_t buffer = batch.buffer_of(position.item);
-  panel_.src = static_cast<const std::byte*>(buffers_.src[buffer]) + item.src_offset;
-  panel_.dst = static_cast<std::byte*>(buffers_.dst[buffer]) + item.dst_offset;
+  panel_.src = src_start(batch, buffers_, position.item);
+  panel_.dst = panel_.item_dst = dst_start(batch, buffers_, position.item);
+  if (position.item + 1 < batch.items.size()) {  // A ragged batch's tilings do not stay in cache.
+    prefetch_bytes(schedule_.tiling(batch.items[position.item + 1].recipe), sizeof(Tiling));
+  }
   left_ = (position.item == end_.item ? end_.panel : tiling->panel_count) - position.panel;
+  if (position.panel != 0) {
+    panel_.part = position.panel % tiling->banding.parts;
+    position.panel /= tiling->banding.parts;
+  }
   for (const uint8_t k : tiling->walk) {
     starts_[k] = 0;
-    if (position.panel == 0) continue;
     const TiledLoop& loop = tiling->loops[k];
     const int64_t panels = (loop.extent + loop.panel - 1) / loop.panel;
     move_along(k, position.panel % panels * loop.panel);
@@ -75,6 +85,8 @@ void PanelWalk::enter(Position position) {
 }
 
 void PanelWalk::step() {
+  if (++panel_.part < panel_.tiling->banding.parts) return;
+  panel_.part = 0;
   for (const uint8_t k : panel_.tiling->walk) {
     const TiledLoop& loop = panel_.tiling->loops[k];
     if (starts_[k] + loop.panel < loop.extent) return move_along(k, loop.panel);
@@ -87,8 +99,12 @@ void PanelWalk::move_along(size_t k, int64_t distance) {
   starts_[k] += distance;
   panel_.src += distance * loop.src_stride;
   panel_.dst += distance * loop.dst_stride;
-  const bool is_short = starts_[k] + loop.panel > loop.extent;
-  panel_.short_loops = (panel_.short_loops & ~(uint64_t{1} << k)) | uint64_t{is_short} << k;
+  const auto mark = [k](uint64_t& loops, bool value) {
+    loops = (loops & ~(uint64_t{1} << k)) | uint64_t{value} << k;
+  };
+  mark(panel_.short_loops, starts_[k] + loop.panel > loop.extent);
+  mark(panel_.later_loops, starts_[k] > 0);
+  mark(panel_.last_loops, starts_[k] + loop.panel >= loop.extent);
 }
 
 }  // namespace restride::cpu

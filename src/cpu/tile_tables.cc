@@ -1,36 +1,9 @@
 #include "cpu/tile_tables.h"
 
+#include "cpu/offsets.h"
+
 namespace restride::cpu {
 namespace {
-
-// The offsets of all points of some loops, the first loop fastest.
-class Offsets {
- public:
-  explicit Offsets(int64_t* storage) : values_(storage) { values_[0] = 0; }
-
-  void add_loop(int64_t extent, int64_t stride) {
-    if (extent == 1) return;
-    const int64_t inner = count_;
-    if (inner == 1) {
-      for (int64_t i = 1; i < extent; ++i) values_[i] = i * stride;
-    } else {
-      for (int64_t i = inner; i < inner * extent; ++i) values_[i] = values_[i - inner] + stride;
-    }
-    step_ = inner == 1 ? stride : 0;
-    count_ = inner * extent;
-  }
-
-  int64_t* begin() const { return values_; }
-  int64_t* end() const { return values_ + count_; }
-  int64_t count() const { return count_; }
-  /// The spacing of the offsets of a single loop, and otherwise 0.
-  int64_t step() const { return step_; }
-
- private:
-  int64_t* values_;
-  int64_t count_ = 1;
-  int64_t step_ = 0;
-};
 
 class TableBuilder {
  public:
@@ -108,8 +81,17 @@ class TableBuilder {
 
 }  // namespace
 
+void build_tables(const TileKind& kind, const Kernels& kernels, int64_t* storage,
+                  TileTables& tables) {
+  TableBuilder builder(kind, storage);
+  const bool rows = kind.tiling->method == Method::rows;
+  tables.gather = nullptr;
+  if (!rows) builder.build_gather(tables, kernels);
+  if (rows || kind.staged) builder.build_runs(tables);
+}
+
 void TileTableCache::reset(int64_t entries) {
-  for (TileTables& tables : tables_) tables.kind.tiling = nullptr;
+  kinds_ = {};
   if (entries <= entries_) return;
   storage_ = std::make_unique_for_overwrite<int64_t[]>(size * entries);
   entries_ = entries;
@@ -117,7 +99,7 @@ void TileTableCache::reset(int64_t entries) {
 
 void TileTableCache::find_or_build(const TileKind& kind, const Kernels& kernels) {
   for (size_t i = 0; i < size; ++i) {
-    if (tables_[i].kind == kind) {
+    if (kinds_[i] == kind) {
       last_ = i;
       return;
     }
@@ -126,12 +108,8 @@ void TileTableCache::find_or_build(const TileKind& kind, const Kernels& kernels)
     victim_ = (victim_ + 1) % size;
   } while (victim_ == last_);
   last_ = victim_;
-  TileTables& tables = tables_[last_];
-  tables.kind = kind;
-  TableBuilder builder(kind, storage_.get() + last_ * entries_);
-  const bool rows = kind.tiling->method == Method::rows;
-  if (!rows) builder.build_gather(tables, kernels);
-  if (rows || kind.staged) builder.build_runs(tables);
+  kinds_[last_] = kind;
+  build_tables(kind, kernels, storage_.get() + last_ * entries_, tables_[last_]);
 }
 
 }  // namespace restride::cpu

@@ -22,8 +22,7 @@ struct TileKind {
 };
 
 struct TileTables {
-  TileKind kind;
-  Gather gather;  ///< Not for Method::rows.
+  Gather gather;  ///< Null for Method::rows.
   GatherShape shape;
   /// The destination's runs, unless the gather writes them. They come from the staging buffer, or
   /// for Method::rows from the source.
@@ -33,6 +32,10 @@ struct TileTables {
   const int64_t* run_dst;
 };
 
+/// `storage` has room for Tiling::table_entries.
+void build_tables(const TileKind& kind, const Kernels& kernels, int64_t* storage,
+                  TileTables& tables);
+
 /// The tables of the last few kinds of tile.
 class TileTableCache {
  public:
@@ -41,7 +44,7 @@ class TileTableCache {
 
   /// The result stays valid through the next call.
   const TileTables& get(const TileKind& kind, const Kernels& kernels) {
-    if (!(tables_[last_].kind == kind)) find_or_build(kind, kernels);
+    if (!(kinds_[last_] == kind)) find_or_build(kind, kernels);
     return tables_[last_];
   }
 
@@ -51,6 +54,7 @@ class TileTableCache {
 
   void find_or_build(const TileKind& kind, const Kernels& kernels);
 
+  std::array<TileKind, size> kinds_{};
   std::array<TileTables, size> tables_{};
   size_t last_ = 0;
   size_t victim_ = 0;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/kernels/prefetch.h"
+#include "cpu/banding.h"
+#include "cpu/parts.h"
+#include "cpu/roles.h"
 
 namespace restride::cpu {
 namespace {
@@ -11,36 +13,51 @@ namespace {
 // Shorter runs than these, at scattered places, leave much of the memory's bandwidth unused.
 constexpr int64_t dst_run_bytes = 512;
 constexpr int64_t src_run_bytes = 512;
-// From this length, joining the ends of rows costs less than staging them.
-constexpr int64_t long_row_bytes = 512;
+// From this length, a row goes through stages as fast from memory as from a tile.
+constexpr int64_t long_row_bytes = 1024;
 // Smaller panels spend too much of their time on bookkeeping.
-constexpr int64_t least_panel_bytes = 6 << 10;
+constexpr int64_t least_panel_bytes = 32 << 10;
 // Two of these fit in any L2, with room to spare.
 constexpr int64_t most_panel_bytes = 80 << 10;
 // A strip stays in L1 beside the lines being prefetched, and its reads and writes alternate finely
 // enough to overlap.
 constexpr int64_t strip_bytes = 8 << 10;
-// With fewer source runs than this, a panel survives in L2 even if they all map to the same sets.
-constexpr int64_t many_rows = 32;
+// A shorter run is mostly ends of lines, and gains nothing from streaming.
+constexpr int64_t least_streamed_run_bytes = 256;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t divide_nearest(int64_t a, int64_t b) { return (a + b / 2) / b; }
-
-// About `wanted`, such that the parts of `extent` come out nearly equal.
-int64_t even_part(int64_t extent, int64_t wanted, int64_t multiple_of) {
-  const int64_t parts = std::max<int64_t>(1, divide_nearest(extent, wanted));
-  return std::min(extent, divide_up(divide_up(extent, parts), multiple_of) * multiple_of);
-}
+// Up to this size, the two lines at an item's ends are too large a share of it for streaming.
+constexpr int64_t small_item_bytes = 16 << 10;
+// And up to this size, one that is in cache needs no strips.
+constexpr int64_t small_cached_item_bytes = 96 << 10;
+// It bounds the plan's memory for each recipe.
+constexpr int64_t most_small_table_entries = 1024;
+// From this length, a row is worth the start of the hardware's prefetcher.
+constexpr int64_t in_order_row_bytes = 2048;
 
 class Tiler {
  public:
-  Tiler(const Recipe& recipe, Tiling& tiling) : t_(tiling), loops_(tiling.loops) {
+  Tiler(const Recipe& recipe, const Target& target, Tiling& tiling)
+      : t_(tiling), loops_(tiling.loops) {
     take_loops(recipe);
     order_by_src();
-    choose_unit();
-    choose_panel();
-    choose_method();
-    lay_out_staging();
+    const int64_t bytes = recipe.count * std::max(recipe.src.size, recipe.dst.size);
+    const int64_t most = target.policy.prefetch ? small_item_bytes : small_cached_item_bytes;
+    const bool small = bytes <= most;
+    if (bytes > most / 2 && target.direct && choose_bands(t_)) {
+      t_.method = Method::bands;
+      t_.is_direct = true;
+      t_.may_stream = target.policy.stream;
+    } else {
+      choose_unit(target.direct && !small);
+      choose_panel(small);
+      if (t_.method == Method::strips && !small) choose_strips();
+      lay_out_staging();
+      t_.may_stream = target.policy.stream && !small && has_long_dst_runs();
+      t_.is_small = small && t_.table_entries <= most_small_table_entries;
+    }
+    t_.panel_elements = volume(&TiledLoop::panel) / t_.banding.parts;
+    t_.dst_reach = recipe.dst_reach.high;
+    measure_depth();
     order_walk();
   }
 
@@ -71,15 +88,19 @@ class Tiler {
     });
   }
 
-  void choose_unit() {
+  void choose_unit(bool direct) {
     TiledLoop& inner = loops_[0];
     if (inner.src_stride != t_.src.size) return;
-    if (loops_.size() == 1 || inner.extent * t_.src.size >= long_row_bytes) {
+    const int64_t bytes = inner.extent * t_.src.size;
+    const bool is_long = loops_.size() == 1 || bytes >= long_row_bytes;
+    if (is_long ||
+        (direct && bytes >= line_bytes && t_.src == t_.dst && inner.dst_stride == t_.dst.size)) {
       t_.method = Method::rows;
+      t_.is_direct = !is_long;
+      t_.reads_in_order = loops_.size() == 1 || bytes >= in_order_row_bytes;
     } else if (inner.dst_stride == t_.dst.size) {
       inner.role = Role::unit;
       unit_length_ = inner.extent;
-      first_ = 1;
     }
   }
 
@@ -115,16 +136,19 @@ class Tiler {
     return volume(&TiledLoop::panel);
   }
 
-  void choose_panel() {
+  void choose_panel(bool small) {
     const int64_t count = volume(&TiledLoop::extent);
-    const int64_t least = 2 * least_panel_bytes / (t_.src.size + t_.dst.size);
-    if (count <= 2 * least) {
+    // Rows have less to keep in cache.
+    const int64_t least =
+        (t_.method == Method::rows ? 4 : 1) * 2 * least_panel_bytes / (t_.src.size + t_.dst.size);
+    if (small || count <= 2 * least) {
       for (TiledLoop& loop : loops_) loop.panel = loop.extent;
     } else {
       int64_t dst_bytes = dst_run_bytes;
       int64_t src_bytes = src_run_bytes;
+      if (t_.reads_in_order) src_bytes = 1;
       for (bool dst_turn = true; try_panel(dst_bytes, src_bytes) < least; dst_turn = !dst_turn) {
-        (dst_turn ? dst_bytes : src_bytes) *= 2;
+        (dst_turn || t_.reads_in_order ? dst_bytes : src_bytes) *= 2;
       }
       for (bool src_turn = true; volume(&TiledLoop::panel) * t_.src.size > most_panel_bytes;
            src_turn = !src_turn) {
@@ -135,15 +159,9 @@ class Tiler {
     for (TiledLoop& loop : loops_) loop.tile = loop.panel;
   }
 
-  void choose_method() {
-    if (t_.method == Method::rows) return;
-    assign_roles();
+  void choose_strips() {
     const int64_t bytes = volume(&TiledLoop::panel) * t_.src.size;
     if (bytes <= 2 * strip_bytes) return;
-    if (t_.transposes && rows_ >= many_rows && rows_are_apart()) {
-      t_.method = Method::slices;
-      return;
-    }
     // Strips along the outermost loop leave the destination's runs as long as they can be.
     t_.strip_loop = loops_.size() - 1;
     while (loops_[t_.strip_loop].panel == 1) --t_.strip_loop;
@@ -152,65 +170,15 @@ class Tiler {
     const bool contiguous = loop.src_stride == unit_bytes();
     const int64_t per_line = std::clamp<int64_t>(line_bytes / unit_bytes(), 1, 16);
     loop.tile = even_part(loop.panel, wanted, contiguous ? per_line : 1);
-    assign_roles();
   }
 
-  // True unless some loop of the panel continues the columns in the source.
-  bool rows_are_apart() const {
-    return std::ranges::none_of(loops_, [this](const TiledLoop& loop) {
-      return loop.panel > 1 && loop.src_stride == columns_ * unit_bytes();
-    });
-  }
-
-  // Rows are the loops that are contiguous in the destination, and columns those in the source.
-  // Where both could take the same loop, the shorter side does.
-  void assign_roles() {
-    for (size_t k = first_; k < loops_.size(); ++k) loops_[k].role = Role::plane;
-    rows_ = columns_ = 1;
-    const auto extend = [this](Role role) {
-      const bool row = role == Role::row;
-      int64_t& length = row ? rows_ : columns_;
-      for (TiledLoop& loop : loops_) {
-        const bool continues = row ? loop.dst_stride == length * unit_length_ * t_.dst.size
-                                   : loop.src_stride == length * unit_bytes();
-        if (loop.role == role && loop.tile < loop.extent) return false;
-        if (loop.role != Role::plane || loop.tile == 1 || !continues) continue;
-        if (row && !follows_rows(loop)) continue;
-        if (!row && columns_end_short()) return false;
-        loop.role = role;
-        length *= loop.tile;
-        return true;
-      }
-      return false;
-    };
-    t_.transposes = extend(Role::row) && extend(Role::column);
-    if (!t_.transposes) return choose_strided_row();
-    while (rows_ <= columns_ ? extend(Role::row) || extend(Role::column)
-                             : extend(Role::column) || extend(Role::row)) {
+  bool has_long_dst_runs() const {
+    int64_t bytes = t_.dst.size;
+    for (const TiledLoop& loop : loops_) {
+      if (loop.dst_stride != bytes) break;
+      bytes *= loop.tile;
     }
-  }
-
-  bool follows_rows(const TiledLoop& loop) const {
-    return &loop == &loops_[first_] || (&loop)[-1].role == Role::row;
-  }
-
-  bool columns_end_short() const {
-    return std::ranges::any_of(loops_, [](const TiledLoop& loop) {
-      return loop.role == Role::column && loop.tile < loop.extent;
-    });
-  }
-
-  // The tile is in L1, so a long inner loop matters more than a contiguous one.
-  void choose_strided_row() {
-    constexpr int64_t long_enough = 16;
-    size_t best = first_;
-    for (size_t k = first_; k < loops_.size(); ++k) {
-      loops_[k].role = Role::plane;
-      if (loops_[best].tile < std::min(long_enough, loops_[k].tile)) best = k;
-    }
-    loops_[best].role = Role::row;
-    rows_ = loops_[best].tile;
-    columns_ = 1;
+    return bytes >= least_streamed_run_bytes;
   }
 
   void lay_out_staging() {
@@ -237,18 +205,40 @@ class Tiler {
     t_.table_entries = 2 * (elements / t_.run_length);
     if (t_.method == Method::rows) return;
     t_.staged_bytes = stride;
-    t_.table_entries += rows_ + columns_ + 2 * (elements / (unit_length_ * rows_ * columns_));
+    const auto [rows, columns] = assign_roles(t_);
+    t_.table_entries += rows + columns + 2 * (elements / (unit_length_ * rows * columns));
   }
 
-  // First along the destination's runs, so that their ends soon meet in the LineCombiner; then in
-  // the source's order.
+  // The panel is read in order if the kernels step last along the source's outermost loop.
+  void measure_depth() {
+    if (t_.reads_in_order) return;
+    t_.read_depth = t_.panel_elements * t_.src.size;
+    size_t outer = 0;
+    size_t dst_outer = 0;
+    for (const uint8_t k : t_.by_src) {
+      if (loops_[k].panel == 1) continue;
+      outer = k;
+      dst_outer = std::max(dst_outer, outer);
+    }
+    const TiledLoop& loop = loops_[outer];
+    if (t_.method == Method::bands) {
+      if (outer != 0 && outer == t_.banding.plane_loop) t_.read_depth /= loop.panel;
+    } else if (outer == dst_outer) {
+      t_.read_depth = t_.read_depth / loop.panel * (t_.method == Method::rows ? 1 : loop.tile);
+    }
+  }
+
+  // In the source's order. But without bands, first along the destination's runs, so that their
+  // ends soon meet in the LineCombiner.
   void order_walk() {
     const auto steps = [this](uint8_t k) { return loops_[k].panel < loops_[k].extent; };
+    t_.panel_count = t_.banding.parts;
     const uint8_t* const first = std::ranges::find_if(by_dst_, steps);
     if (first == by_dst_.end()) return;
-    t_.walk.push_back(*first);
+    const bool dst_first = t_.method != Method::bands;
+    if (dst_first) t_.walk.push_back(*first);
     for (const uint8_t k : t_.by_src) {
-      if (k != *first && steps(k)) t_.walk.push_back(k);
+      if (steps(k) && !(dst_first && k == *first)) t_.walk.push_back(k);
       t_.panel_count *= divide_up(loops_[k].extent, loops_[k].panel);
     }
   }
@@ -256,14 +246,13 @@ class Tiler {
   Tiling& t_;
   SmallVector<TiledLoop, 4>& loops_;
   LoopOrder by_dst_;
-  size_t first_ = 0;  // The first loop outside the unit.
   int64_t unit_length_ = 1;
-  int64_t rows_ = 1;
-  int64_t columns_ = 1;
 };
 
 }  // namespace
 
-Tiling::Tiling(const Recipe& recipe) { const Tiler tiler(recipe, *this); }
+Tiling::Tiling(const Recipe& recipe, const Target& target) {
+  const Tiler tiler(recipe, target, *this);
+}
 
 }  // namespace restride::cpu

@@ -32,12 +32,16 @@ Workspace& Workspace::prepare(const Schedule& schedule) {
     release_at_thread_exit(current);
   }
   Workspace& workspace = *current;
+  if (workspace.serial_ == schedule.serial()) return workspace;
+  workspace.serial_ = 0;
   workspace.tables.reset(schedule.table_entries());
+  workspace.bands.forget();
   const int64_t lines = schedule.staged_bytes() / line_bytes + 1;
   if (lines > workspace.staging_lines_) {
-    workspace.staging_ = std::make_unique<LineCombiner::Line[]>(2 * lines + 3);
+    workspace.staging_ = std::make_unique<Line[]>(lines + 2);
     workspace.staging_lines_ = lines;
   }
+  workspace.serial_ = schedule.serial();
   return workspace;
 }
 

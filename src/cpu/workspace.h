@@ -6,8 +6,9 @@
 #include <cstdint>
 #include <memory>
 
+#include "cpu/band_mover.h"
+#include "cpu/lookahead.h"
 #include "cpu/output.h"
-#include "cpu/prefetch_list.h"
 #include "cpu/schedule.h"
 #include "cpu/tile_tables.h"
 
@@ -19,17 +20,19 @@ class Workspace {
   /// returned, moving the batch allocates nothing.
   static Workspace& prepare(const Schedule& schedule);
 
-  /// Each of the two has a line to spare on both sides.
-  std::byte* staging(int which) const { return staging_[1 + which * (staging_lines_ + 1)].bytes; }
+  /// It has a line to spare on both sides.
+  std::byte* staging() const { return staging_[1].bytes; }
 
   TileTableCache tables;
-  Output outputs[2];  ///< For the tile being gathered, and for one that waits to be written.
-  PrefetchList prefetch;
+  StrandQueue strands;
+  BandScratch bands;
+  Output output;
   OutputScratch scratch;
 
  private:
-  std::unique_ptr<LineCombiner::Line[]> staging_;
+  std::unique_ptr<Line[]> staging_;
   int64_t staging_lines_ = 0;
+  uint64_t serial_ = 0;  // Of the schedule that the tables are for.
 };
 
 }  // namespace restride::cpu

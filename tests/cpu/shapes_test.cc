@@ -1,7 +1,6 @@
 // Every way that a tile can move, on every instruction set, against the reference.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <iostream>
 
 #include "cpu/kernels/kernels.h"
@@ -19,10 +18,8 @@ void expect_right(const Case& batch, uint64_t seed = 0) {
   ASSERT_EQ(check_every_path(trial), "") << "seed " << seed;
 }
 
-// RESTRIDE_TEST_ROUNDS multiplies the number of cases, for a longer search.
 void expect_random_cases_right(uint64_t count, CaseLimits limits) {
-  const char* const rounds = std::getenv("RESTRIDE_TEST_ROUNDS");
-  count *= rounds == nullptr ? 1 : std::strtoull(rounds, nullptr, 10);
+  count *= test_rounds();
   for (uint64_t seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     expect_right(random_case(seeded(seed), limits), seed);
   }
@@ -36,7 +33,7 @@ TEST(Harness, ListsTheInstructionSetsThatItRuns) {
 }
 
 TEST(Harness, RejectsAWrongKernel) {
-  Trial trial({{dense_copy({40, 50}, {1, 0}, DType::float32, DType::float32)}}, 0);
+  Trial trial({{dense_copy({20, 30}, {1, 0}, DType::float32, DType::float32)}}, 0);
   const cpu::Kernels& right = cpu::kernels();
   cpu::Kernels wrong = right;
   wrong.transposing_gather = [](const cpu::GatherShape&) -> cpu::Gather {
@@ -48,9 +45,9 @@ TEST(Harness, RejectsAWrongKernel) {
     };
   };
   cpu::use_kernels(wrong);
-  EXPECT_NE(trial.check(), "");
+  EXPECT_NE(trial.check(permute_by_new_plan), "");
   cpu::use_kernels(right);
-  EXPECT_EQ(trial.check(), "");
+  EXPECT_EQ(trial.check(permute_by_new_plan), "");
 }
 
 TEST(Harness, RejectsAWriteIntoAGap) {
@@ -93,11 +90,40 @@ TEST(Shapes, RowsOfEveryLength) {
   expect_right(batch);
 }
 
+TEST(Shapes, LongRowsThatMeetInsideALine) {
+  for (const int64_t length : {17, 41, 48, 100, 257, 600, 5000}) {
+    Copy copy =
+        dense_copy({40000 / length / 3 + 2, 3, length}, {1, 0, 2}, DType::float32, DType::float32);
+    Case batch{{copy}};
+    for (const auto& [alpha, beta] : {std::pair{3.0, 0.0}, {0.3, -1.7}}) {
+      copy.alpha = alpha;
+      copy.beta = beta;
+      batch.copies.push_back(copy);
+    }
+    expect_right(batch, length);
+  }
+}
+
+TEST(Shapes, StretchesOfSmallItemsBetweenLargeOnes) {
+  const Choose choose = seeded(0);
+  Case batch;
+  for (const int stretch : {40, 3, 16, 120}) {
+    for (int i = 0; i < stretch; ++i) {
+      const Dims shape{choose(9), 1 + choose(8), 1 + choose(8)};
+      const DType to = choose(4) == 0 ? DType::float16 : DType::float64;
+      batch.copies.push_back(dense_copy(shape, {2, 0, 1}, DType::float64, to));
+      batch.copies.back().beta = static_cast<double>(choose(2));
+    }
+    batch.copies.push_back(dense_copy({130, 10, 10}, {2, 0, 1}, DType::float64, DType::float64));
+  }
+  expect_right(batch);
+}
+
 TEST(Shapes, LargeMatricesOneAfterAnother) {
   for (const DType dtype : widths) {
-    expect_right({{dense_copy({512, 1024}, {1, 0}, dtype, dtype),
-                   dense_copy({641, 577}, {1, 0}, dtype, dtype),
-                   dense_copy({8, 8}, {1, 0}, dtype, dtype)}});
+    expect_right(
+        {{dense_copy({512, 1024}, {1, 0}, dtype, dtype),
+          dense_copy({641, 577}, {1, 0}, dtype, dtype), dense_copy({8, 8}, {1, 0}, dtype, dtype)}});
   }
 }
 

@@ -1,6 +1,7 @@
 #include "support/random_case.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <random>
 
 namespace restride::testing {
@@ -99,6 +100,11 @@ Choose seeded(uint64_t seed) {
   return [random = std::mt19937_64(seed)](int64_t bound) mutable {
     return static_cast<int64_t>(random() % bound);
   };
+}
+
+uint64_t test_rounds() {
+  const char* const rounds = std::getenv("RESTRIDE_TEST_ROUNDS");
+  return rounds == nullptr ? 1 : std::strtoull(rounds, nullptr, 10);
 }
 
 std::vector<DType> all_dtypes() {

@@ -14,6 +14,9 @@ using Choose = std::function<int64_t(int64_t bound)>;
 
 Choose seeded(uint64_t seed);
 
+/// RESTRIDE_TEST_ROUNDS, or 1. It multiplies the number of random cases, for a longer search.
+uint64_t test_rounds();
+
 /// Every dtype but `opaque`.
 std::vector<DType> all_dtypes();
 

@@ -155,8 +155,13 @@ std::string Trial::compare(size_t item) {
                 static_cast<int>(*right));
 }
 
+void permute_by_new_plan(std::span<const View> srcs, const Permutations& perms,
+                         std::span<const View> dsts, const RunOptions& options) {
+  Plan::permute(srcs, perms, dsts).run(srcs, dsts, options);
+}
+
 std::string check_every_path(Trial& trial) {
-  return check_every_path([&trial] { return trial.check(); });
+  return check_every_path([&trial] { return trial.check(permute_by_new_plan); });
 }
 
 std::string check_every_path(const std::function<std::string()>& check) {

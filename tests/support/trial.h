@@ -75,6 +75,10 @@ class Trial {
   std::vector<std::vector<std::byte>> expected_;
 };
 
+/// batched_permute without its cache, which would keep the plan that was made for another path.
+void permute_by_new_plan(std::span<const View> srcs, const Permutations& perms,
+                         std::span<const View> dsts, const RunOptions& options);
+
 /// Checks on every instruction set, both as a small batch and as a large one that streams and uses
 /// threads. Empty if all are right.
 std::string check_every_path(const std::function<std::string()>& check);

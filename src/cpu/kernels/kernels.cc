@@ -19,6 +19,7 @@ std::atomic<const Kernels*> in_use{nullptr};
 Kernels best_kernels() {
   Kernels table = portable_kernels();
 #ifdef RESTRIDE_HAS_HIGHWAY
+  add_simd_bands(table);
   add_simd_gathers(table);
   add_simd_stages(table);
   add_simd_writers(table);

@@ -11,7 +11,7 @@ void LineCombiner::evict(size_t index) {
   const size_t place = evictions_++ % queue_length;
   write_queued(place);
   queued_tags_[place] = std::exchange(tags_[index], {});
-  queued_lines_[place] = lines_[index];
+  queued_lines_[place] = line_of(index);
 }
 
 void LineCombiner::write_queued(size_t place) {

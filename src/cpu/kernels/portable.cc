@@ -1,5 +1,6 @@
 #include "cpu/kernels/portable.h"
 
+#include <bit>
 #include <cstring>
 
 #include "cpu/kernels/move_bytes.h"
@@ -8,40 +9,90 @@
 namespace restride::cpu {
 namespace {
 
+template <class Map>
+constexpr Stage stage_of = {.store = Map::store};
+
 #include "cpu/kernels/stages-inl.h"
 
 // Three ways to move one unit, by what is known of its size.
 template <int64_t Size>
 struct Exactly {
+  static int64_t size(int64_t) { return Size; }
   static void move(std::byte* dst, const std::byte* src, int64_t) { std::memcpy(dst, src, Size); }
+  static void move_more(std::byte* dst, const std::byte* src, int64_t) {
+    std::memcpy(dst, src, std::bit_ceil(uint64_t{Size}));
+  }
 };
 template <int64_t Size>
 struct UpToTwice {
+  static int64_t size(int64_t unit) { return unit; }
   static void move(std::byte* dst, const std::byte* src, int64_t unit) {
     move_both_ends<Size>(dst, src, unit);
   }
+  static void move_more(std::byte* dst, const std::byte* src, int64_t unit) {
+    Size < 16 ? void(std::memcpy(dst, src, 2 * Size)) : move(dst, src, unit);
+  }
 };
 struct AnySize {
+  static int64_t size(int64_t unit) { return unit; }
   static void move(std::byte* dst, const std::byte* src, int64_t unit) {
     std::memcpy(dst, src, unit);
   }
+  static void move_more(std::byte* dst, const std::byte* src, int64_t unit) {
+    move(dst, src, unit);
+  }
 };
 
+// Where the next unit follows on both sides, a unit may move with a part of that one, which is then
+// overwritten.
 template <class Unit>
 struct Transposing {
   static void gather(const GatherShape& given, const std::byte* src, std::byte* dst,
-                     Prefetcher& prefetcher) {
+                     Prefetcher& shared) {
     const GatherShape shape = given;
+    const int64_t unit = Unit::size(shape.unit);
+    Prefetcher prefetcher = shared;
     for (int64_t p = 0; p < shape.planes; ++p) {
-      prefetcher.step(shape.rows * shape.columns * shape.unit / (2 * line_bytes));
-      for (int64_t r = 0; r < shape.rows; ++r) {
-        const std::byte* const from = src + shape.plane_src[p] + shape.row_src[r];
-        std::byte* const to = dst + shape.plane_dst[p] + r * shape.unit;
-        for (int64_t c = 0; c < shape.columns; ++c) {
-          Unit::move(to + shape.column_dst[c], from + c * shape.unit, shape.unit);
-        }
+      for (int64_t c = 0; c < shape.columns; ++c) {
+        prefetcher.advance(shape.rows * unit);
+        const std::byte* const from = src + shape.plane_src[p] + c * unit;
+        std::byte* const to = dst + shape.plane_dst[p] + shape.column_dst[c];
+        const int64_t followed = c + 1 < shape.columns ? shape.rows - 1 : 0;
+        int64_t r = 0;
+#pragma GCC unroll 4
+        for (; r < followed; ++r) Unit::move_more(to + r * unit, from + shape.row_src[r], unit);
+        for (; r < shape.rows; ++r) Unit::move(to + r * unit, from + shape.row_src[r], unit);
       }
     }
+    shared = prefetcher;
+  }
+};
+
+// Moves four rows at a time, the last four overlapping those before.
+template <class Unit>
+struct Listed {
+  static constexpr int64_t least_rows = 4;
+
+  static void gather(const GatherShape& given, const std::byte* src, std::byte* dst,
+                     Prefetcher& shared) {
+    const GatherShape shape = given;
+    const int64_t unit = Unit::size(shape.unit);
+    const int64_t last = shape.rows - least_rows;
+    Prefetcher prefetcher = shared;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      prefetcher.advance(shape.rows * unit);
+      const std::byte* const from = src + shape.plane_src[p];
+      std::byte* const to = dst + shape.plane_dst[p];
+      const auto move_four = [&](int64_t first) {
+#pragma GCC unroll 4
+        for (int64_t r = first; r < first + least_rows; ++r) {
+          Unit::move(to + r * unit, from + shape.row_src[r], unit);
+        }
+      };
+      for (int64_t r = 0; r < last; r += least_rows) move_four(r);
+      move_four(last);
+    }
+    shared = prefetcher;
   }
 };
 
@@ -51,9 +102,8 @@ struct Strided {
                      Prefetcher& shared) {
     const GatherShape shape = given;
     Prefetcher prefetcher = shared;
-    const int64_t lines_per_plane = shape.rows * shape.unit / line_bytes + 1;
     for (int64_t p = 0; p < shape.planes; ++p) {
-      prefetcher.step(lines_per_plane);
+      prefetcher.advance(shape.rows * shape.unit);
       const std::byte* const from = src + shape.plane_src[p];
       std::byte* const to = dst + shape.plane_dst[p];
 #pragma GCC unroll 4
@@ -80,8 +130,9 @@ Gather gather_for(int64_t unit) {
   return Kernel<AnySize>::gather;
 }
 
-void copy_runs(const Runs& runs, const WriteContext&) {
+void copy_runs(const Runs& runs, const WriteContext& context) {
   for (int64_t i = 0; i < runs.count; ++i) {
+    context.prefetcher.advance(runs.bytes);
     std::memcpy(runs.dst + runs.dst_offsets[i], runs.src + runs.src_offsets[i], runs.bytes);
   }
 }
@@ -103,12 +154,15 @@ void scale_runs(const Runs& runs, const WriteContext& context) {
 
 template <class T>
 Arithmetic arithmetic() {
-  return {{scale_runs<T, false>, scale_runs<T, false>}, scale_runs<T, true>, nullptr};
+  return {{scale_runs<T, false>, scale_runs<T, false>}, scale_runs<T, true>, {}, {}, nullptr};
 }
 
 }  // namespace
 
 Gather unit_transposing_gather(const GatherShape& shape) {
+  if (shape.columns == 1 && shape.rows >= Listed<AnySize>::least_rows) {
+    return gather_for<Listed>(shape.unit);
+  }
   return gather_for<Transposing>(shape.unit);
 }
 
@@ -117,9 +171,11 @@ Kernels portable_kernels() {
                 .transposing_gather = unit_transposing_gather,
                 .strided_gather = gather_for<Strided>,
                 .copy = {copy_runs, copy_runs},
+                .copy_bands = {},
+                .cast_bands = {},
                 .float32 = arithmetic<float>(),
                 .float64 = arithmetic<double>(),
-                .fence = [] {},
+                .finish_streaming = [](LineCombiner&) {},
                 .stages = {}};
   add_plain_stages(table);
   return table;

@@ -1,5 +1,4 @@
-// The transposing gathers for each instruction set. Lanes move as integers, so one kernel serves
-// every dtype of its width, and NaN bits survive.
+// The transposing gathers for each instruction set.
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -12,49 +11,26 @@
 #include <hwy/foreach_target.h>  // Before highway.h.
 #include <hwy/highway.h>
 
-#define RESTRIDE_UNROLL _Pragma("GCC unroll 32")
-
 HWY_BEFORE_NAMESPACE();
 namespace restride::cpu::HWY_NAMESPACE {
 namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
-namespace hn = hwy::HWY_NAMESPACE;
+#include "cpu/kernels/vectors-inl.h"
 
 // Vectors of more than 32 bytes would need too many rows at once, and split most cache lines.
-constexpr int vector_bytes = std::min<int>(32, hn::MaxLanes(hn::ScalableTag<uint8_t>()));
+constexpr int gather_bytes = std::min<int>(32, vector_bytes);
 // Interleaving works within each 16 bytes of a vector.
 template <class T>
 constexpr int block_lanes = 16 / sizeof(T);
 
-template <class T>
-const T* lanes_at(const std::byte* address) {
-  return reinterpret_cast<const T*>(address);
-}
-template <class T>
-T* lanes_at(std::byte* address) {
-  return reinterpret_cast<T*>(address);
-}
-
-// Transposes the lanes of Count vectors. Every round does the same thing: it interleaves vector i
-// with vector i + Count / 2.
-//
-//   loaded         round 1        round 2
-//   a0 a1 a2 a3    a0 c0 a1 c1    a0 b0 c0 d0
-//   b0 b1 b2 b3    a2 c2 a3 c3    a1 b1 c1 d1
-//   c0 c1 c2 c3    b0 d0 b1 d1    a2 b2 c2 d2
-//   d0 d1 d2 d3    b2 d2 b3 d3    a3 b3 c3 d3
-//
-// With fewer vectors than lanes, each result holds several columns, one after another.
-template <int Count, class D>
-HWY_INLINE void transpose_lanes(D d, hn::Vec<D> (&vectors)[Count]) {
-  RESTRIDE_UNROLL for (int round = 1; round < Count; round *= 2) {
-    hn::Vec<D> next[Count];
-    RESTRIDE_UNROLL for (int i = 0; i < Count / 2; ++i) {
-      next[2 * i] = hn::InterleaveLower(d, vectors[i], vectors[i + Count / 2]);
-      next[2 * i + 1] = hn::InterleaveUpper(d, vectors[i], vectors[i + Count / 2]);
-    }
-    RESTRIDE_UNROLL for (int i = 0; i < Count; ++i) vectors[i] = next[i];
+// A vector that starts with the lanes of `part`. On NEON, short vectors have shorter registers.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> widen([[maybe_unused]] D d, V part) {
+  if constexpr (sizeof part == sizeof(hn::Vec<D>)) {
+    return hn::Vec<D>{part.raw};
+  } else {
+    return hn::ZeroExtendVector(d, widen(hn::Half<D>(), part));
   }
 }
 
@@ -77,7 +53,7 @@ struct Block {
         // Loading the upper half from a row further down saves the round that would cross halves.
         vectors[r] = hn::Combine(d, hn::LoadU(row, lanes_at<T>(from[r + count] + at)), low);
       } else {
-        vectors[r] = hn::Vec<decltype(d)>{low.raw};  // The lanes past `Columns` are never stored.
+        vectors[r] = widen(d, low);  // The lanes past `Columns` are never stored.
       }
     }
     transpose_lanes(d, vectors);
@@ -118,19 +94,18 @@ struct SixteenByteBlock {
 template <class Block>
 void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte* dst,
                       Prefetcher& shared) {
-  constexpr int lines = std::max<int>(1, Block::rows * Block::columns * Block::unit / 128);
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
   const int64_t last_row = shape.rows - Block::rows;
   const int64_t last_column = shape.columns - Block::columns;
   for (int64_t p = 0; p < shape.planes; ++p) {
     for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
+      prefetcher.advance(Block::rows * Block::unit * shape.columns);
       const std::byte* from[Block::rows];
       const std::byte* const plane = src + shape.plane_src[p];
       RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = plane + shape.row_src[r + i];
       std::byte* const to = dst + shape.plane_dst[p] + r * Block::unit;
       for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
-        for (int i = 0; i < lines; ++i) prefetcher.step();
         Block::move(from, c * Block::unit, to, shape.column_dst + c);
         if (c == last_column) break;
       }
@@ -143,18 +118,18 @@ void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte*
 // Units of a vector or more.
 void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
                           Prefetcher& shared) {
-  const hn::FixedTag<uint8_t, vector_bytes> d;
+  const hn::FixedTag<uint8_t, gather_bytes> d;
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
-  const int64_t last = shape.unit - vector_bytes;
+  const int64_t last = shape.unit - gather_bytes;
   for (int64_t p = 0; p < shape.planes; ++p) {
     for (int64_t r = 0; r < shape.rows; ++r) {
       const auto* from = lanes_at<uint8_t>(src + shape.plane_src[p] + shape.row_src[r]);
       std::byte* const row_dst = dst + shape.plane_dst[p] + r * shape.unit;
       for (int64_t c = 0; c < shape.columns; ++c, from += shape.unit) {
+        prefetcher.advance(shape.unit);
         auto* const to = lanes_at<uint8_t>(row_dst + shape.column_dst[c]);
-        for (int64_t at = 0; at < last; at += vector_bytes) {
-          if (at % 128 == 0) prefetcher.step();
+        for (int64_t at = 0; at < last; at += gather_bytes) {
           hn::StoreU(hn::LoadU(d, from + at), d, to + at);
         }
         hn::StoreU(hn::LoadU(d, from + last), d, to + last);
@@ -168,8 +143,8 @@ void transpose_wide_units(const GatherShape& given, const std::byte* src, std::b
 template <class T, int Channels>
 void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
                     Prefetcher& shared) {
-  const hn::FixedTag<T, vector_bytes / sizeof(T)> d;
-  constexpr int64_t lanes = vector_bytes / sizeof(T);
+  const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
+  constexpr int64_t lanes = gather_bytes / sizeof(T);
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
   const int64_t last = shape.rows - lanes;
@@ -180,7 +155,7 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
       to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
     }
     for (int64_t r = 0;; r = std::min(r + lanes, last)) {
-      prefetcher.step();
+      prefetcher.advance(Channels * gather_bytes);
       hn::Vec<decltype(d)> v[Channels];
       if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
       if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
@@ -196,8 +171,8 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
 template <class T, int Channels>
 void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
                     Prefetcher& shared) {
-  const hn::FixedTag<T, vector_bytes / sizeof(T)> d;
-  constexpr int64_t lanes = vector_bytes / sizeof(T);
+  const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
+  constexpr int64_t lanes = gather_bytes / sizeof(T);
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
   const int64_t last = shape.columns - lanes;
@@ -208,7 +183,7 @@ void merge_channels(const GatherShape& given, const std::byte* src, std::byte* d
     }
     T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
     for (int64_t c = 0;; c = std::min(c + lanes, last)) {
-      prefetcher.step();
+      prefetcher.advance(Channels * gather_bytes);
       hn::Vec<decltype(d)> v[Channels];
       RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
       if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
@@ -222,7 +197,7 @@ void merge_channels(const GatherShape& given, const std::byte* src, std::byte* d
 
 template <class T, int Channels>
 Gather channel_gather(const GatherShape& shape) {
-  constexpr int64_t lanes = vector_bytes / sizeof(T);
+  constexpr int64_t lanes = gather_bytes / sizeof(T);
   constexpr int64_t pixel = Channels * sizeof(T);
   if (shape.columns == Channels && shape.src_step == pixel && shape.rows >= lanes) {
     return split_channels<T, Channels>;
@@ -250,12 +225,13 @@ Gather lane_gather(const GatherShape& shape) {
   if (const Gather gather = channel_gather<T, 2>(shape)) return gather;
   if (const Gather gather = channel_gather<T, 3>(shape)) return gather;
   if (const Gather gather = channel_gather<T, 4>(shape)) return gather;
-  using Full = Block<T, vector_bytes / sizeof(T), block_lanes<T>>;
+  using Full = Block<T, gather_bytes / sizeof(T), block_lanes<T>>;
   if (shape.rows >= Full::rows && shape.columns >= Full::columns) return transpose_blocks<Full>;
   return block_gather<T>(shape);
 }
 
 Gather transposing_gather(const GatherShape& shape) {
+  if (shape.columns == 1 && shape.unit <= 64) return unit_transposing_gather(shape);
   if (shape.unit == 1) return lane_gather<uint8_t>(shape);
   if (shape.unit == 2) return lane_gather<uint16_t>(shape);
   if (shape.unit == 4) return lane_gather<uint32_t>(shape);
@@ -264,7 +240,7 @@ Gather transposing_gather(const GatherShape& shape) {
       shape.columns >= SixteenByteBlock::columns) {
     return transpose_blocks<SixteenByteBlock>;
   }
-  return shape.unit > vector_bytes ? transpose_wide_units : unit_transposing_gather(shape);
+  return shape.unit > gather_bytes ? transpose_wide_units : unit_transposing_gather(shape);
 }
 
 void add_gathers(Kernels& table) { table.transposing_gather = transposing_gather; }

@@ -1,19 +1,28 @@
 // The converting stages, as loops over numbers.h for the compiler to vectorise.
 //
 // Included inside a namespace, once for each instruction set and once for the portable kernels,
-// after kernels.h, move_bytes.h and numbers.h. So it has no guard and no includes.
+// after kernels.h, move_bytes.h and numbers.h, and a `stage_of<Map>` that makes a Stage of a map.
+// So it has no guard and no includes.
 
 template <class From, class To>
 From argument_of(To (*)(From));
 
 template <auto Convert>
-void map_numbers(const std::byte* __restrict src, std::byte* __restrict dst, int64_t count) {
+struct Map {
   using From = decltype(argument_of(Convert));
   using To = decltype(Convert(From{}));
-  for (int64_t i = 0; i < count; ++i) {
-    store_as<To>(dst + i * sizeof(To), Convert(load_as<From>(src + i * sizeof(From))));
+
+  [[gnu::always_inline]] static void map(const std::byte* __restrict src, std::byte* __restrict dst,
+                                         int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      store_as<To>(dst + i * sizeof(To), Convert(load_as<From>(src + i * sizeof(From))));
+    }
   }
-}
+  static void store(const std::byte* src, std::byte* dst, int64_t count) { map(src, dst, count); }
+};
+
+template <auto Convert>
+constexpr Stage stage = stage_of<Map<Convert>>;
 
 template <class T>
 void multiply_complex(const std::byte* __restrict src, std::byte* __restrict dst, int64_t count,
@@ -33,18 +42,19 @@ void multiply_complex(const std::byte* __restrict src, std::byte* __restrict dst
 }
 
 template <class Integer>
-constexpr DType integer_dtype = static_cast<DType>(
-    static_cast<int>(std::is_signed_v<Integer> ? DType::int8 : DType::uint8) +
-    std::countr_zero(sizeof(Integer)));
+constexpr DType integer_dtype =
+    static_cast<DType>(static_cast<int>(std::is_signed_v<Integer> ? DType::int8 : DType::uint8) +
+                       std::countr_zero(sizeof(Integer)));
 
 // Between integers only the widths matter, and the sign of the narrower when it is the source.
 template <class From, class To>
 void add_integer_pair(Stages& stages) {
   if constexpr (sizeof(From) != sizeof(To)) {
-    using Source = std::conditional_t<(sizeof(From) < sizeof(To)), From, std::make_unsigned_t<From>>;
-    const Stage stage = map_numbers<numbers::cast<Source, To>>;
-    stages.convert[integer_dtype<From>][integer_dtype<To>] = stage;
-    stages.convert[integer_dtype<From>][integer_dtype<std::make_signed_t<To>>] = stage;
+    using Source =
+        std::conditional_t<(sizeof(From) < sizeof(To)), From, std::make_unsigned_t<From>>;
+    const Stage cast = stage<numbers::cast<Source, To>>;
+    stages.convert[integer_dtype<From>][integer_dtype<To>] = cast;
+    stages.convert[integer_dtype<From>][integer_dtype<std::make_signed_t<To>>] = cast;
   }
 }
 
@@ -56,42 +66,42 @@ void add_integer(Stages& stages) {
   add_integer_pair<Integer, uint16_t>(stages);
   add_integer_pair<Integer, uint32_t>(stages);
   add_integer_pair<Integer, uint64_t>(stages);
-  stages.convert[dtype][DType::boolean] = map_numbers<numbers::integer_is_nonzero<Bits>>;
-  stages.convert[dtype][DType::float32] = map_numbers<numbers::cast<Integer, float>>;
-  stages.convert[DType::float32][dtype] = map_numbers<numbers::saturate<float, Integer>>;
-  stages.convert[DType::float64][dtype] = map_numbers<numbers::saturate<double, Integer>>;
-  stages.negate[dtype] = map_numbers<numbers::negate_integer<Bits>>;
+  stages.convert[dtype][DType::boolean] = stage<numbers::integer_is_nonzero<Bits>>;
+  stages.convert[dtype][DType::float32] = stage<numbers::cast<Integer, float>>;
+  stages.convert[DType::float32][dtype] = stage<numbers::saturate<float, Integer>>;
+  stages.convert[DType::float64][dtype] = stage<numbers::saturate<double, Integer>>;
+  stages.negate[dtype] = stage<numbers::negate_integer<Bits>>;
   if constexpr (sizeof(Integer) >= 2) {
-    stages.swap_bytes[dtype] = map_numbers<numbers::swap_bytes<Bits>>;
+    stages.swap_bytes[dtype] = stage<numbers::swap_bytes<Bits>>;
   }
   if constexpr (sizeof(Integer) >= 4) {
-    stages.convert[dtype][DType::float64] = map_numbers<numbers::cast<Integer, double>>;
+    stages.convert[dtype][DType::float64] = stage<numbers::cast<Integer, double>>;
   }
   if constexpr (sizeof(Integer) == 8) {
-    stages.to_odd_float64[dtype] = map_numbers<numbers::to_odd_double<Integer>>;
+    stages.to_odd_float64[dtype] = stage<numbers::to_odd_double<Integer>>;
   }
 }
 
 template <class Bits>
 void add_float(Stages& stages, DType dtype) {
-  stages.convert[dtype][DType::boolean] = map_numbers<numbers::float_is_nonzero<Bits>>;
-  stages.negate[dtype] = map_numbers<numbers::negate_float<Bits>>;
+  stages.convert[dtype][DType::boolean] = stage<numbers::float_is_nonzero<Bits>>;
+  stages.negate[dtype] = stage<numbers::negate_float<Bits>>;
   stages.swap_bytes[dtype] = stages.swap_bytes[integer_dtype<Bits>];
 }
 
 template <class Format>
 void add_small_float(Stages& stages, DType dtype) {
   add_float<decltype(Format::from_float(0))>(stages, dtype);
-  stages.convert[dtype][DType::float32] = map_numbers<Format::to_float>;
-  stages.convert[DType::float32][dtype] = map_numbers<Format::from_float>;
+  stages.convert[dtype][DType::float32] = stage<Format::to_float>;
+  stages.convert[DType::float32][dtype] = stage<Format::from_float>;
 }
 
 template <class Bits>
 void add_complex(Stages& stages, DType dtype, DType part) {
-  stages.convert[dtype][DType::boolean] = map_numbers<numbers::complex_is_nonzero<Bits>>;
-  stages.convert[dtype][part] = map_numbers<numbers::real_part<Bits>>;
-  stages.convert[part][dtype] = map_numbers<numbers::to_complex<Bits>>;
-  stages.conjugate[dtype] = map_numbers<numbers::conjugate<Bits>>;
+  stages.convert[dtype][DType::boolean] = stage<numbers::complex_is_nonzero<Bits>>;
+  stages.convert[dtype][part] = stage<numbers::real_part<Bits>>;
+  stages.convert[part][dtype] = stage<numbers::to_complex<Bits>>;
+  stages.conjugate[dtype] = stage<numbers::conjugate<Bits>>;
 }
 
 inline void add_plain_stages(Kernels& table) {
@@ -114,10 +124,10 @@ inline void add_plain_stages(Kernels& table) {
   add_complex<uint32_t>(stages, DType::complex64, DType::float32);
   add_complex<uint64_t>(stages, DType::complex128, DType::float64);
   stages.convert[DType::boolean][DType::uint8] = stages.convert[DType::uint8][DType::boolean];
-  stages.convert[DType::float32][DType::float64] = map_numbers<numbers::cast<float, double>>;
-  stages.convert[DType::float64][DType::float32] = map_numbers<numbers::cast<double, float>>;
-  stages.float64_to_odd_float32 = map_numbers<numbers::to_odd_float>;
-  stages.int64_to_saturated_int32 = map_numbers<numbers::saturate_to_int32>;
+  stages.convert[DType::float32][DType::float64] = stage<numbers::cast<float, double>>;
+  stages.convert[DType::float64][DType::float32] = stage<numbers::cast<double, float>>;
+  stages.float64_to_odd_float32 = stage<numbers::to_odd_float>;
+  stages.int64_to_saturated_int32 = stage<numbers::saturate_to_int32>;
   table.float32.multiply_complex = multiply_complex<float>;
   table.float64.multiply_complex = multiply_complex<double>;
 }

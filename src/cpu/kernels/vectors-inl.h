@@ -1,0 +1,105 @@
+// What the Highway kernels share: whole vectors as bytes, their arithmetic, and transposing lanes.
+//
+// Included inside the namespace of each instruction set, after highway.h and kernels.h. So it has
+// no guard and no includes.
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using BytesTag = hn::CappedTag<uint8_t, line_bytes>;
+using Bytes = hn::Vec<BytesTag>;
+inline constexpr int64_t vector_bytes = hn::MaxLanes(BytesTag());
+inline constexpr int vectors_per_line = line_bytes / vector_bytes;
+
+template <class T>
+HWY_INLINE const T* lanes_at(const std::byte* address) {
+  return reinterpret_cast<const T*>(address);
+}
+template <class T>
+HWY_INLINE T* lanes_at(std::byte* address) {
+  return reinterpret_cast<T*>(address);
+}
+
+HWY_INLINE Bytes load(const std::byte* from) {
+  return hn::LoadU(BytesTag(), lanes_at<uint8_t>(from));
+}
+HWY_INLINE void store(std::byte* to, Bytes value) {
+  hn::StoreU(value, BytesTag(), lanes_at<uint8_t>(to));
+}
+HWY_INLINE void stream(std::byte* to, Bytes value) {
+  hn::Stream(value, BytesTag(), lanes_at<uint8_t>(to));
+}
+
+HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
+  for (int64_t k = 0; k < line_bytes; k += vector_bytes) stream(to + k, load(from + k));
+}
+
+/// The bytes from `address` to the next start of a line, which may be 0.
+HWY_INLINE int64_t bytes_to_line(const std::byte* address) {
+  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % line_bytes);
+}
+
+// An operation gives what to write at `dst`, for a vector of the source.
+struct Copy {
+  using Number = uint8_t;
+
+  Copy(double /*alpha*/, double /*beta*/) {}
+  template <class V>
+  HWY_INLINE V operator()(V x, const std::byte* /*dst*/) const {
+    return x;
+  }
+};
+
+template <class T, bool Accumulate>
+struct Scale {
+  using Number = T;
+
+  Scale(double alpha, double beta) : alpha(static_cast<T>(alpha)), beta(static_cast<T>(beta)) {}
+  template <class V>
+  HWY_INLINE V operator()(V x, const std::byte* dst) const {
+    const hn::DFromV<V> bytes;
+    const hn::Repartition<T, decltype(bytes)> d;
+    auto value = hn::Mul(hn::Set(d, alpha), hn::BitCast(d, x));
+    if constexpr (Accumulate) {
+      const auto y = hn::BitCast(d, hn::LoadU(bytes, lanes_at<uint8_t>(dst)));
+      value = hn::Add(value, hn::Mul(hn::Set(d, beta), y));
+    }
+    return hn::BitCast(bytes, value);
+  }
+
+  T alpha;
+  T beta;
+};
+
+// Transposes the lanes of Count vectors, within each 16 bytes. Every round does the same thing: it
+// interleaves vector i with vector i + Count / 2.
+//
+//   loaded         round 1        round 2
+//   a0 a1 a2 a3    a0 c0 a1 c1    a0 b0 c0 d0
+//   b0 b1 b2 b3    a2 c2 a3 c3    a1 b1 c1 d1
+//   c0 c1 c2 c3    b0 d0 b1 d1    a2 b2 c2 d2
+//   d0 d1 d2 d3    b2 d2 b3 d3    a3 b3 c3 d3
+//
+// With fewer vectors than lanes, each result holds several columns, one after another. Lanes move
+// as integers, so one kernel serves every dtype of its width, and NaN bits survive.
+template <int Count, class D>
+HWY_INLINE void transpose_lanes(D d, hn::Vec<D> (&vectors)[Count]) {
+  constexpr int rounds = std::countr_zero(unsigned{Count});
+  RESTRIDE_UNROLL for (int round = 0; round < rounds; ++round) {
+    hn::Vec<D> next[Count];
+    RESTRIDE_UNROLL for (int i = 0; i < Count / 2; ++i) {
+      next[2 * i] = hn::InterleaveLower(d, vectors[i], vectors[i + Count / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(d, vectors[i], vectors[i + Count / 2]);
+    }
+    RESTRIDE_UNROLL for (int i = 0; i < Count; ++i) vectors[i] = next[i];
+  }
+}
+
+/// float32 lanes, with their nearest bfloat16 in the upper half: numbers::BFloat16::from_float.
+template <class V>
+HWY_INLINE auto round_to_bfloat16(V x) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> d;
+  const auto bits = hn::BitCast(d, x);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
+  const auto rounded = hn::Add(hn::Add(bits, odd), hn::Set(d, 0x7FFF));
+  return hn::IfThenElse(hn::RebindMask(d, hn::Eq(x, x)), rounded, hn::Set(d, 0x7FC00000));
+}

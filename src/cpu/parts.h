@@ -1,0 +1,18 @@
+// Cutting an extent into parts.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace restride::cpu {
+
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t divide_nearest(int64_t a, int64_t b) { return (a + b / 2) / b; }
+
+/// About `wanted`, such that the parts of `extent` come out nearly equal.
+inline int64_t even_part(int64_t extent, int64_t wanted, int64_t multiple_of) {
+  const int64_t parts = std::max<int64_t>(1, divide_nearest(extent, wanted));
+  return std::min(extent, divide_up(divide_up(extent, parts), multiple_of) * multiple_of);
+}
+
+}  // namespace restride::cpu
