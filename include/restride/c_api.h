@@ -114,7 +114,7 @@ typedef struct restride_options {
   const restride_scalar* alpha;  ///< By default 1.
   size_t beta_count;
   const restride_scalar* beta;  ///< By default 0. Where it is 0, the destination is not read.
-  void* stream;                 ///< A CUstream, hipStream_t or cl_command_queue.
+  void* stream;                 ///< A CUstream or hipStream_t; null for the default.
   uint32_t flags;               ///< RESTRIDE_CONJUGATE, for every source.
 } restride_options;
 
