@@ -163,7 +163,8 @@ void sum_on_host(const Array& x, const Array& out) {
     std::vector<Total> totals(out.layout().count());
     View wide = out.broadcast(x.shape()).view();
     wide.data = totals.data();
-    for (int64_t& stride : wide.layout.byte_strides) stride *= sizeof(Total) / sizeof(T);
+    constexpr int64_t size = sizeof(T);
+    for (int64_t& stride : wide.layout.byte_strides) stride = stride / size * sizeof(Total);
     for_each_run({wide, x.view(), x.view()}, x.order(), accumulate<T, Total>);
     std::ranges::transform(totals, static_cast<T*>(out.view().data),
                            [](Total total) { return T(total); });

@@ -126,7 +126,7 @@ struct Loan {
     return capsule;
   }
 
-  Export exported{};
+  Export exported{};  // NOLINT(bugprone-invalid-enum-default-initialization): set above.
   Array array;
   Dims shape;
   Dims strides;

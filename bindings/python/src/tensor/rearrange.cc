@@ -16,11 +16,12 @@ using namespace nb::literals;
 // Parsed by hand, so that an axis may have the name of any argument.
 struct RearrangeArguments {
   RearrangeArguments(const nb::args& args, const nb::kwargs& kwargs, const char* first) {
-    if (args.size() > 2) {
-      fail(ErrorCode::type, "it takes 2 positional arguments, but got ", args.size());
+    const size_t given = args.size();
+    if (given > 2) {
+      fail(ErrorCode::type, "it takes 2 positional arguments, but got ", given);
     }
-    tensors = args.size() > 0 ? nb::borrow(args[0]) : nb::borrow(keyword(kwargs, first));
-    pattern = args.size() > 1 ? nb::borrow(args[1]) : nb::borrow(keyword(kwargs, "pattern"));
+    tensors = given > 0 ? nb::borrow(args[0]) : nb::borrow(keyword(kwargs, first));
+    pattern = given > 1 ? nb::borrow(args[1]) : nb::borrow(keyword(kwargs, "pattern"));
     if (!tensors.is_valid() || !pattern.is_valid()) {
       fail(ErrorCode::type, "it needs ", first, " and pattern");
     }
@@ -29,7 +30,7 @@ struct RearrangeArguments {
     }
     for (const auto [key, value] : kwargs) {
       const std::string name(utf8_of(key));
-      if ((name == first && args.size() < 1) || (name == "pattern" && args.size() < 2)) continue;
+      if ((name == first && given < 1) || (name == "pattern" && given < 2)) continue;
       if (name == "dtype" && !is_size(name, value)) {
         dtype = parse_dtype(value);
       } else if (name == "stream" && !is_size(name, value)) {
