@@ -30,7 +30,8 @@ constexpr int64_t huge_page_bytes = int64_t{2} << 20;
 // One run of a batch. Threads take its pieces in turn.
 class Run final : public SharedWork {
  public:
-  Run(const Job& job, int64_t pieces) : job_(job), schedule_(job.schedule), pieces_(pieces) {}
+  Run(const Job& job, int64_t threads, int64_t pieces_each)
+      : job_(job), schedule_(job.schedule), threads_(threads), pieces_(threads * pieces_each) {}
 
   void work() noexcept override {
     try {
@@ -46,9 +47,12 @@ class Run final : public SharedWork {
     if (pieces_ == 1) {
       mover.move(schedule_.piece_start(0, 1), schedule_.piece_start(1, 1));
     } else {
-      for (int64_t piece = 0; (piece = next_piece_++) < pieces_;) {
-        mover.move(schedule_.piece_start(piece, pieces_),
-                   schedule_.piece_start(piece + 1, pieces_));
+      for (int64_t first = next_piece_; first < pieces_;) {
+        // Each start costs a panel that nobody has prefetched, so few are made while much is left.
+        const int64_t end = first + std::max<int64_t>(1, (pieces_ - first) / (2 * threads_));
+        if (!next_piece_.compare_exchange_weak(first, end)) continue;
+        mover.move(schedule_.piece_start(first, pieces_), schedule_.piece_start(end, pieces_));
+        first = next_piece_;
       }
     }
     mover.finish();
@@ -57,6 +61,7 @@ class Run final : public SharedWork {
  private:
   const Job& job_;
   const Schedule& schedule_;
+  int64_t threads_;
   int64_t pieces_;
   std::atomic<int64_t> next_piece_{0};
 };
@@ -96,10 +101,10 @@ class CpuProgram final : public Program {
     Workspace& workspace = Workspace::prepare(job.schedule);  // Fails before any byte is written.
     const int64_t threads = threads_used();
     if (threads == 1) {
-      Run(job, 1).work_in(workspace);
+      Run(job, 1, 1).work_in(workspace);
     } else {
       const int64_t pieces_each = std::min(shares() / threads, most_pieces_per_thread);
-      Run run(job, threads * pieces_each);
+      Run run(job, threads, pieces_each);
       run_shared(run, static_cast<int>(threads - 1));
     }
     return 0;

@@ -20,7 +20,7 @@ class RoleChooser {
   // Where both could take the same loop, the shorter side does.
   void choose() {
     for (size_t k = first_; k < loops_.size(); ++k) loops_[k].role = Role::plane;
-    rows_ = columns_ = 1;
+    if (choose_period()) return;
     const auto extend = [this](Role role) {
       const bool row = role == Role::row;
       int64_t& length = row ? rows_ : columns_;
@@ -37,8 +37,8 @@ class RoleChooser {
       }
       return false;
     };
-    t_.transposes = extend(Role::row) && extend(Role::column);
-    if (!t_.transposes) return choose_strided_row();
+    if (!extend(Role::row) || !extend(Role::column)) return choose_strided_row();
+    t_.gather = GatherKind::transposing;
     while (rows_ <= columns_ ? extend(Role::row) || extend(Role::column)
                              : extend(Role::column) || extend(Role::row)) {
     }
@@ -47,6 +47,30 @@ class RoleChooser {
 
  private:
   int64_t unit_bytes() const { return unit_length_ * t_.src.size; }
+
+  // Looks for inner loops that only reorder a few bytes, and a loop that repeats them without gaps.
+  bool choose_period() {
+    constexpr int64_t least_repeats = 8;
+    int64_t rows = 1;
+    int64_t src_span = unit_bytes();
+    for (size_t k = first_; k < loops_.size() && rows * unit_bytes() <= line_bytes; ++k) {
+      TiledLoop& loop = loops_[k];
+      if (loop.dst_stride != rows * unit_length_ * t_.dst.size) return false;
+      if (rows > 1 && src_span == rows * unit_bytes() && loop.src_stride == src_span &&
+          loop.tile >= least_repeats) {
+        for (size_t inner = first_; inner < k; ++inner) loops_[inner].role = Role::row;
+        loop.role = Role::column;
+        rows_ = rows;
+        columns_ = loop.tile;
+        t_.gather = GatherKind::periodic;
+        return true;
+      }
+      if (loop.tile < loop.extent) return false;
+      rows *= loop.extent;
+      src_span += (loop.extent - 1) * std::abs(loop.src_stride);
+    }
+    return false;
+  }
 
   // True if the rows and columns fill no block of vectors, and are not the channels of an image.
   bool is_too_narrow() const {

@@ -13,7 +13,7 @@ struct GatherSize {
 };
 
 /// Expects a tiling with its tiles, and its unit if it has one. Sets the other loops' roles, and
-/// Tiling::transposes.
+/// Tiling::gather.
 GatherSize assign_roles(Tiling& tiling);
 
 }  // namespace restride::cpu

@@ -19,7 +19,7 @@ class TableBuilder {
     shape.planes = planes.count();
     shape.plane_src = planes.begin();
     shape.plane_dst = offsets_of(Role::plane, out).begin();
-    if (!tiling_.transposes) {
+    if (tiling_.gather == GatherKind::strided) {
       size_t k = 0;
       while (tiling_.loops[k].role != Role::row) ++k;
       shape.rows = extent(k);
@@ -36,7 +36,8 @@ class TableBuilder {
     shape.columns = columns.count();
     shape.column_dst = columns.begin();
     shape.dst_step = columns.step();
-    tables.gather = kernels.transposing_gather(shape);
+    tables.gather = tiling_.gather == GatherKind::periodic ? kernels.periodic_gather(shape)
+                                                           : kernels.transposing_gather(shape);
   }
 
   void build_runs(TileTables& tables) {

@@ -24,6 +24,8 @@ struct TiledLoop : Loop {
   Role role = Role::plane;
 };
 
+enum class GatherKind : uint8_t { strided, transposing, periodic };
+
 enum class Method : uint8_t {
   /// The source's rows are long, so Output reads them where they are.
   rows,
@@ -84,7 +86,7 @@ struct Tiling {
   bool is_small = false;        ///< See small_items.h.
   bool reads_in_order = false;  ///< Its rows are so long that each is prefetched on its own.
   bool may_stream = false;
-  bool transposes = false;     ///< Which kind of gather.
+  GatherKind gather = GatherKind::strided;
   size_t strip_loop = 0;       ///< The only loop whose tile may be less than its panel.
   size_t run_loops = 1;        ///< The first so many loops make one evenly spaced destination run.
   int64_t run_length = 1;      ///< Its elements, in a whole tile.

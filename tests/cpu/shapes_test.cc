@@ -82,6 +82,24 @@ TEST(Shapes, ImagesInBothDirections) {
   }
 }
 
+TEST(Shapes, ManyTinyMatricesAndReversedChannels) {
+  for (const DType dtype : widths) {
+    Case batch;
+    for (int64_t rows = 2; rows <= 5; ++rows) {
+      for (const int64_t count : {8, 13, 700}) {
+        for (int64_t columns = 2; columns <= 5; ++columns) {
+          batch.copies.push_back(dense_copy({count, rows, columns}, {0, 2, 1}, dtype, dtype));
+        }
+        batch.copies.push_back(
+            dense_copy({count, 2, rows, 3}, {0, 2, 1, 3}, dtype, DType::float32));
+        batch.copies.push_back(dense_copy({3, 4, 10 * count, rows}, {1, 0, 2, 3}, dtype, dtype));
+        batch.copies.back().src.byte_strides[3] *= -1;
+      }
+    }
+    expect_right(batch);
+  }
+}
+
 TEST(Shapes, RowsOfEveryLength) {
   Case batch;
   for (int64_t bytes = 1; bytes < 700; bytes += 1 + bytes / 40) {

@@ -24,6 +24,9 @@ namespace restride::cpu {
 /// A transposing gather reads rows of `columns` contiguous units, and writes columns of `rows`:
 ///     dst[plane_dst[p] + column_dst[c] + r * unit] = src[plane_src[p] + row_src[r] + c * unit]
 /// A listed gather is one with a single column, at column_dst[0] == 0.
+/// A periodic gather reorders each of `columns` neighbouring blocks of `rows` units alike. Its
+/// row_src covers one such block, and i = c * rows:
+///     dst[plane_dst[p] + (i + r) * unit] = src[plane_src[p] + i * unit + row_src[r]]
 /// A strided gather has no columns, and its rows are evenly spaced:
 ///     dst[plane_dst[p] + r * dst_step] = src[plane_src[p] + r * src_step]
 struct GatherShape {
@@ -174,6 +177,7 @@ struct Kernels {
 
   const char* name;
   Gather (*transposing_gather)(const GatherShape& shape);
+  Gather (*periodic_gather)(const GatherShape& shape);
   Gather (*strided_gather)(int64_t unit);
   WriterPair copy;
   PerUnit<BandKernels> copy_bands;

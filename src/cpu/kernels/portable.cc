@@ -97,6 +97,26 @@ struct Listed {
 };
 
 template <class Unit>
+struct Periodic {
+  static void gather(const GatherShape& given, const std::byte* src, std::byte* dst,
+                     Prefetcher& prefetcher) {
+    const GatherShape shape = given;
+    const int64_t unit = Unit::size(shape.unit);
+    const int64_t period = shape.rows * unit;
+    const int64_t bytes = shape.columns * period;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      for (int64_t r = 0; r < shape.rows; ++r) {
+        prefetcher.advance(shape.columns * unit);
+        const std::byte* const from = src + shape.plane_src[p] + shape.row_src[r];
+        std::byte* const to = dst + shape.plane_dst[p] + r * unit;
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < bytes; at += period) Unit::move(to + at, from + at, unit);
+      }
+    }
+  }
+};
+
+template <class Unit>
 struct Strided {
   static void gather(const GatherShape& given, const std::byte* src, std::byte* dst,
                      Prefetcher& shared) {
@@ -166,9 +186,12 @@ Gather unit_transposing_gather(const GatherShape& shape) {
   return gather_for<Transposing>(shape.unit);
 }
 
+Gather unit_periodic_gather(const GatherShape& shape) { return gather_for<Periodic>(shape.unit); }
+
 Kernels portable_kernels() {
   Kernels table{.name = "none",
                 .transposing_gather = unit_transposing_gather,
+                .periodic_gather = unit_periodic_gather,
                 .strided_gather = gather_for<Strided>,
                 .copy = {copy_runs, copy_runs},
                 .copy_bands = {},

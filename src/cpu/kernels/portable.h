@@ -10,5 +10,6 @@ Kernels portable_kernels();
 
 /// Transposes any shape, a unit at a time.
 Gather unit_transposing_gather(const GatherShape& shape);
+Gather unit_periodic_gather(const GatherShape& shape);
 
 }  // namespace restride::cpu

@@ -1,8 +1,9 @@
-// The transposing gathers for each instruction set.
+// The gathers for each instruction set.
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
+#include "cpu/kernels/move_bytes.h"
 #include "cpu/kernels/portable.h"
 #include "cpu/kernels/simd.h"
 
@@ -243,7 +244,73 @@ Gather transposing_gather(const GatherShape& shape) {
   return shape.unit > gather_bytes ? transpose_wide_units : unit_transposing_gather(shape);
 }
 
-void add_gathers(Kernels& table) { table.transposing_gather = transposing_gather; }
+// Reorders as many whole periods as fit a vector of `D` with one shuffle. What it stores past them
+// is overwritten by the next.
+template <class D>
+void shuffle_periods(const GatherShape& given, const std::byte* src, std::byte* dst,
+                     Prefetcher& shared) {
+  using T = hn::TFromD<D>;
+  const D d;
+  constexpr int lane = sizeof(T);
+  constexpr int width = hn::MaxLanes(D()) * lane;
+  const GatherShape shape = given;
+  const int64_t period = shape.rows * shape.unit;
+  const int64_t low = *std::min_element(shape.row_src, shape.row_src + shape.rows);
+
+  T from[width / lane] = {};
+  int64_t step = 0;
+  for (int64_t block = 0; block + period <= width; block += period) {
+    for (int64_t r = 0; r < shape.rows; ++r) {
+      for (int64_t at = 0; at < shape.unit; at += lane, step += lane) {
+        from[step / lane] = static_cast<T>((block + shape.row_src[r] - low + at) / lane);
+      }
+    }
+  }
+  const auto indices = hn::LoadU(d, from);
+  const auto shuffle = [&](const std::byte* in, std::byte* out) RESTRIDE_INLINE_LAMBDA {
+    const auto x = hn::LoadU(d, lanes_at<T>(in));
+    if constexpr (lane == 1) {
+      hn::StoreU(hn::TableLookupBytes(x, indices), d, lanes_at<T>(out));
+    } else {
+      hn::StoreU(hn::TableLookupLanes(x, hn::IndicesFromVec(d, indices)), d, lanes_at<T>(out));
+    }
+  };
+
+  Prefetcher prefetcher = shared;
+  const int64_t bytes = shape.columns * period;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const std::byte* const in = src + shape.plane_src[p];
+    std::byte* const out = dst + shape.plane_dst[p];
+    int64_t at = 0;
+    for (; at + 3 * step + width <= bytes; at += 4 * step) {
+      prefetcher.advance(4 * step);
+      RESTRIDE_UNROLL for (int i = 0; i < 4; ++i)
+          shuffle(in + low + at + i * step, out + at + i * step);
+    }
+    for (; at + width <= bytes; at += step) shuffle(in + low + at, out + at);
+    for (; at < bytes; at += period) {
+      for (int64_t r = 0; r < shape.rows; ++r) {
+        move_few_bytes(out + at + r * shape.unit, in + at + shape.row_src[r], shape.unit);
+      }
+    }
+  }
+  shared = prefetcher;
+}
+
+Gather periodic_gather(const GatherShape& shape) {
+  const int64_t period = shape.rows * shape.unit;
+  int64_t offsets = shape.unit;
+  for (int64_t r = 0; r < shape.rows; ++r) offsets |= shape.row_src[r];
+  if (offsets % 4 == 0 && period <= vector_bytes) {
+    return shuffle_periods<hn::Repartition<uint32_t, BytesTag>>;
+  }
+  return period <= 16 ? shuffle_periods<hn::FixedTag<uint8_t, 16>> : unit_periodic_gather(shape);
+}
+
+void add_gathers(Kernels& table) {
+  table.transposing_gather = transposing_gather;
+  table.periodic_gather = periodic_gather;
+}
 #else
 void add_gathers(Kernels&) {}
 #endif
