@@ -1,5 +1,7 @@
 #include "engine/checks.h"
 
+#include <algorithm>
+
 #include "core/layout.h"
 #include "core/message.h"
 #include "core/scaling.h"
@@ -24,6 +26,30 @@ void check_buffer(const Layout& found, const Layout& planned, const Batch& batch
            ", outside the ", label.list, " buffer of ", found.count(), " elements");
     }
   }
+}
+
+// Throws unless the plan can take tensor i, although it is not just as planned.
+[[gnu::noinline]] Match check_difference(const Description& description, Layout Signature::*side,
+                                         const Layout& found, size_t i) {
+  const bool is_src = side == &Signature::src;
+  const Label label{is_src ? "src" : "dst", i};
+  const Layout& planned = description.signature_of(i).*side;
+  if (found.element.dtype != planned.element.dtype || found.element.size != planned.element.size) {
+    fail(ErrorCode::value, label, " has dtype ", found.element, ", but the plan was made for ",
+         planned.element);
+  }
+  const Match match = found.element == planned.element ? Match::exact : Match::recoded;
+  if (same_geometry(found, planned)) return match;
+  if (description.batch.shares_buffers) {
+    check_buffer(found, planned, description.batch, label, is_src);
+    return match;
+  }
+  if (found.shape != planned.shape) {
+    fail(ErrorCode::value, label, " has shape ", found.shape, ", but the plan was made for ",
+         planned.shape);
+  }
+  fail(ErrorCode::value, label, " has byte strides ", found.byte_strides,
+       ", but the plan was made for ", planned.byte_strides);
 }
 
 void check_scalar_count(const Scalars& scalars, const char* name, size_t count) {
@@ -52,34 +78,16 @@ Device common_device(std::span<const View> srcs, std::span<const View> dsts) {
 
 Match check_match(const Description& description, Layout Signature::*side,
                   std::span<const View> views) {
-  const bool is_src = side == &Signature::src;
   if (views.size() != description.tensor_count()) {
-    fail(ErrorCode::value, "got ", views.size(), is_src ? " sources" : " destinations",
-         ", but the plan takes ", description.tensor_count());
+    fail(ErrorCode::value, "got ", views.size(),
+         side == &Signature::src ? " sources" : " destinations", ", but the plan takes ",
+         description.tensor_count());
   }
   Match match = Match::exact;
   for (size_t i = 0; i < views.size(); ++i) {
-    const Label label{is_src ? "src" : "dst", i};
-    const Layout& found = views[i].layout;
-    const Layout& planned = description.signature_of(i).*side;
-    if (found.element != planned.element) {
-      if (found.element.dtype != planned.element.dtype ||
-          found.element.size != planned.element.size) {
-        fail(ErrorCode::value, label, " has dtype ", found.element, ", but the plan was made for ",
-             planned.element);
-      }
-      match = Match::recoded;
-    }
-    if (same_geometry(found, planned)) continue;
-    if (description.batch.shares_buffers) {
-      check_buffer(found, planned, description.batch, label, is_src);
-    } else if (found.shape != planned.shape) {
-      fail(ErrorCode::value, label, " has shape ", found.shape, ", but the plan was made for ",
-           planned.shape);
-    } else {
-      fail(ErrorCode::value, label, " has byte strides ", found.byte_strides,
-           ", but the plan was made for ", planned.byte_strides);
-    }
+    if (same_tensor(views[i].layout, description.signature_of(i).*side)) [[likely]]
+      continue;
+    match = std::max(match, check_difference(description, side, views[i].layout, i));
   }
   return match;
 }

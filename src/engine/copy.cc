@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/layout.h"
+#include "engine/checks.h"
 #include "engine/plan_state.h"
 
 namespace restride {
@@ -22,15 +22,14 @@ class PlanCache {
   };
 
   static Plan plan_for(const Request& request) {
-    // A destructor that runs after this thread's cache is gone may still copy tensors.
-    thread_local bool gone = false;
-    if (gone) return build(request);
-    thread_local PlanCache cache(gone);
-    return cache.find_or_build(request);
+    std::unique_ptr<Entry> uncached;
+    return entry_for(request, uncached).plan;
   }
 
   static void run(const Request& request, const RunOptions& options) {
-    plan_for(request).state_->run_matched(request.srcs, request.dsts, options);
+    std::unique_ptr<Entry> uncached;
+    Entry& entry = entry_for(request, uncached);
+    entry.plan.state_->run_matched(request.srcs, request.dsts, options, &entry.known);
   }
 
   ~PlanCache() { gone_ = true; }
@@ -45,9 +44,27 @@ class PlanCache {
     std::optional<Element> dtype;
     Plan plan;
     size_t bytes;
+    KnownApart known;
   };
 
   explicit PlanCache(bool& gone) : gone_(gone) {}
+
+  // If the cache does not keep the entry, `uncached` owns it.
+  static Entry& entry_for(const Request& request, std::unique_ptr<Entry>& uncached) {
+    // A destructor that runs after this thread's cache is gone may still copy tensors.
+    thread_local bool gone = false;
+    if (gone) return *(uncached = new_entry(request));
+    thread_local PlanCache cache(gone);
+    Entry* const found = cache.find(request);
+    return found != nullptr ? *found : cache.add(request, uncached);
+  }
+
+  static std::unique_ptr<Entry> new_entry(const Request& request) {
+    const Plan plan = build(request);
+    const size_t bytes = bytes_of(plan.state_->description, request.perms);
+    return std::make_unique<Entry>(
+        Entry{request.call, request.perms, request.dtype, plan, bytes, {}});
+  }
 
   static Plan build(const Request& request) {
     if (request.call == Call::copy) return Plan::copy(request.srcs, request.dsts);
@@ -65,40 +82,39 @@ class PlanCache {
         (!fresh && request.dsts.size() != count) || entry.dtype != request.dtype) {
       return false;
     }
-    const auto same = [](const Layout& a, const Layout& b) {
-      return a.element == b.element && same_geometry(a, b);
-    };
     for (size_t i = 0; i < count; ++i) {
       const Signature& signature = description.signature_of(i);
-      if (!same(request.srcs[i].layout, signature.src)) return false;
-      if (!fresh && !same(request.dsts[i].layout, signature.dst)) return false;
+      if (!same_tensor(request.srcs[i].layout, signature.src)) return false;
+      if (!fresh && !same_tensor(request.dsts[i].layout, signature.dst)) return false;
     }
     return entry.perms == request.perms;
   }
 
   // Roughly, with room for what a back end keeps for each item and recipe.
   static size_t bytes_of(const Description& description, const Permutations& perms) {
-    return description.batch.items.size() * 2 * sizeof(Item) +
+    return description.batch.items.size() * (2 * sizeof(Item) + 2 * sizeof(void*)) +
            description.batch.recipes.size() * 4 * sizeof(Recipe) +
            description.signatures.size() * sizeof(Signature) + perms.size() * sizeof(Dims);
   }
 
-  Plan find_or_build(const Request& request) {
+  Entry* find(const Request& request) {
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
       if (!serves(**entry, request)) continue;
-      std::rotate(entries_.begin(), entry, entry + 1);
-      return entries_.front()->plan;
+      if (entry != entries_.begin()) std::rotate(entries_.begin(), entry, entry + 1);
+      return entries_.front().get();
     }
-    Plan plan = build(request);
-    const size_t bytes = bytes_of(plan.state_->description, request.perms);
-    if (bytes > max_bytes) return plan;
-    entries_.insert(entries_.begin(), std::make_unique<Entry>(Entry{request.call, request.perms,
-                                                                    request.dtype, plan, bytes}));
-    bytes_ += bytes;
+    return nullptr;
+  }
+
+  [[gnu::noinline]] Entry& add(const Request& request, std::unique_ptr<Entry>& uncached) {
+    uncached = new_entry(request);
+    if (uncached->bytes > max_bytes) return *uncached;
+    entries_.insert(entries_.begin(), std::move(uncached));
+    bytes_ += entries_.front()->bytes;
     for (; entries_.size() > max_plans || bytes_ > max_bytes; entries_.pop_back()) {
       bytes_ -= entries_.back()->bytes;
     }
-    return plan;
+    return *entries_.front();
   }
 
   std::vector<std::unique_ptr<Entry>> entries_;  // The most recently used first.

@@ -101,12 +101,16 @@ const Program& Plan::State::program(Device device) const {
 }
 
 void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> dsts,
-                              const RunOptions& options) const {
+                              const RunOptions& options, KnownApart* known) const {
   const Batch& batch = description.batch;
   const Device device = common_device(srcs, dsts);
   check_scalars(batch, options);
   const Addresses addresses(srcs, dsts);
-  std::vector<size_t> hazards = hazards_of(description, addresses.buffers());
+  std::vector<size_t> hazards;
+  if (known == nullptr || !known->holds(addresses.buffers())) {
+    hazards = hazards_of(description, addresses.buffers());
+    if (known != nullptr && hazards.empty()) known->remember(addresses.buffers());
+  }
   Watch::note_writes(batch, addresses.buffers());
   if (hazards.empty()) {
     count_pass(batch, options, program(device).run(addresses.buffers(), options));

@@ -1,6 +1,7 @@
 // What a Plan is: a description, and its program for each device that it has run on.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <span>
@@ -11,6 +12,24 @@
 
 namespace restride {
 
+/// The buffers of a run that turned out to share no byte. The same plan need not check them again,
+/// and a training loop passes the same tensors at every step.
+class KnownApart {
+ public:
+  bool holds(Buffers buffers) const {
+    return std::ranges::equal(src_, buffers.src) && std::ranges::equal(dst_, buffers.dst);
+  }
+  void remember(Buffers buffers) {
+    dst_.clear();  // If an allocation fails, nothing is known.
+    src_.assign(buffers.src.begin(), buffers.src.end());
+    dst_.assign(buffers.dst.begin(), buffers.dst.end());
+  }
+
+ private:
+  SmallVector<const void*, 2> src_;
+  SmallVector<void*, 2> dst_;
+};
+
 struct Plan::State {
   State(Description description, Strategy strategy, Device home);
   ~State();
@@ -20,7 +39,7 @@ struct Plan::State {
 
   /// Runs on tensors that are known to match exactly.
   void run_matched(std::span<const View> srcs, std::span<const View> dsts,
-                   const RunOptions& options) const;
+                   const RunOptions& options, KnownApart* known = nullptr) const;
 
   const Description description;
   const Strategy strategy;

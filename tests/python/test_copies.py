@@ -201,11 +201,41 @@ def test_large_results_are_aligned_and_outlive_their_neighbours():
         assert_same(y, x.T)
 
 
+def test_a_repeated_call_sees_an_overlap_that_is_new():
+    a, b, c, d = (np.full(3, value) for value in range(4))
+    for _ in range(2):
+        rs.foreach_copy([c, d], [a, b])
+    for _ in range(3):
+        rs.foreach_copy([c, d], [d, c])
+    assert (c.tolist(), d.tolist()) == ([1] * 3, [0] * 3)
+    rs.foreach_copy([c, d], [a, b])
+    for _ in range(2):
+        with pytest.raises(ValueError, match="overlaps"):
+            rs.foreach_copy([c, c], [a, b])
+
+
+def test_tensors_that_move_alike_keep_their_own_shapes():
+    xs = [np.arange(6).reshape(shape) for shape in [(1, 6), (2, 3), (6, 1), (1, 6), (2, 3)]]
+    for x, y in zip(xs, rs.batched_permute(xs, (0, 1)), strict=True):
+        assert_same(y, x)
+
+
+@given(rngs, shapes_and_perms, anything)
+def test_one_array_keeps_every_bit(rng, shape_and_perm, dtype):
+    shape, perm = shape_and_perm
+    x = strided(rng, shape, dtype, source=True)
+    y = rs.permute_copy(x, perm)
+    assert type(y) is np.ndarray and y.flags.c_contiguous and y.flags.writeable
+    assert_same(y, x.transpose(perm))
+
+
 def test_calls_keep_no_references():
     x, out, dtype = np.zeros((2, 3), "S5"), np.zeros((3, 2), "S5"), np.dtype("S5")
-    watched = [x, out, x.dtype, dtype]
+    plain = np.zeros(3, np.dtype("f4", metadata={}))
+    watched = [x, out, x.dtype, dtype, plain, plain.dtype]
 
     def counts_after_calls():
+        rs.permute_copy(plain, [0])
         rs.batched_permute([x], (1, 0), dtype=dtype)
         rs.Plan([x], (1, 0), out=[out]).bind([x], [out])()
         with pytest.raises(TypeError):

@@ -1,5 +1,6 @@
 // The one-shot copies: permute_copy, batched_permute and foreach_copy.
 #include "calls.h"
+#include "kinds/plain_array.h"
 #include "module.h"
 #include "restride/copy.h"
 
@@ -8,24 +9,54 @@ namespace {
 
 using namespace nb::literals;
 
-template <Arity arity>
-nb::object permute(nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
-                   nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream) {
-  constexpr Entry entry = arity == Arity::one ? Entry{"permute_copy", "x", "out", false}
-                                              : Entry{"batched_permute", "xs", "out"};
-  return entry([&] {
-    // Parsing may run the caller's code, so the tensors are read as late as can be.
-    RunArguments run(alpha, beta, conj, stream);
-    const std::optional<Dtype> wanted = parse_dtype(dtype);
-    const Operands srcs(xs, arity, Access::read);
-    const Permutations perms = arity == Arity::one ? Permutations(parse_dims(perm, "perm"))
-                                                   : parse_permutations(perm, srcs.size());
-    if (out.is_none()) return permute_fresh(srcs, perms, wanted, run);
+// The result for one plain NumPy array of a few kilobytes; for anything else, a null object. Such a
+// copy takes less time than keeping track of lists, kinds, gradients and streams.
+nb::object permute_small_array(nb::handle x, const Permutations& perm, const RunOptions& options) {
+  View src;
+  if (!read_plain_array(x, src) || GilRelease::is_worthwhile({&src, 1})) return {};
+  check_no_beta(options);
+  const Plan plan = cached_permute_plan({&src, 1}, perm);
+  void* dst = nullptr;
+  nb::object result = new_plain_array(x, plan.dst_layout(0).shape, dst);
+  plan.run_fresh({&src, 1}, {&dst, 1}, options);
+  return result;
+}
 
-    const Operands dsts(out, arity, Access::write);
-    if (wanted) check_dtype_of_out(dsts, *wanted);
-    permute_into(srcs, perms, dsts, run);
-    return nb::borrow(out);
+// `perms_for(count)` gives the permutations of that many tensors.
+template <class PermsFor>
+nb::object permute(nb::handle xs, Arity arity, PermsFor perms_for, nb::handle out, nb::handle dtype,
+                   RunArguments& run) {
+  // Parsing may run the caller's code, so the tensors are read as late as can be.
+  const std::optional<Dtype> wanted = parse_dtype(dtype);
+  const Operands srcs(xs, arity, Access::read);
+  const Permutations& perms = perms_for(srcs.size());
+  if (out.is_none()) return permute_fresh(srcs, perms, wanted, run);
+
+  const Operands dsts(out, arity, Access::write);
+  if (wanted) check_dtype_of_out(dsts, *wanted);
+  permute_into(srcs, perms, dsts, run);
+  return nb::borrow(out);
+}
+
+nb::object permute_one(nb::handle x, nb::handle perm, nb::handle out, nb::handle dtype,
+                       nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream) {
+  return Entry{"permute_copy", "x", "out", false}([&] {
+    RunArguments run(alpha, beta, conj, stream);
+    const Permutations perms = parse_dims(perm, "perm");
+    if (out.is_none() && dtype.is_none()) {
+      if (nb::object result = permute_small_array(x, perms, run.options)) return result;
+    }
+    const auto perms_for = [&](size_t) -> const Permutations& { return perms; };
+    return permute(x, Arity::one, perms_for, out, dtype, run);
+  });
+}
+
+nb::object permute_each(nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
+                        nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream) {
+  return Entry{"batched_permute", "xs", "out"}([&] {
+    RunArguments run(alpha, beta, conj, stream);
+    const auto perms_for = [&](size_t count) { return parse_permutations(perm, count); };
+    return permute(xs, Arity::list, perms_for, out, dtype, run);
   });
 }
 
@@ -95,9 +126,9 @@ Dtypes and strides may differ from item to item. Each source is broadcast to its
 [[-1, 127], [[7.0, 8.0], [7.0, 8.0]]]
 )";
 
-template <Arity arity>
-void bind_permute(nb::module_& module, const char* name, const char* tensors, const char* doc) {
-  module.def(name, &permute<arity>, nb::arg(tensors).none(), "perm"_a.none(), nb::kw_only(),
+void bind_permute(nb::module_& module, const char* name, decltype(&permute_one) function,
+                  const char* tensors, const char* doc) {
+  module.def(name, function, nb::arg(tensors).none(), "perm"_a.none(), nb::kw_only(),
              "out"_a = nb::none(), "dtype"_a = nb::none(), "alpha"_a.none() = 1,
              "beta"_a.none() = 0, "conj"_a = false, "stream"_a = nb::none(), doc);
 }
@@ -105,8 +136,8 @@ void bind_permute(nb::module_& module, const char* name, const char* tensors, co
 }  // namespace
 
 void bind_copies(nb::module_& module) {
-  bind_permute<Arity::one>(module, "permute_copy", "x", permute_copy_doc);
-  bind_permute<Arity::list>(module, "batched_permute", "xs", batched_permute_doc);
+  bind_permute(module, "permute_copy", &permute_one, "x", permute_copy_doc);
+  bind_permute(module, "batched_permute", &permute_each, "xs", batched_permute_doc);
   module.def("foreach_copy", &copy_each, "dsts"_a.none(), "srcs"_a.none(), nb::kw_only(),
              "stream"_a = nb::none(), foreach_copy_doc);
   module.def("_permute_gradients", &permute_gradients);

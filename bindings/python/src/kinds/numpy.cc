@@ -11,6 +11,7 @@
 
 #include "imports.h"
 #include "kind.h"
+#include "kinds/plain_array.h"
 
 namespace restride::python {
 namespace {
@@ -96,6 +97,13 @@ nb::object native_dtype_of(DType dtype) {
   return descr;
 }
 
+void read_geometry(PyArrayObject* array, View& view) {
+  const int rank = PyArray_NDIM(array);
+  view.data = PyArray_DATA(array);
+  view.layout.shape.assign(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
+  view.layout.byte_strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
+}
+
 // Hands out results from shared buffers, each aligned to a cache line so that the kernels can
 // stream whole lines. Together, a batch of middling tensors fills huge pages, and so takes a few
 // page faults instead of thousands.
@@ -165,10 +173,7 @@ class NumpyKind final : public Kind {
     PyArrayObject* const array = array_of(operand);
     const Element* const usual = usual_element_of(PyArray_DESCR(array));
     view.layout.element = usual != nullptr ? *usual : read_other_dtype(operand, access, label);
-    const int rank = PyArray_NDIM(array);
-    view.data = PyArray_DATA(array);
-    view.layout.shape.assign(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
-    view.layout.byte_strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
+    read_geometry(array, view);
     view.device = {};
     view.writable = PyArray_ISWRITEABLE(array);
   }
@@ -261,6 +266,25 @@ const Kind& numpy_kind() { return kind; }
 
 void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
+}
+
+bool read_plain_array(nb::handle object, View& view) {
+  if (!PyArray_CheckExact(object.ptr())) return false;
+  const Element* const element = usual_element_of(PyArray_DESCR(as_array(object)));
+  if (element == nullptr) return false;
+  view.layout.element = *element;
+  read_geometry(as_array(object), view);
+  return true;
+}
+
+nb::object new_plain_array(nb::handle like, const Dims& shape, void*& data) {
+  PyArray_Descr* const descr = PyArray_DESCR(as_array(like));
+  Py_INCREF(descr);  // The constructor steals it.
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, descr, static_cast<int>(shape.size()),
+      reinterpret_cast<const npy_intp*>(shape.data()), nullptr, nullptr, 0, nullptr));
+  data = PyArray_DATA(as_array(array));
+  return array;
 }
 
 std::optional<Dtype> parse_numpy_dtype(nb::handle dtype) {
