@@ -172,12 +172,12 @@ def test_a_wrong_result_from_restride_fails_the_run(tiny_batches, monkeypatch, c
     assert not printed.out and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("quick", [False, True])
-def test_only_quick_leaves_a_slow_peer_out_of_the_rounds(quick):
+@pytest.mark.parametrize(("patience", "left_out"), [(0, True), (1.5, True), (3, False)])
+def test_only_a_peer_that_is_behind_and_slow_stays_out_of_the_rounds(patience, left_out):
     peers = {"best": StubPeer(1.0), "near": StubPeer(1.1), "far": StubPeer(2.0)}
-    (row,) = Throughput(peers, [1], quick=quick).measure([TINY])
-    assert [peer.runs for peer in peers.values()] == [8, 8, 1 if quick else 8]
-    assert [row.times[name].rough for name in peers] == [False, False, quick]
+    (row,) = Throughput(peers, [1], patience=patience).measure([TINY])
+    assert [peer.runs for peer in peers.values()] == [8, 8, 1 if left_out else 8]
+    assert [row.times[name].rough for name in peers] == [False, False, left_out]
     assert row.best_peer == "best"
 
 

@@ -20,6 +20,9 @@ from ._results import ON_TORCH, RESTRIDE, Cost
 from ._timing import Checkable, Entry, Timer, WrongResult, audition, race, timed
 
 _BLOCK_PERM = (2, 0, 3, 1)
+# The rounds of brief calls could all fall into one busy moment of the machine, so they get more.
+_BRIEF_SECONDS = 2e-3
+_MORE_ROUNDS = 10
 
 
 class _Fresh:
@@ -118,7 +121,8 @@ class Calls:
                 entries += audition([(name, timer)], check)
             except WrongResult:
                 raise WrongResult(f"{name} is wrong on {case}") from None
-        race(entries, self.rounds, settle=self.threads > 1)
+        brief = all(entry.trial < _BRIEF_SECONDS for entry in entries)
+        race(entries, self.rounds * (_MORE_ROUNDS if brief else 1), settle=self.threads > 1)
         return {entry.variant: entry.best * scale for entry in entries}
 
     def _tiny(self, dtype: str, name: str) -> Iterator[Cost]:

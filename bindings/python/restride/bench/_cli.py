@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import math
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from ._machine import cache_bytes, cpu_name
 from ._report import on_threads, report
 from ._results import Results, Row
 from ._sweep import sweep
-from ._throughput import BEHIND, Throughput
+from ._throughput import BEHIND, PATIENCE_SECONDS, Throughput
 from ._timing import MIN_ROUNDS, WrongResult
 
 _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
@@ -87,8 +88,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--rounds", type=_between(MIN_ROUNDS, 10**6), default=MIN_ROUNDS, metavar="N")
     add(
         "--quick",
-        action="store_true",
-        help=f"no rounds for a peer whose trial takes over {BEHIND} times the best peer's",
+        dest="patience",
+        action="store_const",
+        const=0.0,
+        default=PATIENCE_SECONDS,
+        help=f"no rounds for a peer whose trial takes over {BEHIND} times the best peer's "
+        f"(default: only if that is also over {PATIENCE_SECONDS * 1e3:g} ms)",
+    )
+    add(
+        "--thorough",
+        dest="patience",
+        action="store_const",
+        const=math.inf,
+        help="all rounds for every peer",
     )
     add("--seed", type=int, default=0, help="the sweep's (default: 0)")
     add("--sweep-size", type=_between(1, 10**6), default=48, metavar="N", help="default: 48 cases")
@@ -125,7 +137,7 @@ def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Result
     peers, results.not_run = _peers.load(args.peers)
     results.peers = {name: peer.version for name, peer in peers.items()}
     start = time.monotonic()
-    throughput = Throughput(peers, args.threads, args.rounds, args.quick)
+    throughput = Throughput(peers, args.threads, args.rounds, args.patience)
     for number, group in enumerate(groups, start=1):
         try:
             for row in throughput.measure(group):

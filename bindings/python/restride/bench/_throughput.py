@@ -15,8 +15,10 @@ from ._peers import Peer
 from ._results import CEILING, RESTRIDE, Row, Time
 from ._timing import MIN_ROUNDS, Entry, WrongResult, audition, fastest, race, timed
 
-# With `quick`, a peer whose trial takes this many times the best peer's stays out of the rounds.
+# A peer stays out of the rounds if its trial takes this many times the best peer's, and longer than
+# the patience. Such peers would take most of a run's time, and no lead depends on them.
 BEHIND = 1.15
+PATIENCE_SECONDS = 0.04
 # In a case this many times the cache's size, it does not matter what the cache held before.
 _COLD_CACHES = 4
 
@@ -26,7 +28,7 @@ class Throughput:
     peers: Mapping[str, Peer]
     threads: Sequence[int]
     rounds: int = MIN_ROUNDS
-    quick: bool = False
+    patience: float = PATIENCE_SECONDS
 
     def measure(self, group: Sequence[Case]) -> Iterator[Row]:
         """Raises WrongResult if restride is wrong. A peer that is wrong is only left out."""
@@ -68,7 +70,7 @@ class Throughput:
                 row.not_run[name] = str(reason)
         best = min((entries[0].trial for entries in peers.values()), default=math.inf)
         for name, entries in peers.items():
-            if self.quick and entries[0].trial > BEHIND * best:
+            if entries[0].trial > max(BEHIND * best, self.patience):
                 row.times[name] = Time(entries[0].trial, entries[0].variant, rough=True)
             else:
                 heat[name] = entries
