@@ -1,4 +1,4 @@
-"""Puts our calls into PyTorch's graph. Each is a linear map, so one kind of node serves them all."""
+"""Puts our calls into PyTorch's graph. Each is a linear map, so one kind of node serves all."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
