@@ -17,6 +17,11 @@ namespace {
 
 using ::testing::ElementsAre;
 
+void permute_anew(const View& src, const Dims& perm, const View& dst,
+                  const RunOptions& options = {}) {
+  permute_by_new_plan({&src, 1}, perm, {&dst, 1}, options);
+}
+
 TEST(Faults, IndicesPast32Bits) {
 #ifndef NDEBUG
   GTEST_SKIP() << "4 GiB take too long in a build that is not optimised";
@@ -94,7 +99,7 @@ TEST(Faults, AStreamingStoreNeedsAlignment) {
   std::iota(in, in + count, 0.0);
   const auto check = [&]() -> std::string {
     std::fill_n(out, count, -1);
-    permute_copy(src.view(), reversal.perm, dst.view());
+    permute_anew(src.view(), reversal.perm, dst.view());
     for (int64_t at = 0; at < count; ++at) {
       if (out[at] != in[at % 24 * 640 + at / 24 % 16 * 40 + at / 384]) return std::to_string(at);
     }
@@ -125,7 +130,7 @@ TEST(Faults, AShortcutForgetsConjugation) {
 TEST(Faults, ABetaOfZeroReadsTheDestination) {
   const auto check = [] {
     Floats ones(17 * 19, 1), out(17 * 19, NAN);
-    permute_copy(dense(ones, {19, 17}), {1, 0}, dense(out, {17, 19}), {.alpha = 2.0});
+    permute_anew(dense(ones, {19, 17}), {1, 0}, dense(out, {17, 19}), {.alpha = 2.0});
     return out == Floats(17 * 19, 2) ? "" : "not all 2";
   };
   EXPECT_EQ(check_every_path(check), "");
@@ -148,9 +153,9 @@ TEST(Faults, RoundingTwice) {
     std::vector<double> almost_infinite(67, 65519.999);
     std::vector<int32_t> past_a_tie(67, (1 << 25) + (1 << 17) + 1);
     std::vector<uint16_t> half(67), brain(67);
-    permute_copy(dense(almost_infinite, {67}, DType::float64), {0},
+    permute_anew(dense(almost_infinite, {67}, DType::float64), {0},
                  dense(half, {67}, DType::float16));
-    permute_copy(dense(past_a_tie, {67}, DType::int32), {0}, dense(brain, {67}, DType::bfloat16));
+    permute_anew(dense(past_a_tie, {67}, DType::int32), {0}, dense(brain, {67}, DType::bfloat16));
     if (half != std::vector<uint16_t>(67, 0x7BFF)) return "not 65504";
     return brain == std::vector<uint16_t>(67, 0x4C01) ? "" : "not 0x4C01";
   };
@@ -166,7 +171,7 @@ TEST(Faults, TheVectorBodyAndTheTailDisagree) {
       in.push_back(pattern[in.size() % 3]);
       expected.push_back(expected.size() % 3 == 1 ? 255 : 0);
       std::vector<uint8_t> out(length, 7);
-      permute_copy(dense(in, {length}), {0}, dense(out, {length}, DType::uint8));
+      permute_anew(dense(in, {length}), {0}, dense(out, {length}, DType::uint8));
       if (out != expected) return "length " + std::to_string(length);
     }
     return "";
