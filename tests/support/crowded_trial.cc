@@ -145,7 +145,7 @@ class CrowdedTrial {
 
   std::string find_fault() {
     Memory before = memory_;
-    const std::string refusal = refusal_of([this] { run(); });
+    std::string refusal = refusal_of([this] { run(); });
     if (dsts_share_a_byte()) {
       if (refusal.find(" overlaps ") == std::string::npos) return "overlap gave " + refusal;
       return memory_ == before ? "" : "a refused call wrote";
