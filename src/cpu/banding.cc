@@ -16,6 +16,8 @@ constexpr int64_t least_relayed_bytes = 512;
 constexpr int64_t least_joined_bytes = 2048;
 // Fewer rows and columns than this do not pay for the calls of the kernels.
 constexpr int64_t least_plane_bytes = 4096;
+// Half of L1.
+constexpr int64_t most_strip_plane_bytes = 16 << 10;
 // The ring of so many columns stays near L1.
 constexpr int64_t usual_columns = 512;
 // The source is read in runs of about this length, where it has them,
@@ -109,6 +111,7 @@ class Bander {
                       bytes_per_row() * (run_bytes(b_.row_loops) / b_.unit) > uncut_panel_bytes);
   }
 
+  int64_t plane_bytes() const { return run_bytes(b_.row_loops) * columns_; }
   int64_t bytes_per_row() const { return columns_ * b_.unit / t_.dst.size * t_.src.size; }
 
   bool is_worthwhile() {
@@ -116,8 +119,12 @@ class Bander {
     if (columns_ > Banding::most_columns || src_is_scattered()) return false;
     b_.aligned = is_aligned(b_.row_loops);
     const int64_t bytes = run_bytes(b_.row_loops);
-    if (bytes * columns_ < least_plane_bytes) return false;
+    if (plane_bytes() < least_plane_bytes) return false;
     if (bytes >= least_relayed_bytes) return true;
+    // A plane of short columns that fits in L1 is one long run, with no seam, as a strip.
+    if (t_.src == t_.dst && bytes < 4 * line_bytes && plane_bytes() <= most_strip_plane_bytes) {
+      return false;
+    }
     return b_.aligned && b_.successor != 0 && run_bytes(b_.row_loops + 1) >= least_joined_bytes;
   }
 

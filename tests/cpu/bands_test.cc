@@ -40,7 +40,7 @@ class Bands : public ::testing::Test {
 };
 
 TEST_F(Bands, SeamsJoinColumnsOfOneLine) {
-  expect_banded_and_right(dense_copy({3, 16, 70}, {0, 2, 1}, DType::float32, DType::float32), 8);
+  expect_banded_and_right(dense_copy({3, 16, 270}, {0, 2, 1}, DType::float32, DType::float32), 8);
   expect_banded_and_right(dense_copy({64, 1100}, {1, 0}, DType::uint8, DType::uint8));
 }
 
