@@ -51,9 +51,11 @@ class RoleChooser {
   // Looks for inner loops that only reorder a few bytes, and a loop that repeats them without gaps.
   bool choose_period() {
     constexpr int64_t least_repeats = 8;
+    // What one shuffle reaches: a vector of 4-byte lanes, or 16 single bytes.
+    const int64_t most_bytes = unit_bytes() % 4 == 0 ? line_bytes : 16;
     int64_t rows = 1;
     int64_t src_span = unit_bytes();
-    for (size_t k = first_; k < loops_.size() && rows * unit_bytes() <= line_bytes; ++k) {
+    for (size_t k = first_; k < loops_.size() && rows * unit_bytes() <= most_bytes; ++k) {
       TiledLoop& loop = loops_[k];
       if (loop.dst_stride != rows * unit_length_ * t_.dst.size) return false;
       if (rows > 1 && src_span == rows * unit_bytes() && loop.src_stride == src_span &&

@@ -21,7 +21,9 @@ void list_rows(const Tiling& tiling, size_t first_loop, const Loop& inner, int64
   }
   for (; count > 0; start = 0) {
     const int64_t length = std::min(count, extent - start);
-    for (int64_t i = 0; i < length; ++i) offsets[i] = base + (start + i) * stride;
+    const int64_t offset = base + start * stride;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < length; ++i) offsets[i] = offset + i * stride;
     offsets += length;
     count -= length;
     for (size_t k = first_loop + 1; k < end; ++k) {
