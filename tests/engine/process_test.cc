@@ -18,7 +18,9 @@
 namespace restride::testing {
 namespace {
 
-#if defined(__SANITIZE_THREAD__)
+#if defined(RESTRIDE_EMULATED)
+constexpr const char* why_no_fork = "qemu 7.2 aborts when a forked child starts threads";
+#elif defined(__SANITIZE_THREAD__)
 constexpr const char* why_no_fork = "TSan cannot start threads after a fork";
 #elif defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
 constexpr const char* why_no_fork = "a child may inherit a lock that GCC's ASan holds";
