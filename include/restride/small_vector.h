@@ -102,7 +102,13 @@ class SmallVector {
     if (!is_inline()) delete[] data_;
   }
   void copy_inline(const SmallVector& other) noexcept {
+    // Copying the unused bytes too is quicker, and legal, though GCC may warn of it.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
     std::memcpy(inline_, other.inline_, sizeof inline_);
+#pragma GCC diagnostic pop
     size_ = other.size_;
   }
   void take(SmallVector& other) noexcept {

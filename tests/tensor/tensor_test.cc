@@ -15,7 +15,7 @@ TEST(Empty, HasTheStridesOfItsLayout) {
   EXPECT_EQ(strides({2, 3, 5, 7}, Format::channels_last), (Dims{105, 1, 21, 3}));
   EXPECT_EQ(strides({2, 3, 5, 7}, Format::fortran), (Dims{1, 2, 6, 30}));
   EXPECT_EQ(strides({2, 0, 1, 7}, Dims{-1, 1, 2, 0}), (Dims{1, 2, 2, 2}));
-  EXPECT_EQ(strides({}, Format::fortran), Dims{});
+  EXPECT_EQ(strides({}, Dims{}), Dims{});
 }
 
 TEST(Empty, RemembersAnOrderThatStridesDoNotTell) {
