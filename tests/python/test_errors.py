@@ -132,3 +132,18 @@ def test_a_list_may_change_while_it_is_read():
     dsts = [np.zeros((2, 3)), np.zeros((2, 3))]
     rs.foreach_copy(dsts, xs)
     assert [dst.mean() for dst in dsts] == [1, 2]
+
+
+@pytest.mark.parametrize("flaw", ["\udc80", "\0"], ids=["surrogate", "null"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda flaw: rs.permute_copy(X, (1, 0), dtype=f"float32{flaw}x"),
+        lambda flaw: rs.Plan(X, (1, 0), strategy=f"auto{flaw}"),
+        lambda flaw: rs.Plan(X, (1, 0)).explain(f"cpu{flaw}"),
+        lambda flaw: rs.permute_copy(X, type("Odd", (), {"__repr__": lambda _: flaw})()),
+    ],
+)
+def test_text_that_is_no_c_string(call, flaw):
+    with pytest.raises((TypeError, ValueError)):
+        call(flaw)

@@ -71,7 +71,7 @@ std::complex<double> parse_scalar(nb::handle value, const char* name) {
 std::optional<Dtype> parse_dtype(nb::handle dtype) {
   if (dtype.is_none()) return std::nullopt;
   if (PyUnicode_Check(dtype.ptr())) {
-    const std::string_view name = nb::borrow<nb::str>(dtype).c_str();
+    const std::string_view name = utf8_of(dtype);
     for (auto known = DType::boolean; known <= DType::complex128;
          known = static_cast<DType>(static_cast<int>(known) + 1)) {
       if (name == name_of(known)) return Dtype{known, {}};

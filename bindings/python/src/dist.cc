@@ -80,7 +80,7 @@ class PyDistPlan {
           const Dtype to = parse_dtype(dtype).value_or(from);
           check_conversion(from.element, from.opaque, to.element, to.opaque, 0);
           options.dtype = to.element;
-          if (from.opaque.is_valid()) records = nb::str(from.opaque).c_str();
+          if (from.opaque.is_valid()) records = utf8_of(nb::str(from.opaque));
         },
         [&](const Error& error) { DistPlan::refuse_to_plan(*transport, error); });
     return {DistPlan(transport, extents, axes, from.element, options, records), from.opaque};

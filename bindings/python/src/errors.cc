@@ -47,11 +47,18 @@ std::string text(Device device) { return name_of(device); }
 std::string text(nb::handle object) {
   constexpr Py_ssize_t longest = 80;
   const nb::str whole = nb::repr(object);
-  if (PyUnicode_GetLength(whole.ptr()) <= longest) return whole.c_str();
-  return text(nb::str(checked(PyUnicode_Substring(whole.ptr(), 0, longest))).c_str()) + "...";
+  if (PyUnicode_GetLength(whole.ptr()) <= longest) return text(utf8_of(whole));
+  return text(utf8_of(checked(PyUnicode_Substring(whole.ptr(), 0, longest)))) + "...";
 }
 
 std::string type_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+std::string_view utf8_of(nb::handle string) {
+  Py_ssize_t size = 0;
+  const char* const data = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
+  if (data == nullptr) throw nb::python_error();
+  return {data, static_cast<size_t>(size)};
+}
 
 std::string Entry::reword(std::string message) const {
   const char* const opening = lists ? "[" : "[0]";

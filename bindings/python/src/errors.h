@@ -39,6 +39,8 @@ std::string text(Device device);
 std::string text(nb::handle object);
 /// The name of an object's type.
 std::string type_of(nb::handle object);
+/// The text of a str, for as long as that lives. Throws where nb::str::c_str() would give null.
+std::string_view utf8_of(nb::handle string);
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, const Parts&... parts) {

@@ -20,7 +20,7 @@ Strategy parse_strategy(nb::handle strategy) {
   if (!PyUnicode_Check(strategy.ptr())) {
     fail(ErrorCode::type, "strategy must be a name such as \"auto\"; found ", strategy);
   }
-  return strategy_named(nb::borrow<nb::str>(strategy).c_str());
+  return strategy_named(utf8_of(strategy));
 }
 
 void construct(PlanObject* self, nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
@@ -79,7 +79,7 @@ nb::object run_bound(Binding& self, nb::handle alpha, nb::handle beta, nb::handl
 nb::str explain(const PlanObject& self, nb::handle device) {
   return Entry{"Plan.explain"}([&] {
     std::optional<Device> chosen;
-    if (!device.is_none()) chosen = device_named(nb::str(device).c_str());
+    if (!device.is_none()) chosen = device_named(utf8_of(nb::str(device)));
     return nb::str(self.planned->plan().explain(chosen).c_str());
   });
 }

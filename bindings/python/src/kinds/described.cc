@@ -11,7 +11,8 @@ void read_described(const Imported& describe, Operand& operand, View& view, Labe
   } catch (const nb::python_error& error) {
     const bool bad_type = error.matches(PyExc_TypeError);
     if (!bad_type && !error.matches(PyExc_ValueError)) throw;
-    fail(bad_type ? ErrorCode::type : ErrorCode::value, label, " ", nb::str(error.value()).c_str());
+    fail(bad_type ? ErrorCode::type : ErrorCode::value, label, " ",
+         utf8_of(nb::str(error.value())));
   }
   enum Field { address, shape, byte_strides, dtype, device, conjugated, negated };
   const auto field = [fields = nb::cast<nb::tuple>(description)](size_t i) -> nb::object {
@@ -29,7 +30,7 @@ void read_described(const Imported& describe, Operand& operand, View& view, Labe
   view.data = reinterpret_cast<void*>(nb::cast<uintptr_t>(field(address)));
   view.layout = {parsed->element, parse_dims(field(shape), "shape"),
                  parse_dims(field(byte_strides), "strides")};
-  view.device = device_named(nb::str(field(device)).c_str());
+  view.device = device_named(utf8_of(field(device)));
   view.writable = true;
 }
 

@@ -94,7 +94,7 @@ class DlpackKind final : public ProtocolKind {
     } catch (const nb::python_error& error) {
       if (!stream.is_none() || !error.matches(PyExc_BufferError)) throw;
       fail(ErrorCode::type, label,
-           " cannot be shared through DLPack: ", nb::str(error.value()).c_str());
+           " cannot be shared through DLPack: ", utf8_of(nb::str(error.value())));
     }
   }
 

@@ -164,7 +164,7 @@ class TorchKind final : public Kind {
           PyObject_Vectorcall(empty_strided.get().ptr(), arguments, 2, torch().keywords.ptr()));
     } catch (const nb::python_error& error) {
       // PyTorch reports a lack of memory as a RuntimeError.
-      const std::string message = nb::str(error.value()).c_str();
+      const std::string message(utf8_of(nb::str(error.value())));
       if (message.find("allocate") == std::string::npos) throw;
       fail(ErrorCode::memory, "no memory for a result of shape ", layout.shape, ": ", message);
     }

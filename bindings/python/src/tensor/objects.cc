@@ -169,11 +169,4 @@ void refuse_records(nb::handle dtype) {
   fail(ErrorCode::type, "a restride.Tensor holds numbers only, not ", dtype);
 }
 
-std::string_view utf8_of(nb::handle string) {
-  Py_ssize_t size = 0;
-  const char* const data = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
-  if (data == nullptr) throw nb::python_error();
-  return {data, static_cast<size_t>(size)};
-}
-
 }  // namespace restride::python

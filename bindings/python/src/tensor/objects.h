@@ -26,9 +26,6 @@ std::optional<Device> parse_device(nb::handle device);
 std::optional<DType> parse_tensor_dtype(nb::handle dtype);
 [[noreturn]] void refuse_records(nb::handle dtype);
 
-/// The text of a str, for as long as that lives.
-std::string_view utf8_of(nb::handle string);
-
 /// Runs body(), and turns the library's GradientError into the extension's.
 template <class Body>
 auto translating(Body&& body) {
