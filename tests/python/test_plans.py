@@ -113,6 +113,17 @@ def test_a_bound_plan_keeps_its_tensors_alive_and_in_place():
     assert watch() is None
 
 
+@pytest.mark.parametrize("kind", [np.ndarray, np.recarray])
+@pytest.mark.parametrize("hold", [rs.asarray, lambda x: rs.Plan(x, (1, 0)).bind(x, x)])
+def test_the_array_behind_a_held_view_stays_in_place(hold, kind):
+    owner = np.zeros(4)
+    holder = hold(owner.reshape(2, 2).view(kind))
+    with pytest.raises(ValueError, match="resize"):
+        owner.resize(1000, refcheck=False)
+    del holder
+    owner.resize(1000, refcheck=False)
+
+
 def test_a_bound_plan_may_transpose_in_place():
     x = np.arange(9.0).reshape(3, 3)
     run = rs.Plan([x], (1, 0)).bind([x], [x])

@@ -201,9 +201,16 @@ class NumpyKind final : public Kind {
     }
   }
 
-  // An array with a weak reference refuses resize(), even with refcheck=False.
+  // An array with a weak reference refuses resize(), even with refcheck=False. What could move
+  // a view's memory is a resize() of the last array in its chain of bases.
   bool pin(Operand& operand) const override {
-    if (!operand.keeper.is_valid()) operand.keeper = nb::weakref(operand.object);
+    if (!PyArray_Check(operand.object.ptr())) return true;
+    nb::handle owner = operand.object;
+    for (PyObject* base = owner.ptr(); base != nullptr && PyArray_Check(base);
+         base = PyArray_BASE(as_array(base))) {
+      owner = base;
+    }
+    operand.keeper = nb::weakref(owner);
     return true;
   }
 
