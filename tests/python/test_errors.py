@@ -105,12 +105,28 @@ def test_a_scalar_is_no_destination():
         rs.foreach_copy([np.float64(0)], [np.ones(())])
 
 
-def test_some_fields_of_a_record_are_no_destination():
-    src, dst = np.ones(2, "i4,i4,i4"), np.zeros(2, "i4,i4,i4")
+@pytest.mark.parametrize(
+    "dst",
+    [
+        np.zeros(2, "i4,i4,i4"),
+        np.zeros(24, np.uint8).view("i4,i4,i4"),
+        np.zeros(2, [("inner", "i4,i4,i4"), ("other", "f8")])["inner"],
+    ],
+    ids=["plain", "raw", "nested"],
+)
+def test_some_fields_of_a_record_are_no_destination(dst):
+    src = np.ones(2, "i4,i4,i4")
     with refusal(ValueError, "dsts[0]", "fields"):
         rs.foreach_copy([dst[["f0", "f2"]]], [src[["f0", "f2"]]])
     rs.foreach_copy([dst[:1]], [src[:1]])
     assert dst.tolist() == [(1, 1, 1), (0, 0, 0)]
+
+
+def test_padding_in_a_record_is_no_hidden_field():
+    padded = np.dtype("i1,i4", align=True)
+    dst = np.zeros(16, np.uint8).view(padded)
+    rs.foreach_copy([dst], [np.ones(2, padded)])
+    assert dst.tolist() == [(1, 1)] * 2
 
 
 def test_a_result_too_large_for_memory_or_for_63_bits():

@@ -20,11 +20,11 @@ def _bytes_in_fields(dtype: np.dtype[Any]) -> int:
 
 
 def hides_fields(records: NDArray[Any]) -> bool:
-    """Whether the gaps in these records are fields of the array that they are a view of."""
-    base = records.base
-    return (
-        isinstance(base, np.ndarray)
-        and base.dtype.names is not None
-        and base.dtype.itemsize == records.dtype.itemsize
-        and _bytes_in_fields(base.dtype) > _bytes_in_fields(records.dtype)
-    )
+    """Whether the gaps in these records may be fields of the array that they are a view of."""
+    base, dtype = records.base, records.dtype
+    if not isinstance(base, np.ndarray) or _bytes_in_fields(dtype) == dtype.itemsize:
+        return False
+    if base.dtype.names is not None and base.dtype.itemsize == dtype.itemsize:
+        return _bytes_in_fields(base.dtype) > _bytes_in_fields(dtype)
+    # The base is raw bytes or larger records, so only the padding of a C struct is taken on trust.
+    return dtype != np.dtype([(name, dtype[name]) for name in dtype.names or ()], align=True)
