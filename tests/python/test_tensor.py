@@ -287,3 +287,7 @@ def test_a_device_says_what_it_lacks(device):
 def test_opencl_memory_is_not_lent_to_libraries_that_would_take_it_for_a_cl_mem(device):
     with pytest.raises(BufferError, match="no other library can address"):
         np.from_dlpack(rs.zeros(2, device=device))
+
+
+def test_an_array_of_rank_0_is_one_extent_or_axis():
+    assert rs.empty(np.array(3)).permute(np.array(0)).shape == (3,)

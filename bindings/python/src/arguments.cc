@@ -15,15 +15,6 @@ bool is_list_or_tuple(nb::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
 }
 
-// False for a number, and for an array of rank 0, which has no length.
-bool is_sequence(nb::handle object) {
-  if (is_list_or_tuple(object)) return true;
-  if (!PySequence_Check(object.ptr()) || PyUnicode_Check(object.ptr())) return false;
-  if (PySequence_Size(object.ptr()) >= 0) return true;
-  PyErr_Clear();
-  return false;
-}
-
 // A sequence's items, in a tuple: parsing an item may run Python code, and a list could change.
 nb::tuple items_of(nb::handle sequence) {
   if (PyTuple_Check(sequence.ptr())) return nb::borrow<nb::tuple>(sequence);
@@ -68,6 +59,17 @@ std::complex<double> parse_scalar(nb::handle value, const char* name) {
 
 }  // namespace
 
+bool is_sequence(nb::handle object) {
+  if (is_list_or_tuple(object)) return true;
+  PyObject* const x = object.ptr();
+  if (PyLong_Check(x) || PyFloat_Check(x) || PyComplex_Check(x) || PyUnicode_Check(x)) return false;
+  // PyTorch's tensors are no sequences to Python.
+  if (!PySequence_Check(x) && find_kind(object) != &torch_kind()) return false;
+  if (PyObject_Size(x) >= 0) return true;
+  PyErr_Clear();
+  return false;
+}
+
 std::optional<Dtype> parse_dtype(nb::handle dtype) {
   if (dtype.is_none()) return std::nullopt;
   if (PyUnicode_Check(dtype.ptr())) {
@@ -109,11 +111,8 @@ Dims parse_dims(nb::handle values, const char* name) {
 }
 
 Permutations parse_permutations(nb::handle perm, size_t count) {
-  const bool nested = [&] {
-    if (!is_sequence(perm) || nb::len(perm) == 0) return false;
-    const nb::object first = checked(PySequence_GetItem(perm.ptr(), 0));
-    return !PyLong_Check(first.ptr()) && is_sequence(first);
-  }();
+  const bool nested =
+      is_sequence(perm) && nb::len(perm) != 0 && is_sequence(nb::object(perm[nb::int_(0)]));
   if (!nested) return parse_dims(perm, "perm");
   if (nb::len(perm) != count) {
     fail(ErrorCode::value, "perm holds ", nb::len(perm), " permutations, for ", count, " tensors");
@@ -122,7 +121,7 @@ Permutations parse_permutations(nb::handle perm, size_t count) {
 }
 
 Scalars parse_scalars(nb::handle values, const char* name) {
-  if (PyLong_CheckExact(values.ptr()) || !is_sequence(values)) return parse_scalar(values, name);
+  if (!is_sequence(values)) return parse_scalar(values, name);
   if (!is_list_or_tuple(values)) refuse_gradient(values, name);
   return parse_each(items_of(values), name, parse_scalar);
 }

@@ -14,6 +14,9 @@ struct Dtype {
   nb::object opaque;  ///< As Operand::opaque.
 };
 
+/// False for a number, a str, and an array of rank 0, which has no length.
+bool is_sequence(nb::handle object);
+
 /// A name, a PyTorch dtype, or anything that numpy.dtype() takes. None gives nullopt.
 std::optional<Dtype> parse_dtype(nb::handle dtype);
 

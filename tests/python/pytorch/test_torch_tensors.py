@@ -291,3 +291,15 @@ def test_a_gpu_result_is_allocated_on_the_calls_stream(monkeypatch, stream, ente
     monkeypatch.setattr(_torch, "torch", stand_in)
     assert _torch.allocate((2,), (1,), torch.float32, device, stream, False) is device
     assert seen == entered
+
+
+def test_tensors_serve_as_permutations_scalars_and_shapes():
+    x = torch.arange(6.0).reshape(2, 3)
+    ys = rs.batched_permute([x, x], torch.tensor([[1, 0], [0, 1]]), alpha=torch.tensor([2, 3]))
+    assert torch.equal(ys[0], 2 * x.T)
+    assert torch.equal(ys[1], 3 * x)
+    (y,) = rs.batched_permute([x], torch.tensor([1, 0]), alpha=torch.tensor(2))
+    assert torch.equal(y, 2 * x.T)
+    assert rs.empty(torch.tensor([2, 3])).permute(torch.tensor([1, 0])).shape == (3, 2)
+    with pytest.raises(RuntimeError, match="alpha requires a gradient"):
+        rs.batched_permute([x], (1, 0), alpha=torch.ones(1, requires_grad=True))

@@ -11,7 +11,7 @@ using Make = Tensor (*)(const Dims&, const TensorOptions&);
 Tensor make(const char* name, Make maker, nb::handle shape, nb::handle layout, nb::handle dtype,
             nb::handle device, bool requires_grad) {
   return enter(name, [&] {
-    const bool is_extent = PyIndex_Check(shape.ptr()) != 0 && PySequence_Check(shape.ptr()) == 0;
+    const bool is_extent = PyIndex_Check(shape.ptr()) != 0 && !is_sequence(shape);
     const Dims extents =
         is_extent ? Dims{parse_integer(shape, "shape")} : parse_dims(shape, "shape");
     const TensorOptions options{parse_layout(layout, Format::contiguous),

@@ -25,8 +25,7 @@ nb::object copy_or_self(nb::pointer_and_handle<Tensor> self, Copy copy) {
 
 Tensor permute(const Tensor& self, const nb::args& axes) {
   return enter("permute", [&] {
-    const bool packed =
-        axes.size() == 1 && !PyLong_Check(axes[0].ptr()) && PySequence_Check(axes[0].ptr()) != 0;
+    const bool packed = axes.size() == 1 && is_sequence(axes[0]);
     return self.permute(parse_dims(packed ? axes[0] : nb::handle(axes), "axes"));
   });
 }
