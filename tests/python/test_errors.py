@@ -71,7 +71,8 @@ def test_a_bad_item_stops_the_whole_batch(src, dst, error, words):
         ({"dtype": "int32", "alpha": 2}, TypeError, ["int32"]),
         ({"alpha": "2"}, TypeError, ["alpha", "'2'"]),
         ({"alpha": None}, TypeError, ["alpha", "None"]),
-        ({"alpha": [[2]]}, TypeError, ["alpha"]),
+        ({"alpha": [[2]]}, TypeError, ["alpha[0] must be a number"]),
+        ({"xs": [X, X], "perm": [(1, 0), (1, 0.5)]}, TypeError, ["perm[1] takes integers"]),
         ({"alpha": 10**400}, ValueError, ["alpha"]),
         ({"alpha": [1, 2]}, ValueError, ["alpha", "2 values"]),
         ({"beta": 1}, ValueError, ["beta", "out"]),
@@ -163,3 +164,10 @@ def test_a_list_may_change_while_it_is_read():
 def test_text_that_is_no_c_string(call, flaw):
     with pytest.raises((TypeError, ValueError)):
         call(flaw)
+
+
+def test_a_released_buffer_is_named():
+    with memoryview(X) as released:
+        pass
+    with refusal(ValueError, "xs[1]", "released"):
+        rs.batched_permute([X, released], (1, 0))

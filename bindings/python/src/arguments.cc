@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include <cstring>
 #include <limits>
 #include <vector>
 
@@ -27,7 +28,12 @@ template <class Parse>
 auto parse_each(const nb::tuple& items, const char* name, Parse parse) {
   std::vector<decltype(parse(items, name))> values;
   values.reserve(items.size());
-  for (const nb::handle item : items) values.push_back(parse(item, name));
+  try {
+    for (const nb::handle item : items) values.push_back(parse(item, name));
+  } catch (const Error& error) {
+    // Each parser's message starts with the name.
+    fail(error.code(), Label{name, values.size()}, error.what() + std::strlen(name));
+  }
   return values;
 }
 

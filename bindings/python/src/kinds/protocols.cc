@@ -161,7 +161,11 @@ class BufferKind final : public ProtocolKind {
 
   void read(Operand& operand, View& view, Access, Label label) const override {
     // While this memoryview lives, the exporter neither moves nor frees its memory.
-    operand.keeper = checked(PyMemoryView_FromObject(operand.object.ptr()));
+    operand.keeper = nb::steal(PyMemoryView_FromObject(operand.object.ptr()));
+    if (!operand.keeper.is_valid()) {
+      const nb::python_error error;
+      fail(ErrorCode::value, label, " gives no buffer: ", utf8_of(nb::str(error.value())));
+    }
     const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(operand.keeper.ptr());
     const std::optional<Element> element = element_of(buffer.format, buffer.itemsize);
     if (!element) {
