@@ -53,6 +53,15 @@ def current_stream(index: int) -> int:
     return int(raw(index) if raw else torch.cuda.current_stream(index).cuda_stream)
 
 
+def is_tracing() -> bool:
+    """Whether a tracer is recording, which would see a result allocated but never filled."""
+    if torch._C._is_tracing():
+        return True
+    if torch._C._len_torch_dispatch_stack() == 0:
+        return False
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
 def allocate(
     shape: Sequence[int],
     strides: Sequence[int],

@@ -8,6 +8,7 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import restride as rs
 from restride import _core, _torch, _torch_offsets
@@ -303,3 +304,11 @@ def test_tensors_serve_as_permutations_scalars_and_shapes():
     assert rs.empty(torch.tensor([2, 3])).permute(torch.tensor([1, 0])).shape == (3, 2)
     with pytest.raises(RuntimeError, match="alpha requires a gradient"):
         rs.batched_permute([x], (1, 0), alpha=torch.ones(1, requires_grad=True))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda function, x: make_fx(function)(x)])
+def test_a_trace_is_refused_since_it_would_replay_an_unfilled_result(trace):
+    rs.permute_copy(torch.ones(2, 3), (1, 0))
+    with pytest.raises(TypeError, match="tracing"):
+        trace(lambda x: rs.permute_copy(x, (1, 0)), torch.ones(2, 3))

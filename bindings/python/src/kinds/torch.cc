@@ -18,6 +18,7 @@ namespace {
 const Imported describe("restride._torch", "describe");
 const Imported allocate_tensor("restride._torch", "allocate");
 const Imported increment_versions("restride._torch", "increment_versions");
+const Imported is_tracing("restride._torch", "is_tracing");
 const Imported stream_of("restride._torch", "current_stream");
 const Imported cpu_device("restride._torch", "CPU");
 const Imported record("restride._autograd", "record_permute");
@@ -89,6 +90,10 @@ class TorchKind final : public Kind {
   }
 
   void allocate(std::span<Fresh> results, Stream stream) const override {
+    if (checked(PyObject_CallNoArgs(is_tracing.get().ptr())).is(Py_True)) {
+      fail(ErrorCode::type, "PyTorch is tracing, and cannot record this call; wrap it in a ",
+           "torch.library.custom_op");
+    }
     for (size_t i = 0; i < results.size(); ++i) {
       Fresh& fresh = results[i];
       Operand made{new_tensor(fresh, stream), this, {}, {}};
