@@ -94,6 +94,12 @@ def test_a_stack_promotes_its_dtypes_and_moves_records_as_they_are():
     assert rs.rearrange(words, "n i -> (i n)").tolist() == ["ab", "ef", "cd", "gh"]
 
 
+@pytest.mark.parametrize("other", [np.float16, np.float32, np.complex64, np.uint64])
+def test_a_stack_of_arrays_promotes_as_numpy_does(other):
+    xs = [np.array([2**24 + 1], np.int32), np.array([1], other)]
+    assert_array_equal(rs.rearrange(xs, "n i -> n i"), np.stack(xs), strict=True)
+
+
 def test_an_axis_may_have_the_name_of_an_argument():
     x = np.arange(6)
     assert rs.rearrange(x, "(x pattern) -> pattern x", x=2, pattern=3).shape == (3, 2)

@@ -28,3 +28,11 @@ def hides_fields(records: NDArray[Any]) -> bool:
         return _bytes_in_fields(base.dtype) > _bytes_in_fields(dtype)
     # The base is raw bytes or larger records, so only the padding of a C struct is taken on trust.
     return dtype != np.dtype([(name, dtype[name]) for name in dtype.names or ()], align=True)
+
+
+def stacked_dtype(arrays: list[NDArray[Any]]) -> np.dtype[Any] | None:
+    """The dtype of numpy.stack(arrays), or None if NumPy has no common one."""
+    try:
+        return np.result_type(*dict.fromkeys(array.dtype for array in arrays))
+    except TypeError:
+        return None

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "calls.h"
+#include "imports.h"
 #include "tensor/moves.h"
 #include "tensor/objects.h"
 #include "tensor/order.h"
@@ -80,12 +81,23 @@ nb::object each_by_pattern(const RearrangeArguments& arguments, Arity arity) {
   return translating([&] { return rearrange_each(srcs, moves, arguments.stream); });
 }
 
+// Mixed dtypes promote by the rule of the tensors' own library, as they do in einops.
+Dtype stacked_dtype(const Operands& srcs) {
+  static const Imported by_numpy("restride._numpy", "stacked_dtype");
+  Dtype own{stacked_element(srcs.views()), srcs[0].opaque};
+  const auto differs = [&](const View& x) { return x.layout.element.dtype != own.element.dtype; };
+  const auto is_numpy = [](const Operand& x) { return x.kind == &numpy_kind(); };
+  if (std::ranges::none_of(srcs.views(), differs) || !std::ranges::all_of(srcs.span(), is_numpy)) {
+    return own;
+  }
+  return parse_dtype(by_numpy(srcs.objects())).value_or(own);
+}
+
 nb::object stack_by_pattern(const RearrangeArguments& arguments) {
   const Pattern pattern(utf8_of(arguments.pattern), arguments.sizes);
   const Operands srcs(arguments.tensors, Arity::list, Access::read);
   const Regrouping regrouping = pattern.apply(stacked_shape(srcs.views()), std::nullopt);
-  const Dtype dtype =
-      arguments.dtype ? *arguments.dtype : Dtype{stacked_element(srcs.views()), srcs[0].opaque};
+  const Dtype dtype = arguments.dtype ? *arguments.dtype : stacked_dtype(srcs);
   check_conversions(srcs, dtype);
   return translating(
       [&] { return rearrange_stacked(srcs, regrouping, dtype.element, arguments.stream); });
