@@ -5,8 +5,6 @@
 namespace restride::python {
 namespace {
 
-const Kind* own_kind = nullptr;
-
 // The types seen last. Each is kept alive, so that no other type takes its address.
 struct KnownType {
   PyTypeObject* type;
@@ -17,9 +15,9 @@ size_t next_known_type = 0;
 
 [[gnu::noinline]] const Kind* find_kind_of_new_type(nb::handle object) {
   // The protocols come last, since the others speak them too.
-  for (const Kind* kind :
-       {own_kind, &numpy_kind(), &torch_kind(), &cupy_kind(), &dlpack_kind(), &buffer_kind()}) {
-    if (kind == nullptr || !kind->recognises(object)) continue;
+  for (const Kind* kind : {&tensor_kind(), &numpy_kind(), &torch_kind(), &cupy_kind(),
+                           &dlpack_kind(), &buffer_kind()}) {
+    if (!kind->recognises(object)) continue;
     KnownType& slot = known_types[next_known_type++ % known_types.size()];
     const nb::object evicted = nb::steal(reinterpret_cast<PyObject*>(slot.type));
     slot = {reinterpret_cast<PyTypeObject*>(object.type().inc_ref().ptr()), kind};
@@ -53,13 +51,6 @@ void read_tensor(nb::handle object, Operand& operand, View& view, Access access,
          "protocol");
   }
   operand.kind->read(operand, view, access, label);
-}
-
-void set_tensor_kind(const Kind& kind) { own_kind = &kind; }
-
-const Kind& tensor_kind() {
-  if (own_kind == nullptr) fail(ErrorCode::type, "restride.Tensor is not in this build");
-  return *own_kind;
 }
 
 }  // namespace restride::python

@@ -82,11 +82,8 @@ const Kind* find_kind(nb::handle object);
 /// Finds the kind of `object` and reads it. Throws Error if it is no tensor that we can take.
 void read_tensor(nb::handle object, Operand& operand, View& view, Access access, Label label);
 
-/// The kind of restride.Tensor, which also allocates the results of DLPack and buffer inputs. Its
-/// module sets it once, at import.
-void set_tensor_kind(const Kind& kind);
+/// The kind of restride.Tensor, which also allocates the results of DLPack and buffer inputs.
 const Kind& tensor_kind();
-
 const Kind& numpy_kind();
 const Kind& torch_kind();
 const Kind& cupy_kind();

@@ -69,7 +69,7 @@ nb::object rearrange_each(const Operands& srcs, const Moves& moves, std::optiona
   nb::object results = run(srcs, moves, stream);
   if (!srcs.find_gradient()) return results;
 
-  for (const nb::handle position : tracked_in(srcs, own_kind())) {
+  for (const nb::handle position : tracked_in(srcs, tensor_kind())) {
     const auto i = nb::cast<size_t>(position);
     results[i] = nb::cast(record_regroup(array_of(*tensor_in(results[i])),
                                          *tensor_in(srcs[i].object), moves.regroupings[i]));

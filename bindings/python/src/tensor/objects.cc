@@ -104,7 +104,7 @@ constexpr TensorKind kind;
 
 }  // namespace
 
-const Kind& own_kind() { return kind; }
+const Kind& tensor_kind() { return kind; }
 
 const Tensor* tensor_in(nb::handle object) {
   const bool is_tensor = nb::isinstance<Tensor>(object) && nb::inst_ready(object);

@@ -53,9 +53,6 @@ auto unlocked(const Tensor& x, Work&& work) {
   return work();
 }
 
-/// The kind of restride.Tensor, for set_tensor_kind.
-const Kind& own_kind();
-
 // The parts of bind_tensor.
 void bind_exports(nb::class_<Tensor>& tensor);
 void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor);

@@ -236,7 +236,6 @@ void bind_tensor(nb::module_& module) {
   bind_gradients(module, tensor);
   bind_factories(module);
   bind_rearrange(module);
-  set_tensor_kind(own_kind());
 }
 
 }  // namespace restride::python
