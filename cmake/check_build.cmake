@@ -8,6 +8,10 @@ target_precompile_headers(restride_objects PRIVATE ${headers})
 file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.cc)
 set_property(SOURCE ${kernels} TARGET_DIRECTORY restride_objects PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE ${kernels} TARGET_DIRECTORY restride_objects APPEND PROPERTY COMPILE_OPTIONS -O1)
+# Unrolled, with a check at each access, the kernels would take minutes to compile.
+target_compile_definitions(restride_objects PRIVATE RESTRIDE_UNROLL=)
+# Clang warns of libstdc++ 12's own stable_sort.
+target_compile_options(restride_objects PRIVATE -Wno-deprecated-declarations)
 
 if(RESTRIDE_FUZZ)
   target_compile_options(restride_objects PRIVATE -fsanitize=fuzzer-no-link)

@@ -9,10 +9,6 @@
 namespace restride::cpu {
 namespace {
 
-int64_t bytes_to_line(const std::byte* address) {
-  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % line_bytes);
-}
-
 int64_t whole_units(const Banding& banding, int64_t bytes) {
   return bytes >> std::countr_zero<uint64_t>(banding.unit);
 }
@@ -213,20 +209,21 @@ void BandMover::move_relayed(const Panel& panel, bool continues) {
   int64_t band = whole_bands(banding, part_start_);
   if (ring_band_ == no_band) ring_band_ = band = panel.part == 0 ? 0 : band - 1;
 
+  // Moves up to `bands`, and returns how many.
   const auto relay = [&](const int64_t* rows, int64_t bands) {
     std::byte* const ring = scratch_.ring_start() + (band - ring_band_) * line_bytes;
     if (band - ring_band_ < 2) {
       bands = 1;
       run(operation_->store, src_, rows, 1, {0, columns_}, ring, scratch_.column_ring);
-      if (band == 0) write_from_ring(0, false, 0, true);
+      if (band == 0 && panel.part == 0) write_from_ring(0, false, 0, true);
     } else {
       run(operation_->relay, src_, rows, bands, {0, columns_}, dst_ + band * line_bytes,
           scratch_.column_dst, ring);
     }
-    band += bands;
+    return bands;
   };
   for (const int64_t whole = whole_bands(banding, part_end_); band < whole;) {
-    relay(row_src(band * banding.band_rows), whole - band);
+    band += relay(row_src(band * banding.band_rows), whole - band);
   }
   if (band < end) {  // A short last band repeats its last row.
     int64_t rows[line_bytes];

@@ -9,7 +9,7 @@ namespace restride::cpu {
 namespace {
 
 // From this length a row of the source is better copied as a run than as pieces.
-constexpr int64_t long_row_bytes = 192;
+constexpr int64_t most_pieced_bytes = 192;
 // The two ends of a run cost as much as a few lines. A relayed column has its own ends, and columns
 // that are joined by seams share theirs.
 constexpr int64_t least_relayed_bytes = 512;
@@ -21,9 +21,9 @@ constexpr int64_t most_strip_plane_bytes = 16 << 10;
 // The ring of so many columns stays near L1.
 constexpr int64_t usual_columns = 512;
 // The source is read in runs of about this length, where it has them,
-constexpr int64_t src_run_bytes = 2048;
+constexpr int64_t wanted_row_bytes = 2048;
 // and for the sake of runs up to this length, columns are shortened down to that length.
-constexpr int64_t least_src_run_bytes = 768;
+constexpr int64_t least_row_bytes = 768;
 constexpr int64_t least_shortened_bytes = 2048;
 // Two panels stay in any L2.
 constexpr int64_t panel_bytes = 64 << 10;
@@ -59,7 +59,7 @@ class Bander {
     b_.column_step = t_.src.size;
     if (loops_[0].src_stride == t_.src.size) {
       const int64_t bytes = run_bytes(1);
-      if (t_.src != t_.dst || bytes >= long_row_bytes) return false;
+      if (t_.src != t_.dst || bytes >= most_pieced_bytes) return false;
       b_.unit = std::min<int64_t>(16, bytes);
       if (!std::has_single_bit<uint64_t>(b_.unit) || bytes % b_.unit != 0) return false;
       b_.pieces = bytes / b_.unit;
@@ -85,7 +85,7 @@ class Bander {
   void choose_columns() {
     const int64_t block = b_.band_rows / 4;
     const int64_t wanted = std::clamp<int64_t>(
-        (b_.pieces > 1 ? 2 : 1) * src_run_bytes / b_.column_step, 4, usual_columns);
+        (b_.pieces > 1 ? 2 : 1) * wanted_row_bytes / b_.column_step, 4, usual_columns);
     b_.row_loops = dense_loops_;
     for (const uint8_t k : t_.by_src) {
       if (k == 0 && b_.pieces != 0) continue;
@@ -107,7 +107,7 @@ class Bander {
 
   bool may_shorten_rows(size_t row_loops, bool needed) const {
     if (run_bytes(row_loops) < (needed ? least_relayed_bytes : least_shortened_bytes)) return false;
-    return needed || (columns_ * b_.column_step < least_src_run_bytes &&
+    return needed || (columns_ * b_.column_step < least_row_bytes &&
                       bytes_per_row() * (run_bytes(b_.row_loops) / b_.unit) > uncut_panel_bytes);
   }
 

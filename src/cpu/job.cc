@@ -6,6 +6,17 @@
 #include "core/scaling.h"
 
 namespace restride::cpu {
+namespace {
+
+// Bands of single elements can convert their rows first, so without the destination's values. That
+// takes a call for each row that does not touch the one before.
+bool converts_rows(const Tiling& tiling) {
+  if (tiling.method != Method::bands || tiling.banding.pieces != 0) return false;
+  const int64_t columns = panel_columns(tiling, 0);
+  return columns >= 8 || tiling.loops[0].src_stride == columns * tiling.src.size;
+}
+
+}  // namespace
 
 bool Job::suits_direct() const {
   if (!schedule.has_direct()) return true;
@@ -14,17 +25,14 @@ bool Job::suits_direct() const {
     const Tiling* const tiling = schedule.tiling(batch.items[item].recipe);
     if (tiling == nullptr || !tiling->is_direct) continue;
     const Output::Request wanted = request(item, tiling->src, tiling->dst);
-    // Bands of single elements convert their rows first, so without the destination's values.
-    const bool converts = tiling->method == Method::bands && tiling->banding.pieces == 0;
-    if (wanted.needs_stages() && !(converts && wanted.beta == 0.0)) return false;
+    if (wanted.needs_stages() && (wanted.beta != 0.0 || !converts_rows(*tiling))) return false;
   }
   return true;
 }
 
 int64_t Job::shift_of(const Panel& panel) {
   if (!is_in_phase(panel)) return 0;
-  const uint64_t bytes = -reinterpret_cast<uintptr_t>(panel.dst) % line_bytes;
-  return static_cast<int64_t>(bytes >> std::countr_zero<uint64_t>(panel.tiling->banding.unit));
+  return bytes_to_line(panel.dst) >> std::countr_zero<uint64_t>(panel.tiling->banding.unit);
 }
 
 RowRange Job::rows_of(const Panel& panel) {

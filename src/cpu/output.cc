@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "core/scaling.h"
 
@@ -68,9 +69,45 @@ void Output::write(const ElementRuns& runs, bool stream, Prefetcher& prefetcher,
                    {request_.alpha.real(), request_.beta.real(), prefetcher, scratch.combiner});
     return;
   }
+  const int64_t last = runs.count - 1;
+  if (runs.staged && !stream && last > 0 && 4 * runs.length <= chunk_length_ &&
+      runs.src_offsets[last] == last * runs.length * src_size) {
+    return write_short_runs(runs, prefetcher, scratch);
+  }
   for (int64_t i = 0; i < runs.count; ++i) {
     write_run(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.length,
               runs.dst_step, stream, prefetcher, scratch);
+  }
+}
+
+// Takes runs that touch in the tile through the stages as one, with a packed copy standing in for their destination.
+void Output::write_short_runs(const ElementRuns& runs, Prefetcher& prefetcher,
+                              OutputScratch& scratch) const {
+  constexpr int64_t most_runs = 128;
+  const int64_t size = request_.dst.size;
+  const int64_t group = std::min({most_runs, runs.count, chunk_length_ / runs.length});
+  int64_t packed_offsets[most_runs];
+  for (int64_t i = 0; i < group; ++i) packed_offsets[i] = i * runs.length * size;
+  const int64_t unit = runs.dst_step == size ? runs.length * size : size;
+  const int64_t units = runs.dst_step == size ? 1 : runs.length;
+  const Gather move = kernels_->strided_gather(unit);
+  std::byte* const packed = scratch.packed.data();
+  Prefetcher idle;
+
+  for (int64_t first = 0; first < runs.count; first += group) {
+    GatherShape shape{.unit = unit,
+                      .rows = units,
+                      .planes = std::min(group, runs.count - first),
+                      .plane_src = runs.dst_offsets + first,
+                      .plane_dst = packed_offsets,
+                      .src_step = runs.dst_step,
+                      .dst_step = size};
+    if (request_.beta != 0.0) move(shape, runs.dst, packed, idle);
+    write_chunk(runs.src + runs.src_offsets[first], packed, shape.planes * runs.length, size, false,
+                prefetcher, scratch);
+    std::swap(shape.plane_src, shape.plane_dst);
+    std::swap(shape.src_step, shape.dst_step);
+    move(shape, packed, runs.dst, idle);
   }
 }
 
@@ -83,7 +120,7 @@ void Output::write_run(const std::byte* src, std::byte* dst, int64_t length, int
   for (int64_t count = 0; length > 0; length -= count) {
     count = std::min(chunk_length_, length);
     if (stream) {
-      const auto head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(dst) % line_bytes);
+      const int64_t head = bytes_to_line(dst);
       const int64_t whole = ((direct ? length : count) * size & -line_bytes) >> size_bits;
       if (head == 0 && whole > 0) count = whole;
       if (head != 0 && (head & (size - 1)) == 0) count = std::min(count, head >> size_bits);

@@ -15,6 +15,7 @@ namespace restride::cpu {
 struct OutputScratch {
   Chunk x[2];
   Chunk y[2];
+  Chunk packed;
   LineCombiner combiner;
 };
 
@@ -80,6 +81,8 @@ class Output {
     general,
   };
 
+  void write_short_runs(const ElementRuns& runs, Prefetcher& prefetcher,
+                        OutputScratch& scratch) const;
   void write_run(const std::byte* src, std::byte* dst, int64_t length, int64_t dst_step,
                  bool stream, Prefetcher& prefetcher, OutputScratch& scratch) const;
   void write_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step,

@@ -42,7 +42,7 @@ class RoleChooser {
     while (rows_ <= columns_ ? extend(Role::row) || extend(Role::column)
                              : extend(Role::column) || extend(Role::row)) {
     }
-    if (is_too_narrow()) list_rows();
+    if (is_too_narrow()) choose_listed();
   }
 
  private:
@@ -88,7 +88,7 @@ class RoleChooser {
   }
 
   // For a listed gather: rows take as many loops as it needs to be quick, and there are no columns.
-  void list_rows() {
+  void choose_listed() {
     constexpr int64_t enough = 24;
     constexpr int64_t most = 1024;
     rows_ = columns_ = 1;

@@ -105,10 +105,7 @@ void TileTableCache::find_or_build(const TileKind& kind, const Kernels& kernels)
       return;
     }
   }
-  do {
-    victim_ = (victim_ + 1) % size;
-  } while (victim_ == last_);
-  last_ = victim_;
+  last_ = victim_++ % size;
   kinds_[last_] = kind;
   build_tables(kind, kernels, storage_.get() + last_ * entries_, tables_[last_]);
 }

@@ -1,5 +1,5 @@
-// The offsets within one tile. They are made when needed and not kept in the plan: that takes a
-// small part of the time of moving one tile, and leaves plans small and quick to build.
+// The offsets within one tile. For all but small items they are made when needed, which takes a
+// small part of the time of moving the tile, and leaves plans small and quick to build.
 #pragma once
 
 #include <array>
@@ -42,7 +42,7 @@ class TileTableCache {
   /// Forgets all tables, and makes room for Tiling::table_entries of `entries`.
   void reset(int64_t entries);
 
-  /// The result stays valid through the next call.
+  /// The result stays valid until the next call.
   const TileTables& get(const TileKind& kind, const Kernels& kernels) {
     if (!(kinds_[last_] == kind)) find_or_build(kind, kernels);
     return tables_[last_];

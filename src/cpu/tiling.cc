@@ -17,7 +17,8 @@ constexpr int64_t src_run_bytes = 512;
 constexpr int64_t long_row_bytes = 1024;
 // Smaller panels spend too much of their time on bookkeeping.
 constexpr int64_t least_panel_bytes = 32 << 10;
-// Two of these fit in any L2, with room to spare.
+// Two of these fit in any L2, with room to spare. An item of up to twice the least size stays
+// whole.
 constexpr int64_t most_panel_bytes = 80 << 10;
 // A strip stays in L1 beside the lines being prefetched, and its reads and writes alternate finely
 // enough to overlap.
@@ -42,7 +43,7 @@ class Tiler {
     order_by_src();
     const int64_t bytes = recipe.count * std::max(recipe.src.size, recipe.dst.size);
     const int64_t most = target.policy.prefetch ? small_item_bytes : small_cached_item_bytes;
-    const bool small = bytes <= most;
+    const bool small = bytes <= most && 4 * dst_runs() <= most_small_table_entries;
     if (bytes > most / 2 && target.direct && choose_bands(t_)) {
       t_.method = Method::bands;
       t_.is_direct = true;
@@ -86,6 +87,20 @@ class Tiler {
     std::ranges::sort(t_.by_src, {}, [this](uint8_t k) {
       return static_cast<uint64_t>(std::abs(loops_[k].src_stride) - 1);
     });
+  }
+
+  // The evenly spaced runs that the destination has.
+  int64_t dst_runs() const {
+    size_t k = 1;
+    while (k < loops_.size() && continues_in_dst(k)) ++k;
+    int64_t runs = 1;
+    for (; k < loops_.size(); ++k) runs *= loops_[k].extent;
+    return runs;
+  }
+
+  bool continues_in_dst(size_t k) const {
+    const TiledLoop& inner = loops_[k - 1];
+    return loops_[k].dst_stride - inner.dst_stride == (inner.extent - 1) * inner.dst_stride;
   }
 
   void choose_unit(bool direct) {
@@ -183,9 +198,7 @@ class Tiler {
 
   void lay_out_staging() {
     const auto continues_run = [this](size_t k) {
-      const TiledLoop& inner = loops_[k - 1];
-      return inner.tile == inner.extent &&
-             loops_[k].dst_stride - inner.dst_stride == (inner.extent - 1) * inner.dst_stride;
+      return loops_[k - 1].tile == loops_[k - 1].extent && continues_in_dst(k);
     };
     while (t_.method != Method::rows && t_.run_loops < loops_.size() &&
            continues_run(t_.run_loops)) {

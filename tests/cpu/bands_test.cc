@@ -55,6 +55,11 @@ TEST_F(Bands, TheRingStartsAgainInALongColumn) {
   expect_banded_and_right(dense_copy({5001, 3}, {1, 0}, DType::complex128, DType::complex128), 2);
 }
 
+// Under TSan, this shows that a thread which starts at the second band leaves the heads alone.
+TEST_F(Bands, ThreadsMeetBetweenSingleBands) {
+  expect_banded_and_right(dense_copy({577, 600}, {1, 0}, DType::uint8, DType::uint8), 1);
+}
+
 TEST_F(Bands, ShortRowsMoveAsPieces) {
   for (const int64_t length : {2, 4, 8, 12, 44}) {
     expect_banded_and_right(

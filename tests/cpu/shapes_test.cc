@@ -100,6 +100,24 @@ TEST(Shapes, ManyTinyMatricesAndReversedChannels) {
   }
 }
 
+TEST(Shapes, ShortRunsOfAPaddedDestination) {
+  for (const DType dtype : widths) {
+    for (const int64_t step : {1, 2}) {
+      const Layout padded = Layout::strided({3001, 3}, {7, step}, DType::float32);
+      const Layout dense = Layout::contiguous({3001, 3}, dtype);
+      expect_right({{{dense, {0, 1}, padded}, {dense, {0, 1}, padded, 0.3, -1.5}}});
+    }
+  }
+}
+
+TEST(Shapes, FillsFromABroadcastSource) {
+  for (const DType dtype : widths) {
+    const Layout dense = Layout::contiguous({37, 1001}, dtype);
+    expect_right({{{Layout::strided({37, 1001}, {0, 0}, dtype), {0, 1}, dense},
+                   {Layout::strided({37, 1001}, {1, 0}, dtype), {0, 1}, dense}}});
+  }
+}
+
 TEST(Shapes, RowsOfEveryLength) {
   Case batch;
   for (int64_t bytes = 1; bytes < 700; bytes += 1 + bytes / 40) {

@@ -96,7 +96,7 @@ struct Bands {
   const int64_t* row_src;
   int64_t count;
   int64_t columns;      ///< At least 16 / unit.
-  int64_t column_step;  ///< The source's unit, unless that is 16 bytes.
+  int64_t column_step;  ///< The source's unit, unless the destination's is 16 bytes.
   int64_t width;        ///< So many columns go through all bands before the next do.
   /// Wide loads begin at this column, which is 0, or from 16 / unit to `columns`.
   int64_t aligned_from;

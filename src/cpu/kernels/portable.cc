@@ -22,6 +22,9 @@ struct Exactly {
   static void move_more(std::byte* dst, const std::byte* src, int64_t) {
     std::memcpy(dst, src, std::bit_ceil(uint64_t{Size}));
   }
+  static void fill(std::byte* __restrict dst, const std::byte* __restrict src, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(dst + i * Size, src, Size);
+  }
 };
 template <int64_t Size>
 struct UpToTwice {
@@ -126,6 +129,12 @@ struct Strided {
       prefetcher.advance(shape.rows * shape.unit);
       const std::byte* const from = src + shape.plane_src[p];
       std::byte* const to = dst + shape.plane_dst[p];
+      if constexpr (requires { Unit::fill; }) {
+        if (shape.src_step == 0 && shape.dst_step == shape.unit) {
+          Unit::fill(to, from, shape.rows);
+          continue;
+        }
+      }
 #pragma GCC unroll 4
       for (int64_t r = 0; r < shape.rows; ++r) {
         Unit::move(to + r * shape.dst_step, from + r * shape.src_step, shape.unit);

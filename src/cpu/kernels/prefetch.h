@@ -13,6 +13,11 @@ namespace restride::cpu {
 inline constexpr int64_t line_bytes = 64;
 inline constexpr int64_t page_bytes = 4096;
 
+/// The bytes from `address` to the next start of a line, which may be 0.
+[[gnu::always_inline]] inline int64_t bytes_to_line(const void* address) {
+  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % line_bytes);
+}
+
 /// All at once, so for a few lines only. The address need not be valid.
 inline void prefetch_bytes(const void* address, int64_t bytes) {
   const auto start = reinterpret_cast<uintptr_t>(address);

@@ -12,7 +12,9 @@
 #define RESTRIDE_TARGET_HAS_F16C (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
 #define RESTRIDE_TARGET_IS_AVX512 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
 
+#ifndef RESTRIDE_UNROLL
 #define RESTRIDE_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define RESTRIDE_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 namespace restride::cpu {

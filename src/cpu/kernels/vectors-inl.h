@@ -33,11 +33,6 @@ HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int64_t k = 0; k < line_bytes; k += vector_bytes) stream(to + k, load(from + k));
 }
 
-/// The bytes from `address` to the next start of a line, which may be 0.
-HWY_INLINE int64_t bytes_to_line(const std::byte* address) {
-  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % line_bytes);
-}
-
 // An operation gives what to write at `dst`, for a vector of the source.
 struct Copy {
   using Number = uint8_t;
