@@ -11,7 +11,7 @@ FUZZERS ?= $(patsubst tests/fuzz/%_fuzzer.cc,%,$(wildcard tests/fuzz/*_fuzzer.cc
 FUZZ_SECONDS ?= 600
 # Runs the fuzzer whose name xargs puts for %. It does so only in arguments, hence the `env`.
 FUZZER := build/asan-clang/tests/fuzz/%_fuzzer -artifact_prefix=build/fuzz/%- -timeout=60 \
-	-max_len=512 -len_control=0 -verbosity=0 -print_final_stats=1
+	-max_len=512 -len_control=0 -verbosity=0 -print_funcs=0 -print_final_stats=1
 EACH_FUZZER = printf '%s\n' $(FUZZERS) | xargs -t -P $(JOBS) -I % env
 
 .PHONY: fuzzers test-fuzz fuzz

@@ -80,7 +80,8 @@ void Output::write(const ElementRuns& runs, bool stream, Prefetcher& prefetcher,
   }
 }
 
-// Takes runs that touch in the tile through the stages as one, with a packed copy standing in for their destination.
+// Takes runs that touch in the tile through the stages as one, with a packed copy standing in for
+// their destination.
 void Output::write_short_runs(const ElementRuns& runs, Prefetcher& prefetcher,
                               OutputScratch& scratch) const {
   constexpr int64_t most_runs = 128;

@@ -80,7 +80,7 @@ RESTRIDE_NUMBER To saturate(From x) {
   using Limits = std::numeric_limits<To>;
   constexpr auto least = static_cast<From>(Limits::min());
   constexpr auto most = static_cast<From>(Limits::max());
-  x = x != x ? 0 : x;
+  x = x != x ? 0 : x;  // NOLINT(misc-redundant-expression): true of NaN.
   x = x > least ? x : least;
   if constexpr (Limits::digits <= std::numeric_limits<From>::digits) {
     return static_cast<To>(x < most ? x : most);
