@@ -1,7 +1,10 @@
 #include "autograd/leaf_gradients.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <complex>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -17,6 +20,10 @@ namespace {
 // No tensor may die under this lock: releasing foreign memory can wait for another lock, such as
 // Python's, whose holder may be waiting for this one.
 std::mutex gradients_mutex;
+
+// A thread that holds the lock during a fork does not exist in the child.
+[[maybe_unused]] const int frees_lock_in_child =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&gradients_mutex); });
 
 bool is_laid_out_for(const Tensor& leaf, const Tensor& gradient) {
   const View& view = gradient.view();

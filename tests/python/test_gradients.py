@@ -248,3 +248,11 @@ def test_a_chain_of_100_000_nodes_neither_overflows_nor_leaks(step):
     del values, x, y
     gc.collect()
     assert alive() is None
+
+
+def test_backward_does_not_write_into_another_librarys_array_that_was_set_as_grad():
+    w, start = rs.zeros((2, 3), requires_grad=True), np.ones((2, 3), np.float32)
+    w.grad = start
+    w.sum().backward()
+    assert (w.grad.numpy() == 2).all()
+    assert (start == 1).all()

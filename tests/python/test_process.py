@@ -158,6 +158,27 @@ for _ in range(5):
     assert python(BUSY_THREAD + code) == "00000"
 
 
+def test_a_child_forked_during_backward_can_use_gradients():
+    code = """
+import os, signal, threading, warnings
+import restride as rs
+warnings.simplefilter("ignore", DeprecationWarning)
+w, v = (rs.zeros((n, n), requires_grad=True) for n in (1024, 2))
+def accumulate():
+    while True:
+        w.sum().backward()
+threading.Thread(target=accumulate, daemon=True).start()
+for _ in range(10):
+    child = os.fork()
+    if child == 0:
+        signal.alarm(60)
+        v.sum().backward()
+        os._exit(0 if (v.grad.numpy() == 1).all() else 1)
+    print(os.waitpid(child, 0)[1], end="", flush=True)
+"""
+    assert python(code) == "0" * 10
+
+
 def test_python_exits_cleanly_while_a_daemon_thread_copies():
     # The finaliser gives the thread time to come back for the GIL.
     code = """

@@ -121,7 +121,12 @@ void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor) {
             return gradient ? nb::cast(std::move(*gradient)) : nb::none();
           },
           [](const Tensor& self, nb::handle gradient) {
-            enter("grad", "the gradient", [&] { self.set_grad(parse_gradient(gradient)); });
+            enter("grad", "the gradient", [&] {
+              std::optional<Tensor> value = parse_gradient(gradient);
+              // backward() adds in place, which another library's checks would not notice.
+              if (value && tensor_in(gradient) == nullptr) value = value->clone();
+              self.set_grad(std::move(value));
+            });
           },
           nb::for_setter("gradient"_a.none()),
           "What backward() has accumulated, in this leaf's layout. Set it to None to start again.")
