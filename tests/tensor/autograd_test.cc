@@ -88,6 +88,7 @@ TEST(Graph, OnlyAWriteThatSharesAByteCounts) {
 }
 
 TEST(Graph, TheGradientOfATransposedFactorTakesNoCopy) {
+  if (!has_cblas()) GTEST_SKIP() << "no CBLAS is installed";
   const Tensor a = counting({3, 2}, true);
   const Tensor b = counting({3, 2}, true);
   const Tensor seed = counting({2, 2});

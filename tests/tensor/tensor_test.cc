@@ -124,6 +124,7 @@ TEST_P(Tensors, SumTakesAnyExtents) {
 }
 
 TEST(Matmul, HandsTransposedViewsToCblas) {
+  if (!has_cblas()) GTEST_SKIP() << "no CBLAS is installed";
   const Tensor a = counting({3, 2});
   Tensor product = a;
   EXPECT_EQ(copies_in([&] { product = matmul(a.T(), a); }), 0);
@@ -132,6 +133,7 @@ TEST(Matmul, HandsTransposedViewsToCblas) {
 }
 
 TEST(Matmul, TakesBatchesVectorsAndEveryFloat) {
+  if (!has_cblas()) GTEST_SKIP() << "no CBLAS is installed";
   const Tensor batch = counting({2, 2, 2});
   const Tensor vector = tensor_of({2}, {1, 2});
   for (const DType dtype : {DType::bfloat16, DType::float64, DType::complex64, DType::complex128}) {

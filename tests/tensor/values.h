@@ -77,4 +77,15 @@ class OnEachDevice : public testing::TestWithParam<Device> {
   }
 };
 
+/// False where no CBLAS is installed, as under qemu.
+inline bool has_cblas() {
+  try {
+    matmul(counting({2, 2}), counting({2, 2}));
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::device) throw;
+    return false;
+  }
+}
+
 }  // namespace restride
