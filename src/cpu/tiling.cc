@@ -32,8 +32,8 @@ constexpr int64_t small_item_bytes = 16 << 10;
 constexpr int64_t small_cached_item_bytes = 96 << 10;
 // It bounds the plan's memory for each recipe.
 constexpr int64_t most_small_table_entries = 1024;
-// From this length, a row is worth the start of the hardware's prefetcher.
-constexpr int64_t in_order_row_bytes = 2048;
+// From this length, a row is worth the slow start of the hardware's prefetcher.
+constexpr int64_t in_order_row_bytes = 32 << 10;
 
 class Tiler {
  public:
