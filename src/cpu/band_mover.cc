@@ -129,18 +129,17 @@ void BandMover::move_seams(const Panel& panel, int64_t shift) {
   const int64_t group =
       joins ? banding.successor * panel_extent(*tiling_, loop, panel.short_loops) : columns_;
   const int64_t edge = joins ? banding.successor : group;
-  const int64_t headed = !joins || (panel.later_loops >> loop & 1) == 0 ? edge : 0;
   int64_t joined = !joins || (panel.last_loops >> loop & 1) != 0 ? group - edge : group;
   const bool fills_block = joined * banding.unit >= 16;
   if (!fills_block) joined = 0;
+  const int64_t heads_from = joins && (panel.later_loops >> loop & 1) != 0 ? edge : 0;
+  const int64_t heads_to = fills_block ? edge : group;
 
   for (int64_t first = 0; first < columns_; first += group) {
     if (joined > 0) {
       run(direct_, src_, last_band + shift, 1, {first, joined}, seam_dst,
           scratch_.column_dst + first);
     }
-    const int64_t heads_from = headed == 0 ? edge : 0;
-    const int64_t heads_to = fills_block ? edge : group;
     move_ends({first + heads_from, heads_to - heads_from},
               src_ - banding.successor * banding.column_step, row_src(banding.rows), 0, head_bytes,
               dst_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/parts.h"
 #include "cpu/row_table.h"
 
 namespace restride::cpu {
@@ -10,8 +11,6 @@ namespace {
 // Lines are asked for so many bytes early. What is read in order has to stay in L1 meanwhile.
 constexpr int64_t lead_bytes = 16 << 10;
 constexpr int64_t in_order_lead_bytes = 4 << 10;
-
-int64_t lines_in(int64_t bytes) { return (bytes + line_bytes - 1) / line_bytes; }
 
 // A miss in the TLB stalls the core, but several that come together are served together.
 void touch_pages(uintptr_t start, int64_t bytes) {
@@ -45,7 +44,7 @@ int64_t StrandQueue::add(uintptr_t base, const int64_t* offsets, int64_t count, 
       skews |= strands.starts[k];
     }
     strands.bytes = bytes + static_cast<int64_t>(skews % line_bytes);
-    steps += lines_in(strands.bytes);
+    steps += divide_up(strands.bytes, line_bytes);
   }
   for (; i < count && count_ < limit; ++i) {
     uintptr_t start = base + offsets[i];
