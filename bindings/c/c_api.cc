@@ -122,6 +122,16 @@ restride_status restride_plan_bind(const restride_plan* plan, size_t count,
   });
 }
 
+restride_status restride_plan_tuned(const restride_plan* plan, size_t count,
+                                    const restride_view* srcs, const restride_view* dsts,
+                                    double seconds, void* stream, restride_plan** tuned) {
+  return create(__func__, tuned, [&] {
+    require(plan, "plan");
+    const Tensors tensors(count, srcs, dsts);
+    return plan->plan.tuned(tensors.srcs, tensors.dsts, {seconds, stream});
+  });
+}
+
 restride_status restride_bound_plan_run(const restride_bound_plan* bound,
                                         const restride_options* options) {
   return guarded(__func__, [&] {

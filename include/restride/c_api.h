@@ -166,6 +166,14 @@ RESTRIDE_API restride_status restride_plan_run(const restride_plan* plan, size_t
                                                const restride_view* srcs, const restride_view* dsts,
                                                const restride_options* options);
 
+/// Times the ways to run a plan on these tensors, for about `seconds` at most, and makes a new plan
+/// that takes the fastest. It overwrites `dsts`, which must not overlap `srcs`, and waits for
+/// `stream`. On failure *tuned is null.
+RESTRIDE_API restride_status restride_plan_tuned(const restride_plan* plan, size_t count,
+                                                 const restride_view* srcs,
+                                                 const restride_view* dsts, double seconds,
+                                                 void* stream, restride_plan** tuned);
+
 /// Describes a plan for people. As snprintf does, it writes at most `capacity` bytes, the last one
 /// zero, and gives the whole text's length, unless `length` is null.
 RESTRIDE_API restride_status restride_plan_explain(const restride_plan* plan, char* text,

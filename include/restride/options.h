@@ -70,4 +70,10 @@ struct RunOptions {
   Stream stream = nullptr;
 };
 
+/// What Plan::tuned may take.
+struct TuneOptions {
+  double seconds = 0.25;  ///< It starts no further run once its runs have taken so long.
+  Stream stream = nullptr;
+};
+
 }  // namespace restride

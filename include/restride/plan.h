@@ -90,8 +90,14 @@ class RESTRIDE_API Plan {
   /// Does the checks of run() once.
   BoundPlan bind(std::span<const View> srcs, std::span<const View> dsts) const;
 
-  /// Text for people: families, strategies, tiles, threads, bytes and launches. By default for the
-  /// device of the tensors that the plan was built from.
+  /// Times the ways to run this plan on these tensors, and returns a plan that takes the fastest on
+  /// their device. It overwrites `dsts`, and waits for the device. Throws as run() does, and if a
+  /// destination overlaps a source.
+  Plan tuned(std::span<const View> srcs, std::span<const View> dsts,
+             const TuneOptions& options = {}) const;
+
+  /// Text for people: what a run will do, and why. By default for the device of the tensors that
+  /// the plan was built from, or tuned on.
   std::string explain(std::optional<Device> device = std::nullopt) const;
 
  private:

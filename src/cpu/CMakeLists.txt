@@ -1,15 +1,26 @@
 target_sources(restride_objects PRIVATE
-               backend.cc band_mover.cc banding.cc caches.cc job.cc lookahead.cc mover.cc output.cc
-               pool.cc roles.cc route.cc row_table.cc schedule.cc small_items.cc threads.cc
-               tile_tables.cc tiling.cc workspace.cc
-               kernels/kernels.cc kernels/line_combiner.cc kernels/portable.cc)
+               backend.cc choose.cc explain.cc machine.cc mover.cc program.cc settings.cc survey.cc
+               tuning.cc work.cc workspace.cc
+               kernels/kernels.cc kernels/portable.cc
+               memory/crowding.cc memory/footprint.cc memory/joints.cc
+               methods/bands.cc methods/boxes.cc methods/columns.cc methods/matrix.cc
+               methods/nest.cc methods/small.cc methods/strip.cc
+               methods/table.cc
+               threads/count.cc threads/pool.cc threads/schedule.cc
+               values/epilogue.cc values/route.cc)
 set(simd_sources
     kernels/simd_bands.cc kernels/simd_gathers.cc kernels/simd_stages.cc kernels/simd_writers.cc)
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
-set_source_files_properties(kernels/portable.cc kernels/simd_stages.cc
+set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/simd_stages.cc
                             TARGET_DIRECTORY restride_objects
                             PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# Loading two fields as one vector, just after they were stored one by one, waits until all earlier
+# stores have left the core. Behind streaming stores that takes long.
+set_property(SOURCE mover.cc memory/footprint.cc methods/bands.cc methods/boxes.cc
+                            methods/columns.cc methods/small.cc values/epilogue.cc kernels/simd_bands.cc kernels/simd_gathers.cc
+                            kernels/simd_writers.cc TARGET_DIRECTORY restride_objects
+                            APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 if(RESTRIDE_HIGHWAY)
   find_package(hwy 1.0.3 CONFIG QUIET)

@@ -1,57 +1,55 @@
-// One run of a schedule, and the choices that depend on its addresses and scalars.
+// One run of a batch, and the choice that each of its items takes.
 #pragma once
 
-#include <cstdint>
+#include <array>
+#include <cstddef>
 
-#include "cpu/output.h"
-#include "cpu/schedule.h"
-#include "restride/options.h"
+#include "cpu/choose.h"
+#include "plan/backend.h"
 
 namespace restride::cpu {
 
-struct RowRange {
-  int64_t first;
-  int64_t end;
-};
-
 struct Job {
-  CachePolicy policy() const { return schedule.target().policy; }
-
-  Output::Request request(size_t item, Element src, Element dst) const {
-    src.conjugated ^= options.conj && is_complex(src.dtype);
-    return {src, dst, options.alpha[item], options.beta[item]};
+  const std::byte* src_of(size_t item) const {
+    return static_cast<const std::byte*>(buffers.src[batch.buffer_of(item)]) +
+           batch.items[item].src_offset;
+  }
+  std::byte* dst_of(size_t item) const {
+    return static_cast<std::byte*>(buffers.dst[batch.buffer_of(item)]) +
+           batch.items[item].dst_offset;
   }
 
-  /// Where the loops of an item that is not empty start.
-  const std::byte* src_of(size_t item) const { return src_start(schedule.batch(), buffers, item); }
-  std::byte* dst_of(size_t item) const { return dst_start(schedule.batch(), buffers, item); }
-
-  bool streams(const Panel& panel) const {
-    return panel.tiling->may_stream && options.beta[panel.item] == 0.0 &&
-           (options.alpha[panel.item] == 1.0 || numbers_are_aligned(panel));
+  Form form_of(size_t item) const {
+    if (options.beta[item] != 0.0) return Form::updated;
+    const std::complex<double> alpha = options.alpha[item];
+    if (alpha.imag() != 0 || (options.conj && has_complex)) return Form::computed;
+    return alpha.real() != 1 ? Form::scaled : Form::plain;
   }
 
-  /// False if an item with a direct tiling needs stages that do not suit it.
-  bool suits_direct() const;
-
-  /// For a banded panel: true if all its columns are a whole number of rows from the start of a
-  /// line, and the same number.
-  static bool is_in_phase(const Panel& panel) {
-    const Banding& banding = panel.tiling->banding;
-    return banding.aligned && (reinterpret_cast<uintptr_t>(panel.dst) & (banding.unit - 1)) == 0;
+  /// An item takes the first form, from its own on, whose choice suits its destination's address.
+  /// The last form never streams, and so suits all.
+  template <class ChoicesOf>
+  const Choice& choice_of(size_t item, Form form, const ChoicesOf& choices_of) const {
+    for (auto index = static_cast<size_t>(form);; ++index) {
+      const Choice& choice = choices_of(index)[batch.items[item].recipe];
+      if (choice.misalignment == 0 || (bytes_into_line(dst_of(item)) & choice.misalignment) == 0)
+        return choice;
+    }
   }
-  /// That number, by which its bands are shifted, or else 0.
-  static int64_t shift_of(const Panel& panel);
-  /// The rows that it moves. They may run into the next column.
-  static RowRange rows_of(const Panel& panel);
 
-  const Schedule& schedule;
+  bool shares_scalars() const { return options.alpha.shared() && options.beta.shared(); }
+  bool streams() const {
+    return std::ranges::any_of(
+        choices, [](const Choices* each) { return each != nullptr && each->any_streams(); });
+  }
+
+  const Batch& batch;
   Buffers buffers;
   const RunOptions& options;
-
- private:
-  // A writer that scales and streams needs the numbers to line up with its vectors.
-  static bool numbers_are_aligned(const Panel& panel);
+  const Kernels& kernels;
+  const Tuning& tuning;
+  bool has_complex;
+  std::array<const Choices*, form_count> choices = {};  ///< For each form that an item takes.
 };
 
 }  // namespace restride::cpu

@@ -1,149 +1,136 @@
 #include "cpu/mover.h"
 
-#include <algorithm>
+#include <span>
+#include <utility>
 
 namespace restride::cpu {
 namespace {
 
-// A small item is prefetched so many items early.
-constexpr size_t ahead = 3;
-// The tables of so many small recipes stay in cache.
-constexpr size_t cached_recipes = 64;
+struct Task {
+  Tile tile;
+  const Choice* choice;
+  size_t item;
+};
 
-ElementRuns runs_of(const TileTables& tables, const std::byte* src, std::byte* dst, int64_t step) {
-  return {.src = src,
-          .dst = dst,
-          .length = tables.run_length,
-          .dst_step = step,
-          .count = tables.run_count,
-          .src_offsets = tables.run_src,
-          .dst_offsets = tables.run_dst,
-          .staged = tables.gather != nullptr};
-}
+struct Round {
+  static constexpr size_t capacity = 64;
+
+  Task tasks[capacity];
+  size_t count;
+  int64_t progress;  // What its kernels will report.
+};
+
+class Mover {
+ public:
+  Mover(const Job& job, const Piece& piece, Workspace& workspace)
+      : job_(job),
+        workspace_(workspace),
+        piece_(piece),
+        end_item_(piece.to.item + (piece.to.done != 0)),
+        shares_scalars_(job.shares_scalars()),
+        form_(job.form_of(0)),
+        item_(piece.from.item),
+        index_(piece.from.tile(choice_of(item_).tile_count)) {}
+
+  void move() {
+    Round rounds[2];
+    Round* current = &rounds[0];
+    Round* next = &rounds[1];
+    fill(*current);
+    workspace_.footprint.prefetcher(0).finish();
+    for (; current->count > 0; std::swap(current, next)) {
+      fill(*next);
+      workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress);
+      for (const Task& task : std::span(current->tasks, current->count)) run(task);
+      workspace_.prefetcher.finish();
+    }
+  }
+
+ private:
+  // Takes the next tiles, and leaves their footprint in the workspace.
+  void fill(Round& round) {
+    workspace_.footprint.clear(job_.tuning.machine.page_bytes);
+    size_t count = 0;
+    int64_t bytes = 0;
+    int64_t progress = 0;
+    const int64_t lead = job_.tuning.lead_bytes;
+    const auto has_room = [&] { return bytes < lead && count < Round::capacity; };
+    size_t i = item_;
+    int64_t index = index_;
+    for (; i < end_item_ && has_room(); ++i, index = 0) {
+      const Choice& choice = choice_of(i);
+      const int64_t end =
+          i == piece_.to.item ? piece_.to.tile(choice.tile_count) : choice.tile_count;
+      for (; index < end && has_room(); ++index) {
+        Task& task = round.tasks[count++];
+        task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream}, &choice, i};
+        bytes += choice.tile_bytes;
+        if (task.tile.streams) prefetch_ends(task.tile, choice);
+        progress += choice.option.policy.prefetch
+                        ? choice.candidate->footprint(task.tile, workspace_)
+                        : choice.tile_bytes;
+      }
+      if (index < end) break;
+    }
+    item_ = i;
+    index_ = index;
+    round.count = count;
+    round.progress = progress;
+  }
+
+  const Choice& choice_of(size_t item) const {
+    return job_.choice_of(item, shares_scalars_ ? form_ : job_.form_of(item),
+                          [this](size_t form) -> const Choices& { return *job_.choices[form]; });
+  }
+
+  // The first and the last line of a tensor are seldom whole, and then get ordinary stores.
+  static void prefetch_ends(const Tile& tile, const Choice& choice) {
+    const auto start = reinterpret_cast<uintptr_t>(tile.dst);
+    if (tile.index == 0) prefetch(start);
+    if (tile.index + 1 == choice.tile_count) prefetch(start + choice.dst_reach - 1);
+  }
+
+  [[gnu::always_inline]] void run(const Task& task) {
+    const Choice& choice = *task.choice;
+    if (prepared_ == nullptr || !shares_scalars_ ||
+        (prepared_ != &choice &&
+         !(same(prepared_->src, choice.src) && same(prepared_->dst, choice.dst)))) {
+      const RunOptions& options = job_.options;
+      Element src = choice.src;
+      src.conjugated ^= options.conj && is_complex(src.dtype);
+      workspace_.epilogue.prepare(
+          job_.kernels, {src, choice.dst, options.alpha[task.item], options.beta[task.item]});
+      prepared_ = &choice;
+    }
+    if (task.tile.streams)
+      workspace_.joints.set_bounds(task.tile.dst, task.tile.dst + choice.dst_reach);
+    choice.candidate->run(task.tile, workspace_);
+  }
+
+  static bool same(Element a, Element b) {
+    return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
+  }
+
+  const Job& job_;
+  Workspace& workspace_;
+  const Piece& piece_;
+  size_t end_item_;
+  bool shares_scalars_;
+  Form form_;  // Of the first item.
+  // The next tile to take.
+  size_t item_;
+  int64_t index_;
+  const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.
+};
 
 }  // namespace
 
-Mover::Mover(const Job& job, Workspace& workspace)
-    : job_(job),
-      workspace_(workspace),
-      kernels_(*job.schedule.target().kernels),
-      bands_(kernels_, workspace.output, workspace.scratch, workspace.bands) {}
-
-void Mover::move(Position from, Position to) {
-  const std::span<const ItemRange> stretches = job_.schedule.small_items().stretches();
-  auto stretch = std::ranges::upper_bound(stretches, from.item, {}, &ItemRange::end);
-  for (; stretch != stretches.end() && stretch->first < to.item; ++stretch) {
-    if (from.item < stretch->first) move_panels(from, {stretch->first, 0});
-    const ItemRange range{std::max(from.item, stretch->first), std::min(to.item, stretch->end)};
-    move_small_items(range);
-    from = {range.end, 0};
-  }
-  if (from < to) move_panels(from, to);
+void move_piece(const Job& job, const Piece& piece, Workspace& workspace) {
+  Mover(job, piece, workspace).move();
 }
 
-void Mover::move_small_items(ItemRange range) {
-  const Batch& batch = job_.schedule.batch();
-  const SmallItems& items = job_.schedule.small_items();
-  const bool is_ragged = batch.recipes.size() > cached_recipes;
-  const RunOptions& options = job_.options;
-  const bool one_request = options.alpha.shared() && options.beta.shared();
-  Output& output = workspace_.output;
-  const SmallItem* before = nullptr;
-  for (size_t i = range.first; i < range.end; ++i) {
-    if (is_ragged && i + 2 * ahead < range.end) {
-      prefetch_bytes(&items[batch.items[i + 2 * ahead].recipe], sizeof(SmallItem));
-      const TileTables& tables = items[batch.items[i + ahead].recipe].tables;
-      if (tables.gather != nullptr) {
-        prefetch_bytes(tables.shape.plane_src, (tables.run_dst - tables.shape.plane_src + 1) * 8);
-      }
-    }
-    const SmallItem& item = items[batch.items[i].recipe];
-    if (item.count == 0) continue;
-    if (before == nullptr || !one_request || before->src != item.src || before->dst != item.dst) {
-      output.prepare(kernels_, job_.request(i, item.src, item.dst));
-      before = &item;
-    }
-    const TileTables& tables = item.tables;
-    const bool gathers = tables.gather != nullptr;
-    const bool writes = !gathers || !item.dense || !output.is_plain();
-
-    Strands strands[2];
-    Prefetcher prefetcher(strands);
-    if (job_.policy().prefetch && i + ahead < range.end) {
-      prefetcher.pace(queue_small_item(i + ahead, strands),
-                      item.count * ((gathers ? item.src.size : 0) + (writes ? item.dst.size : 0)));
-    }
-    const std::byte* src = job_.src_of(i);
-    std::byte* const dst = job_.dst_of(i);
-    if (gathers) {
-      tables.gather(tables.shape, src, writes ? workspace_.staging() : dst, prefetcher);
-      src = workspace_.staging();
-    }
-    if (writes) {
-      output.write(runs_of(tables, src, dst, item.dst_step), false, prefetcher, workspace_.scratch);
-    }
-    prefetcher.finish();
-  }
-}
-
-int64_t Mover::queue_small_item(size_t index, Strands (&strands)[2]) const {
-  const SmallItem& item = job_.schedule.small_items()[job_.schedule.batch().items[index].recipe];
-  Strands* next = strands;
-  const auto queue = [&next](const void* address, Reach reach) -> int64_t {
-    const auto start = reinterpret_cast<uintptr_t>(address);
-    if (reach.high == reach.low) return 0;
-    return next++->set_cut(start + reach.low, start + reach.high);
-  };
-  if (item.count == 0) return 0;
-  return queue(job_.src_of(index), item.src_fetch) + queue(job_.dst_of(index), item.dst_fetch);
-}
-
-void Mover::move_panels(Position from, Position to) {
-  Lookahead lookahead(job_, from, to, workspace_.strands);
-  Output& output = workspace_.output;
-  for (size_t item = SIZE_MAX;;) {
-    const Panel& panel = lookahead.next();
-    if (panel.tiling == nullptr) return;
-    const Tiling& tiling = *panel.tiling;
-    if (panel.item != item) {
-      item = panel.item;
-      output.prepare(kernels_, job_.request(item, tiling.src, tiling.dst));
-      workspace_.scratch.combiner.set_bounds(panel.item_dst, tiling.dst_reach);
-    }
-    if (tiling.method == Method::bands) {
-      bands_.move(panel, job_.streams(panel), lookahead);
-    } else {
-      move_tiles(panel, job_.streams(panel), lookahead);
-    }
-  }
-}
-
-void Mover::finish() {
-  if (job_.policy().stream) kernels_.finish_streaming(workspace_.scratch.combiner);
-}
-
-void Mover::move_tiles(const Panel& panel, bool stream, Lookahead& lookahead) {
-  const Tiling& tiling = *panel.tiling;
-  const Output& output = workspace_.output;
-  const bool gathers = tiling.method == Method::strips;
-  const bool staged = gathers && (stream || !output.is_plain());
-  const bool writes = staged || !gathers;
-  Prefetcher& prefetcher = lookahead.prefetcher(
-      tiling.panel_elements * ((gathers ? tiling.src.size : 0) + (writes ? tiling.dst.size : 0)));
-
-  const TiledLoop& loop = tiling.loops[tiling.strip_loop];
-  const int64_t extent = panel_extent(tiling, tiling.strip_loop, panel.short_loops);
-  for (int64_t start = 0; start < extent; start += loop.tile) {
-    const TileKind kind{&tiling, panel.short_loops, std::min(loop.tile, extent - start), staged};
-    const TileTables& tables = workspace_.tables.get(kind, kernels_);
-    const std::byte* const src = panel.src + start * loop.src_stride;
-    std::byte* const dst = panel.dst + start * loop.dst_stride;
-    if (gathers) tables.gather(tables.shape, src, staged ? workspace_.staging() : dst, prefetcher);
-    if (!writes) continue;
-    output.write(
-        runs_of(tables, staged ? workspace_.staging() : src, dst, tiling.loops[0].dst_stride),
-        stream, prefetcher, workspace_.scratch);
-  }
+void finish_moving(const Job& job, Workspace& workspace) {
+  if (job.streams()) job.kernels.streaming.finish(workspace.joints);
 }
 
 }  // namespace restride::cpu

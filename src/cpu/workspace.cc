@@ -9,11 +9,11 @@ namespace {
 
 // A pthread key, unlike a thread_local with a destructor, still works in code that runs while a
 // thread or the process exits.
-thread_local Workspace* current = nullptr;
+thread_local Workspace* own = nullptr;
 
 void release(void* workspace) {
   delete static_cast<Workspace*>(workspace);
-  current = nullptr;
+  own = nullptr;
 }
 
 void release_at_thread_exit(Workspace* workspace) {
@@ -26,23 +26,12 @@ void release_at_thread_exit(Workspace* workspace) {
 
 }  // namespace
 
-Workspace& Workspace::prepare(const Schedule& schedule) {
-  if (current == nullptr) {
-    current = new Workspace;
-    release_at_thread_exit(current);
+Workspace& Workspace::current() {
+  if (own == nullptr) {
+    own = new Workspace;
+    release_at_thread_exit(own);
   }
-  Workspace& workspace = *current;
-  if (workspace.serial_ == schedule.serial()) return workspace;
-  workspace.serial_ = 0;
-  workspace.tables.reset(schedule.table_entries());
-  workspace.bands.forget();
-  const int64_t lines = schedule.staged_bytes() / line_bytes + 1;
-  if (lines > workspace.staging_lines_) {
-    workspace.staging_ = std::make_unique<Line[]>(lines + 2);
-    workspace.staging_lines_ = lines;
-  }
-  workspace.serial_ = schedule.serial();
-  return workspace;
+  return *own;
 }
 
 }  // namespace restride::cpu

@@ -1,38 +1,33 @@
-// The memory that one thread works in. It is kept from call to call, and does not grow with the
-// tensors.
+// The memory that one thread works in. It is kept from call to call, and has one size for all.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 
-#include "cpu/band_mover.h"
-#include "cpu/lookahead.h"
-#include "cpu/output.h"
-#include "cpu/schedule.h"
-#include "cpu/tile_tables.h"
+#include "cpu/memory/footprint.h"
+#include "cpu/memory/joints.h"
+#include "cpu/values/epilogue.h"
 
 namespace restride::cpu {
 
-class Workspace {
- public:
-  /// The calling thread's, with room for this schedule. Throws std::bad_alloc; once it has
-  /// returned, moving the batch allocates nothing.
-  static Workspace& prepare(const Schedule& schedule);
+struct Workspace {
+  static constexpr int64_t buffer_bytes = 96 << 10;
+  static constexpr int64_t table_entries = 8192;
 
-  /// It has a line to spare on both sides.
-  std::byte* staging() const { return staging_[1].bytes; }
+  /// The calling thread's. The first call may throw std::bad_alloc.
+  static Workspace& current();
 
-  TileTableCache tables;
-  StrandQueue strands;
-  BandScratch bands;
-  Output output;
-  OutputScratch scratch;
+  /// Takes runs to the destination, with streaming stores or ordinary ones.
+  void write(const ElementRuns& runs, bool streams) {
+    streams ? epilogue.stream(runs, prefetcher, joints) : epilogue.store(runs, prefetcher);
+  }
 
- private:
-  std::unique_ptr<Line[]> staging_;
-  int64_t staging_lines_ = 0;
-  uint64_t serial_ = 0;  // Of the schedule that the tables are for.
+  alignas(line_bytes) std::byte buffer[buffer_bytes];  ///< For one strip.
+  int64_t tables[table_entries];  ///< For a method's own use, until it returns.
+  Prefetcher prefetcher;
+  Epilogue epilogue;
+  Footprint footprint;
+  Joints joints;
 };
 
 }  // namespace restride::cpu

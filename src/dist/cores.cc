@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "cpu/threads.h"
+#include "cpu/threads/count.h"
 
 namespace restride::dist {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "core/message.h"
 #include "core/permutation.h"
-#include "cpu/threads.h"
+#include "cpu/threads/count.h"
 #include "dist/agreement.h"
 #include "dist/cores.h"
 #include "dist/exchange.h"

@@ -1,7 +1,8 @@
 #include "restride/plan.h"
 
 #include <algorithm>
-#include <array>
+#include <chrono>
+#include <cmath>
 #include <utility>
 
 #include "core/message.h"
@@ -10,6 +11,7 @@
 #include "engine/plan_state.h"
 #include "engine/profile.h"
 #include "engine/staged_run.h"
+#include "engine/tournament.h"
 #include "engine/watch.h"
 #include "plan/hazards.h"
 
@@ -88,13 +90,16 @@ Plan::State::~State() {
 }
 
 const Program& Plan::State::program(Device device) const {
-  Compiled* const head = compiled_.load(std::memory_order_acquire);
-  for (const Compiled* node = head; node != nullptr; node = node->next) {
+  for (const Compiled* node = compiled_.load(std::memory_order_acquire); node != nullptr;
+       node = node->next) {
     if (node->device == device) return *node->program;
   }
   // Threads that race here each add a program, and all of them work.
-  std::unique_ptr<Program> program = backend_for(device).compile(description.batch, strategy);
-  auto* const node = new Compiled{device, std::move(program), head};
+  return adopt(device, backend_for(device).compile(description.batch, strategy));
+}
+
+const Program& Plan::State::adopt(Device device, std::unique_ptr<Program> program) const {
+  auto* const node = new Compiled{device, std::move(program), nullptr};
   while (!compiled_.compare_exchange_weak(node->next, node)) {
   }
   return *node->program;
@@ -227,23 +232,50 @@ void BoundPlan::run(const RunOptions& options) const {
   count_pass(state_->batch, options, state_->binding->run(options));
 }
 
+Plan Plan::tuned(std::span<const View> srcs, std::span<const View> dsts,
+                 const TuneOptions& options) const {
+  if (!(options.seconds > 0) || std::isinf(options.seconds)) {
+    fail(ErrorCode::value, "seconds is ", options.seconds, "; expected a finite number above 0");
+  }
+  const Description& planned = state_->description;
+  const bool exact = check_both_match(planned, srcs, dsts) == Match::exact;
+  const Device device = common_device(srcs, dsts);
+  const auto state = std::make_shared<State>(
+      exact ? planned : describe_recoded(planned, srcs, dsts), state_->strategy, device);
+  const Batch& batch = state->description.batch;
+  const Addresses addresses(srcs, dsts);
+  if (const auto hazards = hazards_of(state->description, addresses.buffers()); !hazards.empty()) {
+    fail(ErrorCode::value, Label{batch.shares_buffers ? "blocks" : "src", hazards.front()},
+         " overlaps a destination, and tuning would overwrite it many times; pass separate "
+         "destinations");
+  }
+
+  Backend& backend = backend_for(device);
+  const RunOptions plain{.stream = options.stream};
+  const auto stopwatch = [&](const Program& program, int64_t runs) {
+    const std::unique_ptr<Binding> binding = program.bind(addresses.buffers());
+    backend.wait(options.stream);
+    const auto start = std::chrono::steady_clock::now();
+    for (int64_t i = 0; i < runs; ++i) count_pass(batch, plain, binding->run(plain));
+    backend.wait(options.stream);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  Watch::note_writes(batch, addresses.buffers());
+  Winner winner =
+      hold_tournament(backend.compile(batch, state->strategy), stopwatch, options.seconds);
+  state->adopt(device, std::move(winner.program));
+  state->trials = std::move(winner.report);
+  return Plan(state);
+}
+
 std::string Plan::explain(std::optional<Device> device) const {
   const Batch& batch = state_->description.batch;
-  std::array<size_t, 4> items_in{};
-  for (size_t i = 0; i < batch.items.size(); ++i) {
-    ++items_in.at(static_cast<size_t>(batch.recipe_of(i).family));
-  }
-  std::string families;
-  for (size_t family = 0; family < items_in.size(); ++family) {
-    if (items_in[family] == 0) continue;
-    families += concat(families.empty() ? "" : ", ", items_in[family], " ",
-                       name_of(static_cast<Family>(family)));
-  }
   const Device where = device.value_or(state_->home);
-  return concat("items: ", batch.items.size(), ", in ", batch.recipes.size(), " recipes\n",
-                "families: ", families.empty() ? "none" : families, "\n",
-                "bytes: ", batch.src_bytes, " read, ", batch.dst_bytes, " written\n",
-                "device: ", where, "\n", state_->program(where).explain());
+  const size_t shapes = batch.recipes.size();
+  return concat("items: ", batch.items.size(), ", of ", shapes, shapes == 1 ? " shape" : " shapes",
+                "\nbytes: ", batch.src_bytes, " read, ", batch.dst_bytes, " written\n",
+                "device: ", where, "\n", state_->program(where).explain(),
+                where == state_->home ? state_->trials : "");
 }
 
 }  // namespace restride

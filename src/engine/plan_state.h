@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "plan/backend.h"
 #include "plan/describe.h"
@@ -37,13 +38,17 @@ struct Plan::State {
   /// Compiles on first use.
   const Program& program(Device device) const;
 
+  /// Makes this the device's program.
+  const Program& adopt(Device device, std::unique_ptr<Program> program) const;
+
   /// Runs on tensors that are known to match exactly.
   void run_matched(std::span<const View> srcs, std::span<const View> dsts,
                    const RunOptions& options, KnownApart* known = nullptr) const;
 
   const Description description;
   const Strategy strategy;
-  const Device home;  ///< Where the tensors were that the plan was built from.
+  const Device home;   ///< Where the tensors were that the plan was built from.
+  std::string trials;  ///< What Plan::tuned tried there.
 
  private:
   // A list that only grows, with no lock, so a fork can catch it in no bad state.

@@ -1,8 +1,8 @@
 #include "restride/runtime.h"
 
 #include "core/message.h"
-#include "cpu/kernels/kernels.h"
-#include "cpu/threads.h"
+#include "cpu/settings.h"
+#include "cpu/threads/count.h"
 #include "engine/backends.h"
 
 namespace restride {
@@ -16,6 +16,8 @@ void set_num_threads(int count) {
   cpu::set_thread_setting(count);
 }
 
-BuildInfo build_info() { return {RESTRIDE_VERSION, cpu::kernels().name, backend_names()}; }
+BuildInfo build_info() {
+  return {RESTRIDE_VERSION, cpu::settings().kernels->name, backend_names()};
+}
 
 }  // namespace restride

@@ -44,6 +44,8 @@ void DeviceBackend::download(void* host_dst, const void* device_src, int64_t byt
   driver_->wait(stream);
 }
 
+void DeviceBackend::wait(Stream stream) { driver().wait(stream); }
+
 void DeviceBackend::order(Stream first, Stream then) {
   if (first != then) driver().order(first, then);
 }

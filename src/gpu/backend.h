@@ -22,6 +22,7 @@ class DeviceBackend final : public Backend {
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
   void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) override;
   void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) override;
+  void wait(Stream stream) override;
   void order(Stream first, Stream then) override;
 
   /// Throws Error in a forked child, where no vendor's driver works.

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -242,6 +243,18 @@ class DeviceProgram final : public Program {
   std::string explain() const override {
     return concat("hardware: ", backend_.driver().hardware().name, "\n",
                   explain_schedule(batch_, strategy_));
+  }
+
+  std::vector<Alternative> alternatives() const override {
+    std::vector<Alternative> others;
+    std::set<std::string> seen{explain_schedule(batch_, strategy_)};
+    using enum Strategy;
+    for (const Strategy strategy : {automatic, grouptile, threadtile, elementwise}) {
+      if (!seen.insert(explain_schedule(batch_, strategy)).second) continue;
+      others.push_back({concat("strategy ", name_of(strategy)),
+                        [this, strategy] { return make_program(backend_, batch_, strategy); }});
+    }
+    return others;
   }
 
  private:

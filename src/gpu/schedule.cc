@@ -156,8 +156,8 @@ Dims tile_shape(const Tiling& tiling) {
   return shape;
 }
 
-std::string describe(const Tiling& tiling, Family family, Strategy wanted) {
-  std::string text = concat(name_of(family), ": ", name_of(tiling.strategy), " (", tiling.reason);
+std::string describe(const Tiling& tiling, Strategy wanted) {
+  std::string text = concat(name_of(tiling.strategy), " (", tiling.reason);
   if (wanted != Strategy::automatic && wanted != tiling.strategy) {
     text += concat("; ", name_of(wanted), " does not suit them, so this is auto's choice");
   }
@@ -197,7 +197,7 @@ std::string explain_schedule(const Batch& batch, Strategy strategy) {
     if (batch.recipes[i].count == 0) continue;
     const Tiling tiling = choose_tiling(batch.recipes[i], strategy, lanes);
     tasks[section_of(tiling)] += counts[i] * tiling.tile_count();
-    kinds[describe(tiling, batch.recipes[i].family, strategy)] += counts[i];
+    kinds[describe(tiling, strategy)] += counts[i];
   }
   int64_t groups = 0;
   for (size_t i = 0; i < teams.size(); ++i) groups += groups_for(tasks[i], teams[i]);

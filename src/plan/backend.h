@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "plan/batch.h"
 #include "restride/options.h"
@@ -29,6 +31,14 @@ class Binding {
   virtual int run(const RunOptions& options) const = 0;
 };
 
+class Program;
+
+/// Another way for a device to move a batch, with the same bits.
+struct Alternative {
+  std::string description;
+  std::function<std::unique_ptr<Program>()> compile;
+};
+
 /// A batch compiled for one device. Many threads may run it at once.
 class Program {
  public:
@@ -40,6 +50,8 @@ class Program {
   virtual std::unique_ptr<Binding> bind(Buffers buffers) const = 0;
   /// Lines on how this device moves the batch, for Plan::explain.
   virtual std::string explain() const = 0;
+  /// What Plan::tuned times beside this program, the most promising first. This outlives the list.
+  virtual std::vector<Alternative> alternatives() const = 0;
 };
 
 class Backend {
@@ -55,6 +67,8 @@ class Backend {
   /// return the host's memory may be read or reused.
   virtual void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) = 0;
   virtual void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) = 0;
+  /// Returns once the work queued on `stream` is done.
+  virtual void wait(Stream /*stream*/) {}
   /// Makes the work queued later on `then` wait for what is now queued on `first`.
   virtual void order(Stream /*first*/, Stream /*then*/) {}
 };

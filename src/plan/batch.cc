@@ -10,8 +10,6 @@
 namespace restride {
 namespace {
 
-// An inner loop shorter than this fills no vector register, so its item counts as packed.
-constexpr int64_t short_loop_bytes = 32;
 // So few recipes are found faster by comparing them all than through a hash table.
 constexpr size_t few_recipes = 4;
 // Keeps a run's traffic, with the destination counted twice, within 63 bits.
@@ -21,17 +19,6 @@ Element without_idle_flags(Element element) {
   element.conjugated &= is_complex(element.dtype);
   element.swapped &= size_of(part_of(element.dtype)) > 1;
   return element;
-}
-
-Family classify(const Recipe& recipe) {
-  const LoopNest& loops = recipe.loops;
-  if (loops.empty() || recipe.count == 0) return Family::rows;
-  const Loop& inner = loops.back();
-  const Loop* const src_inner = std::ranges::find(loops, recipe.src.size, &Loop::src_stride);
-  if (inner.dst_stride != recipe.dst.size || src_inner == loops.end()) return Family::strided;
-  const int64_t shortest = std::min(inner.extent, src_inner->extent) * recipe.src.size;
-  if (loops.size() > 1 && shortest < short_loop_bytes) return Family::packed;
-  return inner.src_stride == recipe.src.size ? Family::rows : Family::transpose;
 }
 
 uint64_t hash_of(const Recipe& recipe) {
@@ -57,11 +44,6 @@ bool add_bytes(int64_t& total, int64_t count, int64_t size) {
 
 }  // namespace
 
-std::string_view name_of(Family family) {
-  constexpr std::string_view names[] = {"rows", "transpose", "packed", "strided"};
-  return names[static_cast<size_t>(family)];
-}
-
 Recipe::Recipe(Element src, Element dst, LoopNest loops)
     : src(without_idle_flags(src)), dst(without_idle_flags(dst)), loops(std::move(loops)) {
   src_reach.high = src.size;
@@ -71,7 +53,6 @@ Recipe::Recipe(Element src, Element dst, LoopNest loops)
     (loop.src_stride < 0 ? src_reach.low : src_reach.high) += (loop.extent - 1) * loop.src_stride;
     dst_reach.high += (loop.extent - 1) * loop.dst_stride;
   }
-  family = classify(*this);
 }
 
 BatchBuilder::BatchBuilder(size_t item_count, bool shares_buffers) {

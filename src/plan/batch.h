@@ -4,22 +4,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
 #include "plan/loops.h"
 #include "restride/dtype.h"
 
 namespace restride {
-
-enum class Family : uint8_t {
-  rows,       ///< The innermost loop is contiguous on both sides. A flat copy is one row.
-  transpose,  ///< One loop is contiguous in the destination, and another in the source.
-  packed,     ///< As those, but with inner loops so short that a tile must span several.
-  strided,    ///< A side has no contiguous loop.
-};
-
-std::string_view name_of(Family family);
 
 /// The bytes [low, high) around the element where an item's loops start.
 struct Reach {
@@ -43,7 +33,6 @@ struct Recipe {
   int64_t count = 1;  ///< Elements; 0 for an empty item.
   Reach src_reach;
   Reach dst_reach;
-  Family family;
 };
 
 struct Item {

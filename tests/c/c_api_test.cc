@@ -197,6 +197,26 @@ TEST_F(CApi, ExplainsAsSnprintfDoes) {
   EXPECT_EQ(std::string(start, 7), text.substr(0, 4) + '\0' + "##");
 }
 
+TEST_F(CApi, TunesAPlan) {
+  float values[] = {0, 1, 2, 3, 4, 5};
+  float result[6] = {};
+  const int64_t src_shape[] = {2, 3};
+  const int64_t dst_shape[] = {3, 2};
+  const int64_t axes[] = {1, 0};
+  const restride_perm transpose{2, axes};
+  const restride_view from = view(values, RESTRIDE_FLOAT32, src_shape);
+  const restride_view to = view(result, RESTRIDE_FLOAT32, dst_shape);
+  ASSERT_EQ(restride_plan_permute(1, &from, &to, 1, &transpose, RESTRIDE_AUTO, &plan), RESTRIDE_OK);
+  restride_plan* tuned = plan;
+  expect_refused(restride_plan_tuned(plan, 1, &from, &to, 0, nullptr, &tuned), "seconds is 0");
+  EXPECT_EQ(tuned, nullptr);
+  ASSERT_EQ(restride_plan_tuned(plan, 1, &from, &to, 0.01, nullptr, &tuned), RESTRIDE_OK);
+  values[1] = 9;
+  EXPECT_EQ(restride_plan_run(tuned, 1, &from, &to, nullptr), RESTRIDE_OK);
+  EXPECT_THAT(result, ElementsAre(0, 3, 9, 4, 2, 5));
+  restride_plan_destroy(tuned);
+}
+
 TEST_F(CApi, RefusesMalformedViews) {
   const int64_t negative[] = {-2, 3};
   const int64_t huge[] = {int64_t{1} << 62, 4};

@@ -3,8 +3,8 @@
 
 #include <iostream>
 
-#include "cpu/kernels/kernels.h"
 #include "support/random_case.h"
+#include "support/settings.h"
 #include "support/trial.h"
 
 namespace restride::testing {
@@ -26,27 +26,28 @@ void expect_random_cases_right(uint64_t count, CaseLimits limits) {
 }
 
 TEST(Harness, ListsTheInstructionSetsThatItRuns) {
-  const std::vector<cpu::Kernels> tables = cpu::all_kernels();
+  const std::span<const cpu::Kernels> tables = cpu::all_kernels();
   for (const cpu::Kernels& table : tables) std::cout << "instruction set: " << table.name << '\n';
-  EXPECT_EQ(tables.front().name, build_info().simd);
+  EXPECT_EQ(cpu::usual_settings().kernels->name, build_info().simd);
   EXPECT_STREQ(tables.back().name, "none");
 }
 
 TEST(Harness, RejectsAWrongKernel) {
   Trial trial({{dense_copy({20, 30}, {1, 0}, DType::float32, DType::float32)}}, 0);
-  const cpu::Kernels& right = cpu::kernels();
-  cpu::Kernels wrong = right;
-  wrong.transposing_gather = [](const cpu::GatherShape&) -> cpu::Gather {
-    return [](const cpu::GatherShape& shape, const std::byte* src, std::byte* dst,
-              cpu::Prefetcher& prefetcher) {
+  cpu::Kernels wrong = *cpu::usual_settings().kernels;
+  wrong.gather_for = [](const cpu::GatherShape&) {
+    const cpu::Gather gather = [](const cpu::GatherShape& shape, const std::byte* src,
+                                  std::byte* dst, cpu::Prefetcher& prefetcher) {
       cpu::GatherShape all_but_one_row = shape;
       --all_but_one_row.rows;
-      cpu::all_kernels().back().transposing_gather(shape)(all_but_one_row, src, dst, prefetcher);
+      cpu::all_kernels().back().gather_for(shape).gather(all_but_one_row, src, dst, prefetcher);
     };
+    return cpu::GatherKernel{gather, 0, 0, 0};
   };
-  cpu::use_kernels(wrong);
-  EXPECT_NE(trial.check(permute_by_new_plan), "");
-  cpu::use_kernels(right);
+  {
+    const UseSettings use({&wrong, &cpu::usual_tuning()}, 1);
+    EXPECT_NE(trial.check(permute_by_new_plan), "");
+  }
   EXPECT_EQ(trial.check(permute_by_new_plan), "");
 }
 

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "cpu/backend.h"
 #include "engine/arrays.h"
+#include "support/settings.h"
 
 namespace restride::testing {
 namespace {
@@ -38,7 +38,8 @@ struct LastWord {
 
 TEST(Exit, WithWorkPending) {
   set_num_threads(4);
-  cpu::pretend_thread_bytes(8192);
+  static const cpu::Settings settings{cpu::usual_settings().kernels, &tiny_tuning()};
+  cpu::use_settings(&settings);
   ASSERT_TRUE(transposes_right());
   std::thread([] {
     while (transposes_right()) ++runs;

@@ -48,8 +48,35 @@ TEST(Plans, FollowHowEachTensorIsStored) {
 TEST(Plans, ExplainThemselves) {
   const std::vector<View> srcs(3, Layout::contiguous({64, 64}, DType::float32));
   const std::string text = Plan::permute(srcs, std::vector<Dims>{{1, 0}, {0, 1}, {1, 0}}).explain();
-  EXPECT_THAT(text, HasSubstr("items: 3, in 2 recipes\nfamilies: 1 rows, 2 transpose\n"
+  EXPECT_THAT(text, HasSubstr("items: 3, of 2 shapes\n"
                               "bytes: 49152 read, 49152 written\ndevice: cpu\n"));
+}
+
+TEST(TunedPlans, RunLikeTheirPlanAndListWhatWasTried) {
+  Floats in = counting(300 * 200), expected(in.size()), out(in.size());
+  const std::vector srcs{dense(in, {300, 200})}, dsts{dense(out, {200, 300})};
+  const Plan plan = Plan::permute(srcs, {1, 0});
+  plan.run(srcs[0], dense(expected, {200, 300}));
+  const Plan tuned = plan.tuned(srcs, dsts, {.seconds = 0.01});
+  EXPECT_EQ(out, expected);
+  tuned.run(srcs, dsts, {.alpha = 3, .beta = -2});
+  EXPECT_EQ(out, expected);
+  EXPECT_THAT(tuned.explain(), ::testing::AllOf(HasSubstr("tuned: timed "), HasSubstr("  kept ")));
+  EXPECT_THAT(plan.explain(), ::testing::Not(HasSubstr("tuned")));
+  EXPECT_THAT(Plan::permute({}, {1, 0}).tuned({}, {}).explain(), HasSubstr("timed 1 of 1 "));
+}
+
+TEST(TunedPlans, RefuseBeforeTheyWrite) {
+  Floats in = counting(4), out(4, -1);
+  const std::vector srcs{dense(in, {2, 2})}, dsts{dense(out, {2, 2})}, flat{dense(out, {4})};
+  const Plan plan = Plan::permute(srcs, {1, 0});
+  for (const double seconds : {0.0, -1.0, double{NAN}, double{INFINITY}}) {
+    EXPECT_REFUSED(plan.tuned(srcs, dsts, {.seconds = seconds}), "value: seconds is ");
+  }
+  EXPECT_REFUSED(plan.tuned(srcs, flat), "value: dst[0]");
+  EXPECT_REFUSED(plan.tuned(srcs, srcs), "value: src[0] overlaps a destination");
+  EXPECT_EQ(in, counting(4));
+  EXPECT_EQ(out, Floats(4, -1));
 }
 
 TEST(BoundPlans, OutliveTheirPlanAndViewsAndReadTheCurrentValues) {

@@ -10,10 +10,10 @@
 #include <latch>
 #include <thread>
 
-#include "cpu/backend.h"
-#include "cpu/threads.h"
+#include "cpu/threads/count.h"
 #include "engine/arrays.h"
 #include "engine/shortage.h"
+#include "support/settings.h"
 
 namespace restride::testing {
 namespace {
@@ -77,19 +77,13 @@ void in_parallel(int count, const std::function<void()>& body) {
 class Process : public ::testing::Test {
  protected:
   void SetUp() override {
-    set_num_threads(4);
-    cpu::pretend_thread_bytes(8192);
     ASSERT_THAT(Plan::permute({&job.src, 1}, {1, 0}).explain(), ::testing::HasSubstr("threads: 4"));
-  }
-  void TearDown() override {
-    set_num_threads(threads_);
-    cpu::pretend_thread_bytes(0);
   }
 
   Job job;
 
  private:
-  int threads_ = get_num_threads();
+  UseSettings use_{{cpu::usual_settings().kernels, &tiny_tuning()}, 4};
 };
 
 TEST_F(Process, ManyThreadsRunOnePlanFromItsFirstUse) {

@@ -39,11 +39,6 @@ Layout strided(Dims shape, const Dims& strides) {
   return Layout::strided(std::move(shape), strides, DType::uint8);
 }
 
-Family family_of(const Layout& src, const Dims& perm) {
-  const View view(src);
-  return describe_permute({&view, 1}, perm, std::nullopt).batch.recipe_of(0).family;
-}
-
 // For copies of one layout, between these offsets of one buffer.
 std::vector<size_t> hazards_of(const Layout& layout, const Dims& from, const Dims& to) {
   static std::byte buffer[100];
@@ -100,15 +95,6 @@ TEST(Normalise, KeepsEveryMoveAndPutsThemInTheDestinationsOrder) {
     ASSERT_EQ(moves_of(normal), expected) << describe(batch);
     EXPECT_EQ(fuse_loops(normal.loops), normal.loops) << describe(batch);
   }
-}
-
-TEST(Classify, NamesEachFamily) {
-  EXPECT_EQ(family_of(dense({3}), {0}), Family::rows);
-  EXPECT_EQ(family_of(dense({5, 6, 64}), {1, 0, 2}), Family::rows);
-  EXPECT_EQ(family_of(dense({64, 64}), {1, 0}), Family::transpose);
-  EXPECT_EQ(family_of(dense({64, 64, 3}), {2, 0, 1}), Family::packed);
-  EXPECT_EQ(family_of(dense({64, 64, 3}), {1, 0, 2}), Family::packed);
-  EXPECT_EQ(family_of(strided({64}, {2}), {0}), Family::strided);
 }
 
 TEST(Recipes, KnowTheirReach) {

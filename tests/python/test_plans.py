@@ -93,9 +93,40 @@ def test_a_bad_strategy_is_refused():
         rs.Plan([], [], strategy="fast")
 
 
-def test_explain_names_families_threads_and_bytes():
+def test_explain_names_the_method_threads_and_bytes():
     text = rs.Plan([np.ones((300, 400), np.float32)], (1, 0)).explain()
-    assert all(word in text for word in ("transpose", "thread", "480000", "cpu"))
+    assert all(word in text for word in ("1 item: ", "cached stores", "thread", "480000", "cpu"))
+
+
+def test_a_tuned_plan_is_a_new_plan_with_the_same_results():
+    xs = [np.random.default_rng(0).random(shape) for shape in [(300, 200), (5, 7)]]
+    out = [np.zeros(x.T.shape, np.float32) for x in xs]
+    plan = rs.Plan(xs, (1, 0), out=out)
+    fast = plan.tuned(xs, out, seconds=0.01)
+    for results in out, fast(xs), fast(xs, out=[np.zeros_like(y) for y in out]):
+        assert all(np.array_equal(y, x.T.astype("f4")) for x, y in zip(xs, results, strict=True))
+    assert "as untuned" in fast.explain() and "tuned" not in plan.explain()
+    assert fast.tuned(xs, out, seconds=0.01).explain().count("tuned: ") == 1
+
+
+def test_a_block_plan_is_tuned_on_its_two_buffers():
+    plan = rs.Plan.from_blocks([rs.Block((2, 2), 0, 3), rs.Block((1, 2), 4, 0)], (1, 0), "int64")
+    x, out = np.arange(1, 7), np.full(7, -1)
+    fast = plan.tuned(x, out, seconds=0.01)
+    assert out.tolist() == [5, 6, -1, 1, 3, 2, 4]
+    assert fast(x).tolist() == [5, 6, 0, 1, 3, 2, 4]
+
+
+def test_tuning_refuses_bad_input_before_it_writes():
+    x, out = np.arange(4.0).reshape(2, 2), np.zeros((2, 2))
+    plan = rs.Plan(x, (1, 0))
+    with pytest.raises(ValueError, match="overlaps a destination"):
+        plan.tuned(x, x)
+    with pytest.raises(ValueError, match="seconds is -1"):
+        plan.tuned(x, out, seconds=-1)
+    with pytest.raises(TypeError, match="seconds must be a number"):
+        plan.tuned(x, out, seconds="long")
+    assert x.ravel().tolist() == [0, 1, 2, 3] and not out.any()
 
 
 def test_a_bound_plan_keeps_its_tensors_alive_and_in_place():

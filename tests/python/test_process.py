@@ -191,3 +191,9 @@ sys.modules["slow"].slow = Slow()
 print("done")
 """
     assert python(BUSY_THREAD + code) == "done"
+
+
+def test_the_environment_chooses_the_instruction_set():
+    code = "import restride as rs\ntry: print(rs.build_info()['simd'])\nexcept ValueError as e: print(e)"
+    assert python(code, RESTRIDE_SIMD="none") == "none"
+    assert python(code, RESTRIDE_SIMD="MMX").startswith("RESTRIDE_SIMD is 'MMX'; expected one of ")

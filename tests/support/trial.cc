@@ -8,10 +8,8 @@
 #include <random>
 
 #include "core/message.h"
-#include "cpu/backend.h"
-#include "cpu/caches.h"
-#include "cpu/kernels/kernels.h"
 #include "support/reference.h"
+#include "support/settings.h"
 
 namespace restride::testing {
 namespace {
@@ -165,23 +163,16 @@ std::string check_every_path(Trial& trial) {
 }
 
 std::string check_every_path(const std::function<std::string()>& check) {
-  static const std::vector<cpu::Kernels> tables = cpu::all_kernels();
-  const int threads = get_num_threads();
-  std::string fault;
-  for (size_t path = 0; path < 2 * tables.size() && fault.empty(); ++path) {
-    const bool large = path % 2 != 0;
-    cpu::use_kernels(tables[path / 2]);
-    cpu::pretend_cache_bytes(large ? 1 : int64_t{1} << 40);
-    cpu::pretend_thread_bytes(large ? 8192 : 0);
-    set_num_threads(large ? 3 : 1);
-    fault = check();
-    if (!fault.empty()) fault = concat(tables[path / 2].name, large ? ", large, " : ", ", fault);
+  for (const cpu::Kernels& kernels : cpu::all_kernels()) {
+    const cpu::Settings small{&kernels, &cpu::usual_tuning()};
+    const cpu::Settings large{&kernels, &tiny_tuning(), {.prefetch = true, .stream = true}};
+    for (const auto& [settings, threads] : {std::pair{small, 1}, {large, 3}}) {
+      const UseSettings use(settings, threads);
+      const std::string fault = check();
+      if (!fault.empty()) return concat(cpu::to_text(settings), ", ", fault);
+    }
   }
-  cpu::use_kernels(tables.front());
-  cpu::pretend_cache_bytes(0);
-  cpu::pretend_thread_bytes(0);
-  set_num_threads(threads);
-  return fault;
+  return "";
 }
 
 }  // namespace restride::testing

@@ -89,6 +89,22 @@ function batched_permutedims(srcs, plan::Plan; alpha = 1, conj = false, stream =
     return batched_permutedims!(dsts, arrays, plan; alpha, conj, stream)
 end
 
+"""
+    tuned(plan, dsts, srcs; seconds = 0.25, stream = C_NULL)
+
+Times the ways to run `plan` on these arrays, and returns a new plan that takes the fastest. It
+overwrites `dsts`, which must not overlap `srcs`. `display` the result to see what was tried.
+"""
+function tuned(plan::Plan, dsts, srcs; seconds = 0.25, stream = C_NULL)
+    to, from = views_for(plan, dsts, srcs, false)
+    handle = Ref{Ptr{Cvoid}}()
+    check(@long_ccall librestride.restride_plan_tuned(
+        plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
+        seconds::Cdouble, Ptr{Cvoid}(UInt(stream))::Ptr{Cvoid}, handle::Ptr{Ptr{Cvoid}},
+    )::Int32)
+    return finalizer(destroy, Plan(handle[], plan.perms, plan.result_types))
+end
+
 Base.show(io::IO, plan::Plan) = print(io, "Restride.Plan for $(length(plan.result_types)) arrays")
 
 function Base.show(io::IO, ::MIME"text/plain", plan::Plan)

@@ -111,6 +111,15 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         @test_throws ArgumentError plan * reverse(srcs)
     end
 
+    @testset "a tuned plan" begin
+        srcs, dsts = [rand(90, 70)], [zeros(70, 90)]
+        plan = plan_batched_permutedims(srcs, (2, 1))
+        fast = Restride.tuned(plan, dsts, srcs; seconds = 0.01)
+        @test dsts == fast * srcs == [permutedims(srcs[1])]
+        @test occursin("tuned", repr(MIME"text/plain"(), fast))
+        @test_throws "seconds" Restride.tuned(plan, dsts, srcs; seconds = 0)
+    end
+
     @testset "a bound plan holds its arrays, and never follows a stale pointer" begin
         flat, dsts = collect(1.0:10), [zeros(3, 2), zeros(2, 2)]
         blocks() = [reshape(view(flat, 1:6), 2, 3), reshape(view(flat, 7:10), 2, 2)]

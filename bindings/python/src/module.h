@@ -11,6 +11,7 @@ void bind_device_ceiling(nb::module_& module);
 void bind_dist(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_survey(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_torch(nb::module_& module);
 

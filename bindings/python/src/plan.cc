@@ -68,6 +68,26 @@ Binding bind(const PlanObject& self, nb::handle xs, nb::handle out) {
   });
 }
 
+PlanObject tuned(const PlanObject& self, nb::handle xs, nb::handle out, nb::handle seconds) {
+  const Arity arity = arity_of(xs);
+  return entry_for("Plan.tuned", arity)([&] {
+    double limit = 0;
+    if (!nb::try_cast(seconds, limit)) {
+      fail(ErrorCode::type, "seconds must be a number; found ", seconds);
+    }
+    const Planned& planned = *self.planned;
+    const Operands srcs(xs, arity, Access::read);
+    const Operands dsts(out, arity, Access::write);
+    planned.check(srcs, dsts);
+    RunArguments run;
+    std::optional<Plan> fastest;
+    write_into(srcs, dsts, run, [&] {
+      fastest = planned.plan().tuned(srcs.views(), dsts.views(), {limit, run.options.stream});
+    });
+    return PlanObject{planned.with(*std::move(fastest))};
+  });
+}
+
 nb::object run_bound(Binding& self, nb::handle alpha, nb::handle beta, nb::handle conj,
                      nb::handle stream) {
   return entry_for("bound plan", self.arity())([&] {
@@ -114,6 +134,18 @@ The function keeps them alive, and follows a PyTorch tensor whose memory has mov
 [[6.0, 6.0], [6.0, 6.0], [6.0, 6.0]]
 )";
 
+const char* const tuned_doc =
+    R"(Times the ways to run this plan on these tensors, and returns a new plan with the fastest.
+
+It overwrites `out`, which must not overlap `xs`, and takes about `seconds` at most. The bits of a
+result never depend on the way. `explain()` shows what was tried.
+
+>>> xs, out = [np.ones((200, 300))], [np.empty((300, 200))]
+>>> fast = rs.Plan(xs, (1, 0)).tuned(xs, out, seconds=0.01)
+>>> fast(xs)[0].shape, "tuned" in fast.explain()
+((300, 200), True)
+)";
+
 const char* const from_blocks_doc =
     R"(A plan for block-sparse data, whose blocks all live in one flat buffer.
 
@@ -128,9 +160,9 @@ zero between the blocks.
 )";
 
 const char* const explain_doc =
-    R"(Text for people: families, strategies, tiles, threads, bytes and launches.
+    R"(Text for people: what a run will do, and why.
 
-It is for `device`, by default that of the tensors that the plan was built from.
+It is for `device`, by default that of the tensors that the plan was built from, or tuned on.
 )";
 
 }  // namespace
@@ -154,6 +186,8 @@ void bind_plan(nb::module_& module) {
            "alpha"_a.none() = 1, "beta"_a.none() = 0, "conj"_a = false, "stream"_a = nb::none(),
            call_doc)
       .def("bind", &bind, "xs"_a.none(), "out"_a.none(), bind_doc)
+      .def("tuned", &tuned, "xs"_a.none(), "out"_a.none(), nb::kw_only(), "seconds"_a.none() = 0.25,
+           tuned_doc)
       .def("explain", &explain, "device"_a = nb::none(), explain_doc);
 }
 

@@ -18,6 +18,8 @@ class Planned {
   virtual void check(const Operands& srcs, const Operands& dsts) const = 0;
   /// A call without `out`.
   virtual nb::object run_fresh(const Operands& srcs, RunArguments& run) const = 0;
+  /// The same, run by a tuned copy of plan().
+  virtual std::shared_ptr<const Planned> with(Plan tuned) const = 0;
 
  protected:
   explicit Planned(Plan plan) : plan_(std::move(plan)) {}

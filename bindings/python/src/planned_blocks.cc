@@ -85,6 +85,10 @@ class PlannedBlocks final : public Planned {
     return srcs.arity() == Arity::one ? nb::object(recorded[0]) : recorded;
   }
 
+  std::shared_ptr<const Planned> with(Plan tuned) const override {
+    return std::make_shared<PlannedBlocks>(std::move(tuned), from_, to_, warns_, blocks_);
+  }
+
  private:
   static void check_buffer(const Operands& side, const Dtype& planned) {
     if (side.size() != 1) {

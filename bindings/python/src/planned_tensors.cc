@@ -8,9 +8,8 @@ namespace {
 
 class PlannedTensors final : public Planned {
  public:
-  PlannedTensors(const Plan& plan, Permutations perms, Strategy strategy, bool has_out)
+  PlannedTensors(const Plan& plan, Permutations perms, Strategy strategy)
       : Planned(plan), perms_(std::move(perms)), strategy_(strategy) {
-    if (!has_out) fresh_ = plan;
     for (size_t i = 0; i < plan.size() && !discards_; ++i) {
       const DType from = plan.src_layout(i).element.dtype, to = plan.dst_layout(i).element.dtype;
       discards_ = discards_imaginary_part(from, to);
@@ -43,20 +42,35 @@ class PlannedTensors final : public Planned {
       }
     }
     if (discards_) warn_of_discarded_imaginary_parts();
-    if (!fresh_) fresh_ = plan_for_fresh_results();
+    if (!fresh_) fresh_ = writes_c_order() ? plan() : plan_for_fresh_results();
     return python::run_fresh(*fresh_, srcs, perms_, run);
+  }
+
+  std::shared_ptr<const Planned> with(Plan tuned) const override {
+    return std::make_shared<PlannedTensors>(tuned, perms_, strategy_);
   }
 
  private:
   // Fresh results are in C order, whatever the strides of the `out` that the plan was built with.
+  Layout fresh_layout(size_t i) const {
+    const Layout& dst = plan().dst_layout(i);
+    Element element = dst.element;
+    element.conjugated = element.negated = false;
+    return Layout::contiguous(dst.shape, element);
+  }
+
+  bool writes_c_order() const {
+    for (size_t i = 0; i < plan().size(); ++i) {
+      if (plan().dst_layout(i) != fresh_layout(i)) return false;
+    }
+    return true;
+  }
+
   Plan plan_for_fresh_results() const {
     std::vector<View> srcs, dsts;
     for (size_t i = 0; i < plan().size(); ++i) {
-      const Layout& dst = plan().dst_layout(i);
-      Element element = dst.element;
-      element.conjugated = element.negated = false;
       srcs.emplace_back(plan().src_layout(i));
-      dsts.emplace_back(Layout::contiguous(dst.shape, element));
+      dsts.emplace_back(fresh_layout(i));
     }
     return Plan::permute(srcs, perms_, dsts, strategy_);
   }
@@ -97,7 +111,7 @@ std::shared_ptr<const Planned> plan_tensors(nb::handle xs, nb::handle perm, nb::
     }
     return Plan::permute(srcs.views(), perms, dsts.views(), strategy);
   }();
-  return std::make_shared<PlannedTensors>(plan, std::move(perms), strategy, !out.is_none());
+  return std::make_shared<PlannedTensors>(plan, std::move(perms), strategy);
 }
 
 }  // namespace restride::python

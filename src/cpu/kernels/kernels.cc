@@ -1,9 +1,9 @@
 #include "cpu/kernels/kernels.h"
 
-#include <atomic>
-#include <string_view>
+#include <vector>
 
 #include "cpu/kernels/portable.h"
+#include "cpu/lazy.h"
 
 #ifdef RESTRIDE_HAS_HIGHWAY
 #include <hwy/targets.h>
@@ -14,47 +14,29 @@
 namespace restride::cpu {
 namespace {
 
-std::atomic<const Kernels*> in_use{nullptr};
-
-Kernels best_kernels() {
-  Kernels table = portable_kernels();
-#ifdef RESTRIDE_HAS_HIGHWAY
-  add_simd_bands(table);
-  add_simd_gathers(table);
-  add_simd_stages(table);
-  add_simd_writers(table);
-#endif
-  return table;
-}
-
-}  // namespace
-
-const Kernels& kernels() {
-  if (const Kernels* const table = in_use.load(std::memory_order_acquire)) return *table;
-  // No guarded static: a fork could catch another thread holding the guard.
-  const auto* const best = new Kernels(best_kernels());
-  if (const Kernels* none = nullptr; !in_use.compare_exchange_strong(none, best)) delete best;
-  return *in_use;
-}
-
-std::vector<Kernels> all_kernels() {
+std::vector<Kernels> make_tables() {
   std::vector<Kernels> tables;
 #ifdef RESTRIDE_HAS_HIGHWAY
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    const Kernels table = best_kernels();
-    if (std::string_view(table.name) != "none") tables.push_back(table);
+  // The lowest bit is the best instruction set.
+  for (int64_t targets = hwy::SupportedTargets() & HWY_TARGETS; targets != 0;
+       targets &= targets - 1) {
+    const int64_t target = targets & -targets;
+    Kernels table = portable_kernels();
+    add_simd_bands(target, table);
+    add_simd_gathers(target, table);
+    add_simd_stages(target, table);
+    add_simd_writers(target, table);
+    if (table.can_stream()) tables.push_back(table);
   }
-  hwy::SetSupportedTargetsForTest(0);
 #endif
   tables.push_back(portable_kernels());
   return tables;
 }
 
-void use_kernels(const Kernels& table) {
-  // Keeps the first table reachable, so that leak checkers do not report it.
-  [[gnu::used]] static const Kernels* volatile first = &kernels();
-  in_use = &table;
-}
+constinit Lazy<std::vector<Kernels>> tables;
+
+}  // namespace
+
+std::span<const Kernels> all_kernels() { return tables.get(make_tables); }
 
 }  // namespace restride::cpu

@@ -2,22 +2,23 @@
 //
 // Code size is a sum and not a product. Gathers reorder a tile and know only the width of what they
 // move. Stages convert, and know only contiguous numbers. Writers take contiguous runs to memory.
-// Band kernels are a gather and a writer in one, for the large transposes where a stop between the
-// two would cost most. All of them touch no byte outside what they are given.
+// Band kernels are all three in one, for large transposes of the common dtypes. None touches a byte
+// outside what it is given, and all report their progress to a Prefetcher.
 #pragma once
 
-#include <array>
-#include <bit>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <span>
 
-#include "cpu/kernels/line_combiner.h"
-#include "cpu/kernels/prefetch.h"
+#include "cpu/memory/joints.h"
+#include "cpu/memory/prefetcher.h"
 #include "restride/dtype.h"
 
 namespace restride::cpu {
+
+/// The table of offsets for one place alone.
+inline constexpr int64_t no_offset = 0;
 
 /// The same small copy at several places. Offsets and steps are in bytes.
 ///
@@ -30,6 +31,9 @@ namespace restride::cpu {
 /// A strided gather has no columns, and its rows are evenly spaced:
 ///     dst[plane_dst[p] + r * dst_step] = src[plane_src[p] + r * src_step]
 struct GatherShape {
+  enum class Kind : uint8_t { strided, transposing, periodic };
+
+  Kind kind = Kind::strided;
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
   int64_t columns = 0;
@@ -39,13 +43,21 @@ struct GatherShape {
   const int64_t* plane_src = nullptr;
   const int64_t* plane_dst = nullptr;
   /// The spacing of rows in the source, and of columns in the destination if it transposes. There,
-  /// 0 stands for uneven.
+  /// 0 stands for uneven. For a periodic gather, src_step has every bit that a row_src may have.
   int64_t src_step = 0;
   int64_t dst_step = 0;
 };
 
 using Gather = void (*)(const GatherShape& shape, const std::byte* src, std::byte* dst,
                         Prefetcher& prefetcher);
+
+/// A gather, and what it will do for one shape.
+struct GatherKernel {
+  Gather gather;
+  double shuffles;  ///< Vectors that are shuffled or stored.
+  double moves;     ///< Units that move one by one.
+  double starts;    ///< Times that the innermost loop starts.
+};
 
 /// Turns `count` contiguous numbers into as many others, in another buffer.
 struct Stage {
@@ -64,10 +76,22 @@ struct Runs {
   int64_t count;
   const int64_t* src_offsets;
   const int64_t* dst_offsets;
-  /// True if a line's worth may be read on both sides of each run, as in a tile.
-  bool staged;
-  /// Where there are band kernels: if not null, the bytes of each run, in place of `bytes`.
-  const int64_t* lengths = nullptr;
+  /// When streaming, each run may start, or end, at the next start of a line of the destination. A
+  /// neighbour writes what is then left out, and the source has what is then added.
+  bool starts_at_line = false;
+  bool ends_at_line = false;
+};
+
+/// Values that take stages to make, as a streaming writer sees them.
+class Converter {
+ public:
+  /// Both start `at` so many bytes into the destination's run whose source is `src`.
+  virtual void store_line(const std::byte* src, int64_t at, std::byte* dst) = 0;
+  virtual void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
+                            Prefetcher& prefetcher) = 0;
+
+ protected:
+  ~Converter() = default;
 };
 
 /// What a writer needs besides its runs.
@@ -75,77 +99,74 @@ struct WriteContext {
   double alpha;
   double beta;
   Prefetcher& prefetcher;
-  LineCombiner& combiner;
+  Joints* joints = nullptr;  ///< For streaming, unless all runs are whole lines.
+  Converter* converter = nullptr;
 };
 
+/// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.
 using Writer = void (*)(const Runs& runs, const WriteContext& context);
-
-/// One operation, with ordinary stores and with streaming ones. Streaming needs a destination that
-/// is aligned to the numbers that the operation computes on.
-struct WriterPair {
-  Writer store;
-  Writer stream;
-};
-
-/// A *band* is as many rows of a transpose as fill a line of each column. For band b and r below
-/// that number, with offsets in bytes:
-///     dst[column_dst[c] + b * line_bytes + r * unit] = src[row_src[b * rows + r] + c *
-///     column_step]
-struct Bands {
-  const std::byte* src;
-  const int64_t* row_src;
-  int64_t count;
-  int64_t columns;      ///< At least 16 / unit.
-  int64_t column_step;  ///< The source's unit, unless the destination's is 16 bytes.
-  int64_t width;        ///< So many columns go through all bands before the next do.
-  /// Wide loads begin at this column, which is 0, or from 16 / unit to `columns`.
-  int64_t aligned_from;
-  std::byte* dst;
-  const int64_t* column_dst;
-  std::byte* ring;  ///< For `relay`.
-  double alpha;
-  double beta;
-};
-
-using BandKernel = void (*)(const Bands& bands, Prefetcher& prefetcher);
-
-/// A ring keeps the last two bands of each column next to each other: band b of column c is at
-/// ring + b * line_bytes - c * ring_pitch. So each new line takes the place of one that the column
-/// before has just finished with.
-inline constexpr int64_t ring_pitch = 2 * line_bytes;
-
-struct BandKernels {
-  BandKernel store;
-  BandKernel stream;  ///< Every column of the destination starts a line.
-  /// Columns start anywhere. Each band goes to the ring, and the whole line that lies within the
-  /// two bands before it is streamed from there.
-  BandKernel relay;
-};
-
-/// Band kernels that convert while they load. Their unit is the destination's element.
-struct CastBands {
-  DType from;
-  DType to;
-  BandKernels kernels;  ///< Null in an unused entry.
-};
-
-/// A value for each unit of 1, 2, 4, 8 or 16 bytes.
-template <class T>
-struct PerUnit {
-  T& operator[](uint64_t unit) { return values[std::countr_zero(unit | 16)]; }
-  const T& operator[](uint64_t unit) const { return values[std::countr_zero(unit | 16)]; }
-
-  T values[5] = {};
-};
 
 /// The arithmetic of one precision.
 struct Arithmetic {
-  WriterPair scale;   ///< dst = alpha * src
+  Writer scale;       ///< dst = alpha * src
   Writer accumulate;  ///< dst = alpha * src + beta * dst
-  PerUnit<BandKernels> scale_bands;
-  PerUnit<BandKernel> accumulate_bands;
   void (*multiply_complex)(const std::byte* src, std::byte* dst, int64_t count,
                            std::complex<double> factor);
+};
+
+/// A transpose whose columns are whole lines long:
+///     dst[column_dst[c] + r * dst_unit] = alpha * src[row_src[r] + c * column_step]
+struct Band {
+  const std::byte* src;
+  const int64_t* row_src;
+  int64_t rows;
+  int64_t columns;      ///< They span 16 bytes of the source at least.
+  int64_t column_step;  ///< The source's unit, unless that has 16 bytes.
+  std::byte* dst;
+  const int64_t* column_dst;
+  std::byte* ring;  ///< For `relay`: where the first line of column 0 goes.
+  double alpha;
+};
+
+/// A ring keeps the last two lines of each column next to each other: line i of column c is at
+/// ring + i * line_bytes - c * ring_pitch. So each new line takes the place of one that the column
+/// before has just finished with.
+inline constexpr int64_t ring_pitch = 2 * line_bytes;
+
+/// A gather and a writer in one loop, which takes each line from registers to memory.
+struct BandKernels {
+  using Kernel = void (*)(const Band& band, Prefetcher& prefetcher);
+
+  Kernel store;
+  Kernel stream;  ///< Every column starts a line of the destination.
+  /// Columns start anywhere. Each line goes to the ring, and the destination's line that lies
+  /// within the two before it is streamed from there.
+  Kernel relay;
+};
+
+/// Columns of `bytes` each, which start and end within lines. Line c holds what column c has of
+/// its last line, and then what it has of its first. A line's worth may be read around them.
+struct Seams {
+  const std::byte* lines;
+  int64_t count;
+  std::byte* dst;
+  const int64_t* column_dst;
+  int64_t bytes;
+  int64_t successor;  ///< Column c is mostly followed, in the destination, by c + successor.
+};
+
+/// The kernels with streaming stores. Plain C++ has none, so there they are all null.
+struct Streaming {
+  Writer copy;
+  Writer scale_float32;
+  Writer scale_float64;
+  Writer convert;
+  /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
+  void (*finish)(Joints& joints);
+  /// Streams the lines that Seams describes.
+  void (*join_seams)(const Seams& seams, Joints& joints);
+  /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.
+  const BandKernels* (*bands_for)(DType src, DType dst, int64_t unit, bool scales);
 };
 
 inline constexpr size_t dtype_count = static_cast<size_t>(DType::complex128) + 1;
@@ -172,29 +193,19 @@ struct Stages {
 };
 
 struct Kernels {
-  /// The portable kernels have none.
-  bool has_bands() const { return copy_bands[1].store != nullptr; }
+  bool can_stream() const { return streaming.copy != nullptr; }
 
   const char* name;
-  Gather (*transposing_gather)(const GatherShape& shape);
-  Gather (*periodic_gather)(const GatherShape& shape);
-  Gather (*strided_gather)(int64_t unit);
-  WriterPair copy;
-  PerUnit<BandKernels> copy_bands;
-  std::array<CastBands, 7> cast_bands;
+  /// It looks at the shape's sizes and steps, so the tables need not be there yet.
+  GatherKernel (*gather_for)(const GatherShape& shape);
+  Writer copy;
   Arithmetic float32;
   Arithmetic float64;
-  /// Writes what waits in the combiner, and orders streaming stores before the stores that follow.
-  void (*finish_streaming)(LineCombiner& combiner);
+  Streaming streaming;
   Stages stages;
 };
 
-/// The table in use: at first, that of the best instruction set that this CPU has.
-const Kernels& kernels();
-
-/// For tests: every table that this CPU can run, the best first and the portable one last.
-std::vector<Kernels> all_kernels();
-/// For tests. The table outlives its use.
-void use_kernels(const Kernels& table);
+/// Every table that this CPU can run, the best first and the portable one last.
+std::span<const Kernels> all_kernels();
 
 }  // namespace restride::cpu

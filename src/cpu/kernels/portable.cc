@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "cpu/kernels/move_bytes.h"
 #include "cpu/kernels/numbers.h"
+#include "cpu/memory/move_bytes.h"
 
 namespace restride::cpu {
 namespace {
@@ -172,6 +172,7 @@ void scale_runs(const Runs& runs, const WriteContext& context) {
   const auto beta = static_cast<T>(context.beta);
   const int64_t bytes = runs.bytes;
   for (int64_t i = 0; i < runs.count; ++i) {
+    context.prefetcher.advance(bytes);
     const std::byte* const src = runs.src + runs.src_offsets[i];
     std::byte* const dst = runs.dst + runs.dst_offsets[i];
     for (int64_t at = 0; at < bytes; at += sizeof(T)) {
@@ -183,31 +184,32 @@ void scale_runs(const Runs& runs, const WriteContext& context) {
 
 template <class T>
 Arithmetic arithmetic() {
-  return {{scale_runs<T, false>, scale_runs<T, false>}, scale_runs<T, true>, {}, {}, nullptr};
+  return {scale_runs<T, false>, scale_runs<T, true>, nullptr};
 }
 
 }  // namespace
 
-Gather unit_transposing_gather(const GatherShape& shape) {
+GatherKernel unit_gather_for(const GatherShape& shape) {
+  const auto kernel = [&shape](Gather gather, int64_t starts) -> GatherKernel {
+    const int64_t units = shape.planes * shape.rows * std::max<int64_t>(1, shape.columns);
+    return {gather, 0, static_cast<double>(units), static_cast<double>(shape.planes * starts)};
+  };
+  using enum GatherShape::Kind;
+  if (shape.kind == strided) return kernel(gather_for<Strided>(shape.unit), 1);
+  if (shape.kind == periodic) return kernel(gather_for<Periodic>(shape.unit), shape.rows);
   if (shape.columns == 1 && shape.rows >= Listed<AnySize>::least_rows) {
-    return gather_for<Listed>(shape.unit);
+    return kernel(gather_for<Listed>(shape.unit), 1);
   }
-  return gather_for<Transposing>(shape.unit);
+  return kernel(gather_for<Transposing>(shape.unit), shape.columns);
 }
-
-Gather unit_periodic_gather(const GatherShape& shape) { return gather_for<Periodic>(shape.unit); }
 
 Kernels portable_kernels() {
   Kernels table{.name = "none",
-                .transposing_gather = unit_transposing_gather,
-                .periodic_gather = unit_periodic_gather,
-                .strided_gather = gather_for<Strided>,
-                .copy = {copy_runs, copy_runs},
-                .copy_bands = {},
-                .cast_bands = {},
+                .gather_for = unit_gather_for,
+                .copy = copy_runs,
                 .float32 = arithmetic<float>(),
                 .float64 = arithmetic<double>(),
-                .finish_streaming = [](LineCombiner&) {},
+                .streaming = {},
                 .stages = {}};
   add_plain_stages(table);
   return table;

@@ -8,8 +8,7 @@ namespace restride::cpu {
 
 Kernels portable_kernels();
 
-/// Transposes any shape, a unit at a time.
-Gather unit_transposing_gather(const GatherShape& shape);
-Gather unit_periodic_gather(const GatherShape& shape);
+/// Moves any shape, a unit at a time.
+GatherKernel unit_gather_for(const GatherShape& shape);
 
 }  // namespace restride::cpu

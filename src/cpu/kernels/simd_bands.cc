@@ -1,10 +1,14 @@
-// The band kernels for each instruction set: transposes that go from registers straight to whole
-// lines of the destination.
+// The band kernels for each instruction set. One loop prefetches, transposes a line for each of a
+// few columns, converts or scales it, and streams it. So loads, shuffles and stores overlap.
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <type_traits>
 
+#include "core/scaling.h"
+#include "cpu/kernels/numbers.h"
 #include "cpu/kernels/simd.h"
+#include "cpu/memory/move_bytes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/simd_bands.cc"
@@ -17,214 +21,230 @@ namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
+// It builds on that.
+#include "cpu/kernels/blocks-inl.h"
 
-using LineVectors = Bytes[vectors_per_line];
+// As wide as the blocks' stores, which a wider load would have to wait for.
+using PartTag = hn::FixedTag<uint8_t, gather_bytes>;
+using Part = hn::Vec<PartTag>;
 
-// A source gives the units that become a vector of bytes `d` in the destination.
-template <int Unit>
-struct Plain {
-  static constexpr int unit = Unit;
-  static constexpr int src_unit = Unit;
+// Units of 16 bytes need no shuffle, and their columns may lie further apart than that.
+struct Pieces {
+  static constexpr int64_t unit = 16;
+  static constexpr int rows = gather_bytes / unit;
+  static constexpr int columns = 1;
 
-  template <class D>
-  static HWY_INLINE hn::Vec<D> load(D d, const std::byte* src) {
-    return hn::LoadU(d, lanes_at<uint8_t>(src));
-  }
-};
-
-// The casts of mixed precision and of images are made while loading. Any other conversion stops in
-// L1 first, which takes half as long again.
-template <class From, class To>
-struct Converted {
-  static constexpr int unit = sizeof(To);
-  static constexpr int src_unit = sizeof(From);
-
-  template <class D>
-  static HWY_INLINE hn::Vec<D> load(D bytes, const std::byte* src) {
-    const hn::Repartition<To, D> d;
-    const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), lanes_at<From>(src));
-    if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
-      const hn::Repartition<uint16_t, D> bits;
-      return hn::BitCast(bytes, hn::TruncateTo(bits, hn::ShiftRight<16>(round_to_bfloat16(x))));
-    } else if constexpr (std::is_same_v<From, uint8_t>) {
-      return hn::BitCast(bytes, hn::ConvertTo(d, hn::PromoteTo(hn::Repartition<int32_t, D>(), x)));
-    } else if constexpr (unit > src_unit) {
-      return hn::BitCast(bytes, hn::PromoteTo(d, x));
+  template <class D = PartTag>
+  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
+                              const int64_t* /*column_dst*/) {
+    const hn::FixedTag<uint8_t, unit> piece;
+    const auto low = hn::LoadU(piece, lanes_at<uint8_t>(from[0] + at));
+    if constexpr (hn::MaxLanes(D()) == unit) {
+      hn::StoreU(low, D(), lanes_at<uint8_t>(dst));
     } else {
-      return hn::BitCast(bytes, hn::DemoteTo(d, x));
+      const auto high = hn::LoadU(piece, lanes_at<uint8_t>(from[1] + at));
+      hn::StoreU(hn::Combine(D(), high, low), D(), lanes_at<uint8_t>(dst));
     }
   }
 };
 
-// A vector of `PieceBytes` from each of the rows row_src[0], row_src[apart], row_src[2 * apart],
-// ... Loading a vector in pieces saves the rounds of a transpose that would cross them.
-template <class Source, int PieceBytes, class D>
-HWY_INLINE hn::Vec<D> load_pieces(D d, const std::byte* src, const int64_t* row_src, int apart) {
-  constexpr int pieces = hn::MaxLanes(D()) / PieceBytes;
-  if constexpr (pieces == 1) {
-    return Source::load(d, src + *row_src);
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(
-        d, load_pieces<Source, PieceBytes>(half, src, row_src + pieces / 2 * apart, apart),
-        load_pieces<Source, PieceBytes>(half, src, row_src, apart));
-  }
-}
+template <int Unit>
+using BlockOf =
+    std::conditional_t<Unit == 16, Pieces, FullBlock<hwy::UnsignedFromSize<std::min(Unit, 8)>>>;
 
-// The even and the odd 16 bytes of `low` and then `high`.
-template <class V>
-HWY_INLINE void split_blocks(V low, V high, V& even, V& odd) {
-#if RESTRIDE_TARGET_IS_AVX512
-  even = V{_mm512_maskz_shuffle_i64x2(0xFF, low.raw, high.raw, 0x88)};
-  odd = V{_mm512_maskz_shuffle_i64x2(0xFF, low.raw, high.raw, 0xDD)};
+// A kind of values gives a vector of the destination, from the source's units that make it.
+template <int Unit, class Operation>
+struct Kept {
+  static constexpr int src_unit = Unit;
+  static constexpr int dst_unit = Unit;
+
+  static HWY_INLINE Part make(const std::byte* src, double alpha) {
+    return Operation(alpha, 0)(hn::LoadU(PartTag(), lanes_at<uint8_t>(src)), nullptr);
+  }
+};
+
+template <class From, class To>
+struct Cast {
+  static constexpr int src_unit = sizeof(From);
+  static constexpr int dst_unit = sizeof(To);
+
+  static HWY_INLINE Part make(const std::byte* src, double /*alpha*/) {
+    const PartTag bytes;
+    const hn::Repartition<To, PartTag> d;
+    const From* const from = lanes_at<From>(src);
+    if constexpr (dst_unit > src_unit) {
+      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
+      if constexpr (std::is_same_v<From, uint8_t>) {
+        const hn::RebindToSigned<decltype(d)> integers;
+        return hn::BitCast(bytes, hn::ConvertTo(d, hn::PromoteTo(integers, x)));
+      } else {
+        return hn::BitCast(bytes, hn::PromoteTo(d, x));
+      }
+    } else {
+      const hn::Repartition<From, PartTag> wide;
+      const auto low = hn::LoadU(wide, from);
+      const auto high = hn::LoadU(wide, from + hn::MaxLanes(wide));
+      if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
+        const hn::Repartition<uint16_t, PartTag> bits;
+        return hn::BitCast(bytes, hn::ConcatOdd(bits, hn::BitCast(bits, round_to_bfloat16(high)),
+                                                hn::BitCast(bits, round_to_bfloat16(low))));
+      } else {
+        const hn::Half<decltype(d)> half;
+        const hn::Half<PartTag> half_bytes;
+        return hn::Combine(bytes, hn::BitCast(half_bytes, hn::DemoteTo(half, high)),
+                           hn::BitCast(half_bytes, hn::DemoteTo(half, low)));
+      }
+    }
+  }
+};
+
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+using FromFloat16 = Cast<hwy::float16_t, float>;
+using ToFloat16 = Cast<float, hwy::float16_t>;
 #else
-  even = hn::ConcatLowerLower(hn::DFromV<V>(), high, low);
-  odd = hn::ConcatUpperUpper(hn::DFromV<V>(), high, low);
-#endif
-}
+// A conversion of numbers.h, for the compiler to vectorise.
+template <class From, class To, To Convert(From)>
+struct PlainCast {
+  static constexpr int src_unit = sizeof(From);
+  static constexpr int dst_unit = sizeof(To);
 
-// Width * 16 bytes of each row of a band, which become a line for each column.
-template <class Source, int Width>
-struct Block {
-  static constexpr int Unit = Source::unit;
-  static constexpr int lanes = 16 / Unit;
-  static constexpr int columns = Width * lanes;
-
-  HWY_INLINE Block(const std::byte* src, const int64_t* row_src) {
-    const hn::Repartition<hwy::UnsignedFromSize<std::min(Unit, 8)>, BytesTag> d;
-    constexpr int rows_per_vector = vector_bytes / Unit;
-    RESTRIDE_UNROLL for (int k = 0; k < vectors_per_line; ++k) {
-      hn::Vec<decltype(d)> groups[Width][lanes];
-      RESTRIDE_UNROLL for (int g = 0; g < Width; ++g) {
-        const int64_t* const rows = row_src + k * rows_per_vector + g * rows_per_vector / Width;
-        RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) {
-          groups[g][i] =
-              hn::BitCast(d, load_pieces<Source, 16 * Width>(BytesTag(), src, rows + i, lanes));
-        }
-        transpose_lanes(d, groups[g]);
-      }
-      RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) {
-        Bytes vectors[Width];
-        RESTRIDE_UNROLL for (int g = 0; g < Width; ++g) vectors[g] =
-            hn::BitCast(BytesTag(), groups[g][i]);
-        RESTRIDE_UNROLL for (int round = 0; round < Width / 2; ++round) {
-          Bytes next[Width];
-          RESTRIDE_UNROLL for (int g = 0; g < Width / 2; ++g) {
-            split_blocks(vectors[2 * g], vectors[2 * g + 1], next[g], next[g + Width / 2]);
-          }
-          RESTRIDE_UNROLL for (int g = 0; g < Width; ++g) vectors[g] = next[g];
-        }
-        RESTRIDE_UNROLL for (int g = 0; g < Width; ++g) lines[g * lanes + i][k] = vectors[g];
-      }
+  static HWY_INLINE Part make(const std::byte* src, double /*alpha*/) {
+    std::byte part[gather_bytes];
+    for (int i = 0; i < gather_bytes / dst_unit; ++i) {
+      store_as<To>(part + i * dst_unit, Convert(load_as<From>(src + i * src_unit)));
     }
+    return hn::LoadU(PartTag(), lanes_at<uint8_t>(part));
   }
-
-  LineVectors lines[columns];
 };
+using FromFloat16 = PlainCast<uint16_t, float, numbers::Float16::to_float>;
+using ToFloat16 = PlainCast<float, uint16_t, numbers::Float16::from_float>;
+#endif
 
 enum class Sink : uint8_t { store, stream, relay };
 
-template <Sink To, class Operation>
-HWY_INLINE void put(const Operation& operation, const LineVectors& line, std::byte* dst,
-                    std::byte* ring) {
-  if constexpr (To == Sink::relay) {
-    const int64_t skew = bytes_to_line(dst);
-    stream_line(dst - ring_pitch + skew, ring - ring_pitch + skew);
-    dst = ring;
-  }
-  RESTRIDE_UNROLL for (int k = 0; k < vectors_per_line; ++k) {
-    std::byte* const to = dst + k * vector_bytes;
-    To == Sink::stream ? stream(to, operation(line[k], to)) : store(to, operation(line[k], to));
+// Writes a line for each column of `Width` blocks, from column `first` on. The transposed units
+// stay in registers where they fit, and else stop in L1 for a few cycles.
+template <class Values, Sink To, int Width>
+HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::byte* dst,
+                            const int64_t* column_dst, std::byte* ring, int64_t first, double alpha,
+                            Prefetcher& prefetcher) {
+  using Block = BlockOf<Values::src_unit>;
+  constexpr int rows = line_bytes / Values::dst_unit;
+  constexpr int count = Width * Block::columns;
+  constexpr int64_t column_bytes = rows * Values::src_unit;
+  alignas(line_bytes) std::byte columns[count * column_bytes];
+  int64_t offsets[Block::columns];
+  RESTRIDE_UNROLL for (int c = 0; c < Block::columns; ++c) offsets[c] = c * column_bytes;
+  const auto transpose = [&](int r) RESTRIDE_INLINE_LAMBDA {
+    const std::byte* from[Block::rows];
+    RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = src + row_src[r + i];
+    RESTRIDE_UNROLL for (int c = 0; c < count; c += Block::columns) {
+      Block::move(from, c * Block::unit, columns + c * column_bytes + r * Block::unit, offsets);
+    }
+  };
+  const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
+    uint8_t* line = lanes_at<uint8_t>(dst + column_dst[c]);
+    if constexpr (To == Sink::relay) {
+      const int64_t back = bytes_to_line(line) - ring_pitch;
+      uint8_t* const kept = lanes_at<uint8_t>(ring - c * ring_pitch);
+      RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += gather_bytes) {
+        hn::Stream(hn::LoadU(PartTag(), kept + back + k), PartTag(), line + back + k);
+      }
+      line = kept;
+    }
+    RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += gather_bytes) {
+      const Part part =
+          Values::make(columns + (c * line_bytes + k) * column_bytes / line_bytes, alpha);
+      To == Sink::stream ? hn::Stream(part, PartTag(), line + k)
+                         : hn::StoreU(part, PartTag(), line + k);
+    }
+  };
+  if constexpr (Width == 1) {
+    prefetcher.advance((count - first) * line_bytes);
+    RESTRIDE_UNROLL for (int r = 0; r < rows; r += Block::rows) transpose(r);
+    RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
+      if (c >= first) write(c);
+    }
+  } else {
+    for (int r = 0; r < rows; r += Block::rows) {
+      prefetcher.advance(count * line_bytes / 2 * Block::rows / rows);
+      transpose(r);
+    }
+    for (int c = 0; c < count; c += 2) {
+      prefetcher.advance(line_bytes);
+      write(c);
+      write(c + 1);
+    }
   }
 }
 
-template <class Source, Sink To, class Operation>
-void move_bands(const Bands& given, Prefetcher& shared) {
-  constexpr int Unit = Source::unit;
-  // As wide as a vector, unless the block would not fit in the registers.
-  constexpr int Width = std::min<int>(vector_bytes / 16 * Unit / std::max(Unit, Source::src_unit),
-                                      vector_bytes == 64 ? 2 * Unit : Unit);
-  using Narrow = Block<Source, 1>;
-  using Wide = Block<Source, Width>;
-  const Bands bands = given;
-  const Operation operation(bands.alpha, bands.beta);
+template <class Values, Sink To>
+void move_band(const Band& given, Prefetcher& shared) {
+  constexpr int columns = BlockOf<Values::src_unit>::columns;
+  const Band band = given;
+  const int64_t step = columns == 1 ? band.column_step : Values::src_unit;
   Prefetcher prefetcher = shared;
-  const int64_t step = Unit == 16 ? bands.column_step : Source::src_unit;
-  const int64_t wide_from = step == Source::src_unit ? bands.aligned_from : bands.columns;
-  const int64_t width = To == Sink::relay ? bands.columns : bands.width;
-  for (int64_t from = 0, to = bands.aligned_from; from < bands.columns; from = to) {
-    to = std::min(bands.columns, to + width);
-    const int64_t* row_src = bands.row_src;
-    for (int64_t at = 0; at < bands.count * line_bytes; at += line_bytes) {
-      std::byte* const dst = bands.dst + at;
-      const auto put_column = [&](const LineVectors& line, int64_t c) RESTRIDE_INLINE_LAMBDA {
-        put<To>(operation, line, dst + bands.column_dst[c],
-                To == Sink::relay ? bands.ring + at - c * ring_pitch : nullptr);
-      };
-      for (int64_t next = from; next < to;) {
-        if (Width > 1 && next >= wide_from && next + Wide::columns <= to) {
-          prefetcher.advance(Wide::columns * line_bytes / 2);
-          const Wide block(bands.src + next * step, row_src);
-          prefetcher.advance(Wide::columns * line_bytes / 2);
-          RESTRIDE_UNROLL for (int c = 0; c < Wide::columns; ++c)
-              put_column(block.lines[c], next + c);
-          next += Wide::columns;
-          continue;
-        }
-        prefetcher.advance(Narrow::columns * line_bytes);
-        // The last block overlaps the one before it, and leaves out the columns that are done.
-        const int64_t end = next < bands.aligned_from ? bands.aligned_from : bands.columns;
-        const int64_t first = Unit == 16 ? next : std::min(next, end - Narrow::columns);
-        const Narrow block(bands.src + first * step, row_src);
-        RESTRIDE_UNROLL for (int c = 0; c < Narrow::columns; ++c) {
-          if (c + 1 == Narrow::columns || first + c >= next) put_column(block.lines[c], first + c);
-        }
-        next = first + Narrow::columns;
-      }
-      row_src += line_bytes / Unit;
+  std::byte* dst = band.dst;
+  for (int64_t r = 0; r < band.rows; r += line_bytes / Values::dst_unit, dst += line_bytes) {
+    const auto move = [&]<int Width>(int64_t c, int64_t first) RESTRIDE_INLINE_LAMBDA {
+      move_blocks<Values, To, Width>(
+          band.src + c * step, band.row_src + r, dst, band.column_dst + c,
+          To == Sink::relay ? band.ring + (dst - band.dst) - c * ring_pitch : nullptr, first,
+          band.alpha, prefetcher);
+    };
+    int64_t c = 0;
+    // A cast that narrows reads more rows than a set of L1 holds, so it takes whole lines of them.
+    if constexpr (Values::src_unit > Values::dst_unit) {
+      for (; c + 4 * columns <= band.columns; c += 4 * columns) move.template operator()<4>(c, 0);
+    }
+    for (; c + columns <= band.columns; c += columns) move.template operator()<1>(c, 0);
+    if (columns > 1 && c < band.columns) {  // The last block overlaps the one before it.
+      move.template operator()<1>(band.columns - columns, c + columns - band.columns);
     }
   }
   shared = prefetcher;
 }
 
-template <class Source, class Operation>
-BandKernels band_kernels() {
-  return {.store = move_bands<Source, Sink::store, Operation>,
-          .stream = move_bands<Source, Sink::stream, Operation>,
-          .relay = move_bands<Source, Sink::relay, Operation>};
+template <class Values>
+constexpr BandKernels band_kernels = {move_band<Values, Sink::store>,
+                                      move_band<Values, Sink::stream>,
+                                      move_band<Values, Sink::relay>};
+
+template <class Operation, int Unit = sizeof(typename Operation::Number)>
+const BandKernels* kept(int64_t unit) {
+  if (unit == Unit) return &band_kernels<Kept<Unit, Operation>>;
+  if constexpr (Unit < 16) return kept<Operation, 2 * Unit>(unit);
+  return nullptr;
 }
 
-template <int Unit, class T>
-void add_scaled(Arithmetic& arithmetic) {
-  if constexpr (Unit >= sizeof(T)) {
-    arithmetic.scale_bands[Unit] = band_kernels<Plain<Unit>, Scale<T, false>>();
-    arithmetic.accumulate_bands[Unit] = move_bands<Plain<Unit>, Sink::store, Scale<T, true>>;
-  }
-}
-
-template <int Unit = 1>
-void add_units(Kernels& table) {
-  table.copy_bands[Unit] = band_kernels<Plain<Unit>, Copy>();
-  add_scaled<Unit, float>(table.float32);
-  add_scaled<Unit, double>(table.float64);
-  if constexpr (Unit < 16) add_units<2 * Unit>(table);
-}
-
-void add_bands(Kernels& table) {
-  add_units(table);
-#if RESTRIDE_TARGET_HAS_F16C
+const BandKernels* bands_for(DType src, DType dst, int64_t unit, bool scales) {
   using enum DType;
-  table.cast_bands = {{
-      {float32, float16, band_kernels<Converted<float, hwy::float16_t>, Copy>()},
-      {float16, float32, band_kernels<Converted<hwy::float16_t, float>, Copy>()},
-      {float32, bfloat16, band_kernels<Converted<float, hwy::bfloat16_t>, Copy>()},
-      {bfloat16, float32, band_kernels<Converted<hwy::bfloat16_t, float>, Copy>()},
-      {float32, float64, band_kernels<Converted<float, double>, Copy>()},
-      {float64, float32, band_kernels<Converted<double, float>, Copy>()},
-      {uint8, float32, band_kernels<Converted<uint8_t, float>, Copy>()},
-  }};
-#endif
+  if (src == dst) {
+    if (!scales) return kept<Copy>(unit);
+    if (part_of(src) == float32) return kept<Scale<float, false>>(unit);
+    return part_of(src) == float64 ? kept<Scale<double, false>>(unit) : nullptr;
+  }
+  // The casts of mixed precision and of images.
+  constexpr struct {
+    DType src;
+    DType dst;
+    const BandKernels* kernels;
+  } casts[] = {
+      {float32, float16, &band_kernels<ToFloat16>},
+      {float16, float32, &band_kernels<FromFloat16>},
+      {float32, bfloat16, &band_kernels<Cast<float, hwy::bfloat16_t>>},
+      {bfloat16, float32, &band_kernels<Cast<hwy::bfloat16_t, float>>},
+      {float32, float64, &band_kernels<Cast<float, double>>},
+      {float64, float32, &band_kernels<Cast<double, float>>},
+      {uint8, float32, &band_kernels<Cast<uint8_t, float>>},
+  };
+  for (const auto& cast : casts) {
+    if (cast.src == src && cast.dst == dst && unit == size_of(dst) && !scales) return cast.kernels;
+  }
+  return nullptr;
 }
+
+void add_bands(Kernels& table) { table.streaming.bands_for = bands_for; }
 #else
 void add_bands(Kernels&) {}
 #endif
@@ -237,7 +257,9 @@ HWY_AFTER_NAMESPACE();
 namespace restride::cpu {
 
 HWY_EXPORT(add_bands);
-void add_simd_bands(Kernels& table) { HWY_DYNAMIC_DISPATCH(add_bands)(table); }
+void add_simd_bands(int64_t target, Kernels& table) {
+  dispatch(HWY_DISPATCH_TABLE(add_bands), target, table);
+}
 
 }  // namespace restride::cpu
 #endif

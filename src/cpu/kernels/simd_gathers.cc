@@ -3,9 +3,9 @@
 #include <bit>
 #include <cstring>
 
-#include "cpu/kernels/move_bytes.h"
 #include "cpu/kernels/portable.h"
 #include "cpu/kernels/simd.h"
+#include "cpu/memory/move_bytes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/simd_gathers.cc"
@@ -18,78 +18,8 @@ namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
-
-// Vectors of more than 32 bytes would need too many rows at once, and split most cache lines.
-constexpr int gather_bytes = std::min<int>(32, vector_bytes);
-// Interleaving works within each 16 bytes of a vector.
-template <class T>
-constexpr int block_lanes = 16 / sizeof(T);
-
-// A vector that starts with the lanes of `part`. On NEON, short vectors have shorter registers.
-template <class D, class V>
-HWY_INLINE hn::Vec<D> widen([[maybe_unused]] D d, V part) {
-  if constexpr (sizeof part == sizeof(hn::Vec<D>)) {
-    return hn::Vec<D>{part.raw};
-  } else {
-    return hn::ZeroExtendVector(d, widen(hn::Half<D>(), part));
-  }
-}
-
-// A block transposes `rows` by `columns` units: from[r] + at is its part of row r.
-template <class T, int Rows, int Columns>
-struct Block {
-  static constexpr int64_t unit = sizeof(T);
-  static constexpr int rows = Rows;
-  static constexpr int columns = Columns;
-
-  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
-                              const int64_t* column_dst) {
-    constexpr int count = std::min(Rows, block_lanes<T>);
-    const hn::FixedTag<T, std::max(Rows, block_lanes<T>)> d;
-    const hn::FixedTag<T, Columns> row;
-    hn::Vec<decltype(d)> vectors[count];
-    RESTRIDE_UNROLL for (int r = 0; r < count; ++r) {
-      const auto low = hn::LoadU(row, lanes_at<T>(from[r] + at));
-      if constexpr (Rows > count) {
-        // Loading the upper half from a row further down saves the round that would cross halves.
-        vectors[r] = hn::Combine(d, hn::LoadU(row, lanes_at<T>(from[r + count] + at)), low);
-      } else {
-        vectors[r] = widen(d, low);  // The lanes past `Columns` are never stored.
-      }
-    }
-    transpose_lanes(d, vectors);
-    if constexpr (Rows >= block_lanes<T>) {
-      RESTRIDE_UNROLL for (int c = 0; c < Columns; ++c) {
-        hn::StoreU(vectors[c], d, lanes_at<T>(dst + column_dst[c]));
-      }
-    } else {
-      alignas(16) T lanes[count * block_lanes<T>];
-      RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
-        hn::Store(vectors[i], d, lanes + i * block_lanes<T>);
-      }
-      RESTRIDE_UNROLL for (int c = 0; c < Columns; ++c) {
-        std::memcpy(dst + column_dst[c], lanes + c * Rows, Rows * unit);
-      }
-    }
-  }
-};
-
-// Units of 16 bytes need no shuffle.
-struct SixteenByteBlock {
-  static constexpr int64_t unit = 16;
-  static constexpr int rows = 4;
-  static constexpr int columns = 2;
-
-  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
-                              const int64_t* column_dst) {
-    RESTRIDE_UNROLL for (int c = 0; c < columns; ++c) {
-      std::byte* const to = dst + column_dst[c];
-      RESTRIDE_UNROLL for (int r = 0; r < rows; ++r) {
-        std::memcpy(to + r * unit, from[r] + at + c * unit, unit);
-      }
-    }
-  }
-};
+// It builds on that.
+#include "cpu/kernels/blocks-inl.h"
 
 // Covers a shape of at least one block. At an edge, the last block overlaps the one before it.
 template <class Block>
@@ -116,7 +46,15 @@ void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte*
   shared = prefetcher;
 }
 
-// Units of a vector or more.
+template <class Block>
+GatherKernel block_kernel(const GatherShape& shape) {
+  const int64_t starts = shape.planes * ((shape.rows + Block::rows - 1) / Block::rows);
+  const int64_t blocks = starts * ((shape.columns + Block::columns - 1) / Block::columns);
+  return {transpose_blocks<Block>, static_cast<double>(blocks * Block::shuffles), 0,
+          static_cast<double>(starts)};
+}
+
+// Units of a vector or more, in the destination's order.
 void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
                           Prefetcher& shared) {
   const hn::FixedTag<uint8_t, gather_bytes> d;
@@ -124,12 +62,12 @@ void transpose_wide_units(const GatherShape& given, const std::byte* src, std::b
   Prefetcher prefetcher = shared;
   const int64_t last = shape.unit - gather_bytes;
   for (int64_t p = 0; p < shape.planes; ++p) {
-    for (int64_t r = 0; r < shape.rows; ++r) {
-      const auto* from = lanes_at<uint8_t>(src + shape.plane_src[p] + shape.row_src[r]);
-      std::byte* const row_dst = dst + shape.plane_dst[p] + r * shape.unit;
-      for (int64_t c = 0; c < shape.columns; ++c, from += shape.unit) {
+    for (int64_t c = 0; c < shape.columns; ++c) {
+      const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
+      auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+      for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
         prefetcher.advance(shape.unit);
-        auto* const to = lanes_at<uint8_t>(row_dst + shape.column_dst[c]);
+        const auto* const from = lanes_at<uint8_t>(column + shape.row_src[r]);
         for (int64_t at = 0; at < last; at += gather_bytes) {
           hn::StoreU(hn::LoadU(d, from + at), d, to + at);
         }
@@ -196,6 +134,13 @@ void merge_channels(const GatherShape& given, const std::byte* src, std::byte* d
   shared = prefetcher;
 }
 
+// For a kernel that takes so many shuffles for each vector, and so many starts for each plane.
+GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles, int64_t starts) {
+  const int64_t vectors = shape.planes * shape.rows * shape.columns * shape.unit / gather_bytes;
+  return {gather, static_cast<double>(vectors * shuffles), 0,
+          static_cast<double>(shape.planes * starts)};
+}
+
 template <class T, int Channels>
 Gather channel_gather(const GatherShape& shape) {
   constexpr int64_t lanes = gather_bytes / sizeof(T);
@@ -211,37 +156,44 @@ Gather channel_gather(const GatherShape& shape) {
 
 // The largest block that fits, down to a quarter of a full one on each side.
 template <class T, int Rows = block_lanes<T>, int Columns = block_lanes<T>>
-Gather block_gather(const GatherShape& shape) {
+GatherKernel block_gather(const GatherShape& shape) {
   if constexpr (std::min(Rows, Columns) < std::max(2, block_lanes<T> / 4)) {
-    return unit_transposing_gather(shape);
+    return unit_gather_for(shape);
   } else {
     if (shape.rows < Rows) return block_gather<T, Rows / 2, Columns>(shape);
     if (shape.columns < Columns) return block_gather<T, Rows, Columns / 2>(shape);
-    return transpose_blocks<Block<T, Rows, Columns>>;
+    if constexpr (Rows * Columns == 256) {
+      return block_kernel<ByteBlock>(shape);
+    } else {
+      return block_kernel<Block<T, Rows, Columns>>(shape);
+    }
   }
 }
 
 template <class T>
-Gather lane_gather(const GatherShape& shape) {
-  if (const Gather gather = channel_gather<T, 2>(shape)) return gather;
-  if (const Gather gather = channel_gather<T, 3>(shape)) return gather;
-  if (const Gather gather = channel_gather<T, 4>(shape)) return gather;
-  using Full = Block<T, gather_bytes / sizeof(T), block_lanes<T>>;
-  if (shape.rows >= Full::rows && shape.columns >= Full::columns) return transpose_blocks<Full>;
+GatherKernel lane_gather(const GatherShape& shape) {
+  for (const Gather gather :
+       {channel_gather<T, 2>(shape), channel_gather<T, 3>(shape), channel_gather<T, 4>(shape)}) {
+    if (gather != nullptr) return vector_kernel(gather, shape, 4, 1);
+  }
+  using Full = FullBlock<T>;
+  if (shape.rows >= Full::rows && shape.columns >= Full::columns) return block_kernel<Full>(shape);
   return block_gather<T>(shape);
 }
 
-Gather transposing_gather(const GatherShape& shape) {
-  if (shape.columns == 1 && shape.unit <= 64) return unit_transposing_gather(shape);
+GatherKernel transposing_gather(const GatherShape& shape) {
+  if (shape.unit >= gather_bytes && shape.unit > 16 && (shape.columns > 1 || shape.unit > 64)) {
+    return vector_kernel(transpose_wide_units, shape, 2, shape.rows * shape.columns);
+  }
+  if (shape.columns == 1) return unit_gather_for(shape);
   if (shape.unit == 1) return lane_gather<uint8_t>(shape);
   if (shape.unit == 2) return lane_gather<uint16_t>(shape);
   if (shape.unit == 4) return lane_gather<uint32_t>(shape);
   if (shape.unit == 8) return lane_gather<uint64_t>(shape);
-  if (shape.unit == 16 && shape.rows >= SixteenByteBlock::rows &&
-      shape.columns >= SixteenByteBlock::columns) {
-    return transpose_blocks<SixteenByteBlock>;
+  if (shape.unit == 16 && shape.rows >= SixteenByteBlock::rows) {
+    return block_kernel<SixteenByteBlock>(shape);
   }
-  return shape.unit > gather_bytes ? transpose_wide_units : unit_transposing_gather(shape);
+  return unit_gather_for(shape);
 }
 
 // Reorders as many whole periods as fit a vector of `D` with one shuffle. What it stores past them
@@ -297,20 +249,29 @@ void shuffle_periods(const GatherShape& given, const std::byte* src, std::byte* 
   shared = prefetcher;
 }
 
-Gather periodic_gather(const GatherShape& shape) {
+GatherKernel periodic_gather(const GatherShape& shape) {
   const int64_t period = shape.rows * shape.unit;
-  int64_t offsets = shape.unit;
-  for (int64_t r = 0; r < shape.rows; ++r) offsets |= shape.row_src[r];
-  if (offsets % 4 == 0 && period <= vector_bytes) {
-    return shuffle_periods<hn::Repartition<uint32_t, BytesTag>>;
+  const auto kernel = [&](Gather gather, int64_t width) -> GatherKernel {
+    const int64_t shuffles = 2 * shape.planes * shape.columns / (width / period);
+    // Making the indices and finishing each plane take about a move for each unit of a vector.
+    const int64_t moves = (1 + shape.planes) * width / shape.unit;
+    return {gather, static_cast<double>(shuffles), static_cast<double>(moves),
+            static_cast<double>(shape.planes)};
+  };
+  if ((shape.unit | shape.src_step) % 4 == 0 && period <= vector_bytes) {
+    return kernel(shuffle_periods<hn::Repartition<uint32_t, BytesTag>>, vector_bytes);
   }
-  return period <= 16 ? shuffle_periods<hn::FixedTag<uint8_t, 16>> : unit_periodic_gather(shape);
+  if (period <= 16) return kernel(shuffle_periods<hn::FixedTag<uint8_t, 16>>, 16);
+  return unit_gather_for(shape);
 }
 
-void add_gathers(Kernels& table) {
-  table.transposing_gather = transposing_gather;
-  table.periodic_gather = periodic_gather;
+GatherKernel gather_for(const GatherShape& shape) {
+  if (shape.kind == GatherShape::Kind::transposing) return transposing_gather(shape);
+  if (shape.kind == GatherShape::Kind::periodic) return periodic_gather(shape);
+  return unit_gather_for(shape);
 }
+
+void add_gathers(Kernels& table) { table.gather_for = gather_for; }
 #else
 void add_gathers(Kernels&) {}
 #endif
@@ -323,7 +284,9 @@ HWY_AFTER_NAMESPACE();
 namespace restride::cpu {
 
 HWY_EXPORT(add_gathers);
-void add_simd_gathers(Kernels& table) { HWY_DYNAMIC_DISPATCH(add_gathers)(table); }
+void add_simd_gathers(int64_t target, Kernels& table) {
+  dispatch(HWY_DISPATCH_TABLE(add_gathers), target, table);
+}
 
 }  // namespace restride::cpu
 #endif

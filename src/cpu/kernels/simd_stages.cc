@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "cpu/kernels/move_bytes.h"
 #include "cpu/kernels/numbers.h"
 #include "cpu/kernels/simd.h"
+#include "cpu/memory/move_bytes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/simd_stages.cc"
@@ -134,8 +134,7 @@ struct Int64ToSaturatedInt32 {
   }
 };
 
-// F16C. Highway's own float16 conversions are not exact on the other targets.
-#if RESTRIDE_TARGET_HAS_F16C
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 
 struct Float16ToFloat32 {
@@ -199,7 +198,9 @@ HWY_AFTER_NAMESPACE();
 namespace restride::cpu {
 
 HWY_EXPORT(add_stages);
-void add_simd_stages(Kernels& table) { HWY_DYNAMIC_DISPATCH(add_stages)(table); }
+void add_simd_stages(int64_t target, Kernels& table) {
+  dispatch(HWY_DISPATCH_TABLE(add_stages), target, table);
+}
 
 }  // namespace restride::cpu
 #endif

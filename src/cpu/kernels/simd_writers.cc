@@ -1,10 +1,11 @@
 // The writers for each instruction set: contiguous runs go to memory, scaled on the way if asked.
 #include <algorithm>
 #include <bit>
-#include <type_traits>
+#include <cstring>
+#include <utility>
 
-#include "cpu/kernels/move_bytes.h"
 #include "cpu/kernels/simd.h"
+#include "cpu/memory/move_bytes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/simd_writers.cc"
@@ -63,147 +64,198 @@ void store_runs(const Runs& given, const WriteContext& context) {
   const Operation operation(context.alpha, context.beta);
   Prefetcher prefetcher = context.prefetcher;
   for (int64_t i = 0; i < runs.count; ++i) {
-    store_run(operation, runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i],
-              runs.lengths != nullptr ? runs.lengths[i] : runs.bytes, prefetcher);
+    store_run(operation, runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.bytes,
+              prefetcher);
   }
   context.prefetcher = prefetcher;
 }
 
-// Gives `bytes` within one line to the combiner. With `has_line`, the source may be read for a
-// line's worth from that part's start, and up to its end.
-template <class Operation>
-HWY_NOINLINE void combine(const Operation operation, const std::byte* src, std::byte* dst,
-                          int64_t bytes, bool has_line, LineCombiner& combiner) {
-  const auto first = static_cast<int64_t>(reinterpret_cast<uintptr_t>(dst) % line_bytes);
-  const uintptr_t line = reinterpret_cast<uintptr_t>(dst) - first;
-  Prefetcher idle;
-  if (combiner.is_at_bound(line)) return store_run(operation, src, dst, bytes, idle);
+constexpr int64_t part_bytes = 16;
 
-  if (combiner.whole != nullptr) stream_line(combiner.whole_dst, combiner.whole);
-  std::byte* const part = combiner.add(line, first, first + bytes) + first;
-  if (!has_line || (first != 0 && first + bytes != line_bytes)) {
-    return store_run(operation, src, part, bytes, idle);
-  }
-  const int64_t from = first == 0 ? bytes - line_bytes : 0;  // The rest falls beside the slot.
-  RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-    store(part + from + k, operation(load(src + from + k), nullptr));
-  }
-}
-
-// Streams lines that are made of the last bytes of one run and the first of the next.
+// The two sources of lines for stream_runs: an operation on vectors, and the Converter.
 template <class Operation>
-class Joiner {
+class Computed {
  public:
-#if RESTRIDE_TARGET_IS_AVX512
-  HWY_INLINE void join(const Operation& operation, const std::byte* end, int64_t tail,
-                       const std::byte* start, std::byte* dst) {
-    const uint64_t in_head = ~uint64_t{0} << tail;
-    const __m512i low = _mm512_maskz_loadu_epi8(~in_head, end - tail);
-    stream(dst, operation(Bytes{_mm512_mask_loadu_epi8(low, in_head, start - tail)}, nullptr));
-  }
-  void finish() {}
-#else
-  // Without masked loads they meet in memory, and are loaded a few joints later, when their stores
-  // have left the core's queue.
-  HWY_INLINE void join(const Operation& operation, const std::byte* end, int64_t tail,
-                       const std::byte* start, std::byte* dst) {
-    Joint& joint = joints_[count_ % depth];
-    if (count_++ >= depth) stream_line(joint.dst, joint.line);
+  explicit Computed(double alpha = 1) : operation_(alpha, 0) {}
+  explicit Computed(const WriteContext& context) : Computed(context.alpha) {}
+
+  HWY_INLINE void store_line(const std::byte* src, int64_t at, std::byte* dst) const {
     RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-      store(joint.ends + k, operation(load(end - line_bytes + k), nullptr));
-      store(joint.ends + line_bytes + k, operation(load(start + k), nullptr));
+      store(dst + k, operation_(load(src + at + k), nullptr));
     }
-    joint.line = joint.ends + line_bytes - tail;
-    joint.dst = dst;
   }
-  HWY_INLINE void finish() {
-    for (size_t i = 0; i < std::min(count_, depth); ++i)
-      stream_line(joints_[i].dst, joints_[i].line);
+
+  HWY_INLINE void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
+                               Prefetcher& prefetcher) const {
+    const auto stream_bytes = [&](int64_t bytes) RESTRIDE_INLINE_LAMBDA {
+      RESTRIDE_UNROLL for (int64_t k = 0; k < bytes; k += vector_bytes) {
+        stream(dst + k, operation_(load(src + k), nullptr));
+      }
+      src += bytes;
+      dst += bytes;
+    };
+    for (src += at; lines >= 4; lines -= 4) {
+      prefetcher.advance(4 * line_bytes);
+      stream_bytes(4 * line_bytes);
+    }
+    prefetcher.advance(lines * line_bytes);
+    for (; lines > 0; --lines) stream_bytes(line_bytes);
+  }
+
+  // Streaming stores that follow each other fill one line together.
+  static constexpr bool streams_parts = true;
+  HWY_INLINE void stream_part(const std::byte* src, std::byte* dst, int64_t bytes) const {
+    const hn::FixedTag<uint8_t, part_bytes> d;
+    for (int64_t at = 0; at < bytes; at += part_bytes) {
+      const auto part = operation_(hn::LoadU(d, lanes_at<uint8_t>(src + at)), nullptr);
+      hn::Stream(part, d, lanes_at<uint8_t>(dst + at));
+    }
   }
 
  private:
-  struct Joint {
-    alignas(line_bytes) std::byte ends[2 * line_bytes];
-    const std::byte* line;
-    std::byte* dst;
-  };
-  static constexpr size_t depth = 8;
-
-  Joint joints_[depth];
-  size_t count_ = 0;
-#endif
+  Operation operation_;
 };
 
-template <class Operation>
+class Converted {
+ public:
+  explicit Converted(const WriteContext& context) : converter_(*context.converter) {}
+
+  void store_line(const std::byte* src, int64_t at, std::byte* dst) const {
+    converter_.store_line(src, at, dst);
+  }
+  void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
+                    Prefetcher& prefetcher) const {
+    converter_.stream_lines(src, at, dst, lines, prefetcher);
+  }
+
+  static constexpr bool streams_parts = false;
+  void stream_part(const std::byte*, std::byte*, int64_t) const {}
+
+ private:
+  Converter& converter_;
+};
+
+// Returns where to put the 64 bytes before a joint, and after them the 64 that follow it.
+HWY_INLINE std::byte* meet(std::byte* joint, Joints& joints) {
+  Joints::Meeting& meeting = joints.next_meeting();
+  if (std::byte* const earlier = std::exchange(meeting.joint, joint)) {
+    const int64_t before = bytes_into_line(earlier);
+    stream_line(earlier - before, meeting.sides + line_bytes - before);
+  }
+  return meeting.sides;
+}
+
+// Hands over the 64 bytes from `at` in a run, which lie on one side of a joint.
+template <Joints::Side side, class Lines>
+HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std::byte* joint,
+                       Joints& joints) {
+  if (joints.is_bound(joint)) {
+    Line end;
+    lines.store_line(src, at, end.bytes);
+    store_side(joint, side, end);
+  } else if (const std::byte* const other = joints.take(joint)) {
+    constexpr int64_t own = side == Joints::Side::before ? 0 : line_bytes;
+    std::byte* const sides = meet(joint, joints);
+    for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
+      store(sides + line_bytes - own + k, load(other + k));
+    }
+    lines.store_line(src, at, sides + own);
+  } else {
+    lines.store_line(src, at, joints.wait(joint, side));
+  }
+}
+
+template <class Lines>
 void stream_runs(const Runs& given, const WriteContext& context) {
   const Runs runs = given;
-  const Operation operation(context.alpha, context.beta);
-  LineCombiner& combiner = context.combiner;
+  const Lines lines(context);
+  Joints* const joints = context.joints;
   Prefetcher prefetcher = context.prefetcher;
-  const auto stream_lines = [&](const std::byte* src, std::byte* dst,
-                                int64_t lines) RESTRIDE_INLINE_LAMBDA {
-    RESTRIDE_UNROLL for (int64_t k = 0; k < lines * line_bytes; k += vector_bytes) {
-      stream(dst + k, operation(load(src + k), nullptr));
-    }
-  };
-  // What is left of the run before: `tail` bytes, up to these ends.
-  Joiner<Operation> joiner;
-  const std::byte* src_end = nullptr;
-  std::byte* dst_end = nullptr;
-  int64_t tail = 0;
-  const bool has_line = runs.staged || runs.bytes >= line_bytes;
-
+  bool has_head =
+      runs.starts_at_line;  // Another has seen to the bytes before the run's first line.
   for (int64_t i = 0; i < runs.count; ++i) {
-    const std::byte* src = runs.src + runs.src_offsets[i];
-    std::byte* dst = runs.dst + runs.dst_offsets[i];
-    int64_t bytes = runs.lengths != nullptr ? runs.lengths[i] : runs.bytes;
-    const int64_t head = std::min(bytes, bytes_to_line(dst));
-    if (tail != 0 && dst == dst_end && tail + head == line_bytes && has_line) {
-      joiner.join(operation, src_end, tail, src, dst - tail);
+    const std::byte* const src = runs.src + runs.src_offsets[i];
+    std::byte* const dst = runs.dst + runs.dst_offsets[i];
+    const int64_t head = bytes_to_line(dst);
+    if (head != 0 && !has_head) join<Joints::Side::after>(lines, src, 0, dst, *joints);
+    has_head = runs.starts_at_line;
+
+    const uint64_t rest = runs.bytes - head + (runs.ends_at_line ? line_bytes - 1 : 0);
+    lines.stream_lines(src, head, dst + head, rest / line_bytes, prefetcher);
+    const int64_t tail = rest % line_bytes;
+    if (tail == 0 || runs.ends_at_line) continue;
+
+    prefetcher.advance(line_bytes);
+    std::byte* const joint = dst + runs.bytes;
+    if (has_head || i + 1 == runs.count || runs.dst + runs.dst_offsets[i + 1] != joint) {
+      join<Joints::Side::before>(lines, src, runs.bytes - line_bytes, joint, *joints);
+      continue;
+    }
+    const std::byte* const next = runs.src + runs.src_offsets[i + 1];
+    if (Lines::streams_parts && (runs.bytes | tail) % part_bytes == 0) {
+      lines.stream_part(src + runs.bytes - tail, joint - tail, tail);
+      lines.stream_part(next, joint, line_bytes - tail);
     } else {
-      if (tail != 0) combine(operation, src_end - tail, dst_end - tail, tail, has_line, combiner);
-      if (head != 0) combine(operation, src, dst, head, has_line, combiner);
+      std::byte* const sides = meet(joint, *joints);
+      lines.store_line(src, runs.bytes - line_bytes, sides);
+      lines.store_line(next, 0, sides + line_bytes);
     }
-    src_end = src + bytes;
-    dst_end = dst + bytes;
-    src += head;
-    dst += head;
-    int64_t left = bytes - head;
-    for (; left >= 4 * line_bytes; left -= 4 * line_bytes, bytes -= 4 * line_bytes) {
-      prefetcher.advance(4 * line_bytes);
-      stream_lines(src, dst, 4);
-      src += 4 * line_bytes;
-      dst += 4 * line_bytes;
-    }
-    prefetcher.advance(bytes);
-    for (; left >= line_bytes; left -= line_bytes, src += line_bytes, dst += line_bytes) {
-      stream_lines(src, dst, 1);
-    }
-    tail = left;
+    has_head = true;
   }
-  if (tail != 0) combine(operation, src_end - tail, dst_end - tail, tail, has_line, combiner);
-  joiner.finish();
   context.prefetcher = prefetcher;
 }
 
-void finish_streaming(LineCombiner& combiner) {
-  if (combiner.whole != nullptr) stream_line(combiner.whole_dst, combiner.whole);
-  combiner.flush();
+void join_seams(const Seams& given, Joints& joints) {
+  const Seams seams = given;
+  const Computed<Copy> copied;
+  const int64_t tail = bytes_into_line(seams.dst + seams.column_dst[0]);
+  const auto follows = [&](int64_t c) RESTRIDE_INLINE_LAMBDA {
+    return c >= seams.successor && c < seams.count &&
+           seams.column_dst[c] - seams.column_dst[c - seams.successor] == seams.bytes;
+  };
+  Line in_tail = {};
+  std::memset(in_tail.bytes, 0xFF, tail);
+  for (int64_t c = 0; c < seams.count; ++c) {
+    const std::byte* const line = seams.lines + c * line_bytes;
+    std::byte* const start = seams.dst + seams.column_dst[c];
+    std::byte* const end = start + seams.bytes;
+    if (!follows(c)) join<Joints::Side::after>(copied, line, tail, start, joints);
+    if (!follows(c + seams.successor)) {
+      join<Joints::Side::before>(copied, line, tail - line_bytes, end, joints);
+      continue;
+    }
+    const std::byte* const next = line + seams.successor * line_bytes;
+    RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
+      const auto mask = hn::MaskFromVec(load(in_tail.bytes + k));
+      stream(end - tail + k, hn::IfThenElse(mask, load(line + k), load(next + k)));
+    }
+  }
+}
+
+void finish_streaming(Joints& joints) {
+  for (size_t i = 0; i < Joints::delay; ++i) meet(nullptr, joints);
+  joints.flush();
   hwy::FlushStream();
 }
 
 template <class T>
 void add_arithmetic(Arithmetic& arithmetic) {
-  arithmetic.scale = {store_runs<Scale<T, false>>, stream_runs<Scale<T, false>>};
+  arithmetic.scale = store_runs<Scale<T, false>>;
   arithmetic.accumulate = store_runs<Scale<T, true>>;
 }
 
 void add_writers(Kernels& table) {
   table.name = hwy::TargetName(HWY_TARGET);
-  table.copy = {store_runs<Copy>, stream_runs<Copy>};
+  table.copy = store_runs<Copy>;
   add_arithmetic<float>(table.float32);
   add_arithmetic<double>(table.float64);
-  table.finish_streaming = finish_streaming;
+  Streaming& streaming = table.streaming;
+  streaming.copy = stream_runs<Computed<Copy>>;
+  streaming.scale_float32 = stream_runs<Computed<Scale<float, false>>>;
+  streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
+  streaming.convert = stream_runs<Converted>;
+  streaming.join_seams = join_seams;
+  streaming.finish = finish_streaming;
 }
 #else
 void add_writers(Kernels&) {}
@@ -217,7 +269,9 @@ HWY_AFTER_NAMESPACE();
 namespace restride::cpu {
 
 HWY_EXPORT(add_writers);
-void add_simd_writers(Kernels& table) { HWY_DYNAMIC_DISPATCH(add_writers)(table); }
+void add_simd_writers(int64_t target, Kernels& table) {
+  dispatch(HWY_DISPATCH_TABLE(add_writers), target, table);
+}
 
 }  // namespace restride::cpu
 #endif

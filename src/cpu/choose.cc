@@ -1,0 +1,179 @@
+#include "cpu/choose.h"
+
+#include <algorithm>
+#include <cassert>
+#include <cmath>
+
+namespace restride::cpu {
+namespace {
+
+// The last so many searches may serve a later recipe.
+constexpr size_t most_precedents = 32;
+
+// An arena for a candidate that is only asked for its counts.
+struct Scratch {
+  std::byte bytes[1024];
+  Arena arena{bytes};
+};
+
+// True if the loops come in the same order, and none is more than four times as long as the
+// other's.
+bool resemble(const Nest& a, const Nest& b) {
+  const auto alike = [](const Loop& x, const Loop& y) {
+    return x.extent <= 4 * y.extent && y.extent <= 4 * x.extent;
+  };
+  return a.src == b.src && a.dst == b.dst && a.by_src == b.by_src &&
+         a.dense_loops() == b.dense_loops() && std::ranges::equal(a.loops, b.loops, alike);
+}
+
+}  // namespace
+
+Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
+    : settings_(settings),
+      batch_bytes_(batch_bytes),
+      level_(settings.tuning->level_of(batch_bytes)),
+      form_(form) {}
+
+Problem Chooser::problem(const Nest& nest, bool streams) const {
+  return {nest, form_, streams, *settings_.kernels, *settings_.tuning};
+}
+
+Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
+  return option.method->plan(problem(nest, option.policy.stream),
+                             settings_.tuning->sizes[option.size], arena);
+}
+
+bool Chooser::may_stream(const Nest& nest) const {
+  if (!settings_.kernels->can_stream() || form_ == Form::updated) return false;
+  // Values are made an element at a time, so a line must not divide one.
+  const auto is_aligned = [&nest](const Loop& loop) {
+    return loop.dst_stride % nest.dst.size == 0;
+  };
+  return nest.dense_loops() > 0 &&
+         (problem(nest, true).keeps_bits() || std::ranges::all_of(nest.loops, is_aligned));
+}
+
+void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
+                       const std::function<void(const Estimate&)>& visit) const {
+  const Tuning& tuning = *settings_.tuning;
+  const Work costs = tuning.costs_for(batch_bytes_);
+  const auto try_option = [&](Option option) {
+    Scratch scratch;
+    const Candidate* const candidate = plan(nest, option, scratch.arena).candidate;
+    if (candidate == nullptr) return;
+    const Traffic traffic = candidate->traffic(problem(nest, option.policy.stream));
+    for (const bool prefetch : {false, true}) {
+      if (forcing.prefetch.value_or(prefetch) != prefetch) continue;
+      option.policy.prefetch = prefetch;
+      const Work work = work_of(traffic, option.policy, nest.src != nest.dst, tuning.machine);
+      visit({option, *candidate, work, time_of(work, costs)});
+    }
+  };
+  for (const bool stream : {false, true}) {
+    if (forcing.stream.value_or(stream) != stream || (stream && !may_stream(nest))) continue;
+    for (const Method* const method : methods()) {
+      if (forcing.method != nullptr && forcing.method != method) continue;
+      if (!(stream ? method->can_stream : method->can_store)) continue;
+      const size_t first = forcing.size.value_or(0);
+      for (size_t size = first; size < (forcing.size ? first + 1 : sizes); ++size) {
+        try_option({method, static_cast<uint8_t>(size), {false, stream}});
+      }
+    }
+  }
+}
+
+Forcing Chooser::usual(Forcing forcing) const {
+  // What stays in the cache is there for whoever reads it next.
+  if (level_ < Level::partly_last && !forcing.stream.has_value()) forcing.stream = false;
+  return forcing;
+}
+
+Option Chooser::choose_small(const Nest& nest) const {
+  const Forcing& forcing = settings_.forcing;
+  const bool worth_streaming = level_ == Level::memory &&
+                               nest.count * nest.dst.size >= settings_.tuning->streamed_bytes &&
+                               nest.dense_loops() == nest.loops.size();
+  return {methods().front(),
+          0,
+          {forcing.prefetch.value_or(level_ > Level::l2),
+           forcing.stream.value_or(worth_streaming) && may_stream(nest)}};
+}
+
+Option Chooser::search(const Nest& nest, int64_t bytes) const {
+  Forcing forcing = settings_.forcing;
+  const auto affordable = static_cast<size_t>(1 + bytes / settings_.tuning->choice_bytes);
+  Option best;
+  const auto find_best = [&] {
+    double least = INFINITY;
+    estimate(nest, usual(forcing), std::min(size_count, affordable), [&](const Estimate& estimate) {
+      if (estimate.nanoseconds >= least) return;
+      least = estimate.nanoseconds;
+      best = estimate.option;
+    });
+    return best.method != nullptr;
+  };
+  // What was forced is given up only as far as the recipe needs.
+  if (find_best()) return best;
+  forcing.method = nullptr;
+  if (find_best()) return best;
+  forcing = {.method = settings_.forcing.method, .prefetch = forcing.prefetch};
+  if (find_best()) return best;
+  forcing.method = nullptr;
+  find_best();
+  assert(best.method != nullptr);
+  return best;
+}
+
+Option Chooser::choose(const Nest& nest, int64_t bytes) {
+  const Method* const forced = settings_.forcing.method;
+  if (problem(nest, false).is_small() && (forced == nullptr || forced == methods().front())) {
+    return choose_small(nest);
+  }
+  if (bytes < int64_t{size_count} * settings_.tuning->choice_bytes) {
+    for (const Precedent& precedent : precedents_) {
+      if (!resemble(nest, precedent.nest) || (precedent.option.policy.stream && !may_stream(nest)))
+        continue;
+      Scratch scratch;
+      if (plan(nest, precedent.option, scratch.arena).candidate != nullptr) return precedent.option;
+    }
+  }
+  if (precedents_.size() == most_precedents) precedents_.erase(precedents_.begin());
+  return precedents_.emplace_back(Precedent{nest, search(nest, bytes)}).option;
+}
+
+Choices::Choices(const Batch& batch, const Settings& settings, Form form)
+    : choices_(batch.recipes.size()) {
+  Chooser chooser(settings, batch.src_bytes + batch.dst_bytes, form);
+  const std::vector<int64_t> bytes = bytes_by_recipe(batch);
+  for (size_t i = 0; i < choices_.size(); ++i) {
+    const Recipe& recipe = batch.recipes[i];
+    if (recipe.count == 0) continue;
+    const Nest nest(recipe);
+    const Option option = chooser.choose(nest, bytes[i]);
+    Candidate* const candidate = chooser.plan(nest, option, arena_).candidate;
+    const Problem problem = chooser.problem(nest, option.policy.stream);
+    candidate->prepare(problem, arena_);
+    const int64_t alignment = std::max<int64_t>(
+        candidate->dst_alignment(), problem.streams && !problem.keeps_bits() ? nest.dst.size : 1);
+    choices_[i] = {candidate,
+                   option,
+                   static_cast<uint32_t>(alignment - 1),
+                   nest.src,
+                   nest.dst,
+                   candidate->tile_count(),
+                   nest.count * nest.src.size / candidate->tile_count(),
+                   recipe.dst_reach.high};
+    any_streams_ |= option.policy.stream;
+  }
+}
+
+std::vector<int64_t> bytes_by_recipe(const Batch& batch) {
+  std::vector<int64_t> bytes(batch.recipes.size());
+  for (const Item& item : batch.items) {
+    const Recipe& recipe = batch.recipes[item.recipe];
+    bytes[item.recipe] += recipe.count * recipe.src.size + recipe.count * recipe.dst.size;
+  }
+  return bytes;
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,99 @@
+// Picks a candidate and a policy for each recipe of a batch, by predicted time. Nothing is timed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "cpu/method.h"
+#include "cpu/settings.h"
+#include "plan/batch.h"
+
+namespace restride::cpu {
+
+/// All that is chosen for a recipe.
+struct Option {
+  const Method* method = nullptr;
+  uint8_t size = 0;
+  Policy policy = {};
+};
+
+inline Forcing forcing_of(Option option) {
+  return {option.method, option.size, option.policy.prefetch, option.policy.stream};
+}
+
+struct Estimate {
+  Option option;
+  const Candidate& candidate;  ///< It has no tables, and lasts only for the call that gets this.
+  Work work;
+  double nanoseconds;
+};
+
+class Chooser {
+ public:
+  /// For a batch that reads and writes so many bytes, with scalars that give at least this form.
+  Chooser(const Settings& settings, int64_t batch_bytes, Form form);
+
+  Level level() const { return level_; }
+
+  /// `bytes` are those of all the recipe's items, which limit the time spent on it.
+  Option choose(const Nest& nest, int64_t bytes);
+  /// Calls visit() for every option within `forcing` that can move the recipe, in the first so many
+  /// sizes.
+  void estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
+                const std::function<void(const Estimate&)>& visit) const;
+  /// The forcing, and no streaming stores in a batch that the cache holds unless it asks for them.
+  Forcing usual(Forcing forcing) const;
+  Offer plan(const Nest& nest, Option option, Arena& arena) const;
+  Problem problem(const Nest& nest, bool streams) const;
+
+ private:
+  // A recipe for which all options were tried.
+  struct Precedent {
+    Nest nest;
+    Option option;
+  };
+
+  bool may_stream(const Nest& nest) const;
+  Option choose_small(const Nest& nest) const;
+  Option search(const Nest& nest, int64_t bytes) const;
+
+  const Settings& settings_;
+  int64_t batch_bytes_;
+  Level level_;
+  Form form_;
+  std::vector<Precedent> precedents_;
+};
+
+/// What a run needs to know of one recipe.
+struct Choice {
+  const Candidate* candidate = nullptr;  ///< Null for an empty recipe.
+  Option option;
+  uint32_t misalignment = 0;  ///< The bits that must be zero in the destination's address.
+  Element src;
+  Element dst;
+  int64_t tile_count = 0;
+  int64_t tile_bytes = 0;  ///< Of the source, on average.
+  int64_t dst_reach = 0;
+};
+
+/// The choices for a whole batch, under one form of scalars.
+class Choices {
+ public:
+  Choices(const Batch& batch, const Settings& settings, Form form);
+
+  const Choice& operator[](uint32_t recipe) const { return choices_[recipe]; }
+  bool any_streams() const { return any_streams_; }
+
+ private:
+  Arena arena_;
+  std::vector<Choice> choices_;
+  bool any_streams_ = false;
+};
+
+/// The bytes that each recipe reads and writes, in all its items.
+std::vector<int64_t> bytes_by_recipe(const Batch& batch);
+
+}  // namespace restride::cpu

@@ -1,0 +1,23 @@
+// What the system tells of this CPU's memory. Every size in the engine is a share of one of these.
+#pragma once
+
+#include <cstdint>
+
+namespace restride::cpu {
+
+struct Cache {
+  int64_t bytes;
+  int64_t ways;  ///< So many lines can share a set. Addresses bytes / ways apart do.
+};
+
+struct Machine {
+  int64_t page_bytes;
+  Cache l1;
+  Cache l2;
+  int64_t last_bytes;  ///< What one batch can count on, of the last cache.
+};
+
+/// Read on first use.
+const Machine& this_machine();
+
+}  // namespace restride::cpu

@@ -1,0 +1,86 @@
+// The memory that the next tiles will touch, as a list for the Prefetcher.
+#pragma once
+
+#include <array>
+#include <cassert>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/memory/line.h"
+#include "cpu/memory/prefetcher.h"
+
+namespace restride::cpu {
+
+/// One side of a loop.
+struct Steps {
+  int64_t count;
+  int64_t stride;
+};
+
+/// The runs of bytes that some loops cover. A gap of less than a line does not end a run.
+struct Cover {
+  /// The loops go from the shortest stride to the longest.
+  Cover(int64_t element_bytes, std::span<const Steps> loops);
+
+  int64_t start = 0;  ///< Of the first run, from where the loops start.
+  int64_t bytes;      ///< Of each run.
+  int64_t runs = 1;
+  std::span<const Steps> outer;  ///< The loops that step from run to run.
+};
+
+class Footprint {
+ public:
+  /// Of Sequences. What does not fit is left out: so many runs are too short to gain from it.
+  static constexpr size_t capacity = 2048;
+
+  void clear(int64_t page_bytes) {
+    page_bytes_ = page_bytes;
+    count_ = 0;
+    steps_ = 0;
+  }
+
+  /// Adds one run of bytes that will be read, or written with ordinary stores. A long one is
+  /// fetched as four parts side by side, which on Zen 3 is a tenth faster than in order.
+  void add(const std::byte* start, int64_t bytes) {
+    if (bytes >= page_bytes_) return add_long(start, bytes);
+    const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
+    push<Sequences::count * line_bytes>(
+        {first, first + line_bytes, first + 2 * line_bytes, first + 3 * line_bytes},
+        bytes_into_line(start) + bytes);
+  }
+  /// Adds such a run at base + offsets[i], for each i below `count`.
+  void add(const std::byte* base, const int64_t* offsets, int64_t count, int64_t bytes);
+  void add(const std::byte* base, const Cover& cover);
+
+  /// For runs that will be streamed, whose lines must stay where they are. A line of each page is
+  /// asked for at once, so that the walks of the page table overlap each other and come early.
+  void touch_pages(const std::byte* base, const Cover& cover);
+
+  std::span<const Sequences> sequences() const { return {list_, count_}; }
+
+  /// Fetches all of it during so many bytes of progress. Valid until the next clear().
+  Prefetcher prefetcher(int64_t progress) {
+    list_[count_].bytes = 0;
+    return {list_, steps_, progress};
+  }
+
+ private:
+  std::span<const int64_t> list_runs(const Cover& cover);
+  void add_long(const std::byte* start, int64_t bytes);
+  template <int32_t Stride>
+  void push(const std::array<uintptr_t, Sequences::count>& starts, int64_t bytes) {
+    assert(bytes > 0 && bytes <= INT32_MAX);
+    if (count_ == capacity) return;
+    list_[count_++] = {starts, Stride, static_cast<int32_t>(bytes)};
+    steps_ += (static_cast<uint64_t>(bytes) + Stride - 1) / Stride;
+  }
+
+  int64_t page_bytes_ = 0;
+  size_t count_ = 0;
+  int64_t steps_ = 0;
+  Sequences list_[capacity + 1];
+  int64_t offsets_[Sequences::count * capacity];
+};
+
+}  // namespace restride::cpu

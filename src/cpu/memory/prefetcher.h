@@ -1,0 +1,67 @@
+// Keeps reads from memory flowing while a kernel shuffles or writes.
+//
+// A tile is made of many short runs, which the hardware's prefetcher does not foresee, and a burst
+// of prefetches stalls the core just as the loads would. So every kernel reports its progress here,
+// from its inner loop, and the lines of the next tile are asked for at the same pace.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace restride::cpu {
+
+/// Into L2, which can wait for more lines at once than L1. The address need not be valid.
+[[gnu::always_inline]] inline void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+/// Four sequences of lines that are fetched side by side, a line of each in every *step*.
+struct Sequences {
+  static constexpr int count = 4;
+
+  std::array<uintptr_t, count> starts;
+  int32_t stride;
+  int32_t bytes;  ///< The length of each. 0 ends a list.
+};
+
+/// Small enough that a kernel keeps a copy in registers, and stores it back at its end.
+class Prefetcher {
+ public:
+  /// One with nothing to fetch.
+  Prefetcher() = default;
+  /// Spreads a list of so many steps over the next `bytes` of progress.
+  Prefetcher(const Sequences* list, int64_t steps, int64_t bytes) : next_(list) {
+    if (steps == 0) return;
+    credit_ = 0;
+    bytes_per_step_ = std::max<int64_t>(1, bytes / steps);
+  }
+
+  [[gnu::always_inline]] void advance(int64_t bytes) {
+    for (credit_ -= bytes; credit_ < 0; credit_ += bytes_per_step_) step();
+  }
+
+  /// Takes the steps that are left.
+  void finish() {
+    while (bytes_per_step_ != never) step();
+  }
+
+ private:
+  static constexpr int64_t never = INT64_MAX;
+
+  [[gnu::always_inline]] void step() {
+    for (const uintptr_t start : next_->starts) prefetch(start + at_);
+    at_ += next_->stride;
+    if (at_ >= next_->bytes) [[unlikely]] {
+      at_ = 0;
+      if ((++next_)->bytes == 0) bytes_per_step_ = never;
+    }
+  }
+
+  const Sequences* next_ = nullptr;
+  int64_t at_ = 0;
+  int64_t credit_ = never;  // The progress that may still be made before the next step.
+  int64_t bytes_per_step_ = never;
+};
+
+}  // namespace restride::cpu

@@ -1,0 +1,119 @@
+// A method is one way to move a recipe, and one row of a table. It offers a candidate for each size
+// that suits; the candidates count their work, and the cheapest is chosen.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <span>
+#include <string>
+#include <type_traits>
+
+#include "cpu/kernels/kernels.h"
+#include "cpu/methods/nest.h"
+#include "cpu/tuning.h"
+#include "cpu/work.h"
+#include "cpu/workspace.h"
+
+namespace restride::cpu {
+
+/// What a run's scalars do to an item, as far as that matters to the choice. What is chosen for one
+/// form also serves those before it.
+enum class Form : uint8_t {
+  plain,
+  scaled,    ///< By a real alpha.
+  computed,  ///< By a complex one, or conjugated.
+  updated,   ///< With beta, so the destination is read and cannot be streamed.
+};
+inline constexpr size_t form_count = 4;
+
+/// All that a method plans from.
+struct Problem {
+  bool keeps_bits() const { return form == Form::plain && nest.src == nest.dst; }
+  bool is_small() const {
+    return nest.count * std::max(nest.src.size, nest.dst.size) <= tuning.small_bytes;
+  }
+
+  const Nest& nest;
+  Form form;
+  bool streams;
+  const Kernels& kernels;
+  const Tuning& tuning;
+};
+
+/// Holds candidates and their tables side by side, and frees them all at once.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(std::span<std::byte> first) : memory_(first.data(), first.size()) {}
+
+  template <class T>
+  std::span<T> array(size_t count) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    return {static_cast<T*>(memory_.allocate(count * sizeof(T), alignof(T))), count};
+  }
+  template <class T, class... Arguments>
+  T* make(Arguments&&... arguments) {
+    return std::construct_at(array<T>(1).data(), std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  std::pmr::monotonic_buffer_resource memory_;
+};
+
+/// A part of an item that moves as one: it is prefetched whole, and one thread moves it.
+struct Tile {
+  const std::byte* src;  ///< Where the item's loops start.
+  std::byte* dst;
+  int64_t index;
+  bool streams;
+};
+
+class Candidate {
+ public:
+  int64_t tile_count() const { return tile_count_; }
+  /// The power of two that the destination's address must be a multiple of.
+  virtual int64_t dst_alignment() const { return 1; }
+
+  virtual Traffic traffic(const Problem& problem) const = 0;
+  /// In a user's words, such as "tiles of (64, 256)".
+  virtual std::string describe() const = 0;
+
+  /// Makes the tables that the next two need. Only the candidate that was chosen gets here.
+  virtual void prepare(const Problem& problem, Arena& arena) = 0;
+  /// Adds what the tile reads, and what it writes with ordinary stores, to the workspace's
+  /// footprint. Returns the progress that run() will report.
+  virtual int64_t footprint(const Tile& tile, Workspace& workspace) const = 0;
+  /// The workspace's epilogue is prepared for the tile's item.
+  virtual void run(const Tile& tile, Workspace& workspace) const = 0;
+
+ protected:
+  ~Candidate() = default;
+
+  int64_t tile_count_ = 1;
+};
+
+/// A candidate, or why there is none.
+struct Offer {
+  Offer(Candidate* candidate) : candidate(candidate) {}
+  Offer(const char* refusal) : refusal(refusal) {}
+
+  Candidate* candidate = nullptr;
+  const char* refusal = nullptr;
+};
+
+struct Method {
+  const char* name;
+  const char* summary;  ///< What it does, for Plan::explain.
+  bool can_store;       ///< With ordinary stores,
+  bool can_stream;      ///< and with streaming ones.
+  /// Depends on nothing but its arguments.
+  Offer (*plan)(const Problem& problem, const Size& size, Arena& arena);
+};
+
+/// The table. Its first row takes the items that skip the choice.
+std::span<const Method* const> methods();
+
+}  // namespace restride::cpu

@@ -1,0 +1,290 @@
+// Three methods that cut an item alike, and differ in the Path of their strips. A tile is a box of
+// the loops with long runs in the source, and a strip is a box within it with runs of a few lines
+// in the destination. Both follow each other in the source's order, since memory minds scattered
+// reads far more than scattered writes.
+#include <algorithm>
+#include <cassert>
+#include <numeric>
+#include <ranges>
+#include <utility>
+
+#include "core/message.h"
+#include "cpu/memory/crowding.h"
+#include "cpu/methods/parts.h"
+#include "cpu/methods/strip.h"
+#include "cpu/methods/table.h"
+
+namespace restride::cpu {
+namespace {
+
+// Grows a box to about `volume` elements, a loop at a time. The extent along loop k stays a
+// multiple of granule(k, wanted).
+template <class Order, class Granule>
+void grow(const Nest& nest, const Order& order, int64_t volume, Granule granule, Box& box) {
+  for (const size_t k : order) {
+    const int64_t extent = nest.loops[k].extent;
+    if (box[k] == extent) continue;
+    const int64_t wanted = divide_nearest(volume, volume_of(box) / box[k]);
+    if (wanted <= box[k]) return;
+    box[k] = std::max(box[k], even_part(extent, wanted, granule(k, wanted)));
+    if (box[k] < extent) return;
+  }
+}
+
+auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops.size()); }
+
+Box strip_for(const Problem& problem, Path path, const Size& size) {
+  const int64_t bytes = (path == Path::ungathered ? 2 : 1) * size.strip_bytes;
+  const Nest& nest = problem.nest;
+  // Whole lines, where that is a small step, and else whole blocks of the gather.
+  const auto granule = [&nest](size_t k, int64_t wanted) {
+    const Loop& loop = nest.loops[k];
+    const auto steps = [&loop](int64_t bytes) {
+      return bytes / std::gcd(loop.src_stride | loop.dst_stride, bytes);
+    };
+    int64_t granule = steps(line_bytes);
+    while (2 * granule > wanted && granule > std::min(steps(16), wanted)) granule /= 2;
+    return granule;
+  };
+  Box box(nest.loops.size(), 1);
+  if (path != Path::ungathered) {
+    const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
+    const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
+    grow(nest, nest.by_src, width / nest.src.size, granule, box);
+  }
+  grow(nest, dst_order(nest), bytes / nest.src.size, granule, box);
+  return box;
+}
+
+Box tile_for(const Nest& nest, const Box& strip, const Size& size) {
+  const auto granule = [&strip](size_t k, int64_t) { return strip[k]; };
+  Box box = strip;
+  grow(nest, dst_order(nest), size.height * volume_of(strip), granule, box);
+  grow(nest, nest.by_src, size.tile_bytes / nest.src.size, granule, box);
+  return box;
+}
+
+class Boxes final : public Candidate {
+ public:
+  Boxes(const Nest& nest, Path path, const Box& strip, const Box& tile, Arena& arena)
+      : loops_(arena.array<CutLoop>(nest.loops.size())),
+        by_src_(arena.array<uint8_t>(nest.loops.size())),
+        path_(path),
+        src_size_(nest.src.size),
+        dst_size_(nest.dst.size),
+        progress_(progress_of(nest, path)) {
+    std::ranges::copy(nest.by_src, by_src_.begin());
+    uint8_t next_bit = 1;
+    for (size_t k = 0; k < loops_.size(); ++k) {
+      const Loop& loop = nest.loops[k];
+      loops_[k] = {loop, strip[k], tile[k], divide_up(loop.extent, tile[k]), 0};
+      tile_count_ *= loops_[k].tiles;
+      if (loop.extent % strip[k] != 0) loops_[k].edge = std::exchange(next_bit, 2 * next_bit);
+    }
+    kinds_ = next_bit;
+    assert(kinds_ <= most_kinds);
+  }
+
+  Traffic traffic(const Problem& problem) const override;
+
+  std::string describe() const override {
+    const auto shape = [this](int64_t CutLoop::*extent) {
+      Dims dims;
+      for (const CutLoop& loop : loops_ | std::views::reverse) dims.push_back(loop.*extent);
+      return dims;
+    };
+    return concat("in tiles of ", shape(&CutLoop::tile), " and strips of ", shape(&CutLoop::strip));
+  }
+
+  void prepare(const Problem& problem, Arena& arena) override {
+    const std::span<Strip> strips = arena.array<Strip>(kinds_);
+    for (int kind = 0; kind < kinds_; ++kind) strips[kind] = plan_strip(problem, kind).build(arena);
+    strips_ = strips.data();
+  }
+
+  int64_t footprint(const Tile& tile, Workspace& workspace) const override {
+    const Place place = place_of(tile);
+    workspace.footprint.add(place.src, Cover(src_size_, src_steps(place.box)));
+    const StepList steps = dst_steps(place.box);
+    const Cover dst(dst_size_, steps);
+    tile.streams ? workspace.footprint.touch_pages(place.dst, dst)
+                 : workspace.footprint.add(place.dst, dst);
+    return volume_of(place.box) * progress_;
+  }
+
+  void run(const Tile& tile, Workspace& workspace) const override {
+    const Place place = place_of(tile);
+    move(place.box, by_src_.size(), place.src, place.dst, 0, tile.streams, workspace);
+  }
+
+  StripPlan plan_strip(const Problem& problem, int kind) const {
+    Box box;
+    for (const CutLoop& loop : loops_) {
+      box.push_back((kind & loop.edge) != 0 ? loop.extent % loop.strip : loop.strip);
+    }
+    return {problem.nest, box, path_, problem.kernels};
+  }
+
+ private:
+  // A strip is cut along two loops at most, so it is whole, or short along either or both.
+  static constexpr int most_kinds = 4;
+
+  struct CutLoop : Loop {
+    int64_t strip;
+    int64_t tile;
+    int64_t tiles;
+    uint8_t edge;  // The bit of a strip's kind that is set if it is short along this loop, or 0.
+  };
+
+  struct Place {
+    const std::byte* src;
+    std::byte* dst;
+    Box box;
+  };
+
+  Place place_of(const Tile& tile) const {
+    Place place{tile.src, tile.dst, Box(loops_.size())};
+    int64_t index = tile.index;
+    for (const uint8_t k : by_src_) {
+      const CutLoop& loop = loops_[k];
+      int64_t start = 0;
+      if (loop.tiles > 1) {
+        start = index % loop.tiles * loop.tile;
+        index /= loop.tiles;
+      }
+      place.src += start * loop.src_stride;
+      place.dst += start * loop.dst_stride;
+      place.box[k] = std::min(loop.tile, loop.extent - start);
+    }
+    return place;
+  }
+
+  // Moves the strips along the first `depth` loops of the source.
+  void move(const Box& box, size_t depth, const std::byte* src, std::byte* dst, int kind,
+            bool streams, Workspace& workspace) const {
+    for (; depth > 0; --depth) {
+      const size_t k = by_src_[depth - 1];
+      const CutLoop& loop = loops_[k];
+      int64_t left = box[k];
+      for (; left > loop.strip; left -= loop.strip) {
+        depth == 1 ? strips_[kind].move(src, dst, streams, workspace)
+                   : move(box, depth - 1, src, dst, kind, streams, workspace);
+        src += loop.strip * loop.src_stride;
+        dst += loop.strip * loop.dst_stride;
+      }
+      if (left < loop.strip) kind |= loop.edge;
+    }
+    strips_[kind].move(src, dst, streams, workspace);
+  }
+
+  StepList src_steps(const Box& box) const {
+    StepList steps;
+    for (const uint8_t k : by_src_) {
+      if (box[k] > 1) steps.push_back({box[k], loops_[k].src_stride});
+    }
+    return steps;
+  }
+
+  StepList dst_steps(const Box& box) const {
+    StepList steps;
+    for (size_t k = 0; k < box.size(); ++k) {
+      if (box[k] > 1) steps.push_back({box[k], loops_[k].dst_stride});
+    }
+    return steps;
+  }
+
+  double lost_joints(const Nest& nest, double runs) const;
+
+  std::span<CutLoop> loops_;
+  std::span<uint8_t> by_src_;
+  Path path_;
+  int kinds_;
+  int64_t src_size_;
+  int64_t dst_size_;
+  int64_t progress_;  // For each element.
+  const Strip* strips_ = nullptr;
+};
+
+Traffic Boxes::traffic(const Problem& problem) const {
+  const Machine& machine = problem.tuning.machine;
+  Box strip;
+  Box tile;
+  double strips = 1;
+  for (const CutLoop& loop : loops_) {
+    strip.push_back(loop.strip);
+    tile.push_back(loop.tile);
+    strips *= static_cast<double>(divide_up(loop.extent, loop.strip));
+  }
+  // Short ones count as parts of whole ones.
+  const double whole_strips = static_cast<double>(problem.nest.count) / volume_of(strip);
+  const double whole_tiles = static_cast<double>(problem.nest.count) / volume_of(tile);
+  const auto side = [&](int64_t size, const StepList& tile_steps, const StepList& strip_steps) {
+    const Cover in_tile(size, tile_steps);
+    const Cover in_strip(size, strip_steps);
+    Side side{.runs = whole_tiles * in_tile.runs, .strip_runs = whole_strips * in_strip.runs};
+    side.lines = side.runs * lines_of(in_tile.bytes);
+    side.strip_lines = side.strip_runs * lines_of(in_strip.bytes);
+    if (in_strip.runs > 1) side.channel_crowding = channel_crowding(in_strip.outer.front().stride);
+    side.l2_crowding = crowding(machine.l2, in_tile.outer, in_tile.runs, in_tile.bytes);
+    return side;
+  };
+  Traffic traffic{.tiles = static_cast<double>(tile_count_),
+                  .src = side(src_size_, src_steps(tile), src_steps(strip)),
+                  .dst = side(dst_size_, dst_steps(tile), dst_steps(strip))};
+  plan_strip(problem, 0).count((whole_strips + strips) / 2, machine, traffic);
+  traffic.joints = traffic.written_runs;
+  traffic.lost_joints = lost_joints(problem.nest, traffic.joints);
+  return traffic;
+}
+
+// Joints within a tile meet. One between tiles, along some loop, waits while the tiles go through
+// the loops that come before that one in the source.
+double Boxes::lost_joints(const Nest& nest, double joints) const {
+  const size_t dense = nest.dense_loops();
+  double lost = 0;
+  auto runs = static_cast<double>(nest.count);  // Of whole loops below k.
+  size_t slowest = 0;
+  for (size_t k = 0; k < dense; runs /= loops_[k++].extent) {
+    if (loops_[k].tiles == 1 && slowest == 0) continue;
+    slowest = std::max<size_t>(slowest, std::ranges::find(by_src_, k) - by_src_.begin() + 1);
+    double waiting = 1;
+    for (size_t i = 0; i < by_src_.size(); ++i) {
+      const CutLoop& loop = loops_[by_src_[i]];
+      if (by_src_[i] > k) waiting *= static_cast<double>(i < slowest ? loop.extent : loop.tile);
+    }
+    lost += runs / loops_[k].extent * (loops_[k].tiles - 1) * Joints::lost_share(waiting);
+  }
+  return std::min(joints, lost + runs - 1);
+}
+
+template <Path path>
+Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
+  const Nest& nest = problem.nest;
+  const Loop& inner = nest.loops[0];
+  const int64_t row_bytes = inner.src_stride == nest.src.size ? inner.extent * nest.src.size : 0;
+  const bool is_one_row = row_bytes != 0 && nest.loops.size() == 1;
+  if (path == Path::ungathered) {
+    if (row_bytes < line_bytes && !is_one_row) return "no row of a cache line stays as it is";
+  } else if (row_bytes >= problem.tuning.small_bytes || is_one_row) {
+    return "the rows are long enough as they are";
+  }
+  if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
+
+  const Box strip = strip_for(problem, path, size);
+  // Padding adds less than half.
+  if (3 * volume_of(strip) * nest.src.size > 2 * Workspace::buffer_bytes) {
+    return "a strip would not fit the buffer";
+  }
+  return arena.make<Boxes>(nest, path, strip, tile_for(nest, strip, size), arena);
+}
+
+}  // namespace
+
+const Method rows_method = {"rows", "whole rows go straight from the source to the destination",
+                            true, true, plan_boxes<Path::ungathered>};
+const Method direct_method = {"direct", "shuffled straight into the destination", true, false,
+                              plan_boxes<Path::unbuffered>};
+const Method tiles_method = {"tiles", "shuffled into a buffer, and written from there", true, true,
+                             plan_boxes<Path::buffered>};
+
+}  // namespace restride::cpu

@@ -1,0 +1,57 @@
+#include "cpu/methods/nest.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace restride::cpu {
+
+Nest::Nest(const Recipe& recipe) : src(recipe.src), dst(recipe.dst), count(recipe.count) {
+  const auto take = [this](const LoopNest& nest) {
+    for (size_t k = nest.size(); k-- > 0;) loops.push_back(nest[k]);
+  };
+  if (src.dtype == DType::opaque) {
+    LoopNest bytes = recipe.loops;
+    if (src.size > 1) bytes.push_back({src.size, 1, 1});
+    take(fuse_loops(bytes));
+    count *= src.size;
+    src = dst = DType::uint8;
+  } else {
+    take(recipe.loops);
+  }
+  if (loops.empty()) loops.push_back({1, src.size, dst.size});
+
+  // Less one and unsigned, so that broadcast loops come last.
+  const auto key = [this](uint8_t k) {
+    return static_cast<uint64_t>(std::abs(loops[k].src_stride) - 1);
+  };
+  for (uint8_t k = 0; k < loops.size(); ++k) {
+    by_src.push_back(k);
+    for (size_t i = k; i > 0 && key(by_src[i - 1]) > key(k); --i)
+      std::swap(by_src[i - 1], by_src[i]);
+  }
+}
+
+Box Nest::whole() const {
+  Box box;
+  for (const Loop& loop : loops) box.push_back(loop.extent);
+  return box;
+}
+
+int64_t Nest::unit_length() const {
+  const Loop& inner = loops[0];
+  return inner.src_stride == src.size && inner.dst_stride == dst.size ? inner.extent : 1;
+}
+
+size_t Nest::dense_loops() const {
+  size_t k = 0;
+  for (int64_t bytes = dst.size; k < loops.size() && loops[k].dst_stride == bytes; ++k) {
+    bytes *= loops[k].extent;
+  }
+  return k;
+}
+
+int64_t volume_of(const Box& box) {
+  return std::accumulate(box.begin(), box.end(), int64_t{1}, std::multiplies());
+}
+
+}  // namespace restride::cpu

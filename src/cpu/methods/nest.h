@@ -1,0 +1,41 @@
+// A recipe's loops as the methods see them, and boxes within them.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/memory/footprint.h"
+#include "plan/batch.h"
+
+namespace restride::cpu {
+
+/// Indices of loops.
+using LoopOrder = SmallVector<uint8_t, 8>;
+/// An extent for each loop.
+using Box = SmallVector<int64_t, 8>;
+
+using StepList = SmallVector<Steps, 8>;
+
+struct Nest {
+  /// Expects a recipe that is not empty.
+  explicit Nest(const Recipe& recipe);
+
+  Box whole() const;
+  /// The elements of the innermost loop if that is contiguous on both sides, and otherwise 1.
+  int64_t unit_length() const;
+  /// The first so many loops make one contiguous run of the destination.
+  size_t dense_loops() const;
+
+  /// Opaque records have become bytes.
+  Element src;
+  Element dst;
+  int64_t count;
+  SmallVector<Loop, 8> loops;  ///< Innermost in the destination first. There is one at least.
+  LoopOrder by_src;            ///< Innermost in the source first, and broadcast ones last.
+};
+
+int64_t volume_of(const Box& box);
+
+/// The lines that a run touches on average, since it may start anywhere.
+inline double lines_of(double bytes) { return bytes / line_bytes + 0.75; }
+
+}  // namespace restride::cpu

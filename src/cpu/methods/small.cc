@@ -1,0 +1,86 @@
+// Items that are one strip. Anything more would take longer to plan and to start than to move them.
+#include "core/message.h"
+#include "cpu/methods/strip.h"
+#include "cpu/methods/table.h"
+
+namespace restride::cpu {
+namespace {
+
+Path path_for(const Problem& problem) {
+  const Nest& nest = problem.nest;
+  const Loop& inner = nest.loops[0];
+  if (inner.src_stride == nest.src.size &&
+      (nest.loops.size() == 1 || inner.extent * nest.src.size >= problem.tuning.long_row_bytes)) {
+    return Path::ungathered;
+  }
+  return problem.keeps_bits() && !problem.streams ? Path::unbuffered : Path::buffered;
+}
+
+// The bytes from a side's lowest to past its highest. Nothing if they are mostly gaps, which are
+// not worth prefetching.
+Reach reach_of(const Nest& nest, int64_t Loop::*side, int64_t size) {
+  Reach reach{0, size};
+  for (const Loop& loop : nest.loops) {
+    (loop.*side < 0 ? reach.low : reach.high) += (loop.extent - 1) * loop.*side;
+  }
+  return reach.high - reach.low <= 2 * nest.count * size ? reach : Reach{};
+}
+
+class Small final : public Candidate {
+ public:
+  Traffic traffic(const Problem& problem) const override {
+    const Nest& nest = problem.nest;
+    const auto side = [&nest](int64_t size) {
+      const double lines = lines_of(static_cast<double>(nest.count * size));
+      return Side{.runs = 1, .lines = lines, .strip_runs = 1, .strip_lines = lines};
+    };
+    Traffic traffic{.tiles = 1, .src = side(nest.src.size), .dst = side(nest.dst.size)};
+    plan(problem).count(1, problem.tuning.machine, traffic);
+    traffic.joints = traffic.written_runs;
+    traffic.lost_joints = nest.dense_loops() == nest.loops.size() ? 0 : traffic.joints;
+    return traffic;
+  }
+
+  std::string describe() const override { return "in one piece"; }
+
+  void prepare(const Problem& problem, Arena& arena) override {
+    const Nest& nest = problem.nest;
+    strip_ = plan(problem).build(arena);
+    src_ = reach_of(nest, &Loop::src_stride, nest.src.size);
+    dst_ = reach_of(nest, &Loop::dst_stride, nest.dst.size);
+    progress_ = nest.count * progress_of(nest, strip_.path);
+  }
+
+  int64_t footprint(const Tile& tile, Workspace& workspace) const override {
+    Footprint& footprint = workspace.footprint;
+    if (src_.high != 0) footprint.add(tile.src + src_.low, src_.high - src_.low);
+    if (dst_.high != 0 && !tile.streams) footprint.add(tile.dst, dst_.high);
+    return progress_;
+  }
+
+  void run(const Tile& tile, Workspace& workspace) const override {
+    strip_.move(tile.src, tile.dst, tile.streams, workspace);
+  }
+
+ private:
+  static StripPlan plan(const Problem& problem) {
+    return {problem.nest, problem.nest.whole(), path_for(problem), problem.kernels};
+  }
+
+  Reach src_;
+  Reach dst_;
+  int64_t progress_;
+  Strip strip_;
+};
+
+Offer plan_small(const Problem& problem, const Size&, Arena& arena) {
+  if (!problem.is_small()) return "they are too large";
+  return arena.make<Small>();
+}
+
+}  // namespace
+
+const Method small_method = {"small", "each is moved whole, from tables made beforehand", true,
+                             true, plan_small};
+
+}  // namespace restride::cpu

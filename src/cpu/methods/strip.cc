@@ -1,0 +1,248 @@
+#include "cpu/methods/strip.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/memory/crowding.h"
+#include "cpu/methods/offsets.h"
+#include "cpu/methods/parts.h"
+
+namespace restride::cpu {
+
+StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels)
+    : src_size_(nest.src.size) {
+  strip_.path = path;
+  lay_out_runs(nest, box);
+  if (path == Path::ungathered) return;
+
+  find_unit();
+  GatherShape& shape = strip_.shape;
+  if (!choose_period() && !choose_transpose()) choose_strided();
+  shape.planes = 1;
+  for (const GatherLoop& loop : loops_) {
+    if (loop.role == Role::plane) shape.planes *= loop.extent;
+  }
+  kernel_ = kernels.gather_for(shape);
+  strip_.gather = kernel_.gather;
+}
+
+// A run takes the innermost loops for as long as the destination is evenly spaced. In the buffer,
+// runs lie in the destination's order.
+void StripPlan::lay_out_runs(const Nest& nest, const Box& box) {
+  const Path path = strip_.path;
+  strip_.dst_step = nest.loops[0].dst_stride;
+  strip_.run_length = strip_.run_count = 1;
+  int64_t stride = src_size_;
+  for (size_t k = 0; k < box.size(); ++k) {
+    if (box[k] == 1) continue;
+    const Loop& loop = nest.loops[k];
+    const bool in_run =
+        run_loops_.empty() && (k == 0 || path != Path::ungathered) &&
+        loop.dst_stride - strip_.dst_step == (strip_.run_length - 1) * strip_.dst_step;
+    if (in_run) {
+      strip_.run_length *= box[k];
+    } else {
+      if (run_loops_.empty()) stride = buffer_pitch(stride);
+      run_loops_.push_back(
+          {box[k], path == Path::buffered ? stride : loop.src_stride, loop.dst_stride});
+      strip_.run_count *= box[k];
+    }
+    const int64_t to = path == Path::buffered ? stride : loop.dst_stride;
+    loops_.push_back({{box[k], loop.src_stride, to}, Role::plane});
+    stride *= box[k];
+  }
+  if (path == Path::buffered) buffer_bytes_ = stride;
+}
+
+// The unit takes the innermost loops for as long as they are contiguous on both sides.
+void StripPlan::find_unit() {
+  int64_t& unit = strip_.shape.unit;
+  unit = src_size_;
+  GatherLoop* rest = loops_.begin();
+  for (; rest != loops_.end() && rest->src_stride == unit && rest->dst_stride == unit; ++rest) {
+    unit *= rest->extent;
+  }
+  if (rest != loops_.begin())
+    loops_.resize(std::copy(rest, loops_.end(), loops_.begin()) - loops_.begin());
+}
+
+// Looks for inner loops that only reorder a few bytes, and a loop that repeats them without gaps.
+bool StripPlan::choose_period() {
+  constexpr int64_t least_repeats = 8;
+  GatherShape& shape = strip_.shape;
+  // What one shuffle reaches: a vector of 4-byte lanes, or 16 single bytes.
+  const int64_t most_bytes = shape.unit % 4 == 0 ? line_bytes : 16;
+  int64_t period = shape.unit;
+  int64_t src_span = shape.unit;
+  int64_t stride_bits = 0;
+  for (GatherLoop& loop : loops_) {
+    if (period > most_bytes || loop.dst_stride != period) return false;
+    if (period > shape.unit && src_span == period && loop.src_stride == period &&
+        loop.extent >= least_repeats) {
+      for (GatherLoop* inner = loops_.begin(); inner != &loop; ++inner) inner->role = Role::row;
+      loop.role = Role::column;
+      shape.kind = GatherShape::Kind::periodic;
+      shape.rows = period / shape.unit;
+      shape.columns = loop.extent;
+      shape.src_step = stride_bits;
+      return true;
+    }
+    period *= loop.extent;
+    src_span += (loop.extent - 1) * std::abs(loop.src_stride);
+    stride_bits |= loop.src_stride;
+  }
+  return false;
+}
+
+// Rows are loops that are contiguous in the destination, and columns those in the source. Where
+// both could take the same loop, the shorter side does.
+bool StripPlan::choose_transpose() {
+  GatherShape& shape = strip_.shape;
+  shape.rows = shape.columns = 1;
+  if (!extend(Role::row)) return false;
+  if (extend(Role::column)) {
+    while (shape.rows <= shape.columns ? extend(Role::row) || extend(Role::column)
+                                       : extend(Role::column) || extend(Role::row)) {
+    }
+    if (is_too_narrow()) choose_listed();
+  } else if (shape.unit > src_size_ && loops_[0].src_stride != 0) {
+    choose_listed();
+  } else {
+    return false;
+  }
+  shape.kind = GatherShape::Kind::transposing;
+  shape.src_step = even_step(Role::row, &Loop::src_stride);
+  shape.dst_step = even_step(Role::column, &Loop::dst_stride);
+  return true;
+}
+
+bool StripPlan::extend(Role role) {
+  GatherShape& shape = strip_.shape;
+  int64_t& length = role == Role::row ? shape.rows : shape.columns;
+  int64_t Loop::*const side = role == Role::row ? &Loop::dst_stride : &Loop::src_stride;
+  for (GatherLoop& loop : loops_) {
+    if (loop.role != Role::plane || loop.*side != length * shape.unit) continue;
+    loop.role = role;
+    length *= loop.extent;
+    return true;
+  }
+  return false;
+}
+
+// True if the rows and columns fill no block of vectors, and are not the channels of an image.
+bool StripPlan::is_too_narrow() const {
+  const auto [shorter, longer] = std::minmax(strip_.shape.rows, strip_.shape.columns);
+  const int64_t unit = strip_.shape.unit;
+  const bool has_lanes = unit <= 8 && std::has_single_bit<uint64_t>(unit);
+  if (has_lanes && shorter <= 4 && longer >= std::max<int64_t>(8, 32 / unit)) return false;
+  // The wider the unit, the less a block gains over moving units one by one.
+  const int64_t least_side = has_lanes && unit > 1 ? 2 : 4;
+  const int64_t least_area = has_lanes && unit < 8 ? 24 : 64;
+  return shorter < least_side || shorter * longer < least_area;
+}
+
+// Rows take as many loops as a listed gather needs to be quick, and there are no columns.
+void StripPlan::choose_listed() {
+  constexpr int64_t enough = 24;
+  GatherShape& shape = strip_.shape;
+  shape.rows = shape.columns = 1;
+  for (GatherLoop& loop : loops_) loop.role = Role::plane;
+  while (shape.rows < enough && extend(Role::row)) {
+  }
+}
+
+// The strip is in L1, so a long inner loop matters more than a contiguous one.
+void StripPlan::choose_strided() {
+  constexpr int64_t long_enough = 16;
+  if (loops_.empty()) loops_.push_back({{1, 0, 0}, Role::plane});
+  GatherLoop* best = loops_.begin();
+  for (GatherLoop& loop : loops_) {
+    loop.role = Role::plane;
+    if (best->extent < std::min(long_enough, loop.extent)) best = &loop;
+  }
+  best->role = Role::row;
+  strip_.shape = {.kind = GatherShape::Kind::strided,
+                  .unit = strip_.shape.unit,
+                  .rows = best->extent,
+                  .columns = 1,
+                  .src_step = best->src_stride,
+                  .dst_step = best->dst_stride};
+}
+
+const StripPlan::GatherLoop* StripPlan::first_of(Role role) const {
+  return std::ranges::find(loops_, role, &GatherLoop::role);
+}
+
+int64_t StripPlan::even_step(Role role, int64_t Loop::*side) const {
+  return std::ranges::count(loops_, role, &GatherLoop::role) == 1 ? first_of(role)->*side : 0;
+}
+
+void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) const {
+  const GatherShape& shape = strip_.shape;
+  traffic.strips += strips;
+  traffic.shuffles += strips * kernel_.shuffles;
+  traffic.moves += strips * kernel_.moves;
+  traffic.starts += strips * kernel_.starts;
+  traffic.buffered_lines += strips * static_cast<double>(buffer_bytes_) / line_bytes;
+  if (strip_.path != Path::unbuffered) traffic.written_runs += strips * strip_.run_count;
+  if (shape.kind != GatherShape::Kind::transposing || shape.columns == 1) return;
+  // A block reads so many rows side by side, and comes back to each column's line.
+  const int64_t rows = std::min(shape.rows, std::clamp<int64_t>(32 / shape.unit, 1, 16));
+  const auto crowding_of = [&](Role role, int64_t Loop::*side, int64_t count) {
+    StepList steps;
+    for (const GatherLoop& loop : loops_) {
+      if (loop.role == role) steps.push_back({loop.extent, loop.*side});
+    }
+    return crowding(machine.l1, steps, count, 0);
+  };
+  traffic.src.l1_crowding = crowding_of(Role::row, &Loop::src_stride, rows);
+  // It does so as many times as its rows go into a line.
+  traffic.dst.l1_crowding = crowding_of(Role::column, &Loop::dst_stride, shape.columns) *
+                            (divide_up(line_bytes, rows * shape.unit) - 1);
+}
+
+// Rows are numbered in the destination's order, and columns and planes in the source's.
+const int64_t* StripPlan::list(Role role, int64_t count, int64_t Loop::*side, Arena& arena) const {
+  if (count == 1) return &no_offset;
+  SmallVector<const GatherLoop*, 8> chosen;
+  for (const GatherLoop& loop : loops_) {
+    if (loop.role != role) continue;
+    chosen.push_back(&loop);
+    for (size_t i = chosen.size() - 1;
+         role != Role::row && i > 0 &&
+         std::abs(chosen[i - 1]->src_stride) > std::abs(loop.src_stride);
+         --i) {
+      std::swap(chosen[i - 1], chosen[i]);
+    }
+  }
+  Offsets offsets(arena.array<int64_t>(count));
+  for (const GatherLoop* loop : chosen) offsets.add_loop(loop->extent, loop->*side);
+  return offsets.data();
+}
+
+Strip StripPlan::build(Arena& arena) const {
+  Strip strip = strip_;
+  GatherShape& shape = strip.shape;
+  if (strip.path != Path::ungathered) {
+    shape.plane_src = list(Role::plane, shape.planes, &Loop::src_stride, arena);
+    shape.plane_dst = list(Role::plane, shape.planes, &Loop::dst_stride, arena);
+    if (shape.kind != GatherShape::Kind::strided) {
+      shape.row_src = list(Role::row, shape.rows, &Loop::src_stride, arena);
+    }
+    if (shape.kind == GatherShape::Kind::transposing) {
+      shape.column_dst = list(Role::column, shape.columns, &Loop::dst_stride, arena);
+    }
+  }
+  if (strip.path == Path::unbuffered) return strip;
+  const auto list_runs = [&](int64_t Loop::*side) -> const int64_t* {
+    if (strip.run_count == 1) return &no_offset;
+    Offsets offsets(arena.array<int64_t>(strip.run_count));
+    for (const Loop& loop : run_loops_) offsets.add_loop(loop.extent, loop.*side);
+    return offsets.data();
+  };
+  strip.run_src = list_runs(&Loop::src_stride);
+  strip.run_dst = list_runs(&Loop::dst_stride);
+  return strip;
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,89 @@
+// A strip is a box of the loops that is small enough for L1. One call of a gather puts it in the
+// destination's order, and one call of the epilogue writes it.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/method.h"
+
+namespace restride::cpu {
+
+/// The way that a strip's elements take.
+enum class Path : uint8_t {
+  ungathered,  ///< The epilogue reads the source's rows where they are.
+  unbuffered,  ///< The gather writes the destination itself, so the values must be plain.
+  buffered,    ///< From the gather to the buffer, and from there through the epilogue.
+};
+
+struct Strip {
+  void move(const std::byte* src, std::byte* dst, bool streams, Workspace& workspace) const {
+    if (path == Path::unbuffered) return gather(shape, src, dst, workspace.prefetcher);
+    if (path == Path::buffered) {
+      gather(shape, src, workspace.buffer, workspace.prefetcher);
+      src = workspace.buffer;
+    }
+    workspace.write({src, dst, run_length, dst_step, run_count, run_src, run_dst}, streams);
+  }
+
+  Path path;
+  Gather gather;
+  GatherShape shape;
+  /// As in ElementRuns.
+  int64_t run_length;
+  int64_t dst_step;
+  int64_t run_count;
+  const int64_t* run_src;
+  const int64_t* run_dst;
+};
+
+/// The progress that the kernels report for each element.
+inline int64_t progress_of(const Nest& nest, Path path) {
+  return (path == Path::ungathered ? 0 : nest.src.size) +
+         (path == Path::unbuffered ? 0 : nest.dst.size);
+}
+
+/// The room that a run takes in the buffer. Long runs lie an odd number of lines apart, which
+/// spreads them over all the sets of L1.
+inline int64_t buffer_pitch(int64_t bytes) {
+  return bytes < 4 * line_bytes ? bytes : ((bytes + line_bytes - 1) / line_bytes | 1) * line_bytes;
+}
+
+/// Decides what each loop of a box is to the gather and to the epilogue.
+class StripPlan {
+ public:
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels);
+
+  int64_t buffer_bytes() const { return buffer_bytes_; }
+  /// Adds the work of the kernels, for so many strips.
+  void count(double strips, const Machine& machine, Traffic& traffic) const;
+  Strip build(Arena& arena) const;
+
+ private:
+  enum class Role : uint8_t { plane, row, column };
+
+  // A loop from the source to where the gather writes.
+  struct GatherLoop : Loop {
+    Role role;
+  };
+
+  void lay_out_runs(const Nest& nest, const Box& box);
+  void find_unit();
+  bool choose_period();
+  bool choose_transpose();
+  bool extend(Role role);
+  bool is_too_narrow() const;
+  void choose_listed();
+  void choose_strided();
+  const GatherLoop* first_of(Role role) const;
+  int64_t even_step(Role role, int64_t Loop::*side) const;
+  const int64_t* list(Role role, int64_t count, int64_t Loop::*side, Arena& arena) const;
+
+  Strip strip_{};
+  GatherKernel kernel_{};
+  int64_t src_size_;
+  int64_t buffer_bytes_ = 0;
+  SmallVector<GatherLoop, 8> loops_;  // Innermost in the destination first.
+  SmallVector<Loop, 8> run_loops_;    // From run to run, from the epilogue's source.
+};
+
+}  // namespace restride::cpu

@@ -1,0 +1,132 @@
+#include "cpu/program.h"
+
+#include <algorithm>
+#include <new>
+
+#include "cpu/explain.h"
+#include "cpu/lazy.h"
+#include "cpu/mover.h"
+#include "cpu/survey.h"
+#include "cpu/threads/count.h"
+#include "cpu/threads/pool.h"
+#include "cpu/values/float_mode.h"
+
+namespace restride::cpu {
+namespace {
+
+// Several parts for each thread let the others make up for one that is late or slow.
+constexpr int64_t most_parts_per_thread = 16;
+
+class SharedRun final : public SharedWork {
+ public:
+  SharedRun(const Job& job, Pieces& pieces) : job_(job), pieces_(pieces) {}
+
+  void work() noexcept override {
+    try {
+      Workspace& workspace = Workspace::current();
+      const DefaultFloatMode float_mode;
+      while (const std::optional<Piece> piece = pieces_.take()) move_piece(job_, *piece, workspace);
+      finish_moving(job_, workspace);
+    } catch (const std::bad_alloc&) {
+      // Only a helper can lack a workspace here, and the caller then does its share.
+    }
+  }
+
+ private:
+  const Job& job_;
+  Pieces& pieces_;
+};
+
+class CpuProgram final : public Program {
+ public:
+  // `tuned` takes the place of the settings' forcing in runs without beta, where it was measured.
+  CpuProgram(const Batch& batch, const Settings& settings, const Forcing& tuned)
+      : batch_(batch),
+        settings_(settings),
+        tuned_{settings.kernels, settings.tuning, tuned},
+        schedule_(batch, settings.tuning->item_bytes),
+        has_complex_(std::ranges::any_of(
+            batch.recipes, [](const Recipe& recipe) { return is_complex(recipe.src.dtype); })) {}
+
+  ~CpuProgram() override {
+    for (Lazy<Choices>& choices : choices_) choices.destroy();
+  }
+
+  int run(Buffers buffers, const RunOptions& options) const override {
+    if (schedule_.cost() == 0) return 0;
+    // All that can fail comes before the first write.
+    Job job{batch_, buffers, options, *settings_.kernels, *settings_.tuning, has_complex_};
+    const auto take = [&](size_t form) -> const Choices& {
+      return *(job.choices[form] = &choices(static_cast<Form>(form)));
+    };
+    if (take(static_cast<size_t>(job.form_of(0))).any_streams() || !job.shares_scalars()) {
+      for (size_t i = 0; i < batch_.items.size(); ++i) job.choice_of(i, job.form_of(i), take);
+    }
+    Workspace& workspace = Workspace::current();
+
+    if (const int64_t threads = threads_used(); threads == 1) {
+      const DefaultFloatMode float_mode;
+      move_piece(job, {{0}, {batch_.items.size()}}, workspace);
+      finish_moving(job, workspace);
+    } else {
+      Pieces pieces(schedule_, threads,
+                    threads * std::min(shares() / threads, most_parts_per_thread));
+      SharedRun run(job, pieces);
+      run_shared(run, static_cast<int>(threads - 1));
+    }
+    return 0;
+  }
+
+  std::unique_ptr<Binding> bind(Buffers buffers) const override {
+    struct Bound final : Binding {
+      Bound(const Program& program, Buffers buffers) : program(program), buffers(buffers) {}
+      int run(const RunOptions& options) const override { return program.run(buffers, options); }
+
+      const Program& program;
+      Buffers buffers;
+    };
+    return std::make_unique<Bound>(*this, buffers);
+  }
+
+  std::string explain() const override {
+    return cpu::explain(batch_, tuned_, threads_used(),
+                        [this](Form form) -> const Choices& { return choices(form); });
+  }
+
+  std::vector<Alternative> alternatives() const override {
+    std::vector<Alternative> all;
+    for (const Contender& contender : contenders(batch_, settings_, Form::plain)) {
+      all.push_back({contender.description, [this, forcing = contender.forcing] {
+                       return std::make_unique<CpuProgram>(batch_, settings_, forcing);
+                     }});
+    }
+    return all;
+  }
+
+ private:
+  const Choices& choices(Form form) const {
+    return choices_[static_cast<size_t>(form)].get(
+        [&] { return Choices(batch_, form == Form::updated ? settings_ : tuned_, form); });
+  }
+
+  int64_t shares() const { return schedule_.cost() / settings_.tuning->thread_bytes; }
+  int64_t threads_used() const {
+    if (schedule_.cost() < 2 * settings_.tuning->thread_bytes) return 1;
+    return std::min<int64_t>(shares(), thread_count());
+  }
+
+  const Batch& batch_;
+  const Settings settings_;
+  const Settings tuned_;
+  const Schedule schedule_;
+  const bool has_complex_;
+  mutable Lazy<Choices> choices_[form_count];
+};
+
+}  // namespace
+
+std::unique_ptr<Program> make_program(const Batch& batch, const Settings& settings) {
+  return std::make_unique<CpuProgram>(batch, settings, settings.forcing);
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,44 @@
+#include "cpu/survey.h"
+
+#include <algorithm>
+
+#include "core/message.h"
+
+namespace restride::cpu {
+
+std::string name_of(Option option) {
+  return concat(option.method->name, option.policy.prefetch ? ", prefetched" : ", not prefetched",
+                option.policy.stream ? ", streaming stores" : ", cached stores");
+}
+
+std::vector<Contender> contenders(const Batch& batch, const Settings& settings, Form form) {
+  if (batch.dst_bytes == 0) return {};
+  const std::vector<int64_t> bytes = bytes_by_recipe(batch);
+  const Nest nest(batch.recipes[std::ranges::max_element(bytes) - bytes.begin()]);
+  std::vector<Contender> found;
+  const auto add = [&found](const Estimate& estimate) {
+    std::string description = concat(name_of(estimate.option), ", ", estimate.candidate.describe());
+    if (std::ranges::find(found, description, &Contender::description) != found.end()) return;
+    found.push_back({forcing_of(estimate.option), std::move(description), estimate.nanoseconds});
+  };
+  Chooser(settings, batch.src_bytes + batch.dst_bytes, form)
+      .estimate(nest, settings.forcing, size_count, add);
+  std::ranges::stable_sort(found, {}, &Contender::nanoseconds);
+  return found;
+}
+
+Work work_of(const Batch& batch, const Settings& settings, Form form) {
+  const Choices choices(batch, settings, form);
+  const Chooser chooser(settings, batch.src_bytes + batch.dst_bytes, form);
+  std::vector<double> items(batch.recipes.size());
+  for (const Item& item : batch.items) ++items[item.recipe];
+  Work total;
+  for (uint32_t i = 0; i < items.size(); ++i) {
+    if (choices[i].candidate == nullptr) continue;
+    chooser.estimate(Nest(batch.recipes[i]), forcing_of(choices[i].option), size_count,
+                     [&](const Estimate& estimate) { total.add(estimate.work, items[i]); });
+  }
+  return total;
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,72 @@
+#include "cpu/tuning.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/lazy.h"
+
+namespace restride::cpu {
+namespace {
+
+constexpr std::array<Work, level_count> fitted_costs = {{
+#include "cpu/costs.inc"
+}};
+
+// These bound the workspace and the tables, on CPUs with very large caches.
+constexpr int64_t most_l1_bytes = 64 << 10;
+constexpr int64_t most_l2_bytes = 1 << 20;
+
+constinit Lazy<Tuning> usual;
+
+}  // namespace
+
+Tuning::Tuning(const Machine& machine) : machine(machine), costs(fitted_costs) {
+  const int64_t l1 = std::min(machine.l1.bytes, most_l1_bytes);
+  const int64_t l2 = std::min(machine.l2.bytes, most_l2_bytes);
+  sizes = {{{.strip_bytes = l1 / 2, .tile_bytes = l2 / 16},
+            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8},
+            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4},
+            {.strip_bytes = l1 / 2, .tile_bytes = l2 / 4, .run_bytes = 1024, .band_bytes = 32},
+            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 16},
+            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 4},
+            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 2},
+            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
+            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .height = 2}}};
+  small_bytes = l1 / 8;
+  lead_bytes = l1 / 4;
+}
+
+Level Tuning::level_of(int64_t bytes) const {
+  if (bytes <= machine.l2.bytes) return Level::l2;
+  if (bytes <= machine.last_bytes / 4) return Level::last;
+  return bytes <= machine.last_bytes ? Level::partly_last : Level::memory;
+}
+
+std::array<double, level_count> Tuning::blend_for(int64_t bytes) const {
+  const auto l2 = static_cast<double>(machine.l2.bytes);
+  const double last = std::max(static_cast<double>(machine.last_bytes), 8 * l2);
+  const double middles[level_count] = {l2 / 2, 2 * l2, last / 2, 2 * last};
+  std::array<double, level_count> weights = {};
+  if (bytes <= middles[0]) return {1};
+  for (size_t i = 1; i < level_count; ++i) {
+    if (bytes >= middles[i]) continue;
+    weights[i] = std::log(bytes / middles[i - 1]) / std::log(middles[i] / middles[i - 1]);
+    weights[i - 1] = 1 - weights[i];
+    return weights;
+  }
+  weights.back() = 1;
+  return weights;
+}
+
+Work Tuning::costs_for(int64_t bytes) const {
+  const std::array<double, level_count> weights = blend_for(bytes);
+  Work blended;
+  for (size_t i = 0; i < level_count; ++i) blended.add(costs[i], weights[i]);
+  return blended;
+}
+
+const Tuning& usual_tuning() {
+  return usual.get([] { return Tuning(this_machine()); });
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,65 @@
+// Every number that the engine was tuned with. Sizes are shares of this machine's caches, and were
+// measured on AMD Zen 3 (32 KiB of L1, 512 KiB of L2, 32 MiB of L3).
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/machine.h"
+#include "cpu/work.h"
+
+namespace restride::cpu {
+
+/// Where a batch lies between two runs, to judge by its size.
+enum class Level : uint8_t { l2, last, partly_last, memory };
+inline constexpr size_t level_count = 4;
+
+/// One of the sizes in which each method is tried. Bytes are the source's, but for run_bytes.
+struct Size {
+  int64_t strip_bytes;
+  int64_t tile_bytes;
+  /// Of a strip's runs in the destination. At strides of 16 KiB, streamed runs of 64 bytes reach
+  /// 0.3 of a flat copy, of 128 bytes 0.5, and of 256 bytes 0.85.
+  int64_t run_bytes = 256;
+  int64_t height = 1;      ///< The least strips along those runs, in one tile.
+  int64_t band_bytes = 0;  ///< The width of a strip of `bands`, or 0 for the tile's.
+};
+inline constexpr size_t size_count = 9;
+
+struct Tuning {
+  explicit Tuning(const Machine& machine);
+
+  /// These three are for a batch that reads and writes so many bytes.
+  Level level_of(int64_t bytes) const;
+  /// The weight of each level's costs. A batch between the middles of two levels has some of both.
+  std::array<double, level_count> blend_for(int64_t bytes) const;
+  Work costs_for(int64_t bytes) const;
+
+  Machine machine;
+  /// The most often useful first, since a small batch tries only a few.
+  std::array<Size, size_count> sizes;
+  /// Up to this size an item is moved whole, and skips the choice.
+  int64_t small_bytes;
+  /// So much of what comes next is prefetched at least.
+  int64_t lead_bytes;
+  /// From this size, a small item's first and last lines are a small enough share of it to stream.
+  int64_t streamed_bytes = 2 << 10;
+  /// From this length, a row that is contiguous on both sides is read as fast where it is as from
+  /// the buffer.
+  int64_t long_row_bytes = 512;
+  /// Less work than this takes no longer than handing it to another thread.
+  int64_t thread_bytes = 256 << 10;
+  /// Starting an item takes about as long as moving this many bytes.
+  int64_t item_bytes = 512;
+  /// A recipe tries one more size for each so many bytes that it moves, which keeps the time of
+  /// choosing under that of one run.
+  int64_t choice_bytes = 128 << 10;
+  /// In nanoseconds, for each level.
+  std::array<Work, level_count> costs;
+};
+
+/// For this_machine().
+const Tuning& usual_tuning();
+
+}  // namespace restride::cpu

@@ -1,0 +1,205 @@
+#include "cpu/values/epilogue.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "core/scaling.h"
+
+namespace restride::cpu {
+namespace {
+
+Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes) {
+  return {src, dst, bytes, 1, &no_offset, &no_offset};
+}
+
+Runs in_bytes(const ElementRuns& runs) {
+  return {runs.src,         runs.dst,         runs.length * runs.dst_step, runs.count,
+          runs.src_offsets, runs.dst_offsets, runs.starts_at_line,         runs.ends_at_line};
+}
+
+enum class Factors : uint8_t { none, real_alpha, real_both, complex };
+
+Factors scalars_of(const Epilogue::Request& request) {
+  if (!is_scaled(request.alpha, request.beta)) return Factors::none;
+  if (request.alpha.imag() != 0 || request.beta.imag() != 0) return Factors::complex;
+  return request.beta == 0.0 ? Factors::real_alpha : Factors::real_both;
+}
+
+}  // namespace
+
+void Epilogue::prepare(const Kernels& kernels, const Request& request) {
+  const Factors scalars = scalars_of(request);
+  const bool same_stages = kernels_ == &kernels && request.src == request_.src &&
+                           request.dst == request_.dst && scalars == scalars_of(request_);
+  kernels_ = &kernels;
+  request_ = request;
+  if (same_stages) return;
+
+  storer_ = streamer_ = nullptr;
+  if (scalars == Factors::none) {
+    arithmetic_ = nullptr;
+    to_dst_ = Route(kernels.stages, request.src, request.dst);
+    chunk_length_ = Chunk::capacity / to_dst_.widest();
+    if (request.src != request.dst) return;
+    storer_ = kernels.copy;
+    streamer_ = kernels.streaming.copy;
+    return;
+  }
+  const Element computed = arithmetic_dtype(request.src.dtype, request.dst.dtype);
+  const bool single = part_of(computed.dtype) == DType::float32;
+  arithmetic_ = single ? &kernels.float32 : &kernels.float64;
+  arithmetic_size_ = computed.size;
+  from_src_ = Route(kernels.stages, request.src, computed);
+  from_dst_ = Route(kernels.stages, request.dst, computed);
+  to_dst_ = Route(kernels.stages, computed, request.dst);
+  chunk_length_ =
+      Chunk::capacity / std::max({from_src_.widest(), from_dst_.widest(), to_dst_.widest()});
+  if (request.src != computed || request.dst != computed || scalars == Factors::complex) return;
+  storer_ = scalars == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
+  streamer_ = single ? kernels.streaming.scale_float32 : kernels.streaming.scale_float64;
+}
+
+void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
+  const int64_t src_size = request_.src.size;
+  if (storer_ != nullptr && runs.dst_step == src_size) {
+    return storer_(in_bytes(runs), {request_.alpha.real(), request_.beta.real(), prefetcher});
+  }
+  const auto touches_next = [&](const int64_t& offset) {
+    return offset == (&offset - runs.src_offsets) * runs.length * src_size;
+  };
+  if (runs.count > 1 && 4 * runs.length <= chunk_length_ &&
+      std::all_of(runs.src_offsets, runs.src_offsets + runs.count, touches_next)) {
+    return store_short_runs(runs, prefetcher);
+  }
+  for (int64_t i = 0; i < runs.count; ++i) {
+    for (int64_t first = 0; first < runs.length; first += chunk_length_) {
+      const int64_t count = std::min(chunk_length_, runs.length - first);
+      prefetcher.advance(count * request_.dst.size);
+      store_chunk(runs.src + runs.src_offsets[i] + first * src_size,
+                  runs.dst + runs.dst_offsets[i] + first * runs.dst_step, count, runs.dst_step);
+    }
+  }
+}
+
+void Epilogue::stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& joints) {
+  if (runs.dst_step != request_.dst.size || runs.length * runs.dst_step < line_bytes) {
+    return store(runs, prefetcher);
+  }
+  const Writer writer = streamer_ != nullptr ? streamer_ : kernels_->streaming.convert;
+  writer(in_bytes(runs), {request_.alpha.real(), 0, prefetcher, &joints, this});
+}
+
+int64_t Epilogue::elements_in(int64_t dst_bytes) const {
+  return dst_bytes >> std::countr_zero<uint32_t>(request_.dst.size);
+}
+
+void Epilogue::store_line(const std::byte* src, int64_t at, std::byte* dst) {
+  store_chunk(src + elements_in(at) * request_.src.size, dst, elements_in(line_bytes),
+              request_.dst.size);
+}
+
+void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
+                            Prefetcher& prefetcher) {
+  src += elements_in(at) * request_.src.size;
+  const int64_t length = elements_in(lines * line_bytes);
+  const int64_t most = arithmetic_ == nullptr && to_dst_.is_one_stage() ? length : chunk_length_;
+  for (int64_t first = 0; first < length; first += most) {
+    const int64_t count = std::min(most, length - first);
+    const int64_t bytes = count * request_.dst.size;
+    const std::byte* values = src + first * request_.src.size;
+    if (arithmetic_ != nullptr) values = compute(values, nullptr, count, 0);
+    if (to_dst_.empty()) {
+      kernels_->streaming.copy(one_run(values, dst, bytes), {1, 0, prefetcher});
+    } else {
+      to_dst_.stream(values, dst, count, bytes / line_bytes, x_, prefetcher);
+    }
+    dst += bytes;
+  }
+}
+
+// Takes runs that touch in the source through the stages as one, with a packed copy standing in for
+// their destination.
+void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher) {
+  constexpr int64_t most_runs = 128;
+  const int64_t size = request_.dst.size;
+  const int64_t group = std::min({most_runs, runs.count, chunk_length_ / runs.length});
+  int64_t packed_offsets[most_runs];
+  for (int64_t i = 0; i < group; ++i) packed_offsets[i] = i * runs.length * size;
+  const bool contiguous = runs.dst_step == size;
+  Prefetcher idle;
+
+  for (int64_t first = 0; first < runs.count; first += group) {
+    GatherShape shape{.unit = contiguous ? runs.length * size : size,
+                      .rows = contiguous ? 1 : runs.length,
+                      .planes = std::min(group, runs.count - first),
+                      .plane_src = runs.dst_offsets + first,
+                      .plane_dst = packed_offsets,
+                      .src_step = runs.dst_step,
+                      .dst_step = size};
+    const Gather move = kernels_->gather_for(shape).gather;
+    if (request_.beta != 0.0) move(shape, runs.dst, packed_.bytes, idle);
+    store_chunk(runs.src + runs.src_offsets[first], packed_.bytes, shape.planes * runs.length,
+                size);
+    std::swap(shape.plane_src, shape.plane_dst);
+    std::swap(shape.src_step, shape.dst_step);
+    move(shape, packed_.bytes, runs.dst, prefetcher);
+  }
+}
+
+void Epilogue::store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step) {
+  if (arithmetic_ != nullptr) src = compute(src, dst, count, dst_step);
+  const int64_t size = request_.dst.size;
+  if (dst_step != size) {
+    move_spaced(to_dst_.run(src, nullptr, count, x_), size, dst, dst_step, count);
+  } else if (to_dst_.empty()) {
+    std::memcpy(dst, src, count * size);
+  } else {
+    to_dst_.run(src, dst, count, x_);
+  }
+}
+
+// Leaves alpha * x + beta * y in one of x_.
+const std::byte* Epilogue::compute(const std::byte* src, const std::byte* dst, int64_t count,
+                                   int64_t dst_step) {
+  Prefetcher idle;
+  const int64_t bytes = count * arithmetic_size_;
+  const auto multiply = [&](const std::byte* values, std::complex<double> factor, Chunk* chunks) {
+    std::byte* const product = Route::spare(chunks, values);
+    if (factor.imag() != 0) {
+      arithmetic_->multiply_complex(values, product, count, factor);
+    } else {
+      arithmetic_->scale(one_run(values, product, bytes), {factor.real(), 0, idle});
+    }
+    return product;
+  };
+  // Multiplying each part by a real 1 changes no number, so that needs no case of its own.
+  std::byte* const sum = multiply(from_src_.run(src, nullptr, count, x_), request_.alpha, x_);
+  if (request_.beta == 0.0) return sum;
+
+  if (dst_step != request_.dst.size) {
+    move_spaced(dst, dst_step, y_[0].bytes, request_.dst.size, count);
+    dst = y_[0].bytes;
+  }
+  const std::byte* y = from_dst_.run(dst, nullptr, count, y_);
+  const bool real_beta = request_.beta.imag() == 0;
+  if (!real_beta) y = multiply(y, request_.beta, y_);
+  arithmetic_->accumulate(one_run(y, sum, bytes), {real_beta ? request_.beta.real() : 1, 1, idle});
+  return sum;
+}
+
+void Epilogue::move_spaced(const std::byte* src, int64_t src_step, std::byte* dst, int64_t dst_step,
+                           int64_t count) const {
+  const GatherShape shape{.unit = request_.dst.size,
+                          .rows = count,
+                          .planes = 1,
+                          .plane_src = &no_offset,
+                          .plane_dst = &no_offset,
+                          .src_step = src_step,
+                          .dst_step = dst_step};
+  Prefetcher idle;
+  kernels_->gather_for(shape).gather(shape, src, dst, idle);
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,79 @@
+// All that happens to the values: from contiguous runs of source elements to the destination,
+// converted and scaled a few cache lines at a time. Every method ends with it.
+#pragma once
+
+#include <complex>
+#include <cstdint>
+
+#include "cpu/kernels/kernels.h"
+#include "cpu/values/route.h"
+
+namespace restride::cpu {
+
+/// Runs of `length` elements. The source is contiguous, and the destination evenly spaced.
+struct ElementRuns {
+  const std::byte* src;
+  std::byte* dst;
+  int64_t length;
+  int64_t dst_step;
+  int64_t count;
+  const int64_t* src_offsets;
+  const int64_t* dst_offsets;
+  bool starts_at_line = false;  ///< As in Runs.
+  bool ends_at_line = false;
+};
+
+/// Each thread has its own.
+class Epilogue final : Converter {
+ public:
+  /// Everything that decides what happens to an item's values.
+  struct Request {
+    Element src;
+    Element dst;
+    std::complex<double> alpha;
+    std::complex<double> beta;
+  };
+
+  /// Plans the stages again only if they differ from the last request's.
+  void prepare(const Kernels& kernels, const Request& request);
+
+  const Request& request() const { return request_; }
+
+  /// Both report the destination's bytes as their progress.
+  void store(const ElementRuns& runs, Prefetcher& prefetcher);
+  /// Expects beta == 0, and unless bits move unchanged, elements that no line divides. Runs that
+  /// are shorter than a line or have gaps get ordinary stores.
+  void stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& joints);
+
+ private:
+  void store_line(const std::byte* src, int64_t at, std::byte* dst) override;
+  void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
+                    Prefetcher& prefetcher) override;
+
+  void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
+  void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
+  const std::byte* compute(const std::byte* src, const std::byte* dst, int64_t count,
+                           int64_t dst_step);
+  void move_spaced(const std::byte* src, int64_t src_step, std::byte* dst, int64_t dst_step,
+                   int64_t count) const;
+  int64_t elements_in(int64_t dst_bytes) const;
+
+  const Kernels* kernels_ = nullptr;
+  Request request_;
+  // Where one writer does it all, for a copy or for real scalars on the dtype that they are
+  // computed in. Otherwise null, and the values go through stages.
+  Writer storer_ = nullptr;
+  Writer streamer_ = nullptr;
+  const Arithmetic* arithmetic_ = nullptr;  // Null if there is none to do.
+  int64_t arithmetic_size_ = 0;
+  int64_t chunk_length_ = 0;
+  // To the arithmetic's dtype.
+  Route from_src_;
+  Route from_dst_;
+  Route to_dst_;  // From that dtype, or with no arithmetic from the source's.
+  Chunk x_[2];
+  Chunk y_[2];
+  Chunk packed_;
+};
+
+}  // namespace restride::cpu

@@ -1,0 +1,79 @@
+#include "cpu/values/route.h"
+
+#include <algorithm>
+
+#include "core/scaling.h"
+
+namespace restride::cpu {
+namespace {
+
+int64_t parts_of(DType dtype) { return is_complex(dtype) ? 2 : 1; }
+
+bool is_small_float(DType dtype) { return is_float(dtype) && size_of(dtype) < 4; }
+
+struct Hop {
+  Stage stage;
+  DType to;
+};
+
+// The first stage of the way between two real dtypes. Every hop but the last is exact, or rounds in
+// a way that cannot change the final result.
+Hop first_hop(const Stages& stages, DType from, DType to) {
+  using enum DType;
+  const auto by_way_of = [&](DType next) { return Hop{stages.convert[from][next], next}; };
+  if (stages.convert[from][to]) return by_way_of(to);
+  if (from == boolean) return by_way_of(uint8);
+  if (from == float64) return {stages.float64_to_odd_float32, float32};
+  if (is_small_float(from) || size_of(from) < 4) return by_way_of(float32);
+
+  // A wide integer to a small float. Where float32 would round, all but bfloat16 overflow anyway.
+  if (to != bfloat16) {
+    return from == int64 ? Hop{stages.int64_to_saturated_int32, int32} : by_way_of(float32);
+  }
+  return size_of(from) == 4 ? by_way_of(float64) : Hop{stages.to_odd_float64[from], float64};
+}
+
+}  // namespace
+
+Route::Route(const Stages& stages, Element from, Element to) {
+  widest_ = std::max(from.size, to.size);
+  if (from == to) return;
+  if (from.swapped) add(stages.swap_bytes[part_of(from.dtype)], parts_of(from.dtype));
+  if (from.dtype == to.dtype) {
+    add_signs(stages, from.dtype, from.negated != to.negated, from.conjugated != to.conjugated);
+  } else {
+    add_signs(stages, from.dtype, from.negated, from.conjugated);
+    add_dtypes(stages, from.dtype, to.dtype);
+    add_signs(stages, to.dtype, to.negated, to.conjugated);
+  }
+  if (to.swapped) add(stages.swap_bytes[part_of(to.dtype)], parts_of(to.dtype));
+}
+
+void Route::add(Stage stage, int64_t numbers_per_element) {
+  steps_[length_++] = {stage, numbers_per_element};
+}
+
+void Route::add_signs(const Stages& stages, DType dtype, bool negate, bool conjugate) {
+  if (negate) add(stages.negate[part_of(dtype)], parts_of(dtype));
+  if (conjugate) add(stages.conjugate[dtype]);
+}
+
+void Route::add_dtypes(const Stages& stages, DType from, DType to) {
+  if (to == DType::boolean) return add(stages.convert[from][to]);
+  if (is_complex(from) && is_complex(to)) return add_reals(stages, part_of(from), part_of(to), 2);
+  if (is_complex(from)) add(stages.convert[from][part_of(from)]);
+  add_reals(stages, part_of(from), part_of(to), 1);
+  if (is_complex(to)) add(stages.convert[part_of(to)][to]);
+}
+
+void Route::add_reals(const Stages& stages, DType from, DType to, int64_t parts) {
+  // Integers of one width wrap by keeping their bits.
+  while (from != to && !(is_integer(from) && is_integer(to) && size_of(from) == size_of(to))) {
+    const Hop hop = first_hop(stages, from, to);
+    add(hop.stage, parts);
+    from = hop.to;
+    widest_ = std::max(widest_, size_of(from) * parts);
+  }
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,73 @@
+// A conversion between any two elements, as a short chain of stages that rounds only once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/kernels/kernels.h"
+#include "restride/dtype.h"
+
+namespace restride::cpu {
+
+/// Room for the elements that pass through the stages at once.
+struct alignas(line_bytes) Chunk {
+  static constexpr int64_t capacity = 2048;
+  std::byte bytes[capacity];
+};
+
+class Route {
+ public:
+  Route() = default;
+  Route(const Stages& stages, Element from, Element to);
+
+  bool empty() const { return length_ == 0; }
+  /// True if it needs no chunk, and so takes any number of elements.
+  bool is_one_stage() const { return length_ == 1; }
+  /// The bytes of the widest element on the way.
+  int64_t widest() const { return widest_; }
+
+  /// Converts `count` elements, which fit a Chunk at their widest, and returns where the result is:
+  /// at `dst` if that is not null, else in one of the two chunks, or at `src` for an empty route.
+  const std::byte* run(const std::byte* src, std::byte* dst, int64_t count, Chunk* chunks) const {
+    for (int i = 0; i < length_; ++i) {
+      std::byte* const out = dst != nullptr && i + 1 == length_ ? dst : spare(chunks, src);
+      steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
+      src = out;
+    }
+    return src;
+  }
+
+  /// Converts into whole aligned lines, with streaming stores. Expects a stage at least.
+  void stream(const std::byte* src, std::byte* dst, int64_t count, int64_t lines, Chunk* chunks,
+              Prefetcher& prefetcher) const {
+    for (int i = 0; i + 1 < length_; ++i) {
+      std::byte* const out = spare(chunks, src);
+      steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
+      src = out;
+    }
+    steps_[length_ - 1].stage.stream(src, dst, lines, prefetcher);
+  }
+
+  /// The one of two chunks that does not hold `in_use`.
+  static std::byte* spare(Chunk* chunks, const std::byte* in_use) {
+    return chunks[in_use == chunks[0].bytes ? 1 : 0].bytes;
+  }
+
+ private:
+  struct Step {
+    Stage stage;
+    int64_t numbers_per_element;
+  };
+
+  void add(Stage stage, int64_t numbers_per_element = 1);
+  void add_signs(const Stages& stages, DType dtype, bool negate, bool conjugate);
+  void add_dtypes(const Stages& stages, DType from, DType to);
+  void add_reals(const Stages& stages, DType from, DType to, int64_t parts);
+
+  // Three to decode, five to convert, three to encode.
+  Step steps_[11];
+  int length_ = 0;
+  int64_t widest_ = 1;
+};
+
+}  // namespace restride::cpu

@@ -1,0 +1,118 @@
+#include "cpu/work.h"
+
+#include <algorithm>
+
+#include "cpu/memory/line.h"
+
+namespace restride::cpu {
+namespace {
+
+// The hardware's prefetcher has lost track of a strip that has this many runs.
+constexpr double scattered_runs = 64;
+
+// How far these lines pass a share of a cache, in caches.
+double overflow(double lines, const Cache& cache, double share) {
+  return std::clamp(lines * line_bytes / cache.bytes - share, 0.0, 1.5);
+}
+
+void count_fetches(const Traffic& traffic, bool with_dst, const Machine& machine, Work& work) {
+  const Side& src = traffic.src;
+  const Side dst = with_dst ? traffic.dst : Side{};
+  work.fetched_src_lines = src.lines;
+  work.fetched_src_runs = src.runs;
+  work.fetched_src_pages = std::max(src.runs, src.lines * line_bytes / machine.page_bytes);
+  work.fetched_dst_lines = dst.lines;
+  work.fetched_dst_runs = dst.runs;
+  work.crowded_fetches = src.lines * src.l2_crowding + dst.lines * dst.l2_crowding;
+  const double lines = src.lines + dst.lines;
+  work.fetch_distance = lines * overflow(lines / traffic.tiles, machine.l2, 0);
+  work.l2_overflow = lines * overflow(lines / traffic.tiles, machine.l2, 0.3);
+}
+
+void count_misses(const Traffic& traffic, bool with_dst, Work& work) {
+  const Side& src = traffic.src;
+  const Side dst = with_dst ? traffic.dst : Side{};
+  const auto scattered = [&traffic](const Side& side) {
+    return side.lines * std::min(1.0, side.strip_runs / traffic.strips / scattered_runs);
+  };
+  (traffic.band_columns > 0 ? work.unfetched_band_lines : work.unfetched_src_lines) = src.lines;
+  work.unfetched_src_runs = src.runs;
+  work.scattered_src_lines = scattered(src);
+  work.crowded_src_lines = src.lines * src.channel_crowding;
+  work.unfetched_dst_lines = dst.lines;
+  work.unfetched_dst_runs = dst.strip_runs;
+  work.scattered_dst_lines = scattered(dst);
+}
+
+void count_bands(const Traffic& traffic, Work& work) {
+  const double lines = traffic.dst.strip_lines;
+  work.band_lines = lines;
+  work.narrow_band_lines = lines * std::min(1.0, 4 / traffic.band_columns);
+  work.crowded_band_loads = traffic.src.strip_lines * traffic.src.l1_crowding;
+  work.crowded_band_stores =
+      lines * traffic.dst.channel_crowding * std::min(1.0, traffic.band_columns / 8);
+  work.relayed_lines = traffic.relayed_lines;
+  work.seams = traffic.seams;
+}
+
+void count_strips(const Traffic& traffic, bool streams, const Machine& machine, Work& work) {
+  const Side& src = traffic.src;
+  const Side& dst = traffic.dst;
+  work.buffered_lines = traffic.buffered_lines;
+  const double in_l1 = (src.strip_lines + traffic.buffered_lines) / traffic.strips;
+  work.l1_overflow = traffic.buffered_lines * overflow(in_l1, machine.l1, 0.4);
+  work.crowded_loads = src.strip_lines * src.l1_crowding;
+  work.crowded_stores = dst.strip_lines * dst.l1_crowding;
+  if (streams) {
+    work.streamed_lines = dst.strip_lines;
+    work.streamed_runs = dst.strip_runs;
+    work.crowded_streams = dst.strip_runs * dst.channel_crowding;
+  } else {
+    work.stored_lines = dst.strip_lines;
+    work.stored_runs = traffic.written_runs;
+  }
+}
+
+}  // namespace
+
+Work work_of(const Traffic& traffic, Policy policy, bool converts, const Machine& machine) {
+  Work work{.tiles = traffic.tiles,
+            .strips = traffic.strips,
+            .offsets = traffic.offsets,
+            .shuffles = traffic.shuffles,
+            .moves = traffic.moves,
+            .starts = traffic.starts,
+            .loaded_lines = traffic.src.strip_lines,
+            .loaded_runs = traffic.src.strip_runs};
+  if (converts) {
+    work.converted_lines =
+        traffic.written_runs > 0 ? std::max(traffic.src.lines, traffic.dst.lines) : 0;
+    work.converted_runs = traffic.written_runs + (policy.stream ? 2 * traffic.joints : 0);
+  }
+  if (policy.stream) {
+    work.streamed_tile_runs = traffic.dst.runs;
+    work.joints = traffic.joints;
+    work.lost_joints = traffic.lost_joints;
+  }
+  policy.prefetch ? count_fetches(traffic, !policy.stream, machine, work)
+                  : count_misses(traffic, !policy.stream, work);
+  traffic.band_columns > 0 ? count_bands(traffic, work)
+                           : count_strips(traffic, policy.stream, machine, work);
+  return work;
+}
+
+void Work::add(const Work& other, double factor) {
+#define RESTRIDE_ADD(name) name += other.name * factor;  // NOLINT(bugprone-macro-parentheses)
+  RESTRIDE_COUNTS(RESTRIDE_ADD)
+#undef RESTRIDE_ADD
+}
+
+double time_of(const Work& counts, const Work& costs) {
+  double time = 0;
+#define RESTRIDE_TERM(name) time += counts.name * costs.name;
+  RESTRIDE_COUNTS(RESTRIDE_TERM)
+#undef RESTRIDE_TERM
+  return time;
+}
+
+}  // namespace restride::cpu

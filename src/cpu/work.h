@@ -1,0 +1,88 @@
+// What moving an item takes, as counts. Their product with Tuning's costs is the predicted time.
+#pragma once
+
+#include "cpu/machine.h"
+
+namespace restride::cpu {
+
+/// How memory is treated, whatever the method.
+struct Policy {
+  bool operator==(const Policy&) const = default;
+
+  bool prefetch;  ///< The lines of the next tile are asked for while this one moves.
+  bool stream;    ///< Stores bypass the caches, and save reading the lines that they overwrite.
+};
+
+/// One side of an item, as a candidate goes through it.
+struct Side {
+  double runs = 0;   ///< Contiguous within a tile.
+  double lines = 0;  ///< That those runs touch.
+  /// The same within a strip. A line that two strips share counts twice.
+  double strip_runs = 0;
+  double strip_lines = 0;
+  /// How far the lines in use at once overfill their sets, and the memory's channels; see
+  /// crowding.h.
+  double l1_crowding = 0;
+  double l2_crowding = 0;
+  double channel_crowding = 0;
+};
+
+/// What a candidate does for one item, under any policy.
+struct Traffic {
+  double tiles = 0;
+  double strips = 0;
+  Side src = {};
+  Side dst = {};
+  /// As in GatherKernel.
+  double shuffles = 0;
+  double moves = 0;
+  double starts = 0;
+  double offsets = 0;         ///< Listed while it runs.
+  double written_runs = 0;    ///< By the epilogue,
+  double buffered_lines = 0;  ///< and what it reads from the buffer.
+  double band_columns = 0;    ///< That a band kernel writes side by side, or 0.
+  double relayed_lines = 0;
+  double seams = 0;
+  double joints = 0;       ///< With streaming stores,
+  double lost_joints = 0;  ///< and those of them whose two sides will not meet.
+};
+
+// clang-format off
+/// The kinds of work. `make tune` fits a cost to each, so a new one needs only a count in work_of.
+#define RESTRIDE_COUNTS(X)                                                                        \
+  /* The core's own work. */                                                                      \
+  X(tiles) X(strips) X(offsets) X(shuffles) X(moves) X(starts) X(converted_lines)                 \
+  X(converted_runs)                                                                               \
+  /* Between L2 and L1. */                                                                        \
+  X(loaded_lines) X(loaded_runs) X(buffered_lines) X(l1_overflow) X(crowded_loads)                \
+  X(crowded_stores)                                                                               \
+  /* From further away, with prefetching. */                                                      \
+  X(fetched_src_lines) X(fetched_src_runs) X(fetched_src_pages) X(fetched_dst_lines)              \
+  X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)                         \
+  /* And without: the hardware follows a few long runs, but not many short ones. */               \
+  X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
+  X(unfetched_dst_lines) X(unfetched_dst_runs) X(scattered_dst_lines)                             \
+  /* Stores. */                                                                                   \
+  X(stored_lines) X(stored_runs) X(streamed_lines) X(streamed_runs) X(streamed_tile_runs)         \
+  X(crowded_streams) X(joints) X(lost_joints)                                                     \
+  /* Band kernels, whose loads and stores overlap, and whose stores are single lines. */          \
+  X(band_lines) X(unfetched_band_lines) X(narrow_band_lines) X(crowded_band_loads)                \
+  X(crowded_band_stores) X(relayed_lines) X(seams)
+// clang-format on
+
+/// A number for each kind of work: how much of it there is, or what one costs.
+struct Work {
+  /// Adds `other`, times a factor.
+  void add(const Work& other, double factor);
+
+#define RESTRIDE_FIELD(name) double name = 0;
+  RESTRIDE_COUNTS(RESTRIDE_FIELD)
+#undef RESTRIDE_FIELD
+};
+
+Work work_of(const Traffic& traffic, Policy policy, bool converts, const Machine& machine);
+
+/// The sum of each count times its cost.
+double time_of(const Work& counts, const Work& costs);
+
+}  // namespace restride::cpu

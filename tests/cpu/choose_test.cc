@@ -1,0 +1,151 @@
+// The choice alone: no tensor is moved here.
+#include "cpu/choose.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "cpu/methods/table.h"
+#include "cpu/survey.h"
+#include "plan/describe.h"
+#include "support/random_case.h"
+#include "support/refusal.h"
+#include "support/settings.h"
+#include "support/trial.h"
+
+namespace restride::testing {
+namespace {
+
+using namespace cpu;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using enum DType;
+
+Batch batch_of(const std::vector<Copy>& copies) {
+  std::vector<View> srcs, dsts;
+  std::vector<Dims> perms;
+  for (const Copy& copy : copies) {
+    srcs.emplace_back(copy.src);
+    dsts.emplace_back(copy.dst);
+    perms.push_back(copy.perm);
+  }
+  return describe_permute(srcs, perms, dsts).batch;
+}
+
+Copy matrix(int64_t side, DType to = float32) {
+  return dense_copy({side, side}, {1, 0}, float32, to);
+}
+
+class Choosing : public ::testing::Test {
+ protected:
+  Option option_for(const Copy& copy, Form form = Form::plain) const {
+    return Choices(batch_of({copy}), settings, form)[0].option;
+  }
+  std::string explained(const Copy& copy) const {
+    const UseSettings use(settings, 1);
+    const View src(copy.src), dst(copy.dst);
+    return Plan::permute({&src, 1}, copy.perm, {&dst, 1}).explain();
+  }
+
+  Tuning tuning{Machine{4096, {32 << 10, 8}, {512 << 10, 8}, 32 << 20}};
+  Settings settings{&all_kernels().front(), &tuning};
+};
+
+class ChoosingStreams : public Choosing {
+ protected:
+  void SetUp() override {
+    if (!settings.kernels->can_stream()) GTEST_SKIP() << "only the SIMD kernels stream";
+  }
+};
+
+TEST_F(Choosing, TakesTheLeastPredictedTime) {
+  const Batch batch = batch_of({matrix(3000)});
+  const Contender first = contenders(batch, settings, Form::plain).front();
+  const Work chosen = work_of(batch, settings, Form::plain);
+  EXPECT_DOUBLE_EQ(time_of(chosen, tuning.costs.back()), first.nanoseconds);
+}
+
+TEST_F(Choosing, FollowsTheCosts) {
+  tuning.costs.fill({.fetched_src_lines = 1});
+  EXPECT_FALSE(option_for(matrix(3000)).policy.prefetch);
+  tuning.costs.fill({.buffered_lines = 1, .unfetched_src_runs = 1, .streamed_lines = 1});
+  EXPECT_TRUE(option_for(matrix(3000)).policy.prefetch);
+  EXPECT_EQ(option_for(matrix(3000)).method, &direct_method);
+}
+
+TEST_F(Choosing, TinyItemsSkipIt) {
+  tuning.costs.fill({.fetched_src_lines = -1});
+  EXPECT_EQ(option_for(matrix(8)).method, &small_method);
+  EXPECT_EQ(option_for(matrix(8)).policy, (Policy{false, false}));
+}
+
+TEST_F(Choosing, SizesAreSharesOfTheMachine) {
+  const Tuning twice(Machine{4096, {64 << 10, 8}, {1 << 20, 8}, 64 << 20});
+  for (size_t i = 0; i < size_count; ++i) {
+    EXPECT_EQ(twice.sizes[i].strip_bytes, 2 * tuning.sizes[i].strip_bytes);
+    EXPECT_EQ(twice.sizes[i].tile_bytes, 2 * tuning.sizes[i].tile_bytes);
+  }
+  EXPECT_EQ(tuning.level_of(600 << 10), Level::last);
+  EXPECT_EQ(twice.level_of(600 << 10), Level::l2);
+}
+
+TEST_F(Choosing, EveryRecipeHasAnOptionWithFiniteCountsWhateverIsForced) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    const Batch batch =
+        batch_of(random_case(seeded(seed), {4, int64_t{1} << (8 + seed % 20), false}).copies);
+    const Method* const method = methods()[seed % methods().size()];
+    const Settings forced{settings.kernels,
+                          seed % 5 == 0 ? &huge_tuning() : &tuning,
+                          {method, seed % size_count, {}, seed % 7 < 4}};
+    const double time =
+        time_of(work_of(batch, forced, static_cast<Form>(seed % form_count)), tuning.costs.back());
+    EXPECT_TRUE(std::isfinite(time) && (time > 0) == (batch.dst_bytes > 0)) << "seed " << seed;
+  }
+}
+
+TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
+  tuning.costs.fill({.stored_lines = 1});
+  EXPECT_TRUE(option_for(matrix(3000)).policy.stream);
+  EXPECT_FALSE(option_for(matrix(300)).policy.stream);
+  settings.forcing.stream = true;
+  EXPECT_TRUE(option_for(matrix(300)).policy.stream);
+  EXPECT_FALSE(option_for(matrix(3000), Form::updated).policy.stream);
+}
+
+TEST_F(ChoosingStreams, AForcedMethodServesTheRecipesThatItCan) {
+  settings.forcing = {.method = &bands_method, .prefetch = false};
+  const Choices choices(
+      batch_of({matrix(3000), matrix(3000, int8), dense_copy({9000}, {0}, int8, int8)}), settings,
+      Form::plain);
+  EXPECT_EQ(choices[0].option.method, &bands_method);
+  EXPECT_NE(choices[1].option.method, &bands_method);
+  EXPECT_EQ(choices[2].option.method, &rows_method);
+  for (const uint32_t i : {0, 1, 2}) EXPECT_FALSE(choices[i].option.policy.prefetch);
+}
+
+TEST_F(ChoosingStreams, ExplainSaysWhatRunsAndWhy) {
+  settings.forcing = {.method = &bands_method, .prefetch = true};
+  const std::string text = explained(matrix(3000));
+  EXPECT_THAT(
+      text, HasSubstr("the batch exceeds the caches\n1 item: bands, prefetched, streaming stores\n"
+                      "    (3000, 3000) of float32, as 3000 rows by 3000 columns, in tiles of "));
+  EXPECT_THAT(text, HasSubstr("not rows: no row of a cache line stays as it is\n"));
+  EXPECT_THAT(text, HasSubstr("not tiles: predicted to take "));
+  EXPECT_THAT(text.substr(text.find("with beta: ")), HasSubstr("cached stores"));
+
+  const Layout gaps = Layout::strided({3000, 3000}, {6000, 2}, float32);
+  EXPECT_THAT(explained({matrix(3000).src, {1, 0}, gaps}), Not(HasSubstr(", streaming stores")));
+}
+
+TEST(Settings, AreReadFromTextAndWrittenAsIt) {
+  const std::string text = "simd=none,method=tiles,size=3,prefetch=off,stores=streaming";
+  EXPECT_EQ(to_text(parse_settings(text)), text);
+  EXPECT_EQ(to_text(parse_settings(" Method = TILES, simd=None ,\r\n")), "simd=none,method=tiles");
+  EXPECT_EQ(parse_settings("").kernels, usual_settings().kernels);
+  EXPECT_REFUSED(parse_settings("speed=high"), "value: a key is 'speed'; expected one of simd, ");
+  EXPECT_REFUSED(parse_settings("prefetch"), "value: prefetch is ''; expected one of off, on");
+  EXPECT_REFUSED(parse_settings("size=99"), "value: size is '99'");
+}
+
+}  // namespace
+}  // namespace restride::testing

@@ -1,0 +1,210 @@
+// Every method, forced on every instruction set under every policy, against the reference.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <iostream>
+#include <map>
+#include <numeric>
+
+#include "core/message.h"
+#include "cpu/methods/table.h"
+#include "cpu/survey.h"
+#include "plan/describe.h"
+#include "support/random_case.h"
+#include "support/settings.h"
+#include "support/trial.h"
+
+namespace restride::testing {
+namespace {
+
+using namespace cpu;
+using enum DType;
+
+constexpr Policy policies[] = {{false, false}, {true, false}, {false, true}, {true, true}};
+
+std::string name_of(const Kernels& kernels, const Method* method, Policy policy) {
+  return concat(kernels.name, ": ", cpu::name_of(Option{method, 0, policy}));
+}
+
+// True if the batch's first item takes what the settings force.
+bool takes(const Case& batch, const Settings& settings) {
+  const Copy& copy = batch.copies.front();
+  const View src(copy.src);
+  const View dst(copy.dst);
+  const Batch planned = describe_permute({&src, 1}, copy.perm, {&dst, 1}).batch;
+  Form form = copy.alpha == 1.0 ? Form::plain : Form::scaled;
+  if (copy.alpha.imag() != 0 || batch.conj) form = Form::computed;
+  if (copy.beta != 0.0) form = Form::updated;
+  const Option option = Choices(planned, settings, form)[0].option;
+  const Forcing& forcing = settings.forcing;
+  return option.method == forcing.method &&
+         option.policy == Policy{*forcing.prefetch, *forcing.stream};
+}
+
+// Runs a batch in each way that can move it, and counts those. The size goes round with the seed.
+class Sweep {
+ public:
+  void check(const Case& batch, uint64_t seed, const Tuning& tuning = tiny_tuning()) {
+    Trial trial(batch, seed);
+    for (const Kernels& kernels : all_kernels()) {
+      for (const Method* const method : methods()) {
+        for (const Policy policy : policies) {
+          const Settings settings{
+              &kernels, &tuning, {method, ++seed % size_count, policy.prefetch, policy.stream}};
+          if (!takes(batch, settings)) continue;
+          const UseSettings use(settings, policy.prefetch ? 3 : 1);
+          ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings);
+          ++reached_[name_of(kernels, method, policy)];
+        }
+      }
+    }
+  }
+
+  void expect_all_reached() {
+    for (const Kernels& kernels : all_kernels()) {
+      for (const Method* const method : methods()) {
+        for (const Policy policy : policies) {
+          if (!(policy.stream ? method->can_stream && kernels.can_stream() : method->can_store))
+            continue;
+          const std::string name = name_of(kernels, method, policy);
+          std::cout << name << ": " << reached_[name] << " batches\n";
+          EXPECT_GT(reached_[name], 0) << name;
+        }
+      }
+    }
+  }
+
+ private:
+  std::map<std::string, int> reached_;
+};
+
+// Copies of the item lie at different distances from the start of a line.
+void expect_right(const Method& method, const Copy& copy, size_t copies = 4) {
+  const Case batch{std::vector<Copy>(copies, copy)};
+  Trial trial(batch, copy.src.count());
+  for (const Kernels& kernels : all_kernels()) {
+    if (!kernels.can_stream()) continue;
+    for (size_t size = 0; size < size_count; ++size) {
+      const Settings settings{&kernels, &tiny_tuning(), {&method, size, true, true}};
+      ASSERT_TRUE(takes(batch, settings)) << to_text(settings) << describe({{copy}});
+      const UseSettings use(settings, size % 2 == 0 ? 1 : 3);
+      ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings);
+    }
+  }
+}
+
+Copy random_transpose(const Choose& choose) {
+  using enum DType;
+  constexpr DType dtypes[] = {uint8, float16, float32, float32, float64, complex64, complex128};
+  const DType from = dtypes[choose(std::size(dtypes))];
+  const DType to = choose(4) == 0 ? dtypes[choose(std::size(dtypes))] : from;
+  Dims shape;
+  for (int64_t left = 500 + choose(12000); left > 1 && shape.size() < 5; left /= shape.back()) {
+    const int64_t most = std::min<int64_t>(left, choose(2) == 0 ? 12 : 400);
+    const int64_t multiple = choose(2) == 0 && most >= 64 ? 64 / size_of(to) : 1;
+    shape.push_back(std::max<int64_t>(2, (1 + choose(most / multiple)) * multiple));
+  }
+  Dims perm(shape.size(), 0);
+  std::iota(perm.begin(), perm.end(), 0);
+  for (size_t k = shape.size(); k > 1; --k) {
+    std::swap(shape[k - 1], shape[choose(static_cast<int64_t>(k))]);
+    std::swap(perm[k - 1], perm[choose(static_cast<int64_t>(k))]);
+  }
+  Copy copy = dense_copy(shape, perm, from, to);
+  if (choose(5) == 0) {  // Gaps in the destination, of whole lines or not.
+    const int64_t factor = 2 + choose(2);
+    const int64_t last = choose(static_cast<int64_t>(shape.size()));
+    for (int64_t k = 0; k < last; ++k) copy.dst.byte_strides[k] *= factor;
+  }
+  if (to != uint8 && choose(2) == 0) {
+    copy.alpha = {1.5, is_complex(to) && choose(3) == 0 ? 0.25 : 0};
+    copy.beta = choose(2) == 0 ? -0.3 : 0;
+  }
+  return copy;
+}
+
+TEST(Methods, EachUnderEveryPolicyOnEveryInstructionSet) {
+  Sweep sweep;
+  for (uint64_t seed = 0; seed < 120 * test_rounds() && !HasFailure(); ++seed) {
+    sweep.check({std::vector(2, random_transpose(seeded(seed)))}, seed);
+    sweep.check(random_case(seeded(seed), {3, seed % 2 == 0 ? 200 : 8000, seed % 3 == 0}), seed);
+  }
+  sweep.expect_all_reached();
+}
+
+// With assertions on, this checks the bounds of the buffer and of the tables.
+TEST(Methods, LargestStripsAndTables) {
+  Sweep sweep;
+  sweep.check({{dense_copy({40000, 2}, {1, 0}, uint8, uint8)}}, 0, huge_tuning());
+  sweep.check({{dense_copy({2, 40000}, {1, 0}, uint8, uint8)}}, 1, huge_tuning());
+  sweep.check({{dense_copy({9000, 17}, {1, 0}, uint8, uint8)}}, 2, huge_tuning());
+  sweep.check({{dense_copy({129, 2500}, {1, 0}, uint8, uint8)}}, 3, huge_tuning());
+  sweep.check({{dense_copy({5001, 3}, {1, 0}, complex128, uint8)}}, 4, huge_tuning());
+}
+
+class Streaming : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!all_kernels().front().can_stream()) GTEST_SKIP() << "only the SIMD kernels stream";
+  }
+};
+
+TEST_F(Streaming, SeamsJoinColumnsOfFewLines) {
+  expect_right(bands_method, dense_copy({3, 32, 70}, {0, 2, 1}, float32, float32), 8);
+  expect_right(bands_method, dense_copy({128, 110}, {1, 0}, uint8, uint8));
+}
+
+TEST_F(Streaming, ColumnsOfSeveralLoops) {
+  for (const Method* const method : {&bands_method, &columns_method}) {
+    expect_right(*method, dense_copy({3, 3, 64, 3, 5}, {4, 3, 0, 1, 2}, float32, float32));
+    expect_right(*method, dense_copy({208, 7, 6}, {1, 2, 0}, float32, float32));
+    expect_right(*method, dense_copy({209, 7, 6}, {2, 1, 0}, float64, float64));
+  }
+}
+
+TEST_F(Streaming, ShortRowsMoveAsPieces) {
+  for (const int64_t length : {2, 4, 8, 12, 44}) {
+    expect_right(bands_method, dense_copy({40, 9, length}, {1, 0, 2}, float32, float32));
+  }
+}
+
+TEST_F(Streaming, BandsCastAndScaleInPhaseAndOutOfIt) {
+  const std::pair<DType, DType> pairs[] = {
+      {float32, float16}, {float16, float32},     {float32, bfloat16},     {bfloat16, float32},
+      {float32, float64}, {float64, float32},     {uint8, float32},        {float32, float32},
+      {float64, float64}, {complex64, complex64}, {complex128, complex128}};
+  for (const auto& [from, to] : pairs) {
+    for (const Dims& shape : {Dims{64, 73}, Dims{131, 27}}) {
+      Copy copy = dense_copy(shape, {1, 0}, from, to);
+      if (from == to) copy.alpha = 0.3;
+      expect_right(bands_method, copy, 2);
+    }
+  }
+}
+
+TEST_F(Streaming, MoreJointsWaitThanThereIsRoomFor) {
+  const Layout src = Layout::contiguous({2 * Joints::capacity, 25}, float32);
+  expect_right(rows_method, {src, {0, 1}, Layout::strided(src.shape, {41, 1}, float32)}, 1);
+  expect_right(rows_method, dense_copy({3, Joints::capacity + 9, 75}, {1, 0, 2}, uint8, uint8), 1);
+}
+
+TEST_F(Streaming, ADestinationThatNoChoiceSuitsTakesTheNextForm) {
+  for (const DType to : {float32, float64}) {
+    const Copy copy = dense_copy({64, 48}, {1, 0}, float32, to);
+    std::vector<float> in(copy.src.count());
+    std::iota(in.begin(), in.end(), 0.0F);
+    const auto run_at = [&](int64_t gap) {
+      const GuardedTensor dst(copy.dst, gap);
+      const View src(in.data(), copy.src);
+      permute_by_new_plan({&src, 1}, copy.perm, {&dst.view(), 1}, {});
+      return std::string(static_cast<const char*>(dst.view().data), in.size() * size_of(to));
+    };
+    const std::string expected = run_at(0);
+    const UseSettings use({&all_kernels().front(), &tiny_tuning(), {&bands_method, {}, true, true}},
+                          1);
+    for (const int64_t gap : {1, 2, 4, 63}) EXPECT_EQ(run_at(gap), expected) << gap;
+  }
+}
+
+}  // namespace
+}  // namespace restride::testing

@@ -1,0 +1,45 @@
+// Settings of the CPU engine under which small tensors take the ways of large ones.
+#pragma once
+
+#include "cpu/settings.h"
+#include "restride/runtime.h"
+
+namespace restride::testing {
+
+/// For caches so small that a few kilobytes are many tiles, and are shared between threads.
+inline const cpu::Tuning& tiny_tuning() {
+  static const cpu::Tuning tuning = [] {
+    cpu::Tuning tiny(cpu::Machine{4096, {4 << 10, 8}, {32 << 10, 8}, 32 << 10});
+    tiny.thread_bytes = 8 << 10;
+    return tiny;
+  }();
+  return tuning;
+}
+
+/// For the largest caches that make a difference, and so the largest strips and tables.
+inline const cpu::Tuning& huge_tuning() {
+  static const cpu::Tuning tuning(
+      cpu::Machine{16 << 10, {192 << 10, 12}, {16 << 20, 16}, 64 << 20});
+  return tuning;
+}
+
+/// While it lives, new plans take these settings, and calls so many threads.
+class UseSettings {
+ public:
+  UseSettings(const cpu::Settings& settings, int threads) : settings_(settings) {
+    cpu::use_settings(&settings_);
+    set_num_threads(threads);
+  }
+  ~UseSettings() {
+    cpu::use_settings(nullptr);
+    set_num_threads(outer_threads_);
+  }
+  UseSettings(const UseSettings&) = delete;
+  UseSettings& operator=(const UseSettings&) = delete;
+
+ private:
+  cpu::Settings settings_;
+  int outer_threads_ = get_num_threads();
+};
+
+}  // namespace restride::testing
