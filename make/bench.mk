@@ -2,8 +2,10 @@
 #
 #   make bench ARGS="batches --threads 1"   passes options to `python -m restride.bench`
 #   make bench HPTT_PREFIX=/opt/hptt        adds an HPTT that is installed there
+#   make bench AGAINST=fb5cd88              adds that commit's build of restride
+#   make tune                               fits the CPU engine's costs on this machine
 
-.PHONY: demo bench
+.PHONY: demo bench tune
 
 demo: build
 	@$(PYTHON) -m restride.bench batches --case "float32 plain" --peers numpy
@@ -11,13 +13,26 @@ demo: build
 # conda-forge has PyTorch for the CPU alone, and with it a newer oneDNN than Debian's.
 BENCH_CONDA := $(or $(wildcard $(ENVS)/torch/installed.txt),$(shell command -v micromamba))
 
-bench: build $(if $(BENCH_CONDA),torch-env)
+OTHER_BUILD := $(if $(AGAINST),build/against/librestride-$(shell git rev-parse --short $(AGAINST)).so)
+
+build/against/librestride-%.so:
+	rm -rf build/against/$* && mkdir -p build/against/$*
+	git archive $* | tar -x -C build/against/$*
+	$(MAKE) -C build/against/$* library
+	cp build/against/$*/build/release/librestride.so $@
+
+bench: build $(OTHER_BUILD) $(if $(BENCH_CONDA),torch-env)
 	@$(DEBIAN) libeigen3-dev $(if $(BENCH_CONDA),,libdnnl-dev)
 	@$(if $(BENCH_CONDA),,$(PYPI) matplotlib ml_dtypes)
 	cmake $(BUILD) --log-level=WARNING -DRESTRIDE_HPTT_PREFIX="$(HPTT_PREFIX)" \
 		-DRESTRIDE_ONEDNN_PREFIX="$(if $(BENCH_CONDA),$(ENVS)/torch)" >/dev/null
 	cmake --build $(BUILD) -j $(JOBS) --target restride_peers
-	$(if $(BENCH_CONDA),$(TORCH_PYTHON),$(PYTHON)) -m restride.bench --out build/bench $(ARGS)
+	$(if $(BENCH_CONDA),$(TORCH_PYTHON),$(PYTHON)) -m restride.bench --out build/bench \
+		$(OTHER_BUILD:%=--against %) $(ARGS)
+
+tune: build
+	@$(PYPI) ml_dtypes scipy
+	$(PYTHON) -m restride.bench._tune src/cpu/costs.inc $(ARGS)
 
 # These test the harness and the examples on tiny data, and judge no speed. The C++ peers are tested
 # only once `make bench` has built them.
@@ -25,7 +40,7 @@ bench: build $(if $(BENCH_CONDA),torch-env)
 
 test: test-bench
 test-bench: build
-	@$(PYPI) pytest ml_dtypes matplotlib safetensors
+	@$(PYPI) pytest ml_dtypes matplotlib safetensors scipy
 	$(PYTHON) -m pytest tests/bench
 
 test-conda: test-bench-torch

@@ -5,15 +5,17 @@ import math
 import random
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import restride as rs
-from restride._core import _Copier
 from restride.bench import _cases, _cli, _peers
+from restride.bench._build import Build
 from restride.bench._calls import Calls
 from restride.bench._cases import Case, fuse, select
+from restride.bench._ceiling import FlatCopy
 from restride.bench._data import Data, NotRun
 from restride.bench._report import report
 from restride.bench._results import Results, Row, Time
@@ -105,15 +107,15 @@ def test_the_sweep_is_seeded_and_covers_every_family_on_both_sides_of_the_cache(
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_ceiling_copies_every_byte_and_no_other(threads):
-    copier = _Copier(threads)
     src = np.random.default_rng(0).integers(1, 256, 100_003, np.uint8)
     for size in (0, 1, 63, 64, 4097, 100_003):
         for ways, prefetch in ((0, 0), (1, 0), (1, 1024), (2, 0), (4, 512)):
             dst = np.zeros(size + 200, np.uint8)
-            copier.time(dst[101:-99], src[:size], ways, prefetch, 2)
+            dsts, srcs = (np.split(x, [size // 3]) for x in (dst[101:-99], src[:size]))
+            FlatCopy(dsts, srcs).timer(threads, ways, prefetch)(2)
             assert np.array_equal(dst, np.pad(src[:size], (101, 99))), (size, ways)
     with pytest.raises(ValueError, match="same size"):
-        copier.time(np.zeros(3, np.uint8), src, 0, 0, 1)
+        FlatCopy([np.zeros(3, np.uint8)], [src])
 
 
 def test_rounds_run_every_entry_and_keep_its_best_time():
@@ -151,7 +153,7 @@ def test_a_variant_that_does_nothing_cannot_pass_on_the_result_of_another(case):
 def test_a_peer_that_is_wrong_by_one_bit_is_shown_so_and_not_timed():
     peers = {"good": StubPeer(), "bad": StubPeer(1e-9, flip_last_bit)}
     (row,) = Throughput(peers, [1]).measure([TINY])
-    assert set(row.times) == {"ceiling", "restride", "good"}
+    assert set(row.times) == {"ceiling", "flat copy", "restride", "good"}
     assert row.not_run == {"bad": "wrong result (stub)"}
     assert "wrong" in report(Results("m", 1, 7, 0, dict.fromkeys(peers, ""), rows=[row]))
 
@@ -228,12 +230,37 @@ def test_a_run_writes_json_and_charts_that_can_be_reported_again(
     assert f"SIMD target {rs.build_info()['simd']}" in printed
     assert "Not run: HPTT (not built" in printed
     rows = json.loads((tmp_path / "results.json").read_text())["rows"]
-    assert [set(row["times"]) for row in rows] == [{"ceiling", "restride", "NumPy"}] * 8
+    assert [set(row["times"]) - {"flat copy"} for row in rows] == [
+        {"ceiling", "restride", "NumPy"}
+    ] * 8
+    assert ["flat copy" in row["times"] for row in rows] == [True, False] * 2 + [True] * 4
     for chart in ("batches.png", "sweep.png"):
         assert (tmp_path / chart).read_bytes().startswith(b"\x89PNG")
 
     assert _cli.main(["--load", *[str(tmp_path / "results.json")] * 2]) == 0
     assert capsys.readouterr().out == printed
+
+
+def test_results_of_the_first_release_are_reported_whole(capsys):
+    saved = Path(__file__).with_name("results-fb5cd88.json")
+    assert _cli.main(["--load", str(saved)]) == 0
+    assert capsys.readouterr().out == saved.with_suffix(".txt").read_text()
+
+
+def test_a_forced_choice_is_the_one_that_runs_and_ends_with_its_case():
+    case = Case("batches", "matrix", ((200, 300),), (1, 0))
+    (row,) = Throughput({}, [1], forcing="simd=none, method=tiles, prefetch=on").measure([case])
+    assert "simd: none" in row.plan and "1 item: tiles, prefetched, cached stores" in row.plan
+    assert "not prefetched" in rs.Plan(np.ones((20, 30)), (1, 0)).explain()
+
+
+def test_regret_and_another_build_are_timed_beside_restride_and_are_no_peers():
+    other = Build(Path(rs.__file__).parents[2] / "librestride.so")
+    rows = list(Throughput({}, [1], other_build=other, regret=True).measure([TINY, SCALED]))
+    assert all(row.speedup > 0 and row.regret >= 1 and row.best_peer is None for row in rows)
+    assert all("method=" in row.times["best choice"].variant for row in rows)
+    text = report(Results("m", 1, 7, 0, rows=rows, other_build=other.name))
+    assert all(title in text for title in ("least speedup", "mean regret", "librestride.so"))
 
 
 def test_the_calls_suite_gives_a_figure_for_each_contender():
@@ -256,6 +283,9 @@ def test_the_calls_suite_gives_a_figure_for_each_contender():
         (["--rounds", "6"], "from 7"),
         (["--threads", "1,0"], "from 1"),
         (["shapes", "--case", "nothing"], "no case matches"),
+        (["--force", "method=fast"], "expected one of small"),
+        (["--force", "colour=red"], "expected one of simd"),
+        (["--against", __file__], "expected a librestride.so"),
         (["--load", __file__], "cannot use"),
     ],
 )

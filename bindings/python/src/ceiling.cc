@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -94,8 +95,9 @@ void stream(const Copy& copy) {
   } else {
     stream_lines<line_sse2>(copy);
   }
-  _mm_sfence();
 }
+
+void finish_streaming() { _mm_sfence(); }
 
 #else
 
@@ -113,6 +115,7 @@ void line_portable(uint8_t* dst, const uint8_t* src) {
 }
 
 void stream(const Copy& copy) { stream_lines<line_portable>(copy); }
+void finish_streaming() {}
 
 #endif
 
@@ -125,12 +128,12 @@ void await_change(const std::atomic<int>& flag, int old) {
   }
 }
 
-// Persistent threads, each of which takes the same part of every copy and so keeps it in its cache.
+// Persistent threads, each of which takes the same part in every run and so keeps it in its cache.
 class Copier {
  public:
-  explicit Copier(size_t threads) : threads_(std::max<size_t>(threads, 1)) {
+  explicit Copier(size_t threads) : parts_(std::max<size_t>(threads, 1)) {
     try {
-      for (size_t index = 1; index < threads_; ++index) {
+      for (size_t index = 1; index < parts_.size(); ++index) {
         workers_.emplace_back([this, index] { serve(index); });
       }
     } catch (...) {
@@ -140,33 +143,51 @@ class Copier {
   }
   ~Copier() { stop(); }
 
-  void run(const Copy& copy) {
-    if (workers_.empty()) return run_part(copy, 0);
-    copy_ = copy;
-    busy_ = static_cast<int>(workers_.size());
-    start_round();
-    run_part(copy, 0);
-    for (int busy; (busy = busy_) != 0;) await_change(busy_, busy);
+  // Returns the seconds that `repeats` runs of all the copies took.
+  double time(std::span<const Copy> copies, size_t repeats) {
+    share_out(copies);
+    const auto start = std::chrono::steady_clock::now();
+    for (size_t i = 0; i < repeats; ++i) run();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
  private:
-  void run_part(Copy copy, size_t index) const {
-    const size_t each = threads_ == 1 ? copy.bytes : copy.bytes / threads_ / kLine * kLine;
-    copy.dst += index * each;
-    copy.src += index * each;
-    copy.bytes = index + 1 < threads_ ? each : copy.bytes - index * each;
-    if (copy.ways == 0) {
-      std::memcpy(copy.dst, copy.src, copy.bytes);
-    } else {
-      stream(copy);
+  void share_out(std::span<const Copy> copies) {
+    size_t total = 0;
+    for (const Copy& copy : copies) total += copy.bytes;
+    const size_t each = (total / parts_.size() / kLine + 1) * kLine;
+    for (std::vector<Copy>& part : parts_) part.clear();
+    for (size_t done = 0; const Copy& copy : copies) {
+      for (size_t at = 0, bytes = 0; at < copy.bytes; at += bytes, done += bytes) {
+        bytes = std::min(copy.bytes - at, each - done % each);
+        parts_[done / each].push_back(
+            {copy.dst + at, copy.src + at, bytes, copy.ways, copy.prefetch});
+      }
     }
+  }
+
+  void run() {
+    if (workers_.empty()) return run_part(0);
+    busy_ = static_cast<int>(workers_.size());
+    start_round();
+    run_part(0);
+    for (int busy; (busy = busy_) != 0;) await_change(busy_, busy);
+  }
+
+  void run_part(size_t index) const {
+    bool streamed = false;
+    for (const Copy& copy : parts_[index]) {
+      copy.ways == 0 ? void(std::memcpy(copy.dst, copy.src, copy.bytes)) : stream(copy);
+      streamed |= copy.ways != 0;
+    }
+    if (streamed) finish_streaming();
   }
 
   void serve(size_t index) {
     for (int seen = 0;; seen ^= 1) {
       await_change(round_, seen);
       if (stopping_) return;
-      run_part(copy_, index);
+      run_part(index);
       if (--busy_ == 0) busy_.notify_one();
     }
   }
@@ -182,25 +203,26 @@ class Copier {
     for (std::thread& worker : workers_) worker.join();
   }
 
-  const size_t threads_;
+  std::vector<std::vector<Copy>> parts_;  // For each thread.
   std::vector<std::thread> workers_;
-  Copy copy_{};
   bool stopping_ = false;
-  std::atomic<int> round_ = 0;  // Flips when there is a new copy.
+  std::atomic<int> round_ = 0;  // Flips when there is a new run.
   std::atomic<int> busy_ = 0;   // The workers that have not finished it.
 };
 
-template <class Byte>
-using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+// A row for each copy: the addresses of its destination and its source, and its bytes.
+using Table = nb::ndarray<const uint64_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
 
-// Returns the seconds that `repeats` copies took. It keeps the GIL, so that calls never overlap.
-double time_copies(Copier& copier, const Bytes<uint8_t>& dst, const Bytes<const uint8_t>& src,
-                   uint8_t ways, uint16_t prefetch, size_t repeats) {
-  if (dst.size() != src.size()) throw nb::value_error("dst and src must have the same size");
-  const Copy copy{dst.data(), src.data(), dst.size(), ways, prefetch};
-  const auto start = std::chrono::steady_clock::now();
-  for (size_t i = 0; i < repeats; ++i) copier.run(copy);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+// It keeps the GIL, so that calls never overlap.
+double time_copies(Copier& copier, const Table& table, uint8_t ways, uint16_t prefetch,
+                   size_t repeats) {
+  std::vector<Copy> copies;
+  copies.reserve(table.shape(0));
+  for (size_t i = 0; i < table.shape(0); ++i) {
+    copies.push_back({reinterpret_cast<uint8_t*>(table(i, 0)),
+                      reinterpret_cast<const uint8_t*>(table(i, 1)), table(i, 2), ways, prefetch});
+  }
+  return copier.time(copies, repeats);
 }
 
 }  // namespace
@@ -208,8 +230,8 @@ double time_copies(Copier& copier, const Bytes<uint8_t>& dst, const Bytes<const 
 void bind_ceiling(nb::module_& module) {
   nb::class_<Copier>(module, "_Copier")
       .def(nb::init<size_t>(), nb::arg("threads"))
-      .def("time", &time_copies, nb::arg("dst").noconvert(), nb::arg("src").noconvert(),
-           nb::arg("ways"), nb::arg("prefetch"), nb::arg("repeats"));
+      .def("time", &time_copies, nb::arg("table").noconvert(), nb::arg("ways"), nb::arg("prefetch"),
+           nb::arg("repeats"));
 }
 
 }  // namespace restride::python

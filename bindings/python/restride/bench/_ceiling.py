@@ -1,7 +1,7 @@
-"""The yardstick: a plain copy that reads and writes as many bytes as a case, at its very best."""
+"""The yardsticks: plain copies that read and write as many bytes as a case, at their very best."""
 
-from collections.abc import Iterator
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -32,24 +32,26 @@ def _aligned(size: int) -> Array:
     return memory[start : start + size]
 
 
-class Ceiling:
-    """A copy from one flat, aligned buffer to another, whatever the case's own buffers are."""
+class FlatCopy:
+    """Copies the bytes of each contiguous source into its destination, in the order they have."""
 
-    # All ceilings use the start of these, since fresh pages cost more than a case's rounds.
-    _buffers = _aligned(0), _aligned(0)
-
-    def __init__(self, traffic: int) -> None:
-        size = traffic // 2
-        if size > self._buffers[0].size:
-            Ceiling._buffers = _aligned(size + size // 8), _aligned(size + size // 8)
-            fill(self._buffers[:1])
-        self._src, self._dst = (buffer[:size] for buffer in self._buffers)
+    def __init__(self, dsts: Sequence[Array], srcs: Sequence[Array]) -> None:
+        self._dsts, self._srcs = ([x.reshape(-1).view(np.uint8) for x in xs] for xs in (dsts, srcs))
+        pairs = list(zip(self._dsts, self._srcs, strict=True))
+        if any(dst.size != src.size for dst, src in pairs):
+            raise ValueError("each source and its destination must have the same size")
+        self._table = np.array(
+            [(d.ctypes.data, s.ctypes.data, s.size) for d, s in pairs], np.uint64
+        )
 
     def reset(self) -> None:
-        poison([self._dst])
+        poison(self._dsts)
 
     def is_right(self) -> bool:
-        return same_bits([self._dst], [self._src])
+        return same_bits(self._dsts, self._srcs)
+
+    def timer(self, threads: int, ways: int, prefetch: int) -> Timer:
+        return lambda repeats: _copier(threads).time(self._table, ways, prefetch, repeats)
 
     def entries(self, threads: int) -> list[Entry]:
         """memcpy and the best streaming copies, checked and ready for the rounds."""
@@ -60,6 +62,21 @@ class Ceiling:
         self, methods: dict[str, tuple[int, int]], threads: int
     ) -> Iterator[tuple[str, Timer]]:
         for name, method in methods.items():
-            yield name, partial(_copier(threads).time, self._dst, self._src, *method)
-            if threads > 1 and self._src.size <= _ONE_THREAD_BYTES:
-                yield f"{name}, one thread", partial(_copier(1).time, self._dst, self._src, *method)
+            yield name, self.timer(threads, *method)
+            if threads > 1 and self._table[:, 2].sum() <= _ONE_THREAD_BYTES:
+                yield f"{name}, one thread", self.timer(1, *method)
+
+
+class Ceiling(FlatCopy):
+    """A copy from one flat, aligned buffer to another, whatever the case's own buffers are."""
+
+    # All ceilings use the start of these, since fresh pages cost more than a case's rounds.
+    _buffers = _aligned(0), _aligned(0)
+
+    def __init__(self, traffic: int) -> None:
+        size = traffic // 2
+        if size > self._buffers[0].size:
+            Ceiling._buffers = _aligned(size + size // 8), _aligned(size + size // 8)
+            fill(self._buffers[:1])
+        src, dst = (buffer[:size] for buffer in self._buffers)
+        super().__init__([dst], [src])

@@ -11,8 +11,10 @@ from pathlib import Path
 import restride as rs
 
 from . import _cases, _device, _peers
+from ._build import Build
 from ._calls import Calls
 from ._cases import Case
+from ._choices import forced
 from ._data import NotRun
 from ._machine import cache_bytes, cpu_name
 from ._report import on_threads, report
@@ -48,6 +50,21 @@ def _between(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def _forcing(text: str) -> str:
+    try:
+        with forced(text):
+            return text
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _build(text: str) -> Build:
+    try:
+        return Build(Path(text))
+    except (OSError, AttributeError) as error:
+        raise argparse.ArgumentTypeError(f"expected a librestride.so: {error}") from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -102,6 +119,16 @@ def _parser() -> argparse.ArgumentParser:
         const=math.inf,
         help="all rounds for every peer",
     )
+    add(
+        "--force",
+        type=_forcing,
+        default="",
+        metavar="KEY=VALUE,...",
+        help="take choices away from the CPU engine: simd, method, size, prefetch (on, off) and "
+        "stores (cached, streaming)",
+    )
+    add("--regret", action="store_true", help="also time every choice that can be forced")
+    add("--against", type=_build, metavar="LIBRARY", help="also time this other librestride.so")
     add("--seed", type=int, default=0, help="the sweep's (default: 0)")
     add("--sweep-size", type=_between(1, 10**6), default=48, metavar="N", help="default: 48 cases")
     add("--list", action="store_true", help="name the cases, and measure nothing")
@@ -129,6 +156,8 @@ def _say(text: str) -> None:
 
 def _brief(row: Row) -> str:
     lead = f", {row.lead:.2f} times {row.best_peer}" if row.lead else ""
+    lead += f", speedup {row.speedup:.2f}" if row.speedup else ""
+    lead += f", regret {row.regret:.2f}" if row.regret else ""
     return f"{row.suite} {row.case}, {on_threads(row.threads)}: share {row.share():.2f}{lead}"
 
 
@@ -137,7 +166,9 @@ def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Result
     peers, results.not_run = _peers.load(args.peers)
     results.peers = {name: peer.version for name, peer in peers.items()}
     start = time.monotonic()
-    throughput = Throughput(peers, args.threads, args.rounds, args.patience)
+    throughput = Throughput(
+        peers, args.threads, args.rounds, args.patience, args.force, args.against, args.regret
+    )
     for number, group in enumerate(groups, start=1):
         try:
             for row in throughput.measure(group):
@@ -147,7 +178,8 @@ def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Result
             results.not_run |= {case.name: str(reason) for case in group}
     for threads in args.threads if "calls" in args.suites else ():
         for name, measure in Calls(peers, threads, args.rounds).cases(args.case).items():
-            results.costs += measure(name)
+            with forced(args.force):
+                results.costs += measure(name)
             _say(f"[{time.monotonic() - start:.0f} s] calls {name}, {on_threads(threads)}")
 
 
@@ -177,6 +209,8 @@ def _on_device(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int
     args.suites = list(dict.fromkeys(args.suites or _device.SUITES))
     if not set(args.suites) <= set(_device.SUITES) or args.out or args.load:
         parser.error("--device runs only batches and casts, and takes no --out or --load")
+    if args.force or args.regret or args.against:
+        parser.error("--force, --regret and --against are for the CPU")
     cases = [case for group in _groups(args) for case in group]
     if not cases:
         parser.error("no case matches; --list without --case names them all")
@@ -224,12 +258,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\n".join(names))
         return 0
 
-    info = rs.build_info()
+    with forced(args.force):
+        info = rs.build_info()
     machine = (
         f"restride {info['version']}, SIMD target {info['simd']}, "
         f"on {cpu_name()} with {cache_bytes() / 2**20:g} MiB of cache"
     )
+    if args.force:
+        machine += f", forced to {args.force}"
     results = Results(machine, cache_bytes(), args.rounds, args.seed)
+    results.other_build = args.against.name if args.against else ""
     status = 0
     try:
         _measure(args, groups, results)

@@ -83,14 +83,14 @@ def sources(shapes: Sequence[Shape], dtype: str) -> list[Array]:
     return arrays
 
 
-class Data:
-    """The sources, the destinations and the right result of a case.
+class Buffers:
+    """The sources and the destinations of a case.
 
-    With `baseline`, the data of the case's baseline, it uses the same memory where it can: where
-    pages happen to lie changes a time by more than scaling does.
+    With `baseline`, those of the case's baseline, it uses the same memory where it can: where pages
+    happen to lie changes a time by more than scaling does.
     """
 
-    def __init__(self, case: Case, baseline: "Data | None" = None) -> None:
+    def __init__(self, case: Case, baseline: "Buffers | None" = None) -> None:
         self.case = case
         dtype = dtype_of(case.dst_dtype)
         self.srcs: list[Array] = baseline.srcs if baseline else sources(case.shapes, case.src_dtype)
@@ -101,12 +101,6 @@ class Data:
             else [np.empty(view.shape, dtype) for view in self.views]
         )
         self.reset()
-        self.expected = [view.astype(dtype, order="C") for view in self.views]
-        if case.scales:
-            for result, dst in zip(self.expected, self.dsts, strict=True):
-                result *= case.alpha
-                if case.beta:
-                    result += case.beta * dst
 
     def reset(self) -> None:
         """Puts the destinations in the state from which one run gives the expected result."""
@@ -114,6 +108,20 @@ class Data:
             fill(self.dsts, start=_CYCLE // 2)
         else:
             poison(self.dsts)
+
+
+class Data(Buffers):
+    """The same, with the right result."""
+
+    def __init__(self, case: Case, baseline: Buffers | None = None) -> None:
+        super().__init__(case, baseline)
+        dtype = dtype_of(case.dst_dtype)
+        self.expected = [view.astype(dtype, order="C") for view in self.views]
+        if case.scales:
+            for result, dst in zip(self.expected, self.dsts, strict=True):
+                result *= case.alpha
+                if case.beta:
+                    result += case.beta * dst
 
     def is_right(self) -> bool:
         return same_bits(self.dsts, self.expected)

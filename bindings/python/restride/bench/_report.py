@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from ._results import CEILING, ON_TORCH, RESTRIDE, Cost, Results, Row
+from ._results import CEILING, FLAT_COPY, ON_TORCH, RESTRIDE, Cost, Results, Row
 
 _WORST = 5  # Cases listed under a table that is too long to search by eye.
 _LONG_TABLE = 20
@@ -54,6 +54,10 @@ def _least(values: Sequence[float | None]) -> str:
     return _figure(min((value for value in values if value is not None), default=None))
 
 
+def _flat_share(row: Row) -> float | None:
+    return row.share(FLAT_COPY) if FLAT_COPY in row.times else None
+
+
 def _peer_cell(row: Row, peer: str) -> str:
     if peer in row.times:
         return "~" * row.times[peer].rough + _figure(row.share(peer))
@@ -83,6 +87,9 @@ def _cases(rows: Sequence[Row], table: Sequence[Row], peers: Sequence[str]) -> C
         "ceiling GB/s": [f"{row.speed(CEILING):.1f}" for row in rows],
         "GB/s": [f"{row.speed():.1f}" for row in rows],
         "share": [_figure(row.share()) for row in rows],
+        FLAT_COPY: [_figure(_flat_share(row)) for row in rows],
+        "speedup": [_figure(row.speedup) for row in rows],
+        "regret": [_figure(row.regret) for row in rows],
         **{peer: [_peer_cell(row, peer) for row in rows] for peer in peers},
         "best peer": [(row.best_peer or "") * (len(peers) > 1) for row in rows],
         "lead": [_figure(row.lead) for row in rows],
@@ -117,6 +124,10 @@ def _summary(rows: Sequence[Row], cache_bytes: int) -> Columns:
             "count": str(len(group)),
             "mean share": _mean(shares),
             "least share": _least(shares),
+            "flat copy's mean": _mean([_flat_share(row) for row in group]),
+            "mean speedup": _mean([row.speedup for row in group]),
+            "least speedup": _least([row.speedup for row in group]),
+            "mean regret": _mean([row.regret for row in group]),
             "best peer's mean": _mean(peers),
             "mean lead": _mean(leads),
             "least lead": _least(leads),
@@ -168,6 +179,12 @@ def _notes(results: Results) -> Iterator[str]:
     yield f"Every result was checked bit for bit, then timed: best of {results.rounds} rounds."
     if results.rows:
         yield "A share is speed over the ceiling, the fastest plain copy. Means are geometric."
+    if any(FLAT_COPY in row.times for row in results.rows):
+        yield "The flat copy's figure is a share too. It copies the case's own buffers."
+    if results.other_build:
+        yield f"The speedup is restride's speed over that of {results.other_build}."
+    if any(row.regret for row in results.rows):
+        yield "The regret is restride's time over that of the best choice that can be forced on it."
     if any(row.best_peer for row in results.rows):
         yield "Peers' figures are shares too. The lead is restride's speed over the best peer's."
     if any(row.not_run for row in results.rows):

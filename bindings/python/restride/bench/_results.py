@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 CEILING, RESTRIDE, ON_TORCH = "ceiling", "restride", "restride on PyTorch"
+FLAT_COPY, OTHER_BUILD, BEST_CHOICE = "flat copy", "other build", "best choice"
+_NOT_PEERS = CEILING, RESTRIDE, FLAT_COPY, OTHER_BUILD, BEST_CHOICE
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Row:
     threads: int
     traffic: int
     footprint: int
-    times: dict[str, Time] = field(default_factory=dict)  # The ceiling, restride, and peers.
+    times: dict[str, Time] = field(default_factory=dict)  # By contender.
     not_run: dict[str, str] = field(default_factory=dict)  # Why a peer has no time.
     baseline: str = ""  # The case of the same rounds to compare with.
     plan: str = ""  # What Plan.explain() said.
@@ -38,13 +40,23 @@ class Row:
 
     @property
     def best_peer(self) -> str | None:
-        peers = (name for name in self.times if name not in (CEILING, RESTRIDE))
+        peers = (name for name in self.times if name not in _NOT_PEERS)
         return max(peers, key=self.speed, default=None)
 
     @property
     def lead(self) -> float | None:
         """How many times as fast as the best peer restride is."""
         return self.speed() / self.speed(self.best_peer) if self.best_peer else None
+
+    @property
+    def speedup(self) -> float | None:
+        """How many times as fast as the other build restride is."""
+        return self.speed() / self.speed(OTHER_BUILD) if OTHER_BUILD in self.times else None
+
+    @property
+    def regret(self) -> float | None:
+        """Restride's time over that of its best choice, which may be the one that it made."""
+        return max(1, self.speed(BEST_CHOICE) / self.speed()) if BEST_CHOICE in self.times else None
 
 
 @dataclass
@@ -67,6 +79,7 @@ class Results:
     not_run: dict[str, str] = field(default_factory=dict)  # Peers and cases, with the reason.
     rows: list[Row] = field(default_factory=list)
     costs: list[Cost] = field(default_factory=list)
+    other_build: str = ""  # Its name, if there was one.
 
     def tables(self) -> dict[tuple[str, int], list[Row]]:
         """The rows by suite and number of threads."""
@@ -95,6 +108,7 @@ class Results:
         if any(row.suite == "sweep" for row in later.rows) and later.seed != self.seed:
             self.rows = [row for row in self.rows if row.suite != "sweep"]
             self.seed = later.seed
+        self.other_build = later.other_build or self.other_build
         self.peers |= later.peers
         self.not_run = {
             name: reason

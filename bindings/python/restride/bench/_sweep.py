@@ -28,7 +28,7 @@ _ROUNDINGS: tuple[Callable[[float], int], ...] = (
 )
 
 
-def _log_uniform(rng: random.Random, low: float, high: float) -> float:
+def log_uniform(rng: random.Random, low: float, high: float) -> float:
     return low * math.exp(rng.random() * math.log(high / low))
 
 
@@ -60,7 +60,7 @@ def _batch(rng: random.Random, number: int, footprint: float) -> Case:
     dtype = rng.choice(_DTYPES)
     elements = footprint / (2 * ITEMSIZE[dtype])
     most = min(_MOST_TENSORS, elements / _FEWEST_ELEMENTS)
-    count = 1 if rng.random() < 0.3 else round(_log_uniform(rng, 2, most))
+    count = 1 if rng.random() < 0.3 else round(log_uniform(rng, 2, most))
     shape = _shape(rng, elements / count)
     perm = axes = tuple(range(len(shape)))
     # Left to chance, the innermost axis would seldom stay.
@@ -82,4 +82,4 @@ def sweep(seed: int, count: int, cache_bytes: int) -> list[Case]:
     """Batches in the cache and above it by turns. A larger count only adds to the list."""
     ranges = (_SMALLEST, cache_bytes), (cache_bytes, 10 * cache_bytes)
     rng = random.Random(seed)
-    return [_batch(rng, i + 1, _log_uniform(rng, *ranges[i % 2])) for i in range(count)]
+    return [_batch(rng, i + 1, log_uniform(rng, *ranges[i % 2])) for i in range(count)]

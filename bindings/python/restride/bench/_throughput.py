@@ -3,17 +3,18 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import restride as rs
 
-from ._cases import Case
-from ._ceiling import Ceiling
+from ._build import Build
+from ._cases import ITEMSIZE, Case
+from ._ceiling import Ceiling, FlatCopy
+from ._choices import bound, choices
 from ._data import Data, NotRun
 from ._machine import cache_bytes
 from ._peers import Peer
-from ._results import CEILING, RESTRIDE, Row, Time
-from ._timing import MIN_ROUNDS, Entry, WrongResult, audition, fastest, race, timed
+from ._results import BEST_CHOICE, CEILING, FLAT_COPY, OTHER_BUILD, RESTRIDE, Row, Time
+from ._timing import MIN_ROUNDS, Entry, WrongResult, audition, fastest, race
 
 # A peer stays out of the rounds if its trial takes this many times the best peer's, and longer than
 # the patience. Such peers would take most of a run's time, and no lead depends on them.
@@ -21,6 +22,8 @@ BEHIND = 1.15
 PATIENCE_SECONDS = 0.04
 # In a case this many times the cache's size, it does not matter what the cache held before.
 _COLD_CACHES = 4
+# One trial of each is too noisy to tell which of many choices is best, so several get the rounds.
+_BEST_CHOICES = 4
 
 
 @dataclass
@@ -29,6 +32,9 @@ class Throughput:
     threads: Sequence[int]
     rounds: int = MIN_ROUNDS
     patience: float = PATIENCE_SECONDS
+    forcing: str = ""
+    other_build: Build | None = None
+    regret: bool = False
 
     def measure(self, group: Sequence[Case]) -> Iterator[Row]:
         """Raises WrongResult if restride is wrong. A peer that is wrong is only left out."""
@@ -53,14 +59,23 @@ class Throughput:
         case = data.case
         row = Row(case.suite, case.name, case.family, threads, case.traffic, case.footprint)
         row.baseline = case.baseline.name if case.baseline else ""
-        plan = rs.Plan(data.srcs, case.perm, out=data.dsts)
-        row.plan = plan.explain()
-        run = plan.bind(data.srcs, data.dsts)
-        timer = timed(partial(run, alpha=case.alpha, beta=case.beta) if case.scales else run)
+        timer, explain = bound(data, self.forcing)
+        row.plan = explain()
         try:
             heat = {RESTRIDE: audition([("bound plan", timer)], data)}
-        except WrongResult:
-            raise WrongResult(f"restride is wrong on {case.name}, {threads} thread(s)") from None
+            if self.regret:
+                forced = (
+                    (c.forcing, bound(data, c.forcing)[0]) for c in choices(data, self.forcing)
+                )
+                heat[BEST_CHOICE] = audition(forced, data, finalists=_BEST_CHOICES)
+            if self.other_build:
+                other = self.other_build.timer(data, threads)
+                heat[OTHER_BUILD] = audition([(OTHER_BUILD, other)], data)
+        except WrongResult as error:
+            where = f"{case.name}, {threads} thread(s)"
+            raise WrongResult(f"restride is wrong on {where}: {error}") from None
+        if ITEMSIZE[case.src_dtype] == ITEMSIZE[case.dst_dtype] and not case.scales:
+            heat[FLAT_COPY] = FlatCopy(data.dsts, data.srcs).entries(threads)
 
         peers = {}
         for name, peer in self.peers.items():

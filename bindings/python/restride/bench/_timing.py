@@ -17,7 +17,7 @@ MIN_ROUNDS = 7
 _SAMPLE_SECONDS = 1e-3
 # Work that takes longer is not changed by what a cache holds when it starts.
 _COLD_SECONDS = 30e-3
-# A trial cannot tell variants apart that are this close, so the runner-up stays in.
+# A trial cannot tell variants apart that are this close, so the runners-up stay in.
 _CLOSE = 1.1
 # Longer than any contender's idle threads spin before they sleep.
 _SETTLE_SECONDS = 1.5e-3
@@ -65,7 +65,9 @@ def _settle() -> None:
         pass
 
 
-def audition(variants: Iterable[tuple[str, Timer]], data: Checkable) -> list[Entry]:
+def audition(
+    variants: Iterable[tuple[str, Timer]], data: Checkable, finalists: int = 2
+) -> list[Entry]:
     """Checks and tries each variant, and returns those that may be the fastest, the best first."""
     entries = []
     for variant, timer in variants:
@@ -79,7 +81,7 @@ def audition(variants: Iterable[tuple[str, Timer]], data: Checkable) -> list[Ent
                 seconds = min(seconds, _sample(timer, seconds))
         entries.append(Entry(variant, timer, seconds))
     entries.sort(key=lambda entry: entry.trial)
-    return [entry for entry in entries[:2] if entry.trial <= _CLOSE * entries[0].trial]
+    return [entry for entry in entries[:finalists] if entry.trial <= _CLOSE * entries[0].trial]
 
 
 def race(entries: Sequence[Entry], rounds: int, *, warm: bool = True, settle: bool = False) -> None:

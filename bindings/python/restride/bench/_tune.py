@@ -1,0 +1,240 @@
+"""`make tune`: fits the costs by which the CPU engine chooses, to times measured on this machine.
+
+    python -m restride.bench._tune src/cpu/costs.inc
+
+Every choice is forced on random batches, and reports its counts. The costs are those, none
+negative, that best predict how the choices of one batch differ.
+"""
+
+import argparse
+import json
+import math
+import random
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import numpy as np
+from scipy.optimize import minimize
+
+import restride as rs
+
+from ._cases import ALPHA, BETA, ITEMSIZE, Case, spell
+from ._choices import bound, choices
+from ._data import Array, Buffers
+from ._machine import cache_bytes, cpu_name
+from ._sweep import log_uniform, sweep
+from ._timing import Timer
+
+# The sweep's seeds from here on are for tuning. Regret is judged on those below.
+FIRST_SEED = 1000
+_CASTS = ("float16", "bfloat16", "float64"), ("uint8", "float16", "float64")
+# Each choice of a batch is timed once, but after this long only the promising and as many others.
+_TRIAL_SECONDS = 0.4
+_PROMISING = 8
+# So many of those that come within this factor of the best go on into the rounds.
+_FINALISTS = 14
+_CLOSE = 1.7
+_ROUNDS = 4
+# Shorter work is repeated until it would last this long, at so many bytes a second.
+_SAMPLE_SECONDS = 2e-4
+_ROUGH_SPEED = 30e9
+_MANY_TENSORS = 100
+# How much a batch's own speed counts in the fit, beside the differences between its choices. It is
+# little, because the machine's speed drifts from batch to batch.
+_ANCHOR = 0.1
+# How much the regret counts, beside the errors of the predicted times.
+_REGRET = 1.0
+# The relative error of a measured time.
+_NOISE = 0.05
+
+
+@dataclass
+class Sample:
+    """The choices of one batch."""
+
+    case: str
+    blend: list[float]
+    choices: list[str]
+    counts: list[dict[str, float]]
+    nanoseconds: list[float]
+
+
+def _aligned(rng: random.Random, number: int, footprint: float) -> Case:
+    """The sweep seldom has extents of whole cache lines, as most real tensors have."""
+    dtype = rng.choice(("uint8", "float16", "float32", "float32", "float32", "float64"))
+    rank = rng.randint(2, 6)
+    perm = tuple(rng.sample(range(rank), rank))
+    count = rng.choice((1, 1, round(log_uniform(rng, 2, 2000))))
+    size = max(1024, footprint / (2 * ITEMSIZE[dtype] * count))
+    weights = [rng.uniform(0.4, 1) for _ in range(rank)]
+    shape = [0] * rank
+    inner = {rank - 1, perm[-1]}
+    for axis in sorted(range(rank), key=lambda axis: axis not in inner):
+        extent = size ** (
+            weights[axis] / sum(w for w, e in zip(weights, shape, strict=True) if not e)
+        )
+        granule = rng.choice((16, 16, 32, 128 if extent > 200 else 16)) if axis in inner else 1
+        shape[axis] = max(1, round(extent / granule)) * granule
+        size /= shape[axis]
+    count = max(1, round(footprint / (2 * ITEMSIZE[dtype] * math.prod(shape))))
+    return Case(
+        "tune", f"#{number:02} {count}x{spell(shape)}", (tuple(shape),) * count, perm, dtype, dtype
+    )
+
+
+def _varied(rng: random.Random, case: Case) -> Case:
+    """Now and then a batch of float32 is cast or scaled."""
+    if case.src_dtype != "float32":
+        return case
+    narrow, wide = map(rng.choice, _CASTS)
+    return rng.choice(
+        [case] * 5
+        + [replace(case, alpha=ALPHA, beta=BETA)] * 2
+        + [replace(case, dst_dtype=narrow), replace(case, src_dtype=wide)]
+    )
+
+
+def cases(seed: int) -> Iterator[Case]:
+    """Without end, and as many in each level of the caches as its choices are worth."""
+    rng, cache = random.Random(seed), cache_bytes()
+    while True:
+        for number, case in enumerate(sweep(seed, 8, cache)):
+            if number % 2 == 0 or case.footprint < 6 * cache:
+                yield _varied(rng, case)
+            low, high = (cache, 8 * cache) if number % 4 else (cache / 256, cache)
+            yield _varied(rng, _aligned(rng, number, log_uniform(rng, low, high)))
+        seed += 1
+
+
+def measure(case: Case, rng: random.Random) -> Sample:
+    buffers = Buffers(case)
+    found = choices(buffers)
+    # The most promising come first, and are always tried.
+    order = found[:_PROMISING] + rng.sample(found[_PROMISING:], len(found[_PROMISING:]))
+    warm_runs = 2 if case.footprint < 2 * cache_bytes() else 0
+    timers: dict[int, Timer] = {}
+    times: list[list[float]] = []
+
+    def sample(index: int) -> None:
+        timers[index](warm_runs)  # The cache takes more than one run to forget the choice before.
+        repeats = math.ceil(_SAMPLE_SECONDS * _ROUGH_SPEED / case.traffic)
+        times[index].append(timers[index](repeats) / repeats)
+
+    start = time.perf_counter()
+    for index, choice in enumerate(order):
+        timers[index], _ = bound(buffers, choice.forcing)
+        if len(case.shapes) > _MANY_TENSORS:
+            timers[index](1)  # It makes their tables.
+        times.append([])
+        sample(index)
+        if time.perf_counter() - start > _TRIAL_SECONDS and index > 2 * _PROMISING:
+            break
+    ranked = sorted(timers, key=times.__getitem__)[:_FINALISTS]
+    close = [index for index in ranked if times[index][0] < _CLOSE * times[ranked[0]][0]]
+    for _ in range(_ROUNDS):
+        for index in rng.sample(close, len(close)):
+            sample(index)
+    tried = order[: len(times)]
+    return Sample(
+        case.name,
+        found[0].blend,
+        [choice.description for choice in tried],
+        [choice.counts for choice in tried],
+        [median(each) * 1e9 for each in times],
+    )
+
+
+def _arrays(sample: Sample) -> tuple[Array, Array]:
+    """The counts of each choice, once for each level and times its weight; and the times."""
+    counts = np.array([list(each.values()) for each in sample.counts])
+    return np.kron(sample.blend, counts), np.array(sample.nanoseconds)
+
+
+def fit(samples: Sequence[Sample]) -> Array:
+    """A cost for each level and count. They predict the times, and above all pick fast ones."""
+    arrays = [_arrays(sample) for sample in samples]
+    counts = np.concatenate([each / times.min() for each, times in arrays])
+    slowness = np.concatenate([np.log(times / times.min()) for _, times in arrays])
+    batch = np.concatenate([np.full(len(times), i) for i, (_, times) in enumerate(arrays)])
+    # In these units, a count that a choice has at all gives about the batch's best time.
+    units = (counts**2).sum(axis=0) / np.maximum(counts.sum(axis=0), 1e-30) + 1e-30
+    counts /= units
+
+    def total(values: Array) -> Array:
+        """For each choice, the sum over its batch."""
+        return np.bincount(batch, values)[batch]
+
+    weights = np.exp(-slowness) / total(np.exp(-slowness))
+
+    def loss(costs: Array) -> tuple[float, Array]:
+        predicted = counts @ costs + 1e-9
+        errors = np.log(predicted) - slowness
+        drift = total(weights * errors)
+        # Past _NOISE an error counts by its size, not by its square.
+        misfit = np.hypot(errors - drift, _NOISE)
+        pull = weights * (errors - drift) / misfit
+        slope = pull - weights * total(pull) + 2 * _ANCHOR * weights * drift
+        # The chance of each choice, if predictions were blurred by _NOISE.
+        odds = predicted ** (-1 / _NOISE)
+        chance = odds / total(odds)
+        expected = total(chance * slowness)
+        slope -= _REGRET * chance * (slowness - expected) / _NOISE
+        value = weights @ (misfit + _ANCHOR * drift**2 + _REGRET * expected)
+        return float(value), (slope / predicted) @ counts
+
+    start = (counts.sum(axis=0) > 0) / counts.sum(axis=1).mean()
+    bounds = [(0, None)] * len(start)
+    costs: Array = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B").x / units
+    return costs
+
+
+def regret(sample: Sample, costs: Array) -> float:
+    counts, times = _arrays(sample)
+    return float(times[np.argmin(counts @ costs)] / times.min())
+
+
+def source(samples: Sequence[Sample]) -> str:
+    """The text of costs.inc."""
+    lines = [
+        f"// Nanoseconds for each count of work.h, at each Level. `make tune` fitted them to {len(samples)} batches,",
+        f"// on {cpu_name()} with {rs.build_info()['simd']}.",
+    ]
+    if not np.sum([sample.blend for sample in samples], axis=0).all():
+        raise ValueError("some level of the caches has no batch yet; give it more time")
+    costs = fit(samples)
+    mean = geometric_mean(regret(sample, costs) for sample in samples)
+    print(f"Mean regret on these {len(samples)} batches: {mean:.3f}", file=sys.stderr)
+    for level in costs.reshape(len(samples[0].blend), -1):
+        fields = zip(samples[0].counts[0], level, strict=True)
+        lines += ["{", *(f"    .{name} = {cost:.3g}," for name, cost in fields if cost), "},"]
+    return "\n".join(lines) + "\n"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="make tune", description="Fits the CPU engine's costs.")
+    parser.add_argument("costs", type=Path, help="the file to write")
+    parser.add_argument("--minutes", type=float, default=10, help="to measure for (default: 10)")
+    parser.add_argument("--samples", type=Path, help="a file that gathers the times of many runs")
+    args = parser.parse_args(argv)
+
+    saved = args.samples.read_text().splitlines() if args.samples and args.samples.exists() else []
+    samples = [Sample(**json.loads(line)) for line in saved]
+    rs.set_num_threads(1)
+    rng, end = random.Random(0), time.monotonic() + 60 * args.minutes
+    for case in cases(FIRST_SEED + len(samples)):
+        if time.monotonic() >= end:
+            break
+        samples.append(measure(case, rng))
+        print(f"[{end - time.monotonic():.0f} s left] {case.name}", file=sys.stderr, flush=True)
+        if args.samples:
+            with args.samples.open("a") as file:
+                print(json.dumps(asdict(samples[-1])), file=file)
+    args.costs.write_text(source(samples))
+
+
+if __name__ == "__main__":
+    main()
