@@ -20,7 +20,7 @@ struct Scratch {
 // other's.
 bool resemble(const Nest& a, const Nest& b) {
   const auto alike = [](const Loop& x, const Loop& y) {
-    return x.extent <= 4 * y.extent && y.extent <= 4 * x.extent;
+    return x.extent / 4 <= y.extent && y.extent / 4 <= x.extent;
   };
   return a.src == b.src && a.dst == b.dst && a.by_src == b.by_src &&
          a.dense_loops() == b.dense_loops() && std::ranges::equal(a.loops, b.loops, alike);
@@ -31,6 +31,7 @@ bool resemble(const Nest& a, const Nest& b) {
 Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
     : settings_(settings),
       batch_bytes_(batch_bytes),
+      unspent_bytes_(batch_bytes),
       level_(settings.tuning->level_of(batch_bytes)),
       form_(form) {}
 
@@ -93,34 +94,49 @@ Option Chooser::choose_small(const Nest& nest) const {
   const bool worth_streaming = level_ == Level::memory &&
                                nest.count * nest.dst.size >= settings_.tuning->streamed_bytes &&
                                nest.dense_loops() == nest.loops.size();
+  const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
+  // The hardware fetches a run of a few pages best by itself, once their addresses are looked up.
+  const bool is_followed = stream && problem(nest, stream).is_flat() &&
+                           nest.count * nest.src.size > settings_.tuning->machine.page_bytes;
   return {methods().front(),
           0,
-          {forcing.prefetch.value_or(level_ > Level::l2),
-           forcing.stream.value_or(worth_streaming) && may_stream(nest)}};
+          {forcing.prefetch.value_or(level_ > Level::last && !is_followed), stream}};
 }
 
-Option Chooser::search(const Nest& nest, int64_t bytes) const {
-  Forcing forcing = settings_.forcing;
-  const auto affordable = static_cast<size_t>(1 + bytes / settings_.tuning->choice_bytes);
+// The table lists the methods from the one that does least.
+Option Chooser::first_offer(const Nest& nest) const {
+  for (const Method* const method : methods()) {
+    Scratch scratch;
+    if (method->can_store && plan(nest, {method}, scratch.arena).candidate != nullptr)
+      return {method};
+  }
+  return {};
+}
+
+Option Chooser::search(const Nest& nest, int64_t bytes) {
+  const int64_t price = settings_.tuning->choice_bytes;
+  const auto sizes = static_cast<size_t>(
+      std::clamp<int64_t>(std::max(bytes, unspent_bytes_) / price, 1, size_count));
+  unspent_bytes_ -= static_cast<int64_t>(sizes) * price;
+
   Option best;
-  const auto find_best = [&] {
+  const auto find_best = [&](const Forcing& forcing, size_t tried) {
     double least = INFINITY;
-    estimate(nest, usual(forcing), std::min(size_count, affordable), [&](const Estimate& estimate) {
+    estimate(nest, usual(forcing), tried, [&](const Estimate& estimate) {
       if (estimate.nanoseconds >= least) return;
       least = estimate.nanoseconds;
       best = estimate.option;
     });
     return best.method != nullptr;
   };
-  // What was forced is given up only as far as the recipe needs.
-  if (find_best()) return best;
-  forcing.method = nullptr;
-  if (find_best()) return best;
-  forcing = {.method = settings_.forcing.method, .prefetch = forcing.prefetch};
-  if (find_best()) return best;
-  forcing.method = nullptr;
-  find_best();
-  assert(best.method != nullptr);
+  // A recipe that cannot have all that is forced gives up the method; or else the size and the kind
+  // of store; or else both. In some size, `rows` or `tiles` moves anything.
+  const auto& [method, size, prefetch, stream] = settings_.forcing;
+  [[maybe_unused]] const bool found = find_best(settings_.forcing, sizes) ||
+                                      find_best({nullptr, size, prefetch, stream}, sizes) ||
+                                      find_best({method, {}, prefetch}, size_count) ||
+                                      find_best({nullptr, {}, prefetch}, size_count);
+  assert(found);
   return best;
 }
 
@@ -129,10 +145,14 @@ Option Chooser::choose(const Nest& nest, int64_t bytes) {
   if (problem(nest, false).is_small() && (forced == nullptr || forced == methods().front())) {
     return choose_small(nest);
   }
+  // Any comparison would take several times as long as such a batch.
+  if (4 * batch_bytes_ <= settings_.tuning->choice_bytes && settings_.forcing == Forcing{}) {
+    if (const Option option = first_offer(nest); option.method != nullptr) return option;
+  }
   if (bytes < int64_t{size_count} * settings_.tuning->choice_bytes) {
     for (const Precedent& precedent : precedents_) {
-      if (!resemble(nest, precedent.nest) || (precedent.option.policy.stream && !may_stream(nest)))
-        continue;
+      if (!resemble(nest, precedent.nest)) continue;
+      if (precedent.option.policy.stream && !may_stream(nest)) continue;
       Scratch scratch;
       if (plan(nest, precedent.option, scratch.arena).candidate != nullptr) return precedent.option;
     }
@@ -150,9 +170,9 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     if (recipe.count == 0) continue;
     const Nest nest(recipe);
     const Option option = chooser.choose(nest, bytes[i]);
-    Candidate* const candidate = chooser.plan(nest, option, arena_).candidate;
     const Problem problem = chooser.problem(nest, option.policy.stream);
-    candidate->prepare(problem, arena_);
+    const Candidate* const candidate =
+        chooser.plan(nest, option, arena_).candidate->prepare(problem, arena_);
     const int64_t alignment = std::max<int64_t>(
         candidate->dst_alignment(), problem.streams && !problem.keeps_bits() ? nest.dst.size : 1);
     choices_[i] = {candidate,

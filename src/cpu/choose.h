@@ -38,7 +38,7 @@ class Chooser {
 
   Level level() const { return level_; }
 
-  /// `bytes` are those of all the recipe's items, which limit the time spent on it.
+  /// `bytes` are those of all the recipe's items. If they are few, it may follow a similar one.
   Option choose(const Nest& nest, int64_t bytes);
   /// Calls visit() for every option within `forcing` that can move the recipe, in the first so many
   /// sizes.
@@ -58,10 +58,12 @@ class Chooser {
 
   bool may_stream(const Nest& nest) const;
   Option choose_small(const Nest& nest) const;
-  Option search(const Nest& nest, int64_t bytes) const;
+  Option first_offer(const Nest& nest) const;
+  Option search(const Nest& nest, int64_t bytes);
 
   const Settings& settings_;
   int64_t batch_bytes_;
+  int64_t unspent_bytes_;  // Of the batch, which have not yet paid for a search.
   Level level_;
   Form form_;
   std::vector<Precedent> precedents_;

@@ -32,8 +32,13 @@ inline constexpr size_t form_count = 4;
 /// All that a method plans from.
 struct Problem {
   bool keeps_bits() const { return form == Form::plain && nest.src == nest.dst; }
+  /// True for a plain copy of one run.
+  bool is_flat() const {
+    return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;
+  }
   bool is_small() const {
-    return nest.count * std::max(nest.src.size, nest.dst.size) <= tuning.small_bytes;
+    return nest.count * std::max(nest.src.size, nest.dst.size) <=
+           (is_flat() ? tuning.small_flat_bytes : tuning.small_bytes);
   }
 
   const Nest& nest;
@@ -81,8 +86,9 @@ class Candidate {
   /// In a user's words, such as "tiles of (64, 256)".
   virtual std::string describe() const = 0;
 
-  /// Makes the tables that the next two need. Only the candidate that was chosen gets here.
-  virtual void prepare(const Problem& problem, Arena& arena) = 0;
+  /// Makes the tables that the next two need, once it is chosen. Returns what to call them on:
+  /// itself, or a simpler candidate with the same tiles.
+  virtual const Candidate* prepare(const Problem& problem, Arena& arena) = 0;
   /// Adds what the tile reads, and what it writes with ordinary stores, to the workspace's
   /// footprint. Returns the progress that run() will report.
   virtual int64_t footprint(const Tile& tile, Workspace& workspace) const = 0;

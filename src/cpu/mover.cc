@@ -1,5 +1,6 @@
 #include "cpu/mover.h"
 
+#include <bit>
 #include <span>
 #include <utility>
 
@@ -40,7 +41,8 @@ class Mover {
     workspace_.footprint.prefetcher(0).finish();
     for (; current->count > 0; std::swap(current, next)) {
       fill(*next);
-      workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress);
+      // A little early, so that the last lines have arrived when the next round starts.
+      workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress * 15 / 16);
       for (const Task& task : std::span(current->tasks, current->count)) run(task);
       workspace_.prefetcher.finish();
     }
@@ -65,10 +67,7 @@ class Mover {
         Task& task = round.tasks[count++];
         task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream}, &choice, i};
         bytes += choice.tile_bytes;
-        if (task.tile.streams) prefetch_ends(task.tile, choice);
-        progress += choice.option.policy.prefetch
-                        ? choice.candidate->footprint(task.tile, workspace_)
-                        : choice.tile_bytes;
+        progress += look_ahead(task);
       }
       if (index < end) break;
     }
@@ -83,18 +82,24 @@ class Mover {
                           [this](size_t form) -> const Choices& { return *job_.choices[form]; });
   }
 
-  // The first and the last line of a tensor are seldom whole, and then get ordinary stores.
-  static void prefetch_ends(const Tile& tile, const Choice& choice) {
-    const auto start = reinterpret_cast<uintptr_t>(tile.dst);
-    if (tile.index == 0) prefetch(start);
-    if (tile.index + 1 == choice.tile_count) prefetch(start + choice.dst_reach - 1);
+  // Returns the progress that the tile will report, or roughly that if it has nothing to fetch.
+  int64_t look_ahead(const Task& task) {
+    const auto& [tile, choice, item] = task;
+    const Policy policy = choice->option.policy;
+    if (!policy.prefetch && !policy.stream) return choice->tile_bytes;
+    if (policy.stream) {
+      // The first and the last line of a tensor are seldom whole, and then get ordinary stores.
+      const auto start = reinterpret_cast<uintptr_t>(tile.dst);
+      if (tile.index == 0) prefetch(start);
+      if (tile.index + 1 == choice->tile_count) prefetch(start + choice->dst_reach - 1);
+    }
+    workspace_.footprint.fetches_lines = policy.prefetch;
+    return choice->candidate->footprint(tile, workspace_);
   }
 
   [[gnu::always_inline]] void run(const Task& task) {
     const Choice& choice = *task.choice;
-    if (prepared_ == nullptr || !shares_scalars_ ||
-        (prepared_ != &choice &&
-         !(same(prepared_->src, choice.src) && same(prepared_->dst, choice.dst)))) {
+    if (!is_prepared_for(choice)) {
       const RunOptions& options = job_.options;
       Element src = choice.src;
       src.conjugated ^= options.conj && is_complex(src.dtype);
@@ -102,13 +107,17 @@ class Mover {
           job_.kernels, {src, choice.dst, options.alpha[task.item], options.beta[task.item]});
       prepared_ = &choice;
     }
-    if (task.tile.streams)
-      workspace_.joints.set_bounds(task.tile.dst, task.tile.dst + choice.dst_reach);
-    choice.candidate->run(task.tile, workspace_);
+    const Tile& tile = task.tile;
+    if (tile.streams) workspace_.joints.set_bounds(tile.dst, tile.dst + choice.dst_reach);
+    choice.candidate->run(tile, workspace_);
   }
 
-  static bool same(Element a, Element b) {
-    return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
+  bool is_prepared_for(const Choice& choice) const {
+    const auto same = [](Element a, Element b) {
+      return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
+    };
+    return shares_scalars_ && prepared_ != nullptr && same(prepared_->src, choice.src) &&
+           same(prepared_->dst, choice.dst);
   }
 
   const Job& job_;

@@ -22,14 +22,15 @@ class SharedRun final : public SharedWork {
   SharedRun(const Job& job, Pieces& pieces) : job_(job), pieces_(pieces) {}
 
   void work() noexcept override {
+    Workspace* workspace = nullptr;
     try {
-      Workspace& workspace = Workspace::current();
-      const DefaultFloatMode float_mode;
-      while (const std::optional<Piece> piece = pieces_.take()) move_piece(job_, *piece, workspace);
-      finish_moving(job_, workspace);
+      workspace = &Workspace::current();
     } catch (const std::bad_alloc&) {
-      // Only a helper can lack a workspace here, and the caller then does its share.
+      return;  // Only a helper can get here, and the caller then does its share.
     }
+    const DefaultFloatMode float_mode;
+    while (const std::optional<Piece> piece = pieces_.take()) move_piece(job_, *piece, *workspace);
+    finish_moving(job_, *workspace);
   }
 
  private:
@@ -39,7 +40,8 @@ class SharedRun final : public SharedWork {
 
 class CpuProgram final : public Program {
  public:
-  // `tuned` takes the place of the settings' forcing in runs without beta, where it was measured.
+  // `tuned` takes the place of the settings' forcing in runs without beta. One with beta also
+  // reads the destination, so a plain run's times say little of it.
   CpuProgram(const Batch& batch, const Settings& settings, const Forcing& tuned)
       : batch_(batch),
         settings_(settings),

@@ -12,6 +12,8 @@ namespace restride::cpu {
 
 /// Each choice holds for the recipes that it can serve, and the rest is chosen by cost.
 struct Forcing {
+  bool operator==(const Forcing&) const = default;
+
   const Method* method = nullptr;
   std::optional<size_t> size = {};  ///< An index of Tuning::sizes.
   std::optional<bool> prefetch = {};

@@ -33,6 +33,7 @@ Tuning::Tuning(const Machine& machine) : machine(machine), costs(fitted_costs) {
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .height = 2}}};
   small_bytes = l1 / 8;
+  small_flat_bytes = l1;
   lead_bytes = l1 / 4;
 }
 

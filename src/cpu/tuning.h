@@ -41,6 +41,8 @@ struct Tuning {
   std::array<Size, size_count> sizes;
   /// Up to this size an item is moved whole, and skips the choice.
   int64_t small_bytes;
+  /// The same for a plain copy of one run, which needs no room in L1.
+  int64_t small_flat_bytes;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
@@ -52,8 +54,8 @@ struct Tuning {
   int64_t thread_bytes = 256 << 10;
   /// Starting an item takes about as long as moving this many bytes.
   int64_t item_bytes = 512;
-  /// A recipe tries one more size for each so many bytes that it moves, which keeps the time of
-  /// choosing under that of one run.
+  /// Trying every method in one size takes about as long as moving this many bytes. A batch tries
+  /// no more than its bytes pay for.
   int64_t choice_bytes = 128 << 10;
   /// In nanoseconds, for each level.
   std::array<Work, level_count> costs;

@@ -29,13 +29,17 @@ void count_fetches(const Traffic& traffic, bool with_dst, const Machine& machine
   work.l2_overflow = lines * overflow(lines / traffic.tiles, machine.l2, 0.3);
 }
 
-void count_misses(const Traffic& traffic, bool with_dst, Work& work) {
+void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& work) {
   const Side& src = traffic.src;
   const Side dst = with_dst ? traffic.dst : Side{};
   const auto scattered = [&traffic](const Side& side) {
     return side.lines * std::min(1.0, side.strip_runs / traffic.strips / scattered_runs);
   };
-  (traffic.band_columns > 0 ? work.unfetched_band_lines : work.unfetched_src_lines) = src.lines;
+  // A plain copy of one run is what the hardware's prefetcher was made for.
+  const bool is_flat = !converts && traffic.starts == 0 && src.strip_runs <= traffic.strips;
+  (traffic.band_columns > 0 ? work.unfetched_band_lines
+   : is_flat                ? work.unfetched_flat_lines
+                            : work.unfetched_src_lines) = src.lines;
   work.unfetched_src_runs = src.runs;
   work.scattered_src_lines = scattered(src);
   work.crowded_src_lines = src.lines * src.channel_crowding;
@@ -87,15 +91,18 @@ Work work_of(const Traffic& traffic, Policy policy, bool converts, const Machine
   if (converts) {
     work.converted_lines =
         traffic.written_runs > 0 ? std::max(traffic.src.lines, traffic.dst.lines) : 0;
-    work.converted_runs = traffic.written_runs + (policy.stream ? 2 * traffic.joints : 0);
+    const double joints = traffic.joints + traffic.odd_row_joints;
+    work.converted_runs = traffic.written_runs + (policy.stream ? 2 * joints : 0);
   }
   if (policy.stream) {
     work.streamed_tile_runs = traffic.dst.runs;
     work.joints = traffic.joints;
     work.lost_joints = traffic.lost_joints;
+    work.even_row_joints = traffic.even_row_joints;
+    work.odd_row_joints = traffic.odd_row_joints;
   }
   policy.prefetch ? count_fetches(traffic, !policy.stream, machine, work)
-                  : count_misses(traffic, !policy.stream, work);
+                  : count_misses(traffic, !policy.stream, converts, work);
   traffic.band_columns > 0 ? count_bands(traffic, work)
                            : count_strips(traffic, policy.stream, machine, work);
   return work;

@@ -45,6 +45,10 @@ struct Traffic {
   double seams = 0;
   double joints = 0;       ///< With streaming stores,
   double lost_joints = 0;  ///< and those of them whose two sides will not meet.
+  /// Those between rows that are written one after the other, and do not wait: where the rows are
+  /// multiples of 16 bytes, and where they are not.
+  double even_row_joints = 0;
+  double odd_row_joints = 0;
 };
 
 // clang-format off
@@ -61,10 +65,10 @@ struct Traffic {
   X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)                         \
   /* And without: the hardware follows a few long runs, but not many short ones. */               \
   X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
-  X(unfetched_dst_lines) X(unfetched_dst_runs) X(scattered_dst_lines)                             \
+  X(unfetched_flat_lines) X(unfetched_dst_lines) X(unfetched_dst_runs) X(scattered_dst_lines)     \
   /* Stores. */                                                                                   \
   X(stored_lines) X(stored_runs) X(streamed_lines) X(streamed_runs) X(streamed_tile_runs)         \
-  X(crowded_streams) X(joints) X(lost_joints)                                                     \
+  X(crowded_streams) X(joints) X(lost_joints) X(even_row_joints) X(odd_row_joints)                \
   /* Band kernels, whose loads and stores overlap, and whose stores are single lines. */          \
   X(band_lines) X(unfetched_band_lines) X(narrow_band_lines) X(crowded_band_loads)                \
   X(crowded_band_stores) X(relayed_lines) X(seams)

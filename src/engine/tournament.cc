@@ -19,7 +19,7 @@ constexpr size_t finalists = 3;
 constexpr int most_final_rounds = 12;
 // A smaller gain may be noise, and is no reason to leave the usual program.
 constexpr double least_gain = 0.03;
-constexpr size_t listed = 8;
+constexpr ptrdiff_t listed = 8;
 
 struct Entry {
   const Alternative* alternative;  // Null for the usual program.
@@ -30,7 +30,7 @@ struct Entry {
 std::string report_on(const std::vector<Entry>& entries, size_t offered, const Entry& kept) {
   std::string text = concat("tuned: timed ", entries.size(), " of ", offered, " candidates\n");
   for (const Entry& entry : entries) {
-    if (&entry >= entries.data() + listed && entry.alternative != nullptr) continue;
+    if (&entry - entries.data() >= listed && entry.alternative != nullptr) continue;
     text +=
         concat(&entry == &kept ? "  kept " : "       ", std::fixed, std::setprecision(1),
                std::setw(9), entry.best * 1e6, " us  ",

@@ -247,10 +247,10 @@ class DeviceProgram final : public Program {
 
   std::vector<Alternative> alternatives() const override {
     std::vector<Alternative> others;
-    std::set<std::string> seen{explain_schedule(batch_, strategy_)};
+    std::set seen{strategies_of(batch_, strategy_)};
     using enum Strategy;
     for (const Strategy strategy : {automatic, grouptile, threadtile, elementwise}) {
-      if (!seen.insert(explain_schedule(batch_, strategy)).second) continue;
+      if (!seen.insert(strategies_of(batch_, strategy)).second) continue;
       others.push_back({concat("strategy ", name_of(strategy)),
                         [this, strategy] { return make_program(backend_, batch_, strategy); }});
     }

@@ -188,6 +188,15 @@ Schedule make_schedule(const Batch& batch, Strategy strategy) {
   return Scheduler(batch, strategy).finish();
 }
 
+std::vector<Strategy> strategies_of(const Batch& batch, Strategy wanted) {
+  const int lanes = lanes_for(batch);
+  std::vector<Strategy> strategies;
+  for (const Recipe& recipe : batch.recipes) {
+    if (recipe.count != 0) strategies.push_back(choose_tiling(recipe, wanted, lanes).strategy);
+  }
+  return strategies;
+}
+
 std::string explain_schedule(const Batch& batch, Strategy strategy) {
   const int lanes = lanes_for(batch);
   const std::vector<int64_t> counts = items_per_recipe(batch);

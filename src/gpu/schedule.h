@@ -41,6 +41,9 @@ struct Schedule {
 
 Schedule make_schedule(const Batch& batch, Strategy strategy);
 
+/// The strategy that each recipe gets, but for empty ones.
+std::vector<Strategy> strategies_of(const Batch& batch, Strategy wanted);
+
 /// Lines on the strategies and tiles that make_schedule chooses.
 std::string explain_schedule(const Batch& batch, Strategy strategy);
 

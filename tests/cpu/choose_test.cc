@@ -103,6 +103,22 @@ TEST_F(Choosing, EveryRecipeHasAnOptionWithFiniteCountsWhateverIsForced) {
   }
 }
 
+TEST_F(Choosing, EveryRecipeHasAnOptionWhenItCanAffordOneSize) {
+  for (const int64_t l1 : {16 << 10, 32 << 10, 48 << 10, 64 << 10, 128 << 10}) {
+    tuning = Tuning(Machine{4096, {l1, 8}, {1 << 20, 8}, 32 << 20});
+    tuning.choice_bytes = int64_t{1} << 40;
+    settings.forcing.prefetch = true;  // Or it would not search at all.
+    for (int64_t length = 1000; length < 70000; length += length / 23) {
+      const Layout cropped = Layout::strided({9, length / 8}, {length / 8 + 1, 1}, float32);
+      for (const Copy& copy : {dense_copy({length}, {0}, float32, float16),
+                               dense_copy({length / 50, 50}, {1, 0}, float32, float16),
+                               Copy{cropped, {0, 1}, Layout::contiguous(cropped.shape, float16)}}) {
+        ASSERT_NE(option_for(copy).method, nullptr) << l1 << describe({{copy}});
+      }
+    }
+  }
+}
+
 TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
   tuning.costs.fill({.stored_lines = 1});
   EXPECT_TRUE(option_for(matrix(3000)).policy.stream);
@@ -115,7 +131,7 @@ TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
 TEST_F(ChoosingStreams, AForcedMethodServesTheRecipesThatItCan) {
   settings.forcing = {.method = &bands_method, .prefetch = false};
   const Choices choices(
-      batch_of({matrix(3000), matrix(3000, int8), dense_copy({9000}, {0}, int8, int8)}), settings,
+      batch_of({matrix(3000), matrix(3000, int8), dense_copy({90000}, {0}, int8, int8)}), settings,
       Form::plain);
   EXPECT_EQ(choices[0].option.method, &bands_method);
   EXPECT_NE(choices[1].option.method, &bands_method);
@@ -132,6 +148,9 @@ TEST_F(ChoosingStreams, ExplainSaysWhatRunsAndWhy) {
   EXPECT_THAT(text, HasSubstr("not rows: no row of a cache line stays as it is\n"));
   EXPECT_THAT(text, HasSubstr("not tiles: predicted to take "));
   EXPECT_THAT(text.substr(text.find("with beta: ")), HasSubstr("cached stores"));
+
+  EXPECT_THAT(explained(dense_copy({1 << 24}, {0}, float32, float32)),
+              HasSubstr("not bands: they are not transposed\n"));
 
   const Layout gaps = Layout::strided({3000, 3000}, {6000, 2}, float32);
   EXPECT_THAT(explained({matrix(3000).src, {1, 0}, gaps}), Not(HasSubstr(", streaming stores")));

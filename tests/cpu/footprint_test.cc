@@ -77,6 +77,7 @@ void expect_footprints_cover_tiles(const Copy& copy, const Settings& settings) {
   for (int64_t index = 0; index < choice.tile_count; ++index) {
     const Tile tile{std::as_bytes(in).data(), std::as_writable_bytes(out).data(), index, streams};
     workspace.footprint.clear(4096);
+    workspace.footprint.fetches_lines = true;
     choice.candidate->footprint(tile, workspace);
     const Lines lines = lines_in(workspace.footprint);
     std::ranges::fill(out, -1);

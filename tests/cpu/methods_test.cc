@@ -162,9 +162,18 @@ TEST_F(Streaming, ColumnsOfSeveralLoops) {
   }
 }
 
-TEST_F(Streaming, ShortRowsMoveAsPieces) {
+TEST_F(Streaming, ShortRowsMoveAsSlices) {
   for (const int64_t length : {2, 4, 8, 12, 44}) {
     expect_right(bands_method, dense_copy({40, 9, length}, {1, 0, 2}, float32, float32));
+  }
+}
+
+TEST_F(Streaming, MatricesThatStartWithinAUnit) {
+  for (const int64_t length : {2, 4, 8}) {
+    Copy copy = dense_copy({3, 32, 24, length}, {0, 2, 1, 3}, float32, float32);
+    copy.dst.byte_strides[0] += 4;
+    expect_right(bands_method, copy);
+    expect_right(columns_method, copy);
   }
 }
 

@@ -210,5 +210,22 @@ TEST(DefaultThreads, ComeFromTheEnvironmentOrElseTheUsableCores) {
   EXPECT_TRUE(default_is(1, "-3", "many"));
 }
 
+TEST(Memory, NoMethodAllocatesOnceItMoves) {
+  constexpr int64_t rank = 14;
+  Floats in = counting(1 << rank), out(in.size());
+  Dims reversed;
+  for (int64_t k = rank; k-- > 0;) reversed.push_back(k);
+  const View src = dense(in, Dims(rank, 2)), dst = dense(out, Dims(rank, 2));
+  for (const cpu::Method* const method : cpu::methods()) {
+    const UseSettings use({cpu::usual_settings().kernels, &tiny_tuning(), {method, {}, true}}, 1);
+    const BoundPlan bound = Plan::permute({&src, 1}, reversed).bind({&src, 1}, {&dst, 1});
+    bound.run();
+    memory_supply.ration(0, 0);
+    bound.run();
+    EXPECT_FALSE(memory_supply.restore()) << method->name;
+    EXPECT_EQ(out[1], 1 << (rank - 1));
+  }
+}
+
 }  // namespace
 }  // namespace restride::testing

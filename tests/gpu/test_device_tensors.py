@@ -91,7 +91,7 @@ def test_explain_says_what_was_picked_and_why(perm, strategy, words):
 def test_tuning_times_the_strategies_that_differ():
     x = np.random.default_rng(0).random((6, 48, 48), np.float32)
     xs, out = [upload(x)], [rs.empty(x.shape, device=DEVICE)]
-    fast = rs.Plan(xs, (0, 2, 1)).tuned(xs, out, seconds=600)
+    fast = rs.Plan(xs, (0, 2, 1)).tuned(xs, out, seconds=60)
     assert "strategy elementwise" in fast.explain() and "strategy grouptile" not in fast.explain()
     for result in out[0], fast(xs)[0]:
         assert np.array_equal(result.to(device="cpu").numpy(), x.transpose(0, 2, 1))

@@ -117,14 +117,17 @@ struct Arithmetic {
 /// A transpose whose columns are whole lines long:
 ///     dst[column_dst[c] + r * dst_unit] = alpha * src[row_src[r] + c * column_step]
 struct Band {
+  static constexpr int64_t scratch_bytes = 32 * line_bytes;
+
   const std::byte* src;
   const int64_t* row_src;
   int64_t rows;
   int64_t columns;      ///< They span 16 bytes of the source at least.
-  int64_t column_step;  ///< The source's unit, unless that has 16 bytes.
+  int64_t column_step;  ///< Only units of 16 bytes may have gaps between them.
   std::byte* dst;
   const int64_t* column_dst;
   std::byte* ring;  ///< For `relay`: where the first line of column 0 goes.
+  std::byte* scratch;
   double alpha;
 };
 

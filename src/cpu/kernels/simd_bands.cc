@@ -29,7 +29,7 @@ using PartTag = hn::FixedTag<uint8_t, gather_bytes>;
 using Part = hn::Vec<PartTag>;
 
 // Units of 16 bytes need no shuffle, and their columns may lie further apart than that.
-struct Pieces {
+struct SliceBlock {
   static constexpr int64_t unit = 16;
   static constexpr int rows = gather_bytes / unit;
   static constexpr int columns = 1;
@@ -37,12 +37,12 @@ struct Pieces {
   template <class D = PartTag>
   static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
                               const int64_t* /*column_dst*/) {
-    const hn::FixedTag<uint8_t, unit> piece;
-    const auto low = hn::LoadU(piece, lanes_at<uint8_t>(from[0] + at));
+    const hn::FixedTag<uint8_t, unit> slice;
+    const auto low = hn::LoadU(slice, lanes_at<uint8_t>(from[0] + at));
     if constexpr (hn::MaxLanes(D()) == unit) {
       hn::StoreU(low, D(), lanes_at<uint8_t>(dst));
     } else {
-      const auto high = hn::LoadU(piece, lanes_at<uint8_t>(from[1] + at));
+      const auto high = hn::LoadU(slice, lanes_at<uint8_t>(from[1] + at));
       hn::StoreU(hn::Combine(D(), high, low), D(), lanes_at<uint8_t>(dst));
     }
   }
@@ -50,7 +50,7 @@ struct Pieces {
 
 template <int Unit>
 using BlockOf =
-    std::conditional_t<Unit == 16, Pieces, FullBlock<hwy::UnsignedFromSize<std::min(Unit, 8)>>>;
+    std::conditional_t<Unit == 16, SliceBlock, FullBlock<hwy::UnsignedFromSize<std::min(Unit, 8)>>>;
 
 // A kind of values gives a vector of the destination, from the source's units that make it.
 template <int Unit, class Operation>
@@ -126,13 +126,16 @@ enum class Sink : uint8_t { store, stream, relay };
 // stay in registers where they fit, and else stop in L1 for a few cycles.
 template <class Values, Sink To, int Width>
 HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::byte* dst,
-                            const int64_t* column_dst, std::byte* ring, int64_t first, double alpha,
-                            Prefetcher& prefetcher) {
+                            const int64_t* column_dst, std::byte* ring, int64_t first,
+                            const Band& band, Prefetcher& prefetcher) {
   using Block = BlockOf<Values::src_unit>;
   constexpr int rows = line_bytes / Values::dst_unit;
   constexpr int count = Width * Block::columns;
   constexpr int64_t column_bytes = rows * Values::src_unit;
-  alignas(line_bytes) std::byte columns[count * column_bytes];
+  static_assert(count * column_bytes <= Band::scratch_bytes);
+  constexpr bool in_registers = count * column_bytes <= 8 * gather_bytes;
+  alignas(line_bytes) std::byte registers[in_registers ? count * column_bytes : 1];
+  std::byte* columns = in_registers ? registers : band.scratch;
   int64_t offsets[Block::columns];
   RESTRIDE_UNROLL for (int c = 0; c < Block::columns; ++c) offsets[c] = c * column_bytes;
   const auto transpose = [&](int r) RESTRIDE_INLINE_LAMBDA {
@@ -141,6 +144,10 @@ HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::b
     RESTRIDE_UNROLL for (int c = 0; c < count; c += Block::columns) {
       Block::move(from, c * Block::unit, columns + c * column_bytes + r * Block::unit, offsets);
     }
+  };
+  // Or the compiler would try to keep what was stored, run out of registers, and store it twice.
+  const auto forget = [&columns] {
+    if constexpr (!in_registers) asm("" : "+r"(columns));
   };
   const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
     uint8_t* line = lanes_at<uint8_t>(dst + column_dst[c]);
@@ -154,7 +161,7 @@ HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::b
     }
     RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += gather_bytes) {
       const Part part =
-          Values::make(columns + (c * line_bytes + k) * column_bytes / line_bytes, alpha);
+          Values::make(columns + (c * line_bytes + k) * column_bytes / line_bytes, band.alpha);
       To == Sink::stream ? hn::Stream(part, PartTag(), line + k)
                          : hn::StoreU(part, PartTag(), line + k);
     }
@@ -162,8 +169,14 @@ HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::b
   if constexpr (Width == 1) {
     prefetcher.advance((count - first) * line_bytes);
     RESTRIDE_UNROLL for (int r = 0; r < rows; r += Block::rows) transpose(r);
-    RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
-      if (c >= first) write(c);
+    forget();
+    if constexpr (in_registers) {
+      RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
+        if (c >= first) write(c);
+      }
+    } else {
+#pragma GCC unroll 4
+      for (int64_t c = first; c < count; ++c) write(c);
     }
   } else {
     for (int r = 0; r < rows; r += Block::rows) {
@@ -189,8 +202,8 @@ void move_band(const Band& given, Prefetcher& shared) {
     const auto move = [&]<int Width>(int64_t c, int64_t first) RESTRIDE_INLINE_LAMBDA {
       move_blocks<Values, To, Width>(
           band.src + c * step, band.row_src + r, dst, band.column_dst + c,
-          To == Sink::relay ? band.ring + (dst - band.dst) - c * ring_pitch : nullptr, first,
-          band.alpha, prefetcher);
+          To == Sink::relay ? band.ring + (dst - band.dst) - c * ring_pitch : nullptr, first, band,
+          prefetcher);
     };
     int64_t c = 0;
     // A cast that narrows reads more rows than a set of L1 holds, so it takes whole lines of them.

@@ -85,6 +85,13 @@ class Computed {
     }
   }
 
+  // Less than a line, with ordinary stores. It lies within the line's worth from `line_at`.
+  HWY_INLINE void store_part(const std::byte* src, int64_t /*line_at*/, int64_t at, std::byte* dst,
+                             int64_t bytes) const {
+    Prefetcher idle;
+    store_run(operation_, src + at, dst, bytes, idle);
+  }
+
   HWY_INLINE void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                                Prefetcher& prefetcher) const {
     const auto stream_bytes = [&](int64_t bytes) RESTRIDE_INLINE_LAMBDA {
@@ -123,6 +130,12 @@ class Converted {
   void store_line(const std::byte* src, int64_t at, std::byte* dst) const {
     converter_.store_line(src, at, dst);
   }
+  void store_part(const std::byte* src, int64_t line_at, int64_t at, std::byte* dst,
+                  int64_t bytes) const {
+    Line line;
+    store_line(src, line_at, line.bytes);
+    move_few_bytes(dst, line.bytes + (at - line_at), bytes);
+  }
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                     Prefetcher& prefetcher) const {
     converter_.stream_lines(src, at, dst, lines, prefetcher);
@@ -150,9 +163,10 @@ template <Joints::Side side, class Lines>
 HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std::byte* joint,
                        Joints& joints) {
   if (joints.is_bound(joint)) {
-    Line end;
-    lines.store_line(src, at, end.bytes);
-    store_side(joint, side, end);
+    const int64_t before = bytes_into_line(joint);
+    side == Joints::Side::before
+        ? lines.store_part(src, at, at + line_bytes - before, joint - before, before)
+        : lines.store_part(src, at, at, joint, line_bytes - before);
   } else if (const std::byte* const other = joints.take(joint)) {
     constexpr int64_t own = side == Joints::Side::before ? 0 : line_bytes;
     std::byte* const sides = meet(joint, joints);

@@ -6,12 +6,15 @@
 #include "cpu/memory/prefetcher.h"
 
 namespace restride::cpu {
+namespace {
 
 void store_side(std::byte* joint, Joints::Side side, const Line& bytes) {
   if (side == Joints::Side::after) return move_few_bytes(joint, bytes.bytes, bytes_to_line(joint));
   const int64_t count = bytes_into_line(joint);
   move_few_bytes(joint - count, bytes.bytes + line_bytes - count, count);
 }
+
+}  // namespace
 
 void Joints::flush() {
   if (!used_) return;

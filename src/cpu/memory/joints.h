@@ -107,7 +107,4 @@ class Joints {
   const std::byte* end_ = nullptr;
 };
 
-/// Writes the part of a line that lies on one side of a joint, with ordinary stores.
-void store_side(std::byte* joint, Joints::Side side, const Line& bytes);
-
 }  // namespace restride::cpu

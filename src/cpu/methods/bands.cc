@@ -7,9 +7,12 @@
 //     column c                        column c + 1
 //     | head | band 0 | band 1 | tail | head | band 0 | ...
 //                              '--- a line --'
+//
+// Where they are not, each line is *relayed*: it waits in a ring, from which the column's lines are
+// cut at its own offset. A tile then gathers a band more than it has, to finish its last lines.
 #include <bit>
 
-#include "cpu/methods/columns.h"
+#include "cpu/methods/matrix.h"
 #include "cpu/methods/offsets.h"
 #include "cpu/methods/table.h"
 
@@ -37,7 +40,11 @@ class Bands final : public Candidate {
     const bool goes_down = size.band_bytes != 0 && !relays_;
     const int64_t least_columns = matrix.src_unit == 16 ? 1 : 32 / matrix.src_unit;
     const int64_t line_columns = divide_up(line_bytes, matrix.column_step);
-    matrix_.cut(size, std::max<int64_t>(4, size.strip_bytes / 1024) * line_rows_, 2 * line_columns);
+    // Tiles are as high as a strip of 16 columns. The last may have half of that, and needs 2
+    // bands.
+    const int64_t bands = std::clamp<int64_t>(size.strip_bytes / (16 * line_bytes), 4,
+                                              Matrix::most_tile_rows / 2 / line_rows_);
+    matrix_.cut(size, bands * line_rows_, 2 * line_columns);
     strip_rows_ = goes_down ? matrix_.row_cut().longest() : line_rows_;
     strip_columns_ = goes_down ? std::max(least_columns, size.band_bytes / matrix.column_step)
                                : matrix_.column_cut().longest();
@@ -47,18 +54,19 @@ class Bands final : public Candidate {
   bool fits_buffer() const {
     const int64_t lines = matrix_.row_cut().longest() / line_rows_ + 2;
     return (matrix_.column_cut().longest() + 1) * pitch() + lines * line_bytes <=
-           Workspace::buffer_bytes;
+           Workspace::buffer_bytes - Band::scratch_bytes;
   }
 
   Traffic traffic(const Problem& problem) const override;
   std::string describe() const override { return matrix_.describe(strip_rows_, strip_columns_); }
   int64_t dst_alignment() const override { return relays_ ? 1 : matrix_.dst_unit; }
 
-  void prepare(const Problem&, Arena& arena) override {
+  const Candidate* prepare(const Problem&, Arena& arena) override {
     const int64_t columns = matrix_.column_cut().longest();
     Offsets offsets(arena.array<int64_t>(columns));
     offsets.add_loop(columns, relays_ ? -ring_pitch : line_bytes);
     buffer_offsets_ = offsets.data();
+    return this;
   }
 
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
@@ -82,6 +90,7 @@ class Bands final : public Candidate {
                      .dst = place.dst + rows.first * matrix_.dst_unit,
                      .column_dst = matrix_.list_columns(place.columns, workspace).data(),
                      .ring = nullptr,
+                     .scratch = std::end(workspace.buffer) - Band::scratch_bytes,
                      .alpha = request.alpha.real()};
     relays_ ? relay(whole, place, kernels, workspace) : stream(whole, place, kernels, workspace);
   }
@@ -92,9 +101,10 @@ class Bands final : public Candidate {
   // Whole lines' worth. Past the last row come the first ones again.
   Range gathered_rows(const Matrix::Place& place) const {
     const auto [first, end] = place.rows;
-    if (relays_)
+    if (relays_) {
       return {first,
-              (end / line_rows_ + (end < matrix_.rows() || end % line_rows_ != 0)) * line_rows_};
+              end < matrix_.rows() ? end + line_rows_ : divide_up(end, line_rows_) * line_rows_};
+    }
     const int64_t shift = bytes_to_line(place.dst) / matrix_.dst_unit;
     return {first + shift, end + shift};
   }
@@ -183,25 +193,26 @@ Traffic Bands::traffic(const Problem& problem) const {
   traffic.shuffles = lines * 2 * matrix_.src_unit / matrix_.dst_unit *
                      std::bit_width<uint64_t>(16 / matrix_.src_unit);
   traffic.starts = lines / std::min(strip_columns_, matrix_.column_cut().usual());
-  const int64_t pieces = matrix_.column_step / matrix_.src_unit;
-  traffic.src.l1_crowding = matrix_.row_crowding(machine.l1, divide_up(line_rows_, pieces));
+  const int64_t slices = matrix_.column_step / matrix_.src_unit;
+  traffic.src.l1_crowding = matrix_.row_crowding(machine.l1, divide_up(line_rows_, slices));
   traffic.band_columns = std::min(strip_columns_, matrix_.column_cut().usual());
   traffic.seams = relays_ ? 0 : traffic.joints;
   traffic.lost_joints = traffic.joints * matrix_.lost_share(!relays_);
-  if (successor_ != 0 && !relays_)
+  if (successor_ != 0 && !relays_) {  // Seams meet at once, if both columns are in one tile.
     traffic.joints *= std::min(1.0, static_cast<double>(successor_) / matrix_.column_cut().usual());
+  }
   traffic.joints = std::max(traffic.joints, traffic.lost_joints);
   return traffic;
 }
 
 Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   const Nest& nest = problem.nest;
-  if (!problem.streams) return "it needs streaming stores";
+  if (!problem.kernels.can_stream()) return "it needs vector instructions";
   // Rows that are contiguous on both sides move as one unit, or as several of 16 bytes.
   const int64_t row_bytes = nest.unit_length() * nest.dst.size;
-  const bool has_pieces = row_bytes > 16 && row_bytes % 16 == 0 && nest.src == nest.dst;
-  const Matrix matrix(nest, has_pieces ? row_bytes / 16 : 1, arena);
-  if (const char* const refusal = Columns::refusal(matrix, problem.tuning)) return refusal;
+  const bool has_slices = row_bytes > 16 && row_bytes % 16 == 0 && nest.src == nest.dst;
+  const Matrix matrix(nest, has_slices ? row_bytes / 16 : 1, arena);
+  if (const char* const refusal = matrix.refusal(problem.tuning)) return refusal;
   if (2 * row_bytes > problem.tuning.long_row_bytes ||
       matrix.rows() * matrix.dst_unit == row_bytes) {
     return "the rows are long enough as they are";

@@ -11,7 +11,7 @@
 #include "core/message.h"
 #include "cpu/memory/crowding.h"
 #include "cpu/methods/parts.h"
-#include "cpu/methods/strip.h"
+#include "cpu/methods/small.h"
 #include "cpu/methods/table.h"
 
 namespace restride::cpu {
@@ -96,10 +96,14 @@ class Boxes final : public Candidate {
     return concat("in tiles of ", shape(&CutLoop::tile), " and strips of ", shape(&CutLoop::strip));
   }
 
-  void prepare(const Problem& problem, Arena& arena) override {
+  const Candidate* prepare(const Problem& problem, Arena& arena) override {
+    // A tile takes some 50 ns to start, which is a twentieth of the time of 16 KiB.
+    if (is_one_compact_strip(problem.nest))
+      return whole_item(path_, arena)->prepare(problem, arena);
     const std::span<Strip> strips = arena.array<Strip>(kinds_);
     for (int kind = 0; kind < kinds_; ++kind) strips[kind] = plan_strip(problem, kind).build(arena);
     strips_ = strips.data();
+    return this;
   }
 
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
@@ -139,11 +143,19 @@ class Boxes final : public Candidate {
   struct Place {
     const std::byte* src;
     std::byte* dst;
-    Box box;
+    SmallVector<int64_t, most_loops> box;
   };
 
+  bool is_one_compact_strip(const Nest& nest) const {
+    if (!std::ranges::equal(loops_, nest.loops, {}, &CutLoop::strip, &Loop::extent)) return false;
+    const Box whole = nest.whole();
+    return nest.dense_loops() == whole.size() &&
+           Cover(src_size_, src_steps(whole)).bytes == nest.count * src_size_;
+  }
+
   Place place_of(const Tile& tile) const {
-    Place place{tile.src, tile.dst, Box(loops_.size())};
+    Place place{tile.src, tile.dst, {}};
+    place.box.resize(loops_.size());
     int64_t index = tile.index;
     for (const uint8_t k : by_src_) {
       const CutLoop& loop = loops_[k];
@@ -160,8 +172,8 @@ class Boxes final : public Candidate {
   }
 
   // Moves the strips along the first `depth` loops of the source.
-  void move(const Box& box, size_t depth, const std::byte* src, std::byte* dst, int kind,
-            bool streams, Workspace& workspace) const {
+  void move(Extents box, size_t depth, const std::byte* src, std::byte* dst, int kind, bool streams,
+            Workspace& workspace) const {
     for (; depth > 0; --depth) {
       const size_t k = by_src_[depth - 1];
       const CutLoop& loop = loops_[k];
@@ -177,7 +189,7 @@ class Boxes final : public Candidate {
     strips_[kind].move(src, dst, streams, workspace);
   }
 
-  StepList src_steps(const Box& box) const {
+  StepList src_steps(Extents box) const {
     StepList steps;
     for (const uint8_t k : by_src_) {
       if (box[k] > 1) steps.push_back({box[k], loops_[k].src_stride});
@@ -185,7 +197,7 @@ class Boxes final : public Candidate {
     return steps;
   }
 
-  StepList dst_steps(const Box& box) const {
+  StepList dst_steps(Extents box) const {
     StepList steps;
     for (size_t k = 0; k < box.size(); ++k) {
       if (box[k] > 1) steps.push_back({box[k], loops_[k].dst_stride});
@@ -234,6 +246,12 @@ Traffic Boxes::traffic(const Problem& problem) const {
   plan_strip(problem, 0).count((whole_strips + strips) / 2, machine, traffic);
   traffic.joints = traffic.written_runs;
   traffic.lost_joints = lost_joints(problem.nest, traffic.joints);
+  if (path_ == Path::ungathered && traffic.joints > traffic.dst.strip_runs) {
+    const bool even = problem.nest.src == problem.nest.dst && loops_[0].strip * dst_size_ % 16 == 0;
+    (even ? traffic.even_row_joints : traffic.odd_row_joints) =
+        traffic.joints - traffic.dst.strip_runs;
+    traffic.joints = traffic.dst.strip_runs;
+  }
   return traffic;
 }
 
@@ -272,7 +290,8 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
 
   const Box strip = strip_for(problem, path, size);
   // Padding adds less than half.
-  if (3 * volume_of(strip) * nest.src.size > 2 * Workspace::buffer_bytes) {
+  if (path == Path::buffered &&
+      3 * volume_of(strip) * nest.src.size > 2 * Workspace::buffer_bytes) {
     return "a strip would not fit the buffer";
   }
   return arena.make<Boxes>(nest, path, strip, tile_for(nest, strip, size), arena);

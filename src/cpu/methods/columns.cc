@@ -1,21 +1,55 @@
-#include "cpu/methods/columns.h"
-
+// Moves a Matrix through the buffer, a strip at a time. Its columns are cut where lines of the
+// destination end, so joints are left only at their two ends. If all columns are equally far from
+// the start of a line, the cuts are shifted by that much. If not, a strip also gathers the rows
+// that finish each column's last line:
+//
+//                 strip 0         strip 1
+//     column 0    |  :      :     |:      :       :        : starts a line
+//     column 1    |     :      :  |   :      :       :
+//                 '-- written by 0 ---'
 #include <bit>
 
+#include "cpu/methods/matrix.h"
 #include "cpu/methods/offsets.h"
 #include "cpu/methods/strip.h"
 #include "cpu/methods/table.h"
 
 namespace restride::cpu {
+namespace {
 
-const char* Columns::refusal(const Matrix& matrix, const Tuning& tuning) {
-  if (matrix.columns() == 1) return "they are not transposed";
-  if (std::max(matrix.src_unit, matrix.dst_unit) > tuning.long_row_bytes) {
-    return "the rows are long enough as they are";
-  }
-  const bool is_long = matrix.rows() >= 8 && matrix.rows() * matrix.dst_unit >= 2 * line_bytes;
-  return is_long ? nullptr : "the destination's runs are too short";
-}
+class Columns final : public Candidate {
+ public:
+  Columns(const Problem& problem, const Matrix& matrix, const Size& size);
+
+  bool fits_buffer() const { return pitch_ * most_columns() <= Workspace::buffer_bytes; }
+
+  Traffic traffic(const Problem& problem) const override;
+  std::string describe() const override { return matrix_.describe(strip_rows_, strip_columns_); }
+  const Candidate* prepare(const Problem& problem, Arena& arena) override;
+  int64_t footprint(const Tile& tile, Workspace& workspace) const override;
+  void run(const Tile& tile, Workspace& workspace) const override;
+
+ private:
+  // The rows that are written, and those that are gathered, in place of some between two cuts.
+  struct Rows {
+    Range written;
+    Range gathered;
+  };
+
+  int64_t most_columns() const { return strip_columns_ * 3 / 2; }
+  Rows rows_for(const Tile& tile, const std::byte* dst, Range rows) const;
+  GatherShape shape_for(int64_t rows, int64_t columns) const;
+
+  const Kernels& kernels_;
+  Matrix matrix_;
+  int64_t unit_length_;
+  int64_t line_rows_;  // So many rows cover a line.
+  bool in_phase_;
+  int64_t strip_rows_;
+  int64_t strip_columns_;
+  int64_t pitch_;  // Of the columns in the buffer.
+  const int64_t* buffer_offsets_ = nullptr;
+};
 
 Columns::Columns(const Problem& problem, const Matrix& matrix, const Size& size)
     : kernels_(problem.kernels),
@@ -37,10 +71,11 @@ Columns::Columns(const Problem& problem, const Matrix& matrix, const Size& size)
   tile_count_ = matrix_.tile_count();
 }
 
-void Columns::prepare(const Problem&, Arena& arena) {
+const Candidate* Columns::prepare(const Problem&, Arena& arena) {
   Offsets offsets(arena.array<int64_t>(most_columns()));
   offsets.add_loop(most_columns(), pitch_);
   buffer_offsets_ = offsets.data();
+  return this;
 }
 
 Columns::Rows Columns::rows_for(const Tile& tile, const std::byte* dst, Range rows) const {
@@ -127,11 +162,9 @@ Traffic Columns::traffic(const Problem& problem) const {
   return traffic;
 }
 
-namespace {
-
 Offer plan_columns(const Problem& problem, const Size& size, Arena& arena) {
   const Matrix matrix(problem.nest, 1, arena);
-  if (const char* const refusal = Columns::refusal(matrix, problem.tuning)) return refusal;
+  if (const char* const refusal = matrix.refusal(problem.tuning)) return refusal;
   auto* const columns = arena.make<Columns>(problem, matrix, size);
   return columns->fits_buffer() ? Offer(columns) : "a strip would not fit the buffer";
 }

@@ -27,10 +27,10 @@ StepList steps_of(std::span<const Loop> loops, int64_t Loop::*side) {
 }  // namespace
 
 // The columns take one loop after another, until the next would leave the rows short beside them.
-Matrix::Matrix(const Nest& nest, int64_t pieces, Arena& arena)
-    : src_unit(nest.unit_length() * nest.src.size / pieces),
-      dst_unit(nest.unit_length() * nest.dst.size / pieces),
-      column_step(src_unit * pieces) {
+Matrix::Matrix(const Nest& nest, int64_t slices, Arena& arena)
+    : src_unit(nest.unit_length() * nest.src.size / slices),
+      dst_unit(nest.unit_length() * nest.dst.size / slices),
+      column_step(src_unit * slices) {
   const size_t first = nest.unit_length() > 1 ? 1 : 0;
   const auto rows_below = [&](size_t end) {
     int64_t rows = 1;
@@ -48,9 +48,9 @@ Matrix::Matrix(const Nest& nest, int64_t pieces, Arena& arena)
     columns_.extent *= nest.loops[k].extent;
   }
   Loops rows;
-  if (pieces > 1) rows.push_back({pieces, src_unit, dst_unit});
+  if (slices > 1) rows.push_back({slices, src_unit, dst_unit});
   for (size_t k = first; k < end; ++k) rows.push_back(nest.loops[k]);
-  rows_.extent = pieces * rows_below(end);
+  rows_.extent = slices * rows_below(end);
   Loops outer;
   for (const uint8_t k : nest.by_src) {
     if (k < std::max(first, end) || std::ranges::count(columns, nest.loops[k]) != 0) continue;
@@ -60,6 +60,15 @@ Matrix::Matrix(const Nest& nest, int64_t pieces, Arena& arena)
   row_loops_ = keep(rows, arena);
   column_loops_ = keep(columns, arena);
   outer_loops_ = keep(outer, arena);
+}
+
+const char* Matrix::refusal(const Tuning& tuning) const {
+  if (columns() == 1) return "they are not transposed";
+  if (std::max(src_unit, dst_unit) > tuning.long_row_bytes) {
+    return "the rows are long enough as they are";
+  }
+  const bool is_long = rows() >= 8 && rows() * dst_unit >= 2 * line_bytes;
+  return is_long ? nullptr : "the destination's runs are too short";
 }
 
 void Matrix::cut(const Size& size, int64_t row_granule, int64_t column_granule) {
@@ -84,9 +93,12 @@ void Matrix::cut(const Size& size, int64_t row_granule, int64_t column_granule) 
 }
 
 bool Matrix::is_in_phase() const {
-  return line_bytes % dst_unit == 0 && std::ranges::all_of(column_loops_, [](const Loop& loop) {
-           return loop.dst_stride % line_bytes == 0;
-         });
+  const auto are_multiples = [](std::span<const Loop> loops, int64_t bytes) {
+    return std::ranges::all_of(loops,
+                               [bytes](const Loop& loop) { return loop.dst_stride % bytes == 0; });
+  };
+  return line_bytes % dst_unit == 0 && are_multiples(column_loops_, line_bytes) &&
+         are_multiples(outer_loops_, dst_unit);
 }
 
 int64_t Matrix::successor() const {
@@ -138,21 +150,21 @@ std::span<const int64_t> Matrix::list_columns(Range range, Workspace& workspace)
 
 void Matrix::fetch_rows(const Place& place, Range range, Workspace& workspace) const {
   const int64_t bytes = place.columns.size() * column_step;
-  // The pieces of a row are fetched as one.
-  const int64_t pieces = this->pieces();
+  // The slices of a row are fetched as one.
+  const int64_t slices = this->slices();
   const std::span<const Loop> loops = whole_row_loops();
   // Along such a loop the rows touch, and its steps are one run.
   const auto touching = std::ranges::find(loops, bytes, &Loop::src_stride);
   int64_t inner = 1;
   for (const Loop& loop : std::span(loops.begin(), touching)) inner *= loop.extent;
-  const bool joins = touching != loops.end() && 2 * inner * pieces <= range.size();
+  const bool joins = touching != loops.end() && 2 * inner * slices <= range.size();
   const auto add = [&](int64_t first, int64_t count, int64_t length) {
     list_offsets(loops, &Loop::src_stride, first, std::span(workspace.tables, count));
     workspace.footprint.add(place.src, workspace.tables, count, length);
   };
   const auto fetch = [&](int64_t first, int64_t end) {
-    first /= pieces;
-    end = divide_up(end, pieces);
+    first /= slices;
+    end = divide_up(end, slices);
     if (!joins) return add(first, end - first, bytes);
     // The inner rows before `first` start a step later, and those before `end` end a step later.
     const auto [low, high] = std::minmax({first % inner, end % inner});
@@ -171,7 +183,7 @@ void Matrix::fetch_rows(const Place& place, Range range, Workspace& workspace) c
 
 Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t strip_columns,
                         int64_t overlap) const {
-  const int64_t pieces = this->pieces();
+  const int64_t slices = this->slices();
   const Loop& row = whole_row_loops()[0];
   const Loop& column = column_loops_[0];
   const double all_columns = static_cast<double>(count_) * columns();
@@ -183,20 +195,20 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   Traffic traffic{.tiles = static_cast<double>(tile_count()),
                   .strips = all_columns * rows() / strip_rows / strip_columns};
   int64_t touching = 1;
-  for (int64_t steps = divide_up(rows_.usual(), pieces); const Loop& loop : whole_row_loops()) {
+  for (int64_t steps = divide_up(rows_.usual(), slices); const Loop& loop : whole_row_loops()) {
     if (loop.src_stride == columns_.usual() * column_step && steps >= 2)
       touching = std::min(steps, loop.extent);
     steps /= loop.extent;
   }
   Side& src = traffic.src;
-  src.runs = traffic.tiles * (tile_rows + overlap) / pieces / touching;
+  src.runs = traffic.tiles * (tile_rows + overlap) / slices / touching;
   src.lines = src.runs * lines_of(touching * row_bytes);
   const int64_t joined =
       strip_columns * column_step == row.src_stride ? std::min(strip_rows, touching) : 1;
-  src.strip_runs = traffic.strips * (strip_rows + overlap) / pieces / joined;
+  src.strip_runs = traffic.strips * (strip_rows + overlap) / slices / joined;
   src.strip_lines = src.strip_runs * lines_of(joined * strip_columns * column_step);
   src.l2_crowding = crowding(machine.l2, steps_of(whole_row_loops(), &Loop::src_stride),
-                             divide_up(rows_.usual(), pieces), columns_.usual() * column_step);
+                             divide_up(rows_.usual(), slices), columns_.usual() * column_step);
   src.l1_crowding = row_crowding(machine.l1, std::clamp<int64_t>(32 / src_unit, 1, 16));
   Side& dst = traffic.dst;
   dst.runs = all_columns * rows_.count;

@@ -50,9 +50,11 @@ class Matrix {
     Range columns;
   };
 
-  /// An innermost loop that is contiguous on both sides is cut into `pieces`, which count as rows.
-  Matrix(const Nest& nest, int64_t pieces, Arena& arena);
+  /// An innermost loop that is contiguous on both sides is cut into `slices`, which count as rows.
+  Matrix(const Nest& nest, int64_t slices, Arena& arena);
 
+  /// Why it is not worth cutting; null if it is.
+  const char* refusal(const Tuning& tuning) const;
   /// Tiles are multiples of so many rows and columns, but for the last ones.
   void cut(const Size& size, int64_t row_granule, int64_t column_granule);
 
@@ -61,7 +63,8 @@ class Matrix {
   const Cut& row_cut() const { return rows_; }
   const Cut& column_cut() const { return columns_; }
   int64_t tile_count() const { return count_ * rows_.count * columns_.count; }
-  /// True if all columns are equally far from the start of a line, and lines hold whole rows.
+  /// True if all columns of a matrix are equally far from the start of a line, and that is a whole
+  /// number of rows in each matrix if it is in the first.
   bool is_in_phase() const;
   /// The distance from a column to the one that mostly follows it in the destination, or 0.
   int64_t successor() const;
@@ -78,8 +81,9 @@ class Matrix {
   /// What does not depend on the kernels, for strips of this shape that gather `overlap` more rows.
   Traffic traffic(const Machine& machine, int64_t strip_rows, int64_t strip_columns,
                   int64_t overlap) const;
-  /// The share of the joints at the columns' ends that will not meet, if each comes with the last
-  /// row, or else if starts come with the first.
+  /// The share of the joints at the columns' ends that will not meet. A column's start is written
+  /// with its last rows if `starts_come_last`, and else with its first, after which it waits
+  /// longer.
   double lost_share(bool starts_come_last) const;
   /// How so many rows side by side crowd a cache.
   double row_crowding(const Cache& cache, int64_t rows) const;
@@ -90,9 +94,9 @@ class Matrix {
   int64_t column_step;  ///< The bytes between columns in the source.
 
  private:
-  int64_t pieces() const { return column_step / src_unit; }
-  /// The loops from one row of the source to the next, past its pieces.
-  std::span<const Loop> whole_row_loops() const { return row_loops_.subspan(pieces() > 1 ? 1 : 0); }
+  int64_t slices() const { return column_step / src_unit; }
+  /// The loops from one row of the source to the next, past its slices.
+  std::span<const Loop> whole_row_loops() const { return row_loops_.subspan(slices() > 1 ? 1 : 0); }
 
   std::span<const Loop> row_loops_;
   std::span<const Loop> column_loops_;

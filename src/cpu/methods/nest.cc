@@ -50,7 +50,7 @@ size_t Nest::dense_loops() const {
   return k;
 }
 
-int64_t volume_of(const Box& box) {
+int64_t volume_of(Extents box) {
   return std::accumulate(box.begin(), box.end(), int64_t{1}, std::multiplies());
 }
 

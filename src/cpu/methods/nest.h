@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/memory/footprint.h"
 #include "plan/batch.h"
@@ -13,7 +14,12 @@ using LoopOrder = SmallVector<uint8_t, 8>;
 /// An extent for each loop.
 using Box = SmallVector<int64_t, 8>;
 
-using StepList = SmallVector<Steps, 8>;
+using Extents = std::span<const int64_t>;
+
+/// The bytes of an opaque record are one loop more. Lists that are made during a run have room for
+/// so many, since nothing may allocate after the first write.
+inline constexpr size_t most_loops = max_rank + 1;
+using StepList = SmallVector<Steps, most_loops>;
 
 struct Nest {
   /// Expects a recipe that is not empty.
@@ -33,7 +39,7 @@ struct Nest {
   LoopOrder by_src;            ///< Innermost in the source first, and broadcast ones last.
 };
 
-int64_t volume_of(const Box& box);
+int64_t volume_of(Extents box);
 
 /// The lines that a run touches on average, since it may start anywhere.
 inline double lines_of(double bytes) { return bytes / line_bytes + 0.75; }

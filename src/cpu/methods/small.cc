@@ -1,6 +1,5 @@
-// Items that are one strip. Anything more would take longer to plan and to start than to move them.
-#include "core/message.h"
-#include "cpu/methods/strip.h"
+#include "cpu/methods/small.h"
+
 #include "cpu/methods/table.h"
 
 namespace restride::cpu {
@@ -28,6 +27,8 @@ Reach reach_of(const Nest& nest, int64_t Loop::*side, int64_t size) {
 
 class Small final : public Candidate {
  public:
+  explicit Small(Path path) { strip_.path = path; }
+
   Traffic traffic(const Problem& problem) const override {
     const Nest& nest = problem.nest;
     const auto side = [&nest](int64_t size) {
@@ -43,12 +44,13 @@ class Small final : public Candidate {
 
   std::string describe() const override { return "in one piece"; }
 
-  void prepare(const Problem& problem, Arena& arena) override {
+  const Candidate* prepare(const Problem& problem, Arena& arena) override {
     const Nest& nest = problem.nest;
     strip_ = plan(problem).build(arena);
     src_ = reach_of(nest, &Loop::src_stride, nest.src.size);
     dst_ = reach_of(nest, &Loop::dst_stride, nest.dst.size);
     progress_ = nest.count * progress_of(nest, strip_.path);
+    return this;
   }
 
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
@@ -63,8 +65,8 @@ class Small final : public Candidate {
   }
 
  private:
-  static StripPlan plan(const Problem& problem) {
-    return {problem.nest, problem.nest.whole(), path_for(problem), problem.kernels};
+  StripPlan plan(const Problem& problem) const {
+    return {problem.nest, problem.nest.whole(), strip_.path, problem.kernels};
   }
 
   Reach src_;
@@ -75,10 +77,12 @@ class Small final : public Candidate {
 
 Offer plan_small(const Problem& problem, const Size&, Arena& arena) {
   if (!problem.is_small()) return "they are too large";
-  return arena.make<Small>();
+  return whole_item(path_for(problem), arena);
 }
 
 }  // namespace
+
+Candidate* whole_item(Path path, Arena& arena) { return arena.make<Small>(path); }
 
 const Method small_method = {"small", "each is moved whole, from tables made beforehand", true,
                              true, plan_small};

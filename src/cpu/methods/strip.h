@@ -53,7 +53,6 @@ class StripPlan {
  public:
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels);
 
-  int64_t buffer_bytes() const { return buffer_bytes_; }
   /// Adds the work of the kernels, for so many strips.
   void count(double strips, const Machine& machine, Traffic& traffic) const;
   Strip build(Arena& arena) const;

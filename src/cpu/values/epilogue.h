@@ -1,5 +1,5 @@
 // All that happens to the values: from contiguous runs of source elements to the destination,
-// converted and scaled a few cache lines at a time. Every method ends with it.
+// converted and scaled a few cache lines at a time.
 #pragma once
 
 #include <complex>

@@ -67,7 +67,7 @@ def _aligned(rng: random.Random, number: int, footprint: float) -> Case:
     """The sweep seldom has extents of whole cache lines, as most real tensors have."""
     dtype = rng.choice(("uint8", "float16", "float32", "float32", "float32", "float64"))
     rank = rng.randint(2, 6)
-    perm = tuple(rng.sample(range(rank), rank))
+    perm = tuple(rng.sample(range(rank), rank) if rng.random() < 0.85 else range(rank))
     count = rng.choice((1, 1, round(log_uniform(rng, 2, 2000))))
     size = max(1024, footprint / (2 * ITEMSIZE[dtype] * count))
     weights = [rng.uniform(0.4, 1) for _ in range(rank)]
@@ -166,7 +166,8 @@ def fit(samples: Sequence[Sample]) -> Array:
 
     def total(values: Array) -> Array:
         """For each choice, the sum over its batch."""
-        return np.bincount(batch, values)[batch]
+        sums: Array = np.bincount(batch, values)
+        return sums.take(batch)
 
     weights = np.exp(-slowness) / total(np.exp(-slowness))
 
@@ -200,8 +201,8 @@ def regret(sample: Sample, costs: Array) -> float:
 def source(samples: Sequence[Sample]) -> str:
     """The text of costs.inc."""
     lines = [
-        f"// Nanoseconds for each count of work.h, at each Level. `make tune` fitted them to {len(samples)} batches,",
-        f"// on {cpu_name()} with {rs.build_info()['simd']}.",
+        "// Nanoseconds for each count of work.h, at each Level. `make tune` fitted them",
+        f"// to {len(samples)} batches, on {cpu_name()} with {rs.build_info()['simd']}.",
     ]
     if not np.sum([sample.blend for sample in samples], axis=0).all():
         raise ValueError("some level of the caches has no batch yet; give it more time")

@@ -1,0 +1,36 @@
+"""Lists the kernels that store vectors on the stack, which costs as much as their own stores.
+
+spills.py AVX2|NEON OBJDUMP OBJECT...
+"""
+
+import re
+import subprocess
+import sys
+
+# Not split_channels: for three channels it parks two constant masks there, before its loop.
+KERNELS = re.compile(r"move_band|transpose_blocks|merge_channels|store_runs|stream_runs")
+# On Arm, a function saves d8 to d15 for its caller. That is no spill, and they are not q registers.
+SPILLS = {
+    "AVX2": re.compile(r"\bvmov\w+ +%ymm\d+,\S*\(%r[sb]p\)"),
+    "NEON": re.compile(r"\bst[rp]\s+q\d+.*\[sp"),
+}
+
+
+def main() -> int:
+    target, objdump, *objects = sys.argv[1:]
+    listing = subprocess.check_output([objdump, "-dC", "--no-show-raw-insn", *objects], text=True)
+    checked = failed = 0
+    for function in listing.split("\n\n"):
+        name = function.partition("\n")[0]
+        if f"N_{target}::" not in name or not KERNELS.search(name):
+            continue
+        checked += 1
+        if count := len(SPILLS[target].findall(function)):
+            print(f"{count} spills in {name}")
+            failed += 1
+    print(f"{target}: {checked - failed} passed, {failed} failed")
+    return int(failed > 0 or checked == 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
