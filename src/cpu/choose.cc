@@ -146,7 +146,7 @@ Option Chooser::choose(const Nest& nest, int64_t bytes) {
     return choose_small(nest);
   }
   // Any comparison would take several times as long as such a batch.
-  if (4 * batch_bytes_ <= settings_.tuning->choice_bytes && settings_.forcing == Forcing{}) {
+  if (batch_bytes_ <= settings_.tuning->choice_bytes / 4 && settings_.forcing == Forcing{}) {
     if (const Option option = first_offer(nest); option.method != nullptr) return option;
   }
   if (bytes < int64_t{size_count} * settings_.tuning->choice_bytes) {

@@ -194,8 +194,7 @@ print("done")
 
 
 def test_the_environment_chooses_the_instruction_set():
-    code = """import restride as rs
-try: print(rs.build_info()['simd'])
+    code = """try: import restride as rs; print(rs.build_info()['simd'])
 except ValueError as error: print(error)"""
     assert python(code, RESTRIDE_SIMD="none") == "none"
     assert python(code, RESTRIDE_SIMD="MMX").startswith("RESTRIDE_SIMD is 'MMX'; expected one of ")

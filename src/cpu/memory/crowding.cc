@@ -23,7 +23,7 @@ double crowding(const Cache& cache, std::span<const Steps> loops, int64_t count,
       // One that is nearly a multiple creeps away from its first place.
       const int64_t offset = std::abs(steps.stride) & (spacing - 1);
       const int64_t creep = std::min(offset, spacing - offset);
-      if (2 * std::abs(steps.stride) <= spacing) continue;
+      if (std::abs(steps.stride) <= spacing / 2) continue;
       sharing *= creep == 0 ? used : std::clamp(width / creep, 1.0, static_cast<double>(used));
     }
     most = std::max(most, sharing / places);
