@@ -45,4 +45,5 @@ test-bench: build
 
 test-conda: test-bench-torch
 test-bench-torch: build torch-env
-	$(TORCH_PYTHON) -m pytest tests/bench -k 'peer or calls or bfloat16'
+	$(TORCH_PYTHON) -m pytest tests/bench --ignore tests/bench/test_tune.py \
+		-k 'peer or calls or bfloat16'

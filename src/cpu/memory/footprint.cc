@@ -56,24 +56,16 @@ void Footprint::add_long(const std::byte* start, int64_t bytes) {
 }
 
 // The last line of a page misleads the hardware's prefetcher least.
-void Footprint::touch_read_pages(const std::byte* start, int64_t bytes) const {
+void Footprint::touch_pages(const std::byte* start, int64_t bytes) const {
   if (2 * bytes < page_bytes_) return;
   const auto first = reinterpret_cast<uintptr_t>(start);
   for (uintptr_t at = first | (page_bytes_ - 1); at < first + bytes; at += page_bytes_)
     prefetch(at);
 }
 
-// With the hint that the line is not wanted. Otherwise the hardware fetches its neighbours too,
-// just before they are overwritten, which on Zen 3 loses up to 8%.
 void Footprint::touch_pages(const std::byte* base, const Cover& cover) {
   if (2 * cover.bytes < page_bytes_) return;
-  for (const int64_t offset : list_runs(cover)) {
-    const auto first = reinterpret_cast<uintptr_t>(base + offset);
-    const uintptr_t end = first + cover.bytes;
-    for (uintptr_t at = (first + page_bytes_ - 1) & -page_bytes_; at < end; at += page_bytes_) {
-      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 0);
-    }
-  }
+  for (const int64_t offset : list_runs(cover)) touch_pages(base + offset, cover.bytes);
 }
 
 }  // namespace restride::cpu

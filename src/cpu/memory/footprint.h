@@ -46,7 +46,7 @@ class Footprint {
   /// Adds one run of bytes that will be read, or written with ordinary stores. A long one is
   /// fetched as four parts side by side, which on Zen 3 is a tenth faster than in order.
   void add(const std::byte* start, int64_t bytes) {
-    if (!fetches_lines) return touch_read_pages(start, bytes);
+    if (!fetches_lines) return touch_pages(start, bytes);
     if (bytes >= page_bytes_) return add_long(start, bytes);
     const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
     push<Sequences::count * line_bytes>(
@@ -71,7 +71,7 @@ class Footprint {
 
  private:
   std::span<const int64_t> list_runs(const Cover& cover);
-  void touch_read_pages(const std::byte* start, int64_t bytes) const;
+  void touch_pages(const std::byte* start, int64_t bytes) const;
   void add_long(const std::byte* start, int64_t bytes);
   template <int32_t Stride>
   void push(const std::array<uintptr_t, Sequences::count>& starts, int64_t bytes) {
