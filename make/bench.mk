@@ -32,7 +32,7 @@ bench: build $(OTHER_BUILD) $(if $(BENCH_CONDA),torch-env)
 
 tune: build
 	@$(PYPI) ml_dtypes scipy
-	$(PYTHON) -m restride.bench._tune src/cpu/costs.inc $(ARGS)
+	$(PYTHON) -m restride.bench._tune src/cpu/costs $(ARGS)
 
 # These test the harness and the examples on tiny data, and judge no speed. The C++ peers are tested
 # only once `make bench` has built them.

@@ -74,7 +74,7 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
     if (forcing.stream.value_or(stream) != stream || (stream && !may_stream(nest))) continue;
     for (const Method* const method : methods()) {
       if (forcing.method != nullptr && forcing.method != method) continue;
-      if (!(stream ? method->can_stream : method->can_store)) continue;
+      if (stream && !method->can_stream) continue;
       const size_t first = forcing.size.value_or(0);
       for (size_t size = first; size < (forcing.size ? first + 1 : sizes); ++size) {
         try_option({method, static_cast<uint8_t>(size), {false, stream}});
@@ -91,9 +91,10 @@ Forcing Chooser::usual(Forcing forcing) const {
 
 Option Chooser::choose_small(const Nest& nest) const {
   const Forcing& forcing = settings_.forcing;
-  const bool worth_streaming = level_ == Level::memory &&
-                               nest.count * nest.dst.size >= settings_.tuning->streamed_bytes &&
-                               nest.dense_loops() == nest.loops.size();
+  const bool worth_streaming =
+      level_ == Level::memory &&
+      nest.count * nest.dst.size >= settings_.tuning->profile.streamed_bytes &&
+      nest.dense_loops() == nest.loops.size();
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
   // The hardware fetches a run of a few pages best by itself, once their addresses are looked up.
   const bool is_followed = stream && problem(nest, stream).is_flat() &&
@@ -107,8 +108,7 @@ Option Chooser::choose_small(const Nest& nest) const {
 Option Chooser::first_offer(const Nest& nest) const {
   for (const Method* const method : methods()) {
     Scratch scratch;
-    if (method->can_store && plan(nest, {method}, scratch.arena).candidate != nullptr)
-      return {method};
+    if (plan(nest, {method}, scratch.arena).candidate != nullptr) return {method};
   }
   return {};
 }

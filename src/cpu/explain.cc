@@ -39,13 +39,11 @@ std::string compare_methods(const Chooser& chooser, const Nest& nest, Option cho
   for (const Method* const method : methods()) {
     if (method == chosen.method) continue;
     Arena arena;
-    const char* const refusal =
-        chooser.plan(nest, {method, 0, {false, !method->can_store}}, arena).refusal;
+    const char* const refusal = chooser.plan(nest, {method}, arena).refusal;
     const double time = least_time(chooser.usual({.method = method}));
     text += concat("    not ", method->name, ": ");
     if (std::isinf(time)) {
-      text += concat(
-          refusal != nullptr ? refusal : "it needs streaming stores, which do not suit here", "\n");
+      text += concat(refusal != nullptr ? refusal : "it has no size that suits", "\n");
     } else {
       text += concat("predicted to take ", std::fixed, std::setprecision(2), time / own,
                      " times as long", time < own ? ", but was not tried, or not allowed\n" : "\n");

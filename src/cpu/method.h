@@ -113,8 +113,7 @@ struct Offer {
 struct Method {
   const char* name;
   const char* summary;  ///< What it does, for Plan::explain.
-  bool can_store;       ///< With ordinary stores,
-  bool can_stream;      ///< and with streaming ones.
+  bool can_stream;
   /// Depends on nothing but its arguments.
   Offer (*plan)(const Problem& problem, const Size& size, Arena& arena);
 };

@@ -7,6 +7,10 @@
 namespace restride::cpu {
 namespace {
 
+// Tiles that are not prefetched take no room in a cache while they wait, and so many times as many
+// make a round. Rounds of one 16 KiB item are a tenth slower.
+constexpr int64_t lightness = 32;
+
 struct Task {
   Tile tile;
   const Choice* choice;
@@ -51,11 +55,11 @@ class Mover {
  private:
   // Takes the next tiles, and leaves their footprint in the workspace.
   void fill(Round& round) {
-    workspace_.footprint.clear(job_.tuning.machine.page_bytes);
+    workspace_.footprint.clear(job_.tuning.machine.page_bytes, job_.tuning.profile.prefetch_cache);
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;
-    const int64_t lead = job_.tuning.lead_bytes;
+    const int64_t lead = job_.tuning.profile.lead_bytes;
     const auto has_room = [&] { return bytes < lead && count < Round::capacity; };
     size_t i = item_;
     int64_t index = index_;
@@ -66,7 +70,7 @@ class Mover {
       for (; index < end && has_room(); ++index) {
         Task& task = round.tasks[count++];
         task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream}, &choice, i};
-        bytes += choice.tile_bytes;
+        bytes += choice.option.policy.prefetch ? choice.tile_bytes : choice.tile_bytes / lightness;
         progress += look_ahead(task);
       }
       if (index < end) break;

@@ -8,9 +8,32 @@
 namespace restride::cpu {
 namespace {
 
-constexpr std::array<Work, level_count> fitted_costs = {{
-#include "cpu/costs.inc"
-}};
+// Prefetching into L1 is 5% faster on Zen 3. Zen 4 is up to twice as fast with L2, which can wait
+// for more lines at once.
+constexpr Profile profiles[] = {
+    {.name = "zen3",
+     .l2_bytes = 512 << 10,
+     .prefetch_cache = Into::l1,
+     .lead_bytes = 8 << 10,
+     .streamed_bytes = 2 << 10,
+     .costs = {{
+#include "cpu/costs/zen3.inc"
+     }}},
+    {.name = "zen4",
+     .l2_bytes = 1 << 20,
+     .prefetch_cache = Into::l2,
+     .lead_bytes = 32 << 10,
+     .streamed_bytes = 8 << 10,
+     .costs = {{
+#include "cpu/costs/zen4.inc"
+     }}},
+};
+
+const Profile& profile_for(const Machine& machine) {
+  return *std::ranges::min_element(profiles, {}, [&machine](const Profile& profile) {
+    return std::abs(profile.l2_bytes - machine.l2.bytes);
+  });
+}
 
 // These bound the workspace and the tables, on CPUs with very large caches.
 constexpr int64_t most_l1_bytes = 64 << 10;
@@ -20,7 +43,7 @@ constinit Lazy<Tuning> usual;
 
 }  // namespace
 
-Tuning::Tuning(const Machine& machine) : machine(machine), costs(fitted_costs) {
+Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(machine)) {
   const int64_t l1 = std::min(machine.l1.bytes, most_l1_bytes);
   const int64_t l2 = std::min(machine.l2.bytes, most_l2_bytes);
   sizes = {{{.strip_bytes = l1 / 2, .tile_bytes = l2 / 16},
@@ -31,10 +54,10 @@ Tuning::Tuning(const Machine& machine) : machine(machine), costs(fitted_costs) {
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 4},
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 2},
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
-            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .height = 2}}};
+            {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .height = 2},
+            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 16, .run_bytes = 512, .band_bytes = 64}}};
   small_bytes = l1 / 8;
   small_flat_bytes = l1;
-  lead_bytes = l1 / 4;
 }
 
 Level Tuning::level_of(int64_t bytes) const {
@@ -62,7 +85,7 @@ std::array<double, level_count> Tuning::blend_for(int64_t bytes) const {
 Work Tuning::costs_for(int64_t bytes) const {
   const std::array<double, level_count> weights = blend_for(bytes);
   Work blended;
-  for (size_t i = 0; i < level_count; ++i) blended.add(costs[i], weights[i]);
+  for (size_t i = 0; i < level_count; ++i) blended.add(profile.costs[i], weights[i]);
   return blended;
 }
 

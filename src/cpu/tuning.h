@@ -1,5 +1,5 @@
-// Every number that the engine was tuned with. Sizes are shares of this machine's caches, and were
-// measured on AMD Zen 3 (32 KiB of L1, 512 KiB of L2, 32 MiB of L3).
+// Every number that the engine was tuned with. Most are shares of this machine's caches. Those that
+// the caches do not foretell are in a Profile.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "cpu/machine.h"
+#include "cpu/memory/prefetcher.h"
 #include "cpu/work.h"
 
 namespace restride::cpu {
@@ -25,7 +26,20 @@ struct Size {
   int64_t height = 1;      ///< The least strips along those runs, in one tile.
   int64_t band_bytes = 0;  ///< The width of a strip of `bands`, or 0 for the tile's.
 };
-inline constexpr size_t size_count = 9;
+inline constexpr size_t size_count = 10;
+
+/// What was measured on one kind of core. A machine takes the one whose L2 is nearest to its own.
+struct Profile {
+  const char* name;  ///< Of its file in costs/.
+  int64_t l2_bytes;
+  Into prefetch_cache;
+  /// So much of what comes next is prefetched at least.
+  int64_t lead_bytes;
+  /// From this size, a small item's first and last lines are a small enough share of it to stream.
+  int64_t streamed_bytes;
+  /// In nanoseconds, for each level.
+  std::array<Work, level_count> costs;
+};
 
 struct Tuning {
   explicit Tuning(const Machine& machine);
@@ -37,16 +51,13 @@ struct Tuning {
   Work costs_for(int64_t bytes) const;
 
   Machine machine;
+  Profile profile;
   /// The most often useful first, since a small batch tries only a few.
   std::array<Size, size_count> sizes;
   /// Up to this size an item is moved whole, and skips the choice.
   int64_t small_bytes;
   /// The same for a plain copy of one run, which needs no room in L1.
   int64_t small_flat_bytes;
-  /// So much of what comes next is prefetched at least.
-  int64_t lead_bytes;
-  /// From this size, a small item's first and last lines are a small enough share of it to stream.
-  int64_t streamed_bytes = 2 << 10;
   /// From this length, a row that is contiguous on both sides is read as fast where it is as from
   /// the buffer.
   int64_t long_row_bytes = 512;
@@ -57,8 +68,6 @@ struct Tuning {
   /// Trying every method in one size takes about as long as moving this many bytes. A batch tries
   /// no more than its bytes pay for.
   int64_t choice_bytes = 128 << 10;
-  /// In nanoseconds, for each level.
-  std::array<Work, level_count> costs;
 };
 
 /// For this_machine().

@@ -35,11 +35,12 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
   const auto scattered = [&traffic](const Side& side) {
     return side.lines * std::min(1.0, side.strip_runs / traffic.strips / scattered_runs);
   };
-  // A plain copy of one run is what the hardware's prefetcher was made for.
-  const bool is_flat = !converts && traffic.starts == 0 && src.strip_runs <= traffic.strips;
+  // One run is what the hardware's prefetcher was made for.
+  const bool is_flat = traffic.starts == 0 && src.strip_runs <= traffic.strips;
   (traffic.band_columns > 0 ? work.unfetched_band_lines
-   : is_flat                ? work.unfetched_flat_lines
-                            : work.unfetched_src_lines) = src.lines;
+   : !is_flat               ? work.unfetched_src_lines
+   : converts               ? work.unfetched_cast_lines
+                            : work.unfetched_flat_lines) = src.lines;
   work.unfetched_src_runs = src.runs;
   work.scattered_src_lines = scattered(src);
   work.crowded_src_lines = src.lines * src.channel_crowding;
@@ -48,13 +49,21 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
   work.scattered_dst_lines = scattered(dst);
 }
 
-void count_bands(const Traffic& traffic, Work& work) {
+void count_bands(const Traffic& traffic, bool streams, Work& work) {
   const double lines = traffic.dst.strip_lines;
-  work.band_lines = lines;
+  (streams ? work.band_lines : work.stored_band_lines) = lines;
+  work.split_band_lines = traffic.split_band_lines;
   work.narrow_band_lines = lines * std::min(1.0, 4 / traffic.band_columns);
   work.crowded_band_loads = traffic.src.strip_lines * traffic.src.l1_crowding;
-  work.crowded_band_stores =
-      lines * traffic.dst.channel_crowding * std::min(1.0, traffic.band_columns / 8);
+  // The lines that a strip writes before it comes back to a column.
+  const double spread = std::min(1.0, traffic.band_columns / 8);
+  if (streams) {
+    work.crowded_band_stores = lines * traffic.dst.channel_crowding * spread;
+    work.scattered_band_stores =
+        lines * traffic.dst.channel_crowding * std::min(1.0, traffic.band_columns / 128);
+  } else {
+    work.crowded_stores = lines * traffic.dst.channel_crowding * spread;
+  }
   work.relayed_lines = traffic.relayed_lines;
   work.seams = traffic.seams;
 }
@@ -103,7 +112,7 @@ Work work_of(const Traffic& traffic, Policy policy, bool converts, const Machine
   }
   policy.prefetch ? count_fetches(traffic, !policy.stream, machine, work)
                   : count_misses(traffic, !policy.stream, converts, work);
-  traffic.band_columns > 0 ? count_bands(traffic, work)
+  traffic.band_columns > 0 ? count_bands(traffic, policy.stream, work)
                            : count_strips(traffic, policy.stream, machine, work);
   return work;
 }

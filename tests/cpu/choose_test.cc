@@ -62,19 +62,19 @@ TEST_F(Choosing, TakesTheLeastPredictedTime) {
   const Batch batch = batch_of({matrix(3000)});
   const Contender first = contenders(batch, settings, Form::plain).front();
   const Work chosen = work_of(batch, settings, Form::plain);
-  EXPECT_DOUBLE_EQ(time_of(chosen, tuning.costs.back()), first.nanoseconds);
+  EXPECT_DOUBLE_EQ(time_of(chosen, tuning.profile.costs.back()), first.nanoseconds);
 }
 
 TEST_F(Choosing, FollowsTheCosts) {
-  tuning.costs.fill({.fetched_src_lines = 1});
+  tuning.profile.costs.fill({.fetched_src_lines = 1});
   EXPECT_FALSE(option_for(matrix(3000)).policy.prefetch);
-  tuning.costs.fill({.buffered_lines = 1, .unfetched_src_runs = 1, .streamed_lines = 1});
+  tuning.profile.costs.fill({.buffered_lines = 1, .unfetched_src_runs = 1, .streamed_lines = 1});
   EXPECT_TRUE(option_for(matrix(3000)).policy.prefetch);
   EXPECT_EQ(option_for(matrix(3000)).method, &direct_method);
 }
 
 TEST_F(Choosing, TinyItemsSkipIt) {
-  tuning.costs.fill({.fetched_src_lines = -1});
+  tuning.profile.costs.fill({.fetched_src_lines = -1});
   EXPECT_EQ(option_for(matrix(8)).method, &small_method);
   EXPECT_EQ(option_for(matrix(8)).policy, (Policy{false, false}));
 }
@@ -97,8 +97,8 @@ TEST_F(Choosing, EveryRecipeHasAnOptionWithFiniteCountsWhateverIsForced) {
     const Settings forced{settings.kernels,
                           seed % 5 == 0 ? &huge_tuning() : &tuning,
                           {method, seed % size_count, {}, seed % 7 < 4}};
-    const double time =
-        time_of(work_of(batch, forced, static_cast<Form>(seed % form_count)), tuning.costs.back());
+    const double time = time_of(work_of(batch, forced, static_cast<Form>(seed % form_count)),
+                                tuning.profile.costs.back());
     EXPECT_TRUE(std::isfinite(time) && (time > 0) == (batch.dst_bytes > 0)) << "seed " << seed;
   }
 }
@@ -120,7 +120,7 @@ TEST_F(Choosing, EveryRecipeHasAnOptionWhenItCanAffordOneSize) {
 }
 
 TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
-  tuning.costs.fill({.stored_lines = 1});
+  tuning.profile.costs.fill({.stored_lines = 1});
   EXPECT_TRUE(option_for(matrix(3000)).policy.stream);
   EXPECT_FALSE(option_for(matrix(300)).policy.stream);
   settings.forcing.stream = true;

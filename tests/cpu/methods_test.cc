@@ -64,8 +64,8 @@ class Sweep {
     for (const Kernels& kernels : all_kernels()) {
       for (const Method* const method : methods()) {
         for (const Policy policy : policies) {
-          if (!(policy.stream ? method->can_stream && kernels.can_stream() : method->can_store))
-            continue;
+          if (policy.stream && !method->can_stream) continue;
+          if ((policy.stream || method == &bands_method) && !kernels.can_stream()) continue;
           const std::string name = name_of(kernels, method, policy);
           std::cout << name << ": " << reached_[name] << " batches\n";
           EXPECT_GT(reached_[name], 0) << name;

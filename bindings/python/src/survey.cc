@@ -46,6 +46,7 @@ nb::tuple survey(nb::handle xs, nb::handle perm, nb::handle out, bool alpha, boo
 void bind_survey(nb::module_& module) {
   using namespace nb::literals;
   module.def("_force", &force, "text"_a);
+  module.def("_profile", [] { return cpu::settings().tuning->profile.name; });
   module.def("_survey", &survey, "xs"_a, "perm"_a, "out"_a, "alpha"_a, "beta"_a);
 }
 

@@ -122,13 +122,18 @@ struct Band {
   const std::byte* src;
   const int64_t* row_src;
   int64_t rows;
-  int64_t columns;      ///< They span 16 bytes of the source at least.
-  int64_t column_step;  ///< Only units of 16 bytes may have gaps between them.
+  /// A kernel may read, in any row, the 16 bytes that end with a column that it moves.
+  int64_t columns;
+  int64_t column_step;    ///< Only units of 16 bytes may have gaps between them.
+  int64_t strip_columns;  ///< So many go down all the rows before the next ones start.
+  int64_t lead_columns;   ///< The same for the first strip.
+  int64_t last_columns;   ///< Only the first so many get their last line.
   std::byte* dst;
   const int64_t* column_dst;
   std::byte* ring;  ///< For `relay`: where the first line of column 0 goes.
   std::byte* scratch;
   double alpha;
+  double beta;
 };
 
 /// A ring keeps the last two lines of each column next to each other: line i of column c is at
@@ -141,21 +146,12 @@ struct BandKernels {
   using Kernel = void (*)(const Band& band, Prefetcher& prefetcher);
 
   Kernel store;
-  Kernel stream;  ///< Every column starts a line of the destination.
+  Kernel accumulate;  ///< Adds beta * dst. Only kernels that scale have it.
+  Kernel stream;      ///< Every column starts a line of the destination.
   /// Columns start anywhere. Each line goes to the ring, and the destination's line that lies
   /// within the two before it is streamed from there.
   Kernel relay;
-};
-
-/// Columns of `bytes` each, which start and end within lines. Line c holds what column c has of
-/// its last line, and then what it has of its first. A line's worth may be read around them.
-struct Seams {
-  const std::byte* lines;
-  int64_t count;
-  std::byte* dst;
-  const int64_t* column_dst;
-  int64_t bytes;
-  int64_t successor;  ///< Column c is mostly followed, in the destination, by c + successor.
+  int64_t wide_columns;  ///< Those of a block that takes whole lines of the source, or 0.
 };
 
 /// The kernels with streaming stores. Plain C++ has none, so there they are all null.
@@ -166,8 +162,6 @@ struct Streaming {
   Writer convert;
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
   void (*finish)(Joints& joints);
-  /// Streams the lines that Seams describes.
-  void (*join_seams)(const Seams& seams, Joints& joints);
   /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.
   const BandKernels* (*bands_for)(DType src, DType dst, int64_t unit, bool scales);
 };

@@ -9,6 +9,8 @@
 /// For `#if` in files that are compiled for each target: false for Highway's scalar stand-ins.
 #define RESTRIDE_TARGET_HAS_VECTORS (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
 
+#define RESTRIDE_TARGET_IS_AVX512 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+
 /// In hardware. Highway's stand-ins on the other targets are not exact.
 #define RESTRIDE_TARGET_CONVERTS_FLOAT16 \
   ((HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64)

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "core/scaling.h"
 #include "cpu/kernels/numbers.h"
@@ -23,6 +24,9 @@ namespace {
 #include "cpu/kernels/vectors-inl.h"
 // It builds on that.
 #include "cpu/kernels/blocks-inl.h"
+#if RESTRIDE_TARGET_IS_AVX512
+#include "cpu/kernels/line_block-inl.h"
+#endif
 
 // As wide as the blocks' stores, which a wider load would have to wait for.
 using PartTag = hn::FixedTag<uint8_t, gather_bytes>;
@@ -57,9 +61,11 @@ template <int Unit, class Operation>
 struct Kept {
   static constexpr int src_unit = Unit;
   static constexpr int dst_unit = Unit;
+  using Number = typename Operation::Number;
 
-  static HWY_INLINE Part make(const std::byte* src, double alpha) {
-    return Operation(alpha, 0)(hn::LoadU(PartTag(), lanes_at<uint8_t>(src)), nullptr);
+  template <class D>
+  static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double alpha) {
+    return Operation(alpha, 0)(hn::LoadU(bytes, lanes_at<uint8_t>(src)), nullptr);
   }
 };
 
@@ -68,9 +74,9 @@ struct Cast {
   static constexpr int src_unit = sizeof(From);
   static constexpr int dst_unit = sizeof(To);
 
-  static HWY_INLINE Part make(const std::byte* src, double /*alpha*/) {
-    const PartTag bytes;
-    const hn::Repartition<To, PartTag> d;
+  template <class D>
+  static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double /*alpha*/) {
+    const hn::Repartition<To, D> d;
     const From* const from = lanes_at<From>(src);
     if constexpr (dst_unit > src_unit) {
       const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
@@ -80,17 +86,25 @@ struct Cast {
       } else {
         return hn::BitCast(bytes, hn::PromoteTo(d, x));
       }
-    } else {
-      const hn::Repartition<From, PartTag> wide;
+    } else if constexpr (2 * hn::MaxLanes(D()) <= vector_bytes) {
+      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
+      if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
+        const hn::Repartition<uint16_t, D> bits;
+        return hn::BitCast(bytes, hn::TruncateTo(bits, hn::ShiftRight<16>(round_to_bfloat16(x))));
+      } else {
+        return hn::BitCast(bytes, hn::DemoteTo(d, x));
+      }
+    } else {  // The source takes two vectors.
+      const hn::Repartition<From, D> wide;
       const auto low = hn::LoadU(wide, from);
       const auto high = hn::LoadU(wide, from + hn::MaxLanes(wide));
       if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
-        const hn::Repartition<uint16_t, PartTag> bits;
+        const hn::Repartition<uint16_t, D> bits;
         return hn::BitCast(bytes, hn::ConcatOdd(bits, hn::BitCast(bits, round_to_bfloat16(high)),
                                                 hn::BitCast(bits, round_to_bfloat16(low))));
       } else {
         const hn::Half<decltype(d)> half;
-        const hn::Half<PartTag> half_bytes;
+        const hn::Half<D> half_bytes;
         return hn::Combine(bytes, hn::BitCast(half_bytes, hn::DemoteTo(half, high)),
                            hn::BitCast(half_bytes, hn::DemoteTo(half, low)));
       }
@@ -108,7 +122,7 @@ struct PlainCast {
   static constexpr int src_unit = sizeof(From);
   static constexpr int dst_unit = sizeof(To);
 
-  static HWY_INLINE Part make(const std::byte* src, double /*alpha*/) {
+  static HWY_INLINE Part make(PartTag, const std::byte* src, double /*alpha*/) {
     std::byte part[gather_bytes];
     for (int i = 0; i < gather_bytes / dst_unit; ++i) {
       store_as<To>(part + i * dst_unit, Convert(load_as<From>(src + i * src_unit)));
@@ -120,7 +134,27 @@ using FromFloat16 = PlainCast<uint16_t, float, numbers::Float16::to_float>;
 using ToFloat16 = PlainCast<float, uint16_t, numbers::Float16::from_float>;
 #endif
 
-enum class Sink : uint8_t { store, stream, relay };
+// One for each of BandKernels.
+enum class Sink : uint8_t { store, accumulate, stream, relay };
+
+// Writes the line whose vectors, from byte k on, are make(k). `kept` is its place in the ring.
+template <class Values, Sink To, class D, class Make>
+HWY_INLINE void write_line(D d, const Make& make, std::byte* line, std::byte* kept, double beta) {
+  constexpr int step = hn::MaxLanes(D());
+  if constexpr (To == Sink::relay) {
+    const int64_t back = bytes_to_line(line) - ring_pitch;
+    stream_line(line + back, kept + back);
+    line = kept;
+  }
+  RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += step) {
+    uint8_t* const to = lanes_at<uint8_t>(line + k);
+    if constexpr (To == Sink::accumulate) {
+      hn::StoreU(add_scaled<typename Values::Number>(make(k), beta, line + k), d, to);
+    } else {
+      To == Sink::stream ? hn::Stream(make(k), d, to) : hn::StoreU(make(k), d, to);
+    }
+  }
+}
 
 // Writes a line for each column of `Width` blocks, from column `first` on. The transposed units
 // stay in registers where they fit, and else stop in L1 for a few cycles.
@@ -150,21 +184,12 @@ HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::b
     if constexpr (!in_registers) asm("" : "+r"(columns));
   };
   const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
-    uint8_t* line = lanes_at<uint8_t>(dst + column_dst[c]);
-    if constexpr (To == Sink::relay) {
-      const int64_t back = bytes_to_line(line) - ring_pitch;
-      uint8_t* const kept = lanes_at<uint8_t>(ring - c * ring_pitch);
-      RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += gather_bytes) {
-        hn::Stream(hn::LoadU(PartTag(), kept + back + k), PartTag(), line + back + k);
-      }
-      line = kept;
-    }
-    RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += gather_bytes) {
-      const Part part =
-          Values::make(columns + (c * line_bytes + k) * column_bytes / line_bytes, band.alpha);
-      To == Sink::stream ? hn::Stream(part, PartTag(), line + k)
-                         : hn::StoreU(part, PartTag(), line + k);
-    }
+    const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
+      return Values::make(PartTag(), columns + (c * line_bytes + k) * column_bytes / line_bytes,
+                          band.alpha);
+    };
+    write_line<Values, To>(PartTag(), make, dst + column_dst[c],
+                           To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
   };
   if constexpr (Width == 1) {
     prefetcher.advance((count - first) * line_bytes);
@@ -191,37 +216,96 @@ HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::b
   }
 }
 
+// The same for as many columns as make whole lines of the source. With no need of that, 0.
+#if RESTRIDE_TARGET_IS_AVX512
+template <class Values>
+constexpr int wide_columns = LineBlock<Values::dst_unit>::columns;
+
+template <class Values, Sink To>
+HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byte* dst,
+                          const int64_t* column_dst, std::byte* ring, const Band& band,
+                          Prefetcher& prefetcher) {
+  prefetcher.advance(wide_columns<Values> * line_bytes / 2);
+  const LineBlock<Values::dst_unit> block([&](auto d, int r) RESTRIDE_INLINE_LAMBDA {
+    return Values::make(d, src + row_src[r], band.alpha);
+  });
+  prefetcher.advance(wide_columns<Values> * line_bytes / 2);
+  RESTRIDE_UNROLL for (int c = 0; c < wide_columns<Values>; ++c) {
+    write_line<Values, To>(
+        BytesTag(), [&](int) RESTRIDE_INLINE_LAMBDA { return block.lines[c]; }, dst + column_dst[c],
+        To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
+  }
+}
+#else
+// A cast that narrows reads more rows than a set of L1 holds.
+template <class Values>
+constexpr int wide_columns = (Values::src_unit > Values::dst_unit) * line_bytes / Values::src_unit;
+
+template <class Values, Sink To>
+HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byte* dst,
+                          const int64_t* column_dst, std::byte* ring, const Band& band,
+                          Prefetcher& prefetcher) {
+  move_blocks<Values, To, 4>(src, row_src, dst, column_dst, ring, 0, band, prefetcher);
+}
+#endif
+
+// Writes one line, `at` so many bytes down the columns, for each from `c` to before `end`.
+template <class Values, Sink To>
+HWY_INLINE void move_lines(const Band& band, int64_t at, int64_t c, int64_t end,
+                           Prefetcher& prefetcher) {
+  constexpr int columns = BlockOf<Values::src_unit>::columns;
+  const int64_t step = columns == 1 ? band.column_step : Values::src_unit;
+  const int64_t* row_src = band.row_src + static_cast<uint64_t>(at) / Values::dst_unit;
+  std::byte* dst = band.dst + at;
+  // Or the compiler would work out an address for each row before the loops, and spill them all.
+  const auto forget = [&] { asm("" : "+r"(row_src), "+r"(dst)); };
+  const auto ring = [&](int64_t column) {
+    return To == Sink::relay ? band.ring + at - column * ring_pitch : nullptr;
+  };
+  const auto move = [&](int64_t left, int64_t first) RESTRIDE_INLINE_LAMBDA {
+    forget();
+    move_blocks<Values, To, 1>(band.src + left * step, row_src, dst, band.column_dst + left,
+                               ring(left), first, band, prefetcher);
+  };
+  if constexpr (constexpr int wide = wide_columns<Values>; wide != 0) {
+    for (; step == Values::src_unit && c + wide <= end; c += wide) {
+      forget();
+      move_wide<Values, To>(band.src + c * step, row_src, dst, band.column_dst + c, ring(c), band,
+                            prefetcher);
+    }
+  }
+  for (; c + columns <= end; c += columns) move(c, 0);
+  // The last block overlaps the one before it.
+  if (columns > 1 && c < end) move(end - columns, c + columns - end);
+}
+
 template <class Values, Sink To>
 void move_band(const Band& given, Prefetcher& shared) {
-  constexpr int columns = BlockOf<Values::src_unit>::columns;
   const Band band = given;
-  const int64_t step = columns == 1 ? band.column_step : Values::src_unit;
+  const int64_t bytes = band.rows * Values::dst_unit;
   Prefetcher prefetcher = shared;
-  std::byte* dst = band.dst;
-  for (int64_t r = 0; r < band.rows; r += line_bytes / Values::dst_unit, dst += line_bytes) {
-    const auto move = [&]<int Width>(int64_t c, int64_t first) RESTRIDE_INLINE_LAMBDA {
-      move_blocks<Values, To, Width>(
-          band.src + c * step, band.row_src + r, dst, band.column_dst + c,
-          To == Sink::relay ? band.ring + (dst - band.dst) - c * ring_pitch : nullptr, first, band,
-          prefetcher);
-    };
-    int64_t c = 0;
-    // A cast that narrows reads more rows than a set of L1 holds, so it takes whole lines of them.
-    if constexpr (Values::src_unit > Values::dst_unit) {
-      for (; c + 4 * columns <= band.columns; c += 4 * columns) move.template operator()<4>(c, 0);
-    }
-    for (; c + columns <= band.columns; c += columns) move.template operator()<1>(c, 0);
-    if (columns > 1 && c < band.columns) {  // The last block overlaps the one before it.
-      move.template operator()<1>(band.columns - columns, c + columns - band.columns);
+  int64_t next = band.lead_columns;
+  for (int64_t left = 0; left < band.columns;
+       left = std::exchange(next, next + band.strip_columns)) {
+    int64_t right = std::min(next, band.columns);
+    for (int64_t at = 0; at < bytes; at += line_bytes) {
+      if (at + line_bytes == bytes) right = std::min(right, band.last_columns);
+      move_lines<Values, To>(band, at, left, right, prefetcher);
     }
   }
   shared = prefetcher;
 }
 
 template <class Values>
-constexpr BandKernels band_kernels = {move_band<Values, Sink::store>,
+constexpr BandKernels::Kernel accumulator = nullptr;
+template <int Unit, class T>
+constexpr BandKernels::Kernel accumulator<Kept<Unit, Scale<T, false>>> =
+    move_band<Kept<Unit, Scale<T, false>>, Sink::accumulate>;
+
+template <class Values>
+constexpr BandKernels band_kernels = {move_band<Values, Sink::store>, accumulator<Values>,
                                       move_band<Values, Sink::stream>,
-                                      move_band<Values, Sink::relay>};
+                                      move_band<Values, Sink::relay>, wide_columns<Values>};
 
 template <class Operation, int Unit = sizeof(typename Operation::Number)>
 const BandKernels* kept(int64_t unit) {

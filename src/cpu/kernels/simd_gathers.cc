@@ -20,6 +20,9 @@ namespace {
 #include "cpu/kernels/vectors-inl.h"
 // It builds on that.
 #include "cpu/kernels/blocks-inl.h"
+#if RESTRIDE_TARGET_IS_AVX512
+#include "cpu/kernels/line_block-inl.h"
+#endif
 
 // Covers a shape of at least one block. At an edge, the last block overlaps the one before it.
 template <class Block>
@@ -29,14 +32,15 @@ void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte*
   Prefetcher prefetcher = shared;
   const int64_t last_row = shape.rows - Block::rows;
   const int64_t last_column = shape.columns - Block::columns;
+  const int64_t progress = Block::rows * Block::columns * Block::unit;
   for (int64_t p = 0; p < shape.planes; ++p) {
     for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
-      prefetcher.advance(Block::rows * Block::unit * shape.columns);
       const std::byte* from[Block::rows];
       const std::byte* const plane = src + shape.plane_src[p];
       RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = plane + shape.row_src[r + i];
       std::byte* const to = dst + shape.plane_dst[p] + r * Block::unit;
       for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
+        prefetcher.advance(progress);
         Block::move(from, c * Block::unit, to, shape.column_dst + c);
         if (c == last_column) break;
       }
@@ -191,6 +195,10 @@ GatherKernel transposing_gather(const GatherShape& shape) {
   if (shape.unit == 4) return lane_gather<uint32_t>(shape);
   if (shape.unit == 8) return lane_gather<uint64_t>(shape);
   if (shape.unit == 16 && shape.rows >= SixteenByteBlock::rows) {
+#if RESTRIDE_TARGET_IS_AVX512
+    // With smaller units, it is no faster than a FullBlock.
+    if (shape.columns >= LineBlock<16>::columns) return block_kernel<LineBlock<16>>(shape);
+#endif
     return block_kernel<SixteenByteBlock>(shape);
   }
   return unit_gather_for(shape);

@@ -70,14 +70,11 @@ void store_runs(const Runs& given, const WriteContext& context) {
   context.prefetcher = prefetcher;
 }
 
-constexpr int64_t part_bytes = 16;
-
 // The two sources of lines for stream_runs: an operation on vectors, and the Converter.
 template <class Operation>
 class Computed {
  public:
-  explicit Computed(double alpha = 1) : operation_(alpha, 0) {}
-  explicit Computed(const WriteContext& context) : Computed(context.alpha) {}
+  explicit Computed(const WriteContext& context) : operation_(context.alpha, 0) {}
 
   HWY_INLINE void store_line(const std::byte* src, int64_t at, std::byte* dst) const {
     RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
@@ -94,29 +91,35 @@ class Computed {
 
   HWY_INLINE void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                                Prefetcher& prefetcher) const {
-    const auto stream_bytes = [&](int64_t bytes) RESTRIDE_INLINE_LAMBDA {
-      RESTRIDE_UNROLL for (int64_t k = 0; k < bytes; k += vector_bytes) {
+    for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
+      prefetcher.advance(line_bytes);
+      prefetch_ahead(src);
+      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
         stream(dst + k, operation_(load(src + k), nullptr));
       }
-      src += bytes;
-      dst += bytes;
-    };
-    for (src += at; lines >= 4; lines -= 4) {
-      prefetcher.advance(4 * line_bytes);
-      stream_bytes(4 * line_bytes);
     }
-    prefetcher.advance(lines * line_bytes);
-    for (; lines > 0; --lines) stream_bytes(line_bytes);
   }
 
-  // Streaming stores that follow each other fill one line together.
-  static constexpr bool streams_parts = true;
-  HWY_INLINE void stream_part(const std::byte* src, std::byte* dst, int64_t bytes) const {
-    const hn::FixedTag<uint8_t, part_bytes> d;
-    for (int64_t at = 0; at < bytes; at += part_bytes) {
-      const auto part = operation_(hn::LoadU(d, lanes_at<uint8_t>(src + at)), nullptr);
-      hn::Stream(part, d, lanes_at<uint8_t>(dst + at));
+  // Streams the line that has the `tail` bytes before `end`, and then those at `next`. Returns
+  // false, with nothing done, if they would have to meet in memory.
+  HWY_INLINE bool stream_joint(const std::byte* end, int64_t tail, const std::byte* next,
+                               std::byte* dst) const {
+#if RESTRIDE_TARGET_IS_AVX512
+    const __mmask64 in_next = ~uint64_t{0} << tail;
+    const __m512i first = _mm512_maskz_loadu_epi8(~in_next, end - tail);
+    stream(dst, operation_(Bytes{_mm512_mask_loadu_epi8(first, in_next, next - tail)}, nullptr));
+#else
+    // Streaming stores that follow each other fill one line together.
+    constexpr int64_t part = 16;
+    if (tail % part != 0) return false;
+    const hn::FixedTag<uint8_t, part> d;
+    RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += part) {
+      const std::byte* const src = (k < tail ? end : next) + (k - tail);
+      hn::Stream(operation_(hn::LoadU(d, lanes_at<uint8_t>(src)), nullptr), d,
+                 lanes_at<uint8_t>(dst + k));
     }
+#endif
+    return true;
   }
 
  private:
@@ -141,8 +144,7 @@ class Converted {
     converter_.stream_lines(src, at, dst, lines, prefetcher);
   }
 
-  static constexpr bool streams_parts = false;
-  void stream_part(const std::byte*, std::byte*, int64_t) const {}
+  bool stream_joint(const std::byte*, int64_t, const std::byte*, std::byte*) const { return false; }
 
  private:
   Converter& converter_;
@@ -185,65 +187,34 @@ void stream_runs(const Runs& given, const WriteContext& context) {
   const Lines lines(context);
   Joints* const joints = context.joints;
   Prefetcher prefetcher = context.prefetcher;
-  bool has_head =
-      runs.starts_at_line;  // Another has seen to the bytes before the run's first line.
-  for (int64_t i = 0; i < runs.count; ++i) {
-    const std::byte* const src = runs.src + runs.src_offsets[i];
-    std::byte* const dst = runs.dst + runs.dst_offsets[i];
-    const int64_t head = bytes_to_line(dst);
-    if (head != 0 && !has_head) join<Joints::Side::after>(lines, src, 0, dst, *joints);
-    has_head = runs.starts_at_line;
-
-    const uint64_t rest = runs.bytes - head + (runs.ends_at_line ? line_bytes - 1 : 0);
-    lines.stream_lines(src, head, dst + head, rest / line_bytes, prefetcher);
-    const int64_t tail = rest % line_bytes;
+  const bool are_whole = !runs.starts_at_line && !runs.ends_at_line;
+  const int64_t bytes = runs.bytes + (runs.ends_at_line ? line_bytes - 1 : 0);
+  for (int64_t i = 0; i < runs.count;) {
+    const std::byte* src = runs.src + runs.src_offsets[i];
+    std::byte* dst = runs.dst + runs.dst_offsets[i];
+    int64_t head = bytes_to_line(dst);
+    if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
+    // Runs that follow each other in the destination go as one.
+    int64_t tail;
+    for (;; head = -tail & (line_bytes - 1)) {
+      const uint64_t rest = bytes - head;
+      lines.stream_lines(src, head, dst + head, rest / line_bytes, prefetcher);
+      tail = rest % line_bytes;
+      dst += runs.bytes;
+      if (++i == runs.count || !are_whole || runs.dst + runs.dst_offsets[i] != dst) break;
+      const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
+      if (tail == 0) continue;
+      prefetcher.advance(line_bytes);
+      if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) continue;
+      std::byte* const sides = meet(dst, *joints);
+      lines.store_line(before, runs.bytes - line_bytes, sides);
+      lines.store_line(src, 0, sides + line_bytes);
+    }
     if (tail == 0 || runs.ends_at_line) continue;
-
     prefetcher.advance(line_bytes);
-    std::byte* const joint = dst + runs.bytes;
-    if (has_head || i + 1 == runs.count || runs.dst + runs.dst_offsets[i + 1] != joint) {
-      join<Joints::Side::before>(lines, src, runs.bytes - line_bytes, joint, *joints);
-      continue;
-    }
-    const std::byte* const next = runs.src + runs.src_offsets[i + 1];
-    if (Lines::streams_parts && (runs.bytes | tail) % part_bytes == 0) {
-      lines.stream_part(src + runs.bytes - tail, joint - tail, tail);
-      lines.stream_part(next, joint, line_bytes - tail);
-    } else {
-      std::byte* const sides = meet(joint, *joints);
-      lines.store_line(src, runs.bytes - line_bytes, sides);
-      lines.store_line(next, 0, sides + line_bytes);
-    }
-    has_head = true;
+    join<Joints::Side::before>(lines, src, runs.bytes - line_bytes, dst, *joints);
   }
   context.prefetcher = prefetcher;
-}
-
-void join_seams(const Seams& given, Joints& joints) {
-  const Seams seams = given;
-  const Computed<Copy> copied;
-  const int64_t tail = bytes_into_line(seams.dst + seams.column_dst[0]);
-  const auto follows = [&](int64_t c) RESTRIDE_INLINE_LAMBDA {
-    return c >= seams.successor && c < seams.count &&
-           seams.column_dst[c] - seams.column_dst[c - seams.successor] == seams.bytes;
-  };
-  Line in_tail = {};
-  std::memset(in_tail.bytes, 0xFF, tail);
-  for (int64_t c = 0; c < seams.count; ++c) {
-    const std::byte* const line = seams.lines + c * line_bytes;
-    std::byte* const start = seams.dst + seams.column_dst[c];
-    std::byte* const end = start + seams.bytes;
-    if (!follows(c)) join<Joints::Side::after>(copied, line, tail, start, joints);
-    if (!follows(c + seams.successor)) {
-      join<Joints::Side::before>(copied, line, tail - line_bytes, end, joints);
-      continue;
-    }
-    const std::byte* const next = line + seams.successor * line_bytes;
-    RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-      const auto mask = hn::MaskFromVec(load(in_tail.bytes + k));
-      stream(end - tail + k, hn::IfThenElse(mask, load(line + k), load(next + k)));
-    }
-  }
 }
 
 void finish_streaming(Joints& joints) {
@@ -268,7 +239,6 @@ void add_writers(Kernels& table) {
   streaming.scale_float32 = stream_runs<Computed<Scale<float, false>>>;
   streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
   streaming.convert = stream_runs<Converted>;
-  streaming.join_seams = join_seams;
   streaming.finish = finish_streaming;
 }
 #else

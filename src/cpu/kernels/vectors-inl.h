@@ -44,6 +44,16 @@ struct Copy {
   }
 };
 
+/// x + beta * dst, on lanes of T.
+template <class T, class V>
+HWY_INLINE V add_scaled(V x, double beta, const std::byte* dst) {
+  const hn::DFromV<V> bytes;
+  const hn::Repartition<T, decltype(bytes)> d;
+  const auto y = hn::BitCast(d, hn::LoadU(bytes, lanes_at<uint8_t>(dst)));
+  return hn::BitCast(bytes,
+                     hn::Add(hn::BitCast(d, x), hn::Mul(hn::Set(d, static_cast<T>(beta)), y)));
+}
+
 template <class T, bool Accumulate>
 struct Scale {
   using Number = T;
@@ -53,12 +63,9 @@ struct Scale {
   HWY_INLINE V operator()(V x, const std::byte* dst) const {
     const hn::DFromV<V> bytes;
     const hn::Repartition<T, decltype(bytes)> d;
-    auto value = hn::Mul(hn::Set(d, alpha), hn::BitCast(d, x));
-    if constexpr (Accumulate) {
-      const auto y = hn::BitCast(d, hn::LoadU(bytes, lanes_at<uint8_t>(dst)));
-      value = hn::Add(value, hn::Mul(hn::Set(d, beta), y));
-    }
-    return hn::BitCast(bytes, value);
+    const V product = hn::BitCast(bytes, hn::Mul(hn::Set(d, alpha), hn::BitCast(d, x)));
+    if constexpr (Accumulate) return add_scaled<T>(product, beta, dst);
+    return product;
   }
 
   T alpha;

@@ -34,7 +34,8 @@ class Footprint {
   /// Of Sequences. What does not fit is left out: so many runs are too short to gain from it.
   static constexpr size_t capacity = 2048;
 
-  void clear(int64_t page_bytes) {
+  void clear(int64_t page_bytes, Into cache) {
+    cache_ = cache;
     page_bytes_ = page_bytes;
     count_ = 0;
     steps_ = 0;
@@ -59,6 +60,7 @@ class Footprint {
 
   /// For runs that will be streamed, whose lines must stay where they are. A line of each page is
   /// asked for at once, so that the walks of the page table overlap each other and come early.
+  void touch_pages(const std::byte* start, int64_t bytes) const;
   void touch_pages(const std::byte* base, const Cover& cover);
 
   std::span<const Sequences> sequences() const { return {list_, count_}; }
@@ -71,16 +73,16 @@ class Footprint {
 
  private:
   std::span<const int64_t> list_runs(const Cover& cover);
-  void touch_pages(const std::byte* start, int64_t bytes) const;
   void add_long(const std::byte* start, int64_t bytes);
-  template <int32_t Stride>
+  template <int16_t Stride>
   void push(const std::array<uintptr_t, Sequences::count>& starts, int64_t bytes) {
     assert(bytes > 0 && bytes <= INT32_MAX);
     if (count_ == capacity) return;
-    list_[count_++] = {starts, Stride, static_cast<int32_t>(bytes)};
+    list_[count_++] = {starts, cache_, Stride, static_cast<int32_t>(bytes)};
     steps_ += (static_cast<uint64_t>(bytes) + Stride - 1) / Stride;
   }
 
+  Into cache_ = Into::l2;
   int64_t page_bytes_ = 0;
   size_t count_ = 0;
   int64_t steps_ = 0;

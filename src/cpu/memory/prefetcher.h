@@ -9,11 +9,22 @@
 #include <array>
 #include <cstdint>
 
+#include "cpu/memory/line.h"
+
 namespace restride::cpu {
 
-/// Into L1, which on Zen 3 is 5% faster than into L2. The address need not be valid.
+/// The cache that a line is fetched into, with the values that __builtin_prefetch takes.
+enum class Into : uint8_t { l2 = 2, l1 = 3 };
+
+/// The address need not be valid.
+template <Into cache = Into::l1>
 [[gnu::always_inline]] inline void prefetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(cache));
+}
+
+/// For a loop that reads in order and streams. Without it, the hardware's prefetcher falls behind.
+[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* line) {
+  prefetch(reinterpret_cast<uintptr_t>(line) + 8 * line_bytes);
 }
 
 /// Four sequences of lines that are fetched side by side, a line of each in every *step*.
@@ -21,7 +32,8 @@ struct Sequences {
   static constexpr int count = 4;
 
   std::array<uintptr_t, count> starts;
-  int32_t stride;
+  Into cache;
+  int16_t stride;
   int32_t bytes;  ///< The length of each. 0 ends a list.
 };
 
@@ -50,7 +62,11 @@ class Prefetcher {
   static constexpr int64_t never = INT64_MAX;
 
   [[gnu::always_inline]] void step() {
-    for (const uintptr_t start : next_->starts) prefetch(start + at_);
+    if (next_->cache == Into::l2) {
+      for (const uintptr_t start : next_->starts) prefetch<Into::l2>(start + at_);
+    } else {
+      for (const uintptr_t start : next_->starts) prefetch<Into::l1>(start + at_);
+    }
     at_ += next_->stride;
     if (at_ >= next_->bytes) [[unlikely]] {
       at_ = 0;

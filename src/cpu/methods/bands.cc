@@ -2,15 +2,19 @@
 //
 // A streaming store must fill a whole aligned line, and columns seldom start one. But where they
 // are whole lines long, all are equally far from a line's start, and the rows are shifted by that
-// much. What is then left at the two ends of each column makes one more line's worth, the *seam*:
+// much. The last band, the *seam*, then runs on into the column that follows in the destination:
 //
-//     column c                        column c + 1
+//     column c                        its successor
 //     | head | band 0 | band 1 | tail | head | band 0 | ...
-//                              '--- a line --'
+//                              '--- the seam -'
 //
-// Where they are not, each line is *relayed*: it waits in a ring, from which the column's lines are
-// cut at its own offset. A tile then gathers a band more than it has, to finish its last lines.
+// Only a head or a tail with no such neighbour is *loose*, and waits at a joint.
+//
+// Where columns are not whole lines long, each line is *relayed*: it waits in a ring, from which
+// the column's lines are cut at its own offset. A tile then gathers a band more than it has, to
+// finish its last lines.
 #include <bit>
+#include <cmath>
 
 #include "cpu/methods/matrix.h"
 #include "cpu/methods/offsets.h"
@@ -19,170 +23,261 @@
 namespace restride::cpu {
 namespace {
 
-// The kernels for what a run does to the values; null if they have no part in it.
-const BandKernels* kernels_for(const Kernels& kernels, Element src, Element dst, int64_t unit,
-                               std::complex<double> alpha) {
-  const bool scales = alpha != 1.0;
+// Null if there are none for such values.
+const BandKernels* kernels_for(const Problem& problem, int64_t unit, bool scales) {
+  const Element src = problem.nest.src;
+  const Element dst = problem.nest.dst;
   const bool is_ordinary = src == Element(src.dtype) && dst == Element(dst.dtype);
-  if (alpha.imag() != 0 || !(is_ordinary || (src == dst && !scales))) return nullptr;
-  return kernels.streaming.bands_for(src.dtype, dst.dtype, unit, scales);
+  if (!is_ordinary && (src != dst || scales)) return nullptr;
+  return problem.kernels.streaming.bands_for(src.dtype, dst.dtype, unit, scales);
 }
+
+// The kernels move blocks of so many bytes of each row.
+constexpr int64_t block_bytes = 16;
 
 class Bands final : public Candidate {
  public:
-  Bands(const Problem& problem, const Matrix& matrix, const Size& size)
-      : kernels_(problem.kernels),
-        matrix_(matrix),
-        line_rows_(line_bytes / matrix.dst_unit),
-        successor_(matrix.successor()),
-        relays_(!matrix.is_in_phase() || matrix.rows() % line_rows_ != 0) {
-    // A strip is a band as wide as the tile, or else a few columns that go down all of it.
-    const bool goes_down = size.band_bytes != 0 && !relays_;
-    const int64_t least_columns = matrix.src_unit == 16 ? 1 : 32 / matrix.src_unit;
-    const int64_t line_columns = divide_up(line_bytes, matrix.column_step);
-    // Tiles are as high as a strip of 16 columns. The last may have half of that, and needs 2
-    // bands.
-    const int64_t bands = std::clamp<int64_t>(size.strip_bytes / (16 * line_bytes), 4,
-                                              Matrix::most_tile_rows / 2 / line_rows_);
-    matrix_.cut(size, bands * line_rows_, 2 * line_columns);
-    strip_rows_ = goes_down ? matrix_.row_cut().longest() : line_rows_;
-    strip_columns_ = goes_down ? std::max(least_columns, size.band_bytes / matrix.column_step)
-                               : matrix_.column_cut().longest();
-    tile_count_ = matrix_.tile_count();
-  }
+  Bands(const Problem& problem, const Matrix& matrix, const Size& size);
 
   bool fits_buffer() const {
     const int64_t lines = matrix_.row_cut().longest() / line_rows_ + 2;
-    return (matrix_.column_cut().longest() + 1) * pitch() + lines * line_bytes <=
+    return (buffered_columns() + 1) * ring_pitch + lines * line_bytes <=
            Workspace::buffer_bytes - Band::scratch_bytes;
   }
 
   Traffic traffic(const Problem& problem) const override;
-  std::string describe() const override { return matrix_.describe(strip_rows_, strip_columns_); }
-  int64_t dst_alignment() const override { return relays_ ? 1 : matrix_.dst_unit; }
-
-  const Candidate* prepare(const Problem&, Arena& arena) override {
-    const int64_t columns = matrix_.column_cut().longest();
-    Offsets offsets(arena.array<int64_t>(columns));
-    offsets.add_loop(columns, relays_ ? -ring_pitch : line_bytes);
-    buffer_offsets_ = offsets.data();
-    return this;
-  }
-
-  int64_t footprint(const Tile& tile, Workspace& workspace) const override {
-    const Matrix::Place place = matrix_.place_of(tile);
-    const Range rows = gathered_rows(place);
-    matrix_.fetch_rows(place, rows, workspace);
-    return (rows.size() + (relays_ ? line_rows_ : 0)) * place.columns.size() * matrix_.dst_unit;
-  }
-
-  void run(const Tile& tile, Workspace& workspace) const override {
-    const Epilogue::Request& request = workspace.epilogue.request();
-    const BandKernels& kernels =
-        *kernels_for(kernels_, request.src, request.dst, matrix_.dst_unit, request.alpha);
-    const Matrix::Place place = matrix_.place_of(tile);
-    const Range rows = gathered_rows(place);
-    const Band whole{.src = place.src,
-                     .row_src = matrix_.list_rows(rows, workspace).data(),
-                     .rows = rows.size(),
-                     .columns = place.columns.size(),
-                     .column_step = matrix_.column_step,
-                     .dst = place.dst + rows.first * matrix_.dst_unit,
-                     .column_dst = matrix_.list_columns(place.columns, workspace).data(),
-                     .ring = nullptr,
-                     .scratch = std::end(workspace.buffer) - Band::scratch_bytes,
-                     .alpha = request.alpha.real()};
-    relays_ ? relay(whole, place, kernels, workspace) : stream(whole, place, kernels, workspace);
-  }
+  std::string describe() const override { return matrix_.describe(strip_rows(), strip_columns_); }
+  int64_t dst_alignment() const override { return streams_ && !relays_ ? matrix_.dst_unit : 1; }
+  const Candidate* prepare(const Problem& problem, Arena& arena) override;
+  int64_t footprint(const Tile& tile, Workspace& workspace) const override;
+  void run(const Tile& tile, Workspace& workspace) const override;
 
  private:
-  int64_t pitch() const { return relays_ ? ring_pitch : line_bytes; }
+  class Pass;
 
-  // Whole lines' worth. Past the last row come the first ones again.
-  Range gathered_rows(const Matrix::Place& place) const {
-    const auto [first, end] = place.rows;
-    if (relays_) {
-      return {first,
-              end < matrix_.rows() ? end + line_rows_ : divide_up(end, line_rows_) * line_rows_};
-    }
-    const int64_t shift = bytes_to_line(place.dst) / matrix_.dst_unit;
-    return {first + shift, end + shift};
+  int64_t strip_rows() const {
+    return strip_columns_ < matrix_.column_cut().usual() ? matrix_.row_cut().longest() : line_rows_;
   }
-
-  // Some rows of a band, into the buffer.
-  Band buffered(Band band, Range rows, std::byte* buffer) const {
-    band.row_src += rows.first;
-    band.rows = rows.size();
-    band.dst = buffer;
-    band.column_dst = buffer_offsets_;
-    return band;
+  int64_t buffered_columns() const {
+    const int64_t longest = matrix_.widest_tile();
+    return relays_ ? longest : std::clamp(succession_.distance, block_columns_, longest);
   }
+  Range gathered_rows(const Matrix::Place& place) const;
 
-  void stream(Band whole, const Matrix::Place& place, const BandKernels& kernels,
-              Workspace& workspace) const;
-  void relay(Band whole, const Matrix::Place& place, const BandKernels& kernels,
-             Workspace& workspace) const;
-
-  const Kernels& kernels_;
   Matrix matrix_;
   int64_t line_rows_;
-  int64_t successor_;
+  int64_t block_columns_;
+  Succession succession_;
+  bool streams_;
   bool relays_;
-  int64_t strip_rows_;
   int64_t strip_columns_;
+  const BandKernels* plain_kernels_;
+  const BandKernels* scaling_kernels_;
+  // For what passes through the buffer.
+  Writer copy_;
+  Writer accumulate_;
   const int64_t* buffer_offsets_ = nullptr;
 };
 
-void Bands::stream(Band whole, const Matrix::Place& place, const BandKernels& kernels,
-                   Workspace& workspace) const {
-  const bool has_seam = gathered_rows(place).end > matrix_.rows();
-  if (has_seam) whole.rows -= line_rows_;
-  const Cut across(whole.columns, strip_columns_);
-  for (int64_t j = 0; j < across.count; ++j) {
-    Band strip = whole;
-    strip.src += across.start(j) * whole.column_step;
-    strip.column_dst += across.start(j);
-    strip.columns = across.start(j + 1) - across.start(j);
-    kernels.stream(strip, workspace.prefetcher);
+Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size)
+    : matrix_(matrix),
+      line_rows_(line_bytes / matrix.dst_unit),
+      block_columns_(divide_up(block_bytes, matrix.column_step)),
+      succession_(matrix.succession()),
+      streams_(problem.streams),
+      relays_(streams_ && (!matrix.is_in_phase() || matrix.rows() % line_rows_ != 0)),
+      plain_kernels_(kernels_for(problem, matrix.dst_unit, false)),
+      scaling_kernels_(kernels_for(problem, matrix.dst_unit, true)),
+      copy_(streams_ ? problem.kernels.streaming.copy : problem.kernels.copy),
+      accumulate_(problem.nest.dst.dtype == DType::float32 ? problem.kernels.float32.accumulate
+                                                           : problem.kernels.float64.accumulate) {
+  // Each group of columns costs a call of the kernel, so narrow ones do without seams.
+  if (succession_.period - succession_.distance < 2 * block_columns_) {
+    succession_ = {matrix.columns(), matrix.columns()};
   }
-  if (!has_seam) return;
-
-  std::byte* const seams = workspace.buffer + line_bytes;
-  kernels.store(buffered(whole, {whole.rows, whole.rows + line_rows_}, seams),
-                workspace.prefetcher);
-  kernels_.streaming.join_seams(
-      {seams, whole.columns, place.dst, whole.column_dst, matrix_.rows() * matrix_.dst_unit,
-       successor_ == 0 ? whole.columns : successor_},
-      workspace.joints);
+  // Tiles are as high as a strip of 16 columns. The last may have half of that, and needs 2 bands.
+  const int64_t bands = std::clamp<int64_t>(size.strip_bytes / (16 * line_bytes), 4,
+                                            Matrix::most_tile_rows / 2 / line_rows_);
+  matrix_.cut(size, bands * line_rows_, 2 * divide_up(line_bytes, matrix.column_step));
+  tile_count_ = matrix_.tile_count();
+  // A strip is a band as wide as the tile, or else a few columns that go down all of it.
+  strip_columns_ = size.band_bytes != 0 && !relays_
+                       ? std::max(block_columns_, size.band_bytes / matrix.column_step)
+                       : matrix_.widest_tile();
 }
 
-// The first two lines of each column only fill the ring, and a writer takes the last two from
-// there.
-void Bands::relay(Band whole, const Matrix::Place& place, const BandKernels& kernels,
-                  Workspace& workspace) const {
-  std::byte* const ring = workspace.buffer + whole.columns * ring_pitch;
-  const auto write = [&](int64_t from, int64_t bytes, bool starts_at_line, bool ends_at_line) {
-    kernels_.streaming.copy({ring + from, whole.dst + from, bytes, whole.columns, buffer_offsets_,
-                             whole.column_dst, starts_at_line, ends_at_line},
-                            {1, 0, workspace.prefetcher, &workspace.joints});
-  };
-  kernels.store(buffered(whole, {0, 2 * line_rows_}, ring), workspace.prefetcher);
-  if (place.rows.first == 0) write(0, 0, false, true);
+const Candidate* Bands::prepare(const Problem&, Arena& arena) {
+  Offsets offsets(arena.array<int64_t>(buffered_columns()));
+  offsets.add_loop(buffered_columns(), -ring_pitch);
+  buffer_offsets_ = offsets.data();
+  matrix_.prepare(relays_ ? 0 : succession_.distance, arena);
+  return this;
+}
 
-  Band rest = whole;
-  rest.row_src += 2 * line_rows_;
-  rest.rows -= 2 * line_rows_;
-  rest.dst += ring_pitch;
-  rest.ring = ring + ring_pitch;
-  kernels.relay(rest, workspace.prefetcher);
+// Whole lines' worth, which may run past the last row.
+Range Bands::gathered_rows(const Matrix::Place& place) const {
+  const auto [first, end] = place.rows;
+  if (relays_) {
+    return {first,
+            end < matrix_.rows() ? end + line_rows_ : divide_up(end, line_rows_) * line_rows_};
+  }
+  const int64_t shift = bytes_to_line(place.dst) >> std::countr_zero<uint64_t>(matrix_.dst_unit);
+  return {first + shift, end + shift};
+}
 
-  const int64_t done = rest.rows * matrix_.dst_unit;
-  write(done, place.rows.size() * matrix_.dst_unit - done, true, place.rows.end < matrix_.rows());
+int64_t Bands::footprint(const Tile& tile, Workspace& workspace) const {
+  const Matrix::Place place = matrix_.place_of(tile);
+  const Range rows = gathered_rows(place);
+  const bool is_top = place.rows.first == 0;
+  const int64_t top = is_top ? 0 : rows.first;
+  matrix_.fetch(place, {top, std::min(rows.end, matrix_.rows())}, place.columns, workspace);
+  if (rows.end > matrix_.rows()) {
+    const auto [first, end] = place.columns;
+    const int64_t wrap = relays_ ? 0 : succession_.distance;
+    const Range successors{std::max(first + wrap, is_top ? end : 0),
+                           std::min(end + wrap, matrix_.columns())};
+    if (successors.size() > 0) {
+      matrix_.fetch(place, {0, rows.end - matrix_.rows()}, successors, workspace);
+    }
+  }
+  matrix_.fetch_dst(place, {top, rows.end}, streams_, workspace);
+  return (rows.size() + (relays_ ? line_rows_ : 0)) * place.columns.size() * matrix_.dst_unit;
+}
+
+// The moving of one tile.
+class Bands::Pass {
+ public:
+  Pass(const Bands& bands, const Tile& tile, Workspace& workspace)
+      : bands_(bands),
+        matrix_(bands.matrix_),
+        workspace_(workspace),
+        alpha_(workspace.epilogue.request().alpha.real()),
+        beta_(workspace.epilogue.request().beta.real()),
+        kernels_(*(alpha_ == 1 && beta_ == 0 ? bands.plain_kernels_ : bands.scaling_kernels_)),
+        place_(matrix_.place_of(tile)),
+        rows_(bands.gathered_rows(place_)),
+        // A loose head lies before the first band.
+        listed_row_(place_.rows.first == 0 ? 0 : rows_.first),
+        row_src_(matrix_.list_rows({listed_row_, rows_.end}, workspace).data()),
+        column_dst_(matrix_.list_columns(place_.columns, workspace).data()),
+        buffer_(workspace.buffer + bands.buffered_columns() * ring_pitch) {}
+
+  void move() const {
+    if (rows_.first == place_.rows.first) return move(place_.columns, place_.columns.end);
+    const int64_t period = bands_.succession_.period;
+    const auto [first, end] = place_.columns;
+    for (int64_t start = first < period ? 0 : first - first % period; start < end;
+         start += period) {
+      move_group({start, start + period});
+    }
+  }
+
+  // The first two lines of each column only fill the ring, and a writer takes the last two from
+  // there.
+  void relay() const {
+    const Range columns = place_.columns;
+    const int64_t top = rows_.first * matrix_.dst_unit;
+    const Range rest{rows_.first + 2 * bands_.line_rows_, rows_.end};
+    store({rows_.first, rest.first}, columns, buffer_);
+    if (rows_.first == 0) write(buffer_, columns, 0, 0, false, true);
+
+    Band band = band_of(rest, columns);
+    band.ring = buffer_ + ring_pitch;
+    kernels_.relay(band, workspace_.prefetcher);
+
+    const int64_t done = rest.size() * matrix_.dst_unit;
+    write(buffer_ + done, columns, top + done, place_.rows.size() * matrix_.dst_unit - done, true,
+          place_.rows.end < matrix_.rows());
+  }
+
+ private:
+  [[gnu::always_inline]] Band band_of(Range rows, Range columns) const {
+    return {.src = place_.src + columns.first * matrix_.column_step,
+            .row_src = row_src_ + (rows.first - listed_row_),
+            .rows = rows.size(),
+            .columns = columns.size(),
+            .column_step = matrix_.column_step,
+            .strip_columns = bands_.strip_columns_,
+            .lead_columns = matrix_.lead_columns(place_, columns.first, bands_.strip_columns_),
+            .last_columns = columns.size(),
+            .dst = place_.dst + rows.first * matrix_.dst_unit,
+            .column_dst = column_dst_ + (columns.first - place_.columns.first),
+            .ring = nullptr,
+            .scratch = std::end(workspace_.buffer) - Band::scratch_bytes,
+            .alpha = alpha_,
+            .beta = beta_};
+  }
+
+  // Columns from `loose` on do not get their last line.
+  void move(Range columns, int64_t loose) const {
+    Band band = band_of(rows_, columns);
+    band.last_columns = loose - columns.first;
+    const auto kernel = bands_.streams_ ? kernels_.stream
+                        : beta_ == 0    ? kernels_.store
+                                        : kernels_.accumulate;
+    kernel(band, workspace_.prefetcher);
+  }
+
+  // The loose ends go to the buffer first, so that they have arrived when the writer loads them.
+  void move_group(Range group) const {
+    const int64_t line_rows = bands_.line_rows_;
+    const int64_t distance = bands_.succession_.distance;
+    const int64_t end = matrix_.rows();
+    const Range columns = place_.columns & group;
+    const Range heads = columns & Range{0, listed_row_ == 0 ? group.first + distance : 0};
+    const Range tails = columns & Range{group.end - (rows_.end > end ? distance : 0), group.end};
+    if (heads.size() > 0) store({0, line_rows}, heads, buffer_);
+    if (tails.size() > 0) store({end - line_rows, end}, tails, buffer_ + line_bytes);
+    move(columns, tails.first);
+    const int64_t head = (rows_.first - place_.rows.first) * matrix_.dst_unit;
+    const int64_t tail = line_bytes - head;
+    if (heads.size() > 0) write(buffer_, heads, 0, head, false, true);
+    if (tails.size() > 0) {
+      write(buffer_ + line_bytes + head, tails, end * matrix_.dst_unit - tail, tail, true, false);
+    }
+  }
+
+  void store(Range rows, Range columns, std::byte* buffer) const {
+    Band band = band_of(rows, columns);
+    // A kernel cannot read back past the matrix's first column.
+    band.columns = std::max(columns.end, bands_.block_columns_) - columns.first;
+    band.last_columns = band.columns;
+    band.dst = buffer;
+    band.column_dst = bands_.buffer_offsets_;
+    kernels_.store(band, workspace_.prefetcher);
+  }
+
+  // Writes `bytes` of each column from the buffer, `at` so many bytes down it.
+  void write(const std::byte* buffer, Range columns, int64_t at, int64_t bytes, bool starts_at_line,
+             bool ends_at_line) const {
+    (beta_ == 0 ? bands_.copy_ : bands_.accumulate_)(
+        {buffer, place_.dst + at, bytes, columns.size(), bands_.buffer_offsets_,
+         column_dst_ + (columns.first - place_.columns.first), starts_at_line, ends_at_line},
+        {1, beta_, workspace_.prefetcher, &workspace_.joints});
+  }
+
+  const Bands& bands_;
+  const Matrix& matrix_;
+  Workspace& workspace_;
+  double alpha_;
+  double beta_;
+  const BandKernels& kernels_;
+  Matrix::Place place_;
+  Range rows_;
+  int64_t listed_row_;  // The one that row_src_ starts with.
+  const int64_t* row_src_;
+  const int64_t* column_dst_;
+  std::byte* buffer_;  // Of the first column. The others lie before it.
+};
+
+void Bands::run(const Tile& tile, Workspace& workspace) const {
+  const Pass pass(*this, tile, workspace);
+  relays_ ? pass.relay() : pass.move();
 }
 
 Traffic Bands::traffic(const Problem& problem) const {
   const Machine& machine = problem.tuning.machine;
-  Traffic traffic = matrix_.traffic(machine, strip_rows_, strip_columns_, 0);
+  Traffic traffic = matrix_.traffic(machine, strip_rows(), strip_columns_, 0);
   const double overlap =
       relays_ ? 1 + static_cast<double>(line_rows_) / matrix_.row_cut().usual() : 1;
   traffic.src.runs *= overlap;
@@ -192,16 +287,20 @@ Traffic Bands::traffic(const Problem& problem) const {
   // Each round of a transpose shuffles every vector of the source.
   traffic.shuffles = lines * 2 * matrix_.src_unit / matrix_.dst_unit *
                      std::bit_width<uint64_t>(16 / matrix_.src_unit);
-  traffic.starts = lines / std::min(strip_columns_, matrix_.column_cut().usual());
-  const int64_t slices = matrix_.column_step / matrix_.src_unit;
-  traffic.src.l1_crowding = matrix_.row_crowding(machine.l1, divide_up(line_rows_, slices));
   traffic.band_columns = std::min(strip_columns_, matrix_.column_cut().usual());
-  traffic.seams = relays_ ? 0 : traffic.joints;
-  traffic.lost_joints = traffic.joints * matrix_.lost_share(!relays_);
-  if (successor_ != 0 && !relays_) {  // Seams meet at once, if both columns are in one tile.
-    traffic.joints *= std::min(1.0, static_cast<double>(successor_) / matrix_.column_cut().usual());
+  traffic.starts = lines / traffic.band_columns;
+  const int64_t slices = matrix_.column_step / matrix_.src_unit;
+  const int64_t wide = slices == 1 ? plain_kernels_->wide_columns : 0;
+  const double split = wide == 0 ? 1 : std::fmod(traffic.band_columns, wide) / traffic.band_columns;
+  traffic.split_band_lines = lines * split;
+  traffic.src.l1_crowding = split * matrix_.row_crowding(machine.l1, divide_up(line_rows_, slices));
+  if (relays_) {
+    traffic.lost_joints = traffic.joints * matrix_.lost_share();
+  } else {
+    traffic.seams = traffic.joints;
+    traffic.joints *= static_cast<double>(succession_.distance) / succession_.period;
+    traffic.lost_joints = traffic.joints;
   }
-  traffic.joints = std::max(traffic.joints, traffic.lost_joints);
   return traffic;
 }
 
@@ -217,11 +316,13 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
       matrix.rows() * matrix.dst_unit == row_bytes) {
     return "the rows are long enough as they are";
   }
-  if (matrix.columns() * matrix.column_step < 16) return "the source's runs are too short";
-  if (problem.form > Form::scaled ||
-      kernels_for(problem.kernels, nest.src, nest.dst, matrix.dst_unit,
-                  problem.form == Form::scaled ? 2 : 1) == nullptr) {
+  if (matrix.columns() * matrix.column_step < block_bytes) return "the source's runs are too short";
+  if ((problem.form > Form::scaled && is_complex(nest.dst.dtype)) ||
+      kernels_for(problem, matrix.dst_unit, problem.form != Form::plain) == nullptr) {
     return "it has no kernel for these values";
+  }
+  if (!problem.streams && matrix.rows() * matrix.dst_unit % line_bytes != 0) {
+    return "the destination's runs are not whole cache lines long";
   }
   auto* const bands = arena.make<Bands>(problem, matrix, size);
   return bands->fits_buffer() ? Offer(bands) : "a tile would not fit the buffer";
@@ -229,7 +330,7 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
 
 }  // namespace
 
-const Method bands_method = {"bands", "transposed in registers, and streamed from there", false,
-                             true, plan_bands};
+const Method bands_method = {"bands", "transposed in registers, and written from there", true,
+                             plan_bands};
 
 }  // namespace restride::cpu

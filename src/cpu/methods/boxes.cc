@@ -300,10 +300,10 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
 }  // namespace
 
 const Method rows_method = {"rows", "whole rows go straight from the source to the destination",
-                            true, true, plan_boxes<Path::ungathered>};
-const Method direct_method = {"direct", "shuffled straight into the destination", true, false,
+                            true, plan_boxes<Path::ungathered>};
+const Method direct_method = {"direct", "shuffled straight into the destination", false,
                               plan_boxes<Path::unbuffered>};
-const Method tiles_method = {"tiles", "shuffled into a buffer, and written from there", true, true,
+const Method tiles_method = {"tiles", "shuffled into a buffer, and written from there", true,
                              plan_boxes<Path::buffered>};
 
 }  // namespace restride::cpu

@@ -75,6 +75,7 @@ const Candidate* Columns::prepare(const Problem&, Arena& arena) {
   Offsets offsets(arena.array<int64_t>(most_columns()));
   offsets.add_loop(most_columns(), pitch_);
   buffer_offsets_ = offsets.data();
+  matrix_.prepare(0, arena);
   return this;
 }
 
@@ -91,12 +92,8 @@ Columns::Rows Columns::rows_for(const Tile& tile, const std::byte* dst, Range ro
 int64_t Columns::footprint(const Tile& tile, Workspace& workspace) const {
   const Matrix::Place place = matrix_.place_of(tile);
   const Range rows = rows_for(tile, place.dst, place.rows).gathered;
-  matrix_.fetch_rows(place, rows, workspace);
-  if (!tile.streams) {
-    workspace.footprint.add(place.dst + rows.first * matrix_.dst_unit,
-                            matrix_.list_columns(place.columns, workspace).data(),
-                            place.columns.size(), rows.size() * matrix_.dst_unit);
-  }
+  matrix_.fetch(place, rows, place.columns, workspace);
+  matrix_.fetch_dst(place, rows, tile.streams, workspace);
   return rows.size() * place.columns.size() * (matrix_.src_unit + matrix_.dst_unit);
 }
 
@@ -119,20 +116,23 @@ void Columns::run(const Tile& tile, Workspace& workspace) const {
   const int64_t* const row_src = matrix_.list_rows(all, workspace).data();
   const int64_t* const column_dst = matrix_.list_columns(place.columns, workspace).data();
   const Cut down(place.rows.size(), strip_rows_);
-  const Cut across(place.columns.size(), strip_columns_);
+  const int64_t width = place.columns.size();
+  const int64_t lead = matrix_.lead_columns(place, place.columns.first, strip_columns_);
   for (int64_t i = 0; i < down.count; ++i) {
     const auto [written, gathered] = rows_for(
         tile, place.dst, {place.rows.first + down.start(i), place.rows.first + down.start(i + 1)});
     GatherShape shape = shape_for(gathered.size(), 0);
     shape.row_src = row_src + (gathered.first - all.first);
     Gather gather = nullptr;
-    for (int64_t j = 0; j < across.count; ++j) {
-      const int64_t column = across.start(j);
-      if (const int64_t columns = across.start(j + 1) - column; columns != shape.columns) {
+    for (int64_t column = 0; column < width; column += shape.columns) {
+      int64_t columns = column == 0 ? lead : strip_columns_;
+      if (2 * (width - column - columns) < strip_columns_) columns = width - column;
+      if (columns != shape.columns) {
         shape.columns = columns;
         gather = kernels_.gather_for(shape).gather;
       }
-      gather(shape, place.src + column * matrix_.src_unit, workspace.buffer, workspace.prefetcher);
+      gather(shape, place.src + (place.columns.first + column) * matrix_.src_unit, workspace.buffer,
+             workspace.prefetcher);
       workspace.write({.src = workspace.buffer,
                        .dst = place.dst + written.first * matrix_.dst_unit,
                        .length = written.size() * unit_length_,
@@ -158,7 +158,7 @@ Traffic Columns::traffic(const Problem& problem) const {
   traffic.starts = traffic.strips * kernel.starts;
   traffic.written_runs = traffic.dst.strip_runs;
   traffic.buffered_lines = traffic.written_runs * (rows + overlap) * matrix_.src_unit / line_bytes;
-  traffic.lost_joints = traffic.joints * matrix_.lost_share(false);
+  traffic.lost_joints = traffic.joints * matrix_.lost_share();
   return traffic;
 }
 
@@ -173,6 +173,6 @@ Offer plan_columns(const Problem& problem, const Size& size, Arena& arena) {
 
 const Method columns_method = {
     "columns", "transposed into a buffer, and written in parts that end where cache lines do", true,
-    true, plan_columns};
+    plan_columns};
 
 }  // namespace restride::cpu

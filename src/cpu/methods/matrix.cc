@@ -24,6 +24,10 @@ StepList steps_of(std::span<const Loop> loops, int64_t Loop::*side) {
   return steps;
 }
 
+bool are_multiples(std::span<const Loop> loops, int64_t Loop::*side, int64_t bytes) {
+  return std::ranges::all_of(loops, [&](const Loop& loop) { return loop.*side % bytes == 0; });
+}
+
 }  // namespace
 
 // The columns take one loop after another, until the next would leave the rows short beside them.
@@ -57,6 +61,11 @@ Matrix::Matrix(const Nest& nest, int64_t slices, Arena& arena)
     outer.push_back(nest.loops[k]);
     count_ *= nest.loops[k].extent;
   }
+  int64_t run = columns_.extent * column_step;
+  for (const uint8_t k : nest.by_src) {
+    if (k >= first && k < end && nest.loops[k].src_stride == run) run *= nest.loops[k].extent;
+  }
+  is_one_run_ = run == rows_.extent * columns_.extent * src_unit;
   row_loops_ = keep(rows, arena);
   column_loops_ = keep(columns, arena);
   outer_loops_ = keep(outer, arena);
@@ -81,6 +90,10 @@ void Matrix::cut(const Size& size, int64_t row_granule, int64_t column_granule) 
   columns_ = cut_to(columns(), units / std::min(rows(), size.height * row_granule), column_granule,
                     most_tile_columns);
   rows_ = cut_to(rows(), units / columns_.usual(), row_granule, most_tile_rows);
+  follows_src_lines_ = 16 % column_step == 0 && columns_.usual() * column_step >= 4 * line_bytes &&
+                       columns() * column_step >= 8 * line_bytes &&
+                       columns_.size * column_step % line_bytes == 0 &&
+                       are_multiples(row_loops_, &Loop::src_stride, line_bytes);
 
   // Tiles go in the source's order, in which the rows count as the loop where they are cut.
   const Loop* loop = row_loops_.data();
@@ -93,26 +106,37 @@ void Matrix::cut(const Size& size, int64_t row_granule, int64_t column_granule) 
 }
 
 bool Matrix::is_in_phase() const {
-  const auto are_multiples = [](std::span<const Loop> loops, int64_t bytes) {
-    return std::ranges::all_of(loops,
-                               [bytes](const Loop& loop) { return loop.dst_stride % bytes == 0; });
-  };
-  return line_bytes % dst_unit == 0 && are_multiples(column_loops_, line_bytes) &&
-         are_multiples(outer_loops_, dst_unit);
+  return line_bytes % dst_unit == 0 &&
+         are_multiples(column_loops_, &Loop::dst_stride, line_bytes) &&
+         are_multiples(outer_loops_, &Loop::dst_stride, dst_unit);
 }
 
-int64_t Matrix::successor() const {
+Succession Matrix::succession() const {
   int64_t distance = 1;
   for (const Loop& loop : column_loops_) {
-    if (loop.dst_stride == rows() * dst_unit) return distance;
+    if (loop.dst_stride == rows() * dst_unit) return {distance, distance * loop.extent};
     distance *= loop.extent;
   }
-  return 0;
+  return {distance, distance};
+}
+
+void Matrix::prepare(int64_t wrap, Arena& arena) {
+  wrap_ = wrap;
+  // Tables that are large beside the item take longer to read than to list.
+  const int64_t entries = rows() + columns();
+  if (entries > std::min(most_tile_rows, count_ * rows() * columns() * src_unit / 32)) return;
+  row_table_ = arena.array<int64_t>(rows() + std::min(rows(), divide_up(line_bytes, dst_unit)));
+  column_table_ = arena.array<int64_t>(columns());
+  write_rows(0, row_table_);
+  list_offsets(column_loops_, &Loop::dst_stride, 0, column_table_);
 }
 
 Matrix::Place Matrix::place_of(const Tile& tile) const {
   int64_t index = tile.index;
-  const auto take = [&index](int64_t count) { return std::exchange(index, index / count) % count; };
+  const auto take = [&index](int64_t count) {
+    if (count == 1) return int64_t{0};
+    return index < count ? std::exchange(index, 0) : std::exchange(index, index / count) % count;
+  };
   const auto part_of = [&](const Cut& cut) {
     const int64_t part = take(cut.count);
     return Range{cut.start(part), cut.start(part + 1)};
@@ -128,57 +152,80 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
   step(outer_loops_.first(faster_loops_));
   place.rows = part_of(rows_);
   step(outer_loops_.subspan(faster_loops_));
-  place.src += place.columns.first * column_step;
+  const int64_t shift = columns_to_line(place.src);
+  if (place.columns.first > 0) place.columns.first += shift;
+  if (place.columns.end < columns()) place.columns.end += shift;
   return place;
 }
 
+void Matrix::write_rows(int64_t first, std::span<int64_t> offsets) const {
+  const int64_t before_end = std::min(std::ssize(offsets), rows() - first);
+  list_offsets(row_loops_, &Loop::src_stride, first, offsets.first(before_end));
+  if (before_end == std::ssize(offsets)) return;
+  list_offsets(row_loops_, &Loop::src_stride, 0, offsets.subspan(before_end));
+  for (int64_t& offset : offsets.subspan(before_end)) offset += wrap_ * column_step;
+}
+
 std::span<const int64_t> Matrix::list_rows(Range range, Workspace& workspace) const {
+  if (range.end <= std::ssize(row_table_)) return row_table_.subspan(range.first, range.size());
   assert(range.size() <= Workspace::table_entries * 3 / 4);
   const std::span offsets(workspace.tables, range.size());
-  const int64_t before_end = std::min(range.end, rows()) - range.first;
-  list_offsets(row_loops_, &Loop::src_stride, range.first, offsets.first(before_end));
-  list_offsets(row_loops_, &Loop::src_stride, 0, offsets.subspan(before_end));
+  write_rows(range.first, offsets);
   return offsets;
 }
 
 std::span<const int64_t> Matrix::list_columns(Range range, Workspace& workspace) const {
+  if (!column_table_.empty()) return column_table_.subspan(range.first, range.size());
   assert(range.size() <= Workspace::table_entries / 4);
   const std::span offsets = std::span(workspace.tables).last(range.size());
   list_offsets(column_loops_, &Loop::dst_stride, range.first, offsets);
   return offsets;
 }
 
-void Matrix::fetch_rows(const Place& place, Range range, Workspace& workspace) const {
-  const int64_t bytes = place.columns.size() * column_step;
+void Matrix::fetch(const Place& place, Range rows, Range columns, Workspace& workspace) const {
+  const std::byte* const src = place.src + columns.first * column_step;
+  const int64_t bytes = columns.size() * column_step;
+  if (is_one_run_ && rows.size() == this->rows() && columns.size() == this->columns()) {
+    return workspace.footprint.add(src, rows.size() * columns.size() * src_unit);
+  }
   // The slices of a row are fetched as one.
   const int64_t slices = this->slices();
+  const int64_t first = rows.first / slices;
+  const int64_t end = divide_up(rows.end, slices);
   const std::span<const Loop> loops = whole_row_loops();
+  const auto add = [&](int64_t first, int64_t count, int64_t length) {
+    list_offsets(loops, &Loop::src_stride, first, std::span(workspace.tables, count));
+    workspace.footprint.add(src, workspace.tables, count, length);
+  };
   // Along such a loop the rows touch, and its steps are one run.
   const auto touching = std::ranges::find(loops, bytes, &Loop::src_stride);
   int64_t inner = 1;
   for (const Loop& loop : std::span(loops.begin(), touching)) inner *= loop.extent;
-  const bool joins = touching != loops.end() && 2 * inner * slices <= range.size();
-  const auto add = [&](int64_t first, int64_t count, int64_t length) {
-    list_offsets(loops, &Loop::src_stride, first, std::span(workspace.tables, count));
-    workspace.footprint.add(place.src, workspace.tables, count, length);
-  };
-  const auto fetch = [&](int64_t first, int64_t end) {
-    first /= slices;
-    end = divide_up(end, slices);
-    if (!joins) return add(first, end - first, bytes);
-    // The inner rows before `first` start a step later, and those before `end` end a step later.
-    const auto [low, high] = std::minmax({first % inner, end % inner});
-    for (const Range group : {Range{0, low}, Range{low, high}, Range{high, inner}}) {
-      const int64_t end_step = end / inner + (group.first < end % inner);
-      int64_t step = first / inner + (group.first < first % inner);
-      for (int64_t steps = 0; step < end_step && group.size() > 0; step += steps) {
-        steps = std::min(end_step - step, touching->extent - step % touching->extent);
-        add(step * inner + group.first, group.size(), steps * bytes);
-      }
+  if (touching == loops.end() || 2 * inner > end - first) return add(first, end - first, bytes);
+  // The inner rows before `first` start a step later, and those before `end` end a step later.
+  const auto [low, high] = std::minmax({first % inner, end % inner});
+  for (const Range group : {Range{0, low}, Range{low, high}, Range{high, inner}}) {
+    const int64_t end_step = end / inner + (group.first < end % inner);
+    int64_t step = first / inner + (group.first < first % inner);
+    for (int64_t steps = 0; step < end_step && group.size() > 0; step += steps) {
+      steps = std::min(end_step - step, touching->extent - step % touching->extent);
+      add(step * inner + group.first, group.size(), steps * bytes);
     }
-  };
-  fetch(range.first, std::min(range.end, rows()));
-  if (range.end > rows()) fetch(0, range.end - rows());
+  }
+}
+
+void Matrix::fetch_dst(const Place& place, Range rows, bool streams, Workspace& workspace) const {
+  Footprint& footprint = workspace.footprint;
+  const int64_t step = this->rows() * dst_unit;
+  if (rows.size() >= this->rows() && column_loops_.size() == 1 &&
+      column_loops_[0].dst_stride == step) {  // They make one run.
+    std::byte* const start = place.dst + place.columns.first * step;
+    const int64_t bytes = (place.columns.size() - 1) * step + rows.size() * dst_unit;
+    streams ? footprint.touch_pages(start, bytes) : footprint.add(start, bytes);
+  } else if (!streams) {
+    footprint.add(place.dst + rows.first * dst_unit, list_columns(place.columns, workspace).data(),
+                  place.columns.size(), rows.size() * dst_unit);
+  }
 }
 
 Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t strip_columns,
@@ -228,14 +275,12 @@ double Matrix::row_crowding(const Cache& cache, int64_t rows) const {
   return crowding(cache, steps_of(whole_row_loops(), &Loop::src_stride), rows, 0);
 }
 
-double Matrix::lost_share(bool starts_come_last) const {
-  const int64_t distance = successor();
-  if (distance == 0) return 1;
-  const auto follows = [this](const Loop& loop) { return loop.dst_stride == rows() * dst_unit; };
-  // The last column along the successor's loop is followed by one that may be anywhere.
-  const double last = 1.0 / std::ranges::find_if(column_loops_, follows)->extent;
+double Matrix::lost_share() const {
+  const auto [distance, period] = succession();
+  // The last columns of a group are followed by ones that may be anywhere.
+  const double last = static_cast<double>(distance) / period;
   auto waiting = static_cast<double>(distance);
-  if (!starts_come_last && rows_.count > 1) {
+  if (rows_.count > 1) {
     waiting = static_cast<double>(columns());
     for (const Loop& loop : outer_loops_.first(faster_loops_)) waiting *= loop.extent;
   }

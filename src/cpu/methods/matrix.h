@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -31,9 +32,20 @@ struct Cut {
 /// The numbers [first, end).
 struct Range {
   int64_t size() const { return end - first; }
+  /// Those in both. Its size is 0 or less if there are none.
+  Range operator&(Range other) const {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
 
   int64_t first;
   int64_t end;
+};
+
+/// Which column follows which in the destination. The columns fall into groups of `period`, and
+/// within a group, column c is followed by c + distance. So if the two are equal, none is.
+struct Succession {
+  int64_t distance;
+  int64_t period;
 };
 
 class Matrix {
@@ -44,8 +56,8 @@ class Matrix {
 
   /// One tile of one matrix.
   struct Place {
-    const std::byte* src;  ///< Of row 0, in the tile's first column.
-    std::byte* dst;        ///< Of row 0 and column 0.
+    const std::byte* src;  ///< Both are those of row 0 and column 0.
+    std::byte* dst;
     Range rows;
     Range columns;
   };
@@ -62,29 +74,45 @@ class Matrix {
   int64_t columns() const { return columns_.extent; }
   const Cut& row_cut() const { return rows_; }
   const Cut& column_cut() const { return columns_; }
+  /// No tile has more.
+  int64_t widest_tile() const {
+    return columns_.longest() + (follows_src_lines_ ? line_bytes / column_step : 0);
+  }
   int64_t tile_count() const { return count_ * rows_.count * columns_.count; }
   /// True if all columns of a matrix are equally far from the start of a line, and that is a whole
   /// number of rows in each matrix if it is in the first.
   bool is_in_phase() const;
-  /// The distance from a column to the one that mostly follows it in the destination, or 0.
-  int64_t successor() const;
+  Succession succession() const;
   /// The spacing of the rows in the source, or 0 if it is uneven.
   int64_t row_step() const { return row_loops_.size() == 1 ? row_loops_[0].src_stride : 0; }
 
+  /// Lists the offsets of a small matrix once, for all its tiles. After the last row come up to a
+  /// line's worth of the first ones again, `wrap` columns further on.
+  void prepare(int64_t wrap, Arena& arena);
+
   Place place_of(const Tile& tile) const;
-  /// Their offsets, in the workspace's tables. After the last row comes the first again.
+  /// The width of a first strip at this column, such that the others start lines of the source if
+  /// that is possible and worth it. They have `strip_columns`.
+  int64_t lead_columns(const Place& place, int64_t column, int64_t strip_columns) const {
+    const int64_t lead = columns_to_line(place.src + column * column_step);
+    return lead == 0               ? strip_columns
+           : lead <= strip_columns ? lead
+                                   : (lead - 1) % strip_columns + 1;
+  }
+  /// Their offsets, which last until the next tile's are listed.
   std::span<const int64_t> list_rows(Range rows, Workspace& workspace) const;
   std::span<const int64_t> list_columns(Range columns, Workspace& workspace) const;
-  /// Adds these rows of the tile's source to the footprint.
-  void fetch_rows(const Place& place, Range rows, Workspace& workspace) const;
+  /// Adds a part of the tile's matrix, in the source, to the footprint.
+  void fetch(const Place& place, Range rows, Range columns, Workspace& workspace) const;
+  /// The same for some rows of the tile's columns, in the destination. Their lines are left where
+  /// they are if the tile `streams`.
+  void fetch_dst(const Place& place, Range rows, bool streams, Workspace& workspace) const;
 
   /// What does not depend on the kernels, for strips of this shape that gather `overlap` more rows.
   Traffic traffic(const Machine& machine, int64_t strip_rows, int64_t strip_columns,
                   int64_t overlap) const;
-  /// The share of the joints at the columns' ends that will not meet. A column's start is written
-  /// with its last rows if `starts_come_last`, and else with its first, after which it waits
-  /// longer.
-  double lost_share(bool starts_come_last) const;
+  /// The share of the joints at the columns' ends that will not meet.
+  double lost_share() const;
   /// How so many rows side by side crowd a cache.
   double row_crowding(const Cache& cache, int64_t rows) const;
   std::string describe(int64_t strip_rows, int64_t strip_columns) const;
@@ -97,6 +125,12 @@ class Matrix {
   int64_t slices() const { return column_step / src_unit; }
   /// The loops from one row of the source to the next, past its slices.
   std::span<const Loop> whole_row_loops() const { return row_loops_.subspan(slices() > 1 ? 1 : 0); }
+  int64_t columns_to_line(const std::byte* src) const {
+    const int64_t bytes = bytes_to_line(src);
+    return follows_src_lines_ && bytes % 16 == 0 ? bytes >> std::countr_zero<uint64_t>(column_step)
+                                                 : 0;
+  }
+  void write_rows(int64_t first, std::span<int64_t> offsets) const;
 
   std::span<const Loop> row_loops_;
   std::span<const Loop> column_loops_;
@@ -105,6 +139,13 @@ class Matrix {
   int64_t count_ = 1;
   Cut rows_;
   Cut columns_;
+  bool is_one_run_;  // True if each matrix is one in the source.
+  // Then the cuts between columns are shifted to where lines of the source start.
+  bool follows_src_lines_ = false;
+  int64_t wrap_ = 0;
+  // Empty unless the matrix is small.
+  std::span<int64_t> row_table_;
+  std::span<int64_t> column_table_;
 };
 
 }  // namespace restride::cpu

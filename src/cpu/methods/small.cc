@@ -56,7 +56,8 @@ class Small final : public Candidate {
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
     Footprint& footprint = workspace.footprint;
     if (src_.high != 0) footprint.add(tile.src + src_.low, src_.high - src_.low);
-    if (dst_.high != 0 && !tile.streams) footprint.add(tile.dst, dst_.high);
+    if (dst_.high == 0) return progress_;
+    tile.streams ? footprint.touch_pages(tile.dst, dst_.high) : footprint.add(tile.dst, dst_.high);
     return progress_;
   }
 
@@ -85,6 +86,6 @@ Offer plan_small(const Problem& problem, const Size&, Arena& arena) {
 Candidate* whole_item(Path path, Arena& arena) { return arena.make<Small>(path); }
 
 const Method small_method = {"small", "each is moved whole, from tables made beforehand", true,
-                             true, plan_small};
+                             plan_small};
 
 }  // namespace restride::cpu

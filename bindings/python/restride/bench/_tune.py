@@ -1,6 +1,6 @@
 """`make tune`: fits the costs by which the CPU engine chooses, to times measured on this machine.
 
-    python -m restride.bench._tune src/cpu/costs.inc
+    python -m restride.bench._tune src/cpu/costs
 
 Every choice is forced on random batches, and reports its counts. The costs are those, none
 negative, that best predict how the choices of one batch differ.
@@ -22,6 +22,7 @@ from scipy.optimize import minimize
 
 import restride as rs
 
+from .._core import _profile
 from ._cases import ALPHA, BETA, ITEMSIZE, Case, spell
 from ._choices import bound, choices
 from ._data import Array, Buffers
@@ -199,10 +200,10 @@ def regret(sample: Sample, costs: Array) -> float:
 
 
 def source(samples: Sequence[Sample]) -> str:
-    """The text of costs.inc."""
+    """The text of a file of costs."""
     lines = [
         "// Nanoseconds for each count of work.h, at each Level. `make tune` fitted them",
-        f"// to {len(samples)} batches, on {cpu_name()} with {rs.build_info()['simd']}.",
+        f"// to {len(samples)} batches, on {cpu_name()}.",
     ]
     if not np.sum([sample.blend for sample in samples], axis=0).all():
         raise ValueError("some level of the caches has no batch yet; give it more time")
@@ -217,7 +218,7 @@ def source(samples: Sequence[Sample]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="make tune", description="Fits the CPU engine's costs.")
-    parser.add_argument("costs", type=Path, help="the file to write")
+    parser.add_argument("costs", type=Path, help="the folder that has each profile's costs")
     parser.add_argument("--minutes", type=float, default=10, help="to measure for (default: 10)")
     parser.add_argument("--samples", type=Path, help="a file that gathers the times of many runs")
     args = parser.parse_args(argv)
@@ -234,7 +235,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if args.samples:
             with args.samples.open("a") as file:
                 print(json.dumps(asdict(samples[-1])), file=file)
-    args.costs.write_text(source(samples))
+    (args.costs / f"{_profile()}.inc").write_text(source(samples))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@
     .crowded_band_loads = 2.16e-05,
     .relayed_lines = 3.37,
     .seams = 7.38,
+    .stored_band_lines = 3.14,
 },
 {
     .tiles = 23.2,
@@ -71,6 +72,7 @@
     .crowded_band_stores = 3.39,
     .relayed_lines = 2.05,
     .seams = 5.06,
+    .stored_band_lines = 4.43,
 },
 {
     .tiles = 2.12,
@@ -92,6 +94,7 @@
     .unfetched_src_lines = 0.804,
     .scattered_src_lines = 0.366,
     .unfetched_flat_lines = 0.717,
+    .unfetched_cast_lines = 0.804,
     .unfetched_dst_lines = 1.63,
     .scattered_dst_lines = 1.52,
     .stored_lines = 0.567,
@@ -109,6 +112,7 @@
     .crowded_band_stores = 3.85,
     .relayed_lines = 1.27,
     .seams = 2.72,
+    .stored_band_lines = 1.01,
 },
 {
     .tiles = 280,
@@ -132,6 +136,7 @@
     .unfetched_src_lines = 4.49,
     .scattered_src_lines = 6.33,
     .unfetched_flat_lines = 2.84,
+    .unfetched_cast_lines = 4.49,
     .unfetched_dst_lines = 1.2,
     .unfetched_dst_runs = 19.6,
     .scattered_dst_lines = 4.82,
@@ -150,4 +155,5 @@
     .crowded_band_stores = 5,
     .relayed_lines = 1.28,
     .seams = 4.83,
+    .stored_band_lines = 6.04,
 },
