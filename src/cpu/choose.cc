@@ -96,7 +96,7 @@ Option Chooser::choose_small(const Nest& nest) const {
       nest.count * nest.dst.size >= settings_.tuning->profile.streamed_bytes &&
       nest.dense_loops() == nest.loops.size();
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
-  // The hardware fetches a run of a few pages best by itself, once their addresses are looked up.
+  // The hardware fetches a run of a few pages best by itself.
   const bool is_followed = stream && problem(nest, stream).is_flat() &&
                            nest.count * nest.src.size > settings_.tuning->machine.page_bytes;
   return {methods().front(),

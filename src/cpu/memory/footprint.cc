@@ -29,13 +29,15 @@ std::span<const int64_t> Footprint::list_runs(const Cover& cover) {
 }
 
 void Footprint::add(const std::byte* base, const Cover& cover) {
+  if (!fetches_lines) return;
   const std::span<const int64_t> offsets = list_runs(cover);
   add(base, offsets.data(), std::ssize(offsets), cover.bytes);
 }
 
 void Footprint::add(const std::byte* base, const int64_t* offsets, int64_t count, int64_t bytes) {
+  if (!fetches_lines) return;
   int64_t i = 0;
-  for (; fetches_lines && i + Sequences::count <= count; i += Sequences::count) {
+  for (; i + Sequences::count <= count; i += Sequences::count) {
     std::array<uintptr_t, Sequences::count> starts;
     int64_t skew = 0;
     for (int k = 0; k < Sequences::count; ++k) {
@@ -59,8 +61,9 @@ void Footprint::add_long(const std::byte* start, int64_t bytes) {
 void Footprint::touch_pages(const std::byte* start, int64_t bytes) const {
   if (2 * bytes < page_bytes_) return;
   const auto first = reinterpret_cast<uintptr_t>(start);
-  for (uintptr_t at = first | (page_bytes_ - 1); at < first + bytes; at += page_bytes_)
-    prefetch(at);
+  for (uintptr_t at = first | (page_bytes_ - 1); at < first + bytes; at += page_bytes_) {
+    cache_ == Into::l2 ? prefetch<Into::l2>(at) : prefetch<Into::l1>(at);
+  }
 }
 
 void Footprint::touch_pages(const std::byte* base, const Cover& cover) {

@@ -41,13 +41,13 @@ class Footprint {
     steps_ = 0;
   }
 
-  /// While this is false, the runs that are added only have their pages touched.
+  /// While this is false, add() does nothing.
   bool fetches_lines = true;
 
   /// Adds one run of bytes that will be read, or written with ordinary stores. A long one is
   /// fetched as four parts side by side, which on Zen 3 is a tenth faster than in order.
   void add(const std::byte* start, int64_t bytes) {
-    if (!fetches_lines) return touch_pages(start, bytes);
+    if (!fetches_lines) return;
     if (bytes >= page_bytes_) return add_long(start, bytes);
     const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
     push<Sequences::count * line_bytes>(
