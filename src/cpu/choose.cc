@@ -91,17 +91,16 @@ Forcing Chooser::usual(Forcing forcing) const {
 
 Option Chooser::choose_small(const Nest& nest) const {
   const Forcing& forcing = settings_.forcing;
+  const Tuning& tuning = *settings_.tuning;
+  const bool is_flat = problem(nest, false).is_flat();
   const bool worth_streaming =
-      level_ == Level::memory &&
-      nest.count * nest.dst.size >= settings_.tuning->profile.streamed_bytes &&
-      nest.dense_loops() == nest.loops.size();
+      level_ == Level::memory && nest.dense_loops() == nest.loops.size() &&
+      nest.count * nest.dst.size >=
+          (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
-  // The hardware fetches a run of a few pages best by itself.
-  const bool is_followed = stream && problem(nest, stream).is_flat() &&
-                           nest.count * nest.src.size > settings_.tuning->machine.page_bytes;
-  return {methods().front(),
-          0,
-          {forcing.prefetch.value_or(level_ > Level::last && !is_followed), stream}};
+  // The kernel that streams flat copies does its own prefetching.
+  const bool prefetch = level_ > Level::last && !(stream && is_flat);
+  return {methods().front(), 0, {forcing.prefetch.value_or(prefetch), stream}};
 }
 
 // The table lists the methods from the one that does least.
@@ -177,6 +176,8 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
         candidate->dst_alignment(), problem.streams && !problem.keeps_bits() ? nest.dst.size : 1);
     choices_[i] = {candidate,
                    option,
+                   option.method == methods().front() && problem.is_flat() &&
+                       option.policy == Policy{.prefetch = false, .stream = true},
                    static_cast<uint32_t>(alignment - 1),
                    nest.src,
                    nest.dst,

@@ -7,10 +7,6 @@
 namespace restride::cpu {
 namespace {
 
-// Tiles that are not prefetched take no room in a cache while they wait, and so many times as many
-// make a round. Rounds of one 16 KiB item are a tenth slower.
-constexpr int64_t lightness = 32;
-
 struct Task {
   Tile tile;
   const Choice* choice;
@@ -50,6 +46,7 @@ class Mover {
       for (const Task& task : std::span(current->tasks, current->count)) run(task);
       workspace_.prefetcher.finish();
     }
+    if (copy_count_ > 0) copy_queued();
   }
 
  private:
@@ -67,10 +64,14 @@ class Mover {
       const Choice& choice = choice_of(i);
       const int64_t end =
           i == piece_.to.item ? piece_.to.tile(choice.tile_count) : choice.tile_count;
+      if (choice.is_flat_copy && index < end) {
+        queue({job_.src_of(i), job_.dst_of(i), choice.tile_bytes});
+        continue;
+      }
       for (; index < end && has_room(); ++index) {
         Task& task = round.tasks[count++];
         task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream}, &choice, i};
-        bytes += choice.option.policy.prefetch ? choice.tile_bytes : choice.tile_bytes / lightness;
+        bytes += choice.tile_bytes;
         progress += look_ahead(task);
       }
       if (index < end) break;
@@ -80,6 +81,14 @@ class Mover {
     round.count = count;
     round.progress = progress;
   }
+
+  // Small items that are streamed as they are go to one kernel, many at a time. Any work between
+  // two of them would cost a tenth of their speed.
+  void queue(FlatCopy copy) {
+    copies_[copy_count_++] = copy;
+    if (copy_count_ == std::size(copies_)) copy_queued();
+  }
+  void copy_queued() { job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)}); }
 
   const Choice& choice_of(size_t item) const {
     return job_.choice_of(item, shares_scalars_ ? form_ : job_.form_of(item),
@@ -133,6 +142,8 @@ class Mover {
   // The next tile to take.
   size_t item_;
   int64_t index_;
+  FlatCopy copies_[128];
+  size_t copy_count_ = 0;
   const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.
 };
 

@@ -58,6 +58,8 @@ struct Tuning {
   int64_t small_bytes;
   /// The same for a plain copy of one run, which needs no room in L1.
   int64_t small_flat_bytes;
+  /// As Profile::streamed_bytes, for a plain copy of one run.
+  int64_t streamed_flat_bytes = 512;
   /// From this length, a row that is contiguous on both sides is read as fast where it is as from
   /// the buffer.
   int64_t long_row_bytes = 512;

@@ -154,12 +154,21 @@ struct BandKernels {
   int64_t wide_columns;  ///< Those of a block that takes whole lines of the source, or 0.
 };
 
+/// A whole item, which is one run on both sides and keeps its bits.
+struct FlatCopy {
+  const std::byte* src;
+  std::byte* dst;
+  int64_t bytes;
+};
+
 /// The kernels with streaming stores. Plain C++ has none, so there they are all null.
 struct Streaming {
   Writer copy;
   Writer scale_float32;
   Writer scale_float64;
   Writer convert;
+  /// Does its own prefetching, which runs on from each item into the next.
+  void (*copy_items)(std::span<const FlatCopy> items);
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
   void (*finish)(Joints& joints);
   /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.

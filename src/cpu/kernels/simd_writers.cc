@@ -217,6 +217,38 @@ void stream_runs(const Runs& given, const WriteContext& context) {
   context.prefetcher = prefetcher;
 }
 
+HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next) {
+  // The least size of a page. Where they are longer, some touches are in vain.
+  constexpr int64_t page = 4096;
+  const auto address = [](const std::byte* start, int64_t at) {
+    return reinterpret_cast<uintptr_t>(start) + at;
+  };
+  const auto src_at = [&](int64_t at) {
+    return at < item.bytes ? address(item.src, at) : address(next.src, at - item.bytes);
+  };
+  // The first and the last line are seldom whole, and get ordinary stores.
+  prefetch(address(next.dst, 0));
+  prefetch(address(next.dst, next.bytes - 1));
+  int64_t at = std::min(item.bytes, bytes_to_line(item.dst));
+  move_few_bytes(item.dst, item.src, at);
+  for (; at + line_bytes <= item.bytes; at += line_bytes) {
+    // This starts the walks of the page table early, and the hardware's prefetcher on the next page.
+    if (address(item.src, at) % page < line_bytes) {
+      for (int k = 0; k < 4; ++k) prefetch<Into::l2>(src_at(at + page) + k * line_bytes);
+      prefetch<Into::l2>(address(next.dst, std::min(at, next.bytes)) | (page - 1));
+    }
+    prefetch<Into::l2>(src_at(at + ahead_bytes));
+    stream_line(item.dst + at, item.src + at);
+  }
+  move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
+}
+
+void stream_items(std::span<const FlatCopy> items) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    stream_item(items[i], items[std::min(i + 1, items.size() - 1)]);
+  }
+}
+
 void finish_streaming(Joints& joints) {
   for (size_t i = 0; i < Joints::delay; ++i) meet(nullptr, joints);
   joints.flush();
@@ -239,6 +271,7 @@ void add_writers(Kernels& table) {
   streaming.scale_float32 = stream_runs<Computed<Scale<float, false>>>;
   streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
   streaming.convert = stream_runs<Converted>;
+  streaming.copy_items = stream_items;
   streaming.finish = finish_streaming;
 }
 #else

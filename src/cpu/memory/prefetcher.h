@@ -22,9 +22,12 @@ template <Into cache = Into::l1>
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(cache));
 }
 
-/// For a loop that reads in order and streams. Without it, the hardware's prefetcher falls behind.
+/// A loop that reads in order and streams prefetches so far ahead. Without that, the hardware's
+/// prefetcher falls behind.
+inline constexpr int64_t ahead_bytes = 16 * line_bytes;
+
 [[gnu::always_inline]] inline void prefetch_ahead(const std::byte* line) {
-  prefetch(reinterpret_cast<uintptr_t>(line) + 8 * line_bytes);
+  prefetch<Into::l2>(reinterpret_cast<uintptr_t>(line) + ahead_bytes);
 }
 
 /// Four sequences of lines that are fetched side by side, a line of each in every *step*.
