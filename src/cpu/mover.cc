@@ -88,7 +88,9 @@ class Mover {
     copies_[copy_count_++] = copy;
     if (copy_count_ == std::size(copies_)) copy_queued();
   }
-  void copy_queued() { job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)}); }
+  void copy_queued() {
+    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)});
+  }
 
   const Choice& choice_of(size_t item) const {
     return job_.choice_of(item, shares_scalars_ ? form_ : job_.form_of(item),

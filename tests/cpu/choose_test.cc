@@ -89,6 +89,16 @@ TEST_F(Choosing, SizesAreSharesOfTheMachine) {
   EXPECT_EQ(twice.level_of(600 << 10), Level::l2);
 }
 
+TEST_F(Choosing, AMachineTakesTheProfileWithTheNearestL2) {
+  const auto name_for = [](int64_t l2) {
+    return Tuning(Machine{4096, {32 << 10, 8}, {l2, 8}, 32 << 20}).profile.name;
+  };
+  EXPECT_STREQ(name_for(256 << 10), "zen3");
+  EXPECT_STREQ(name_for(512 << 10), "zen3");
+  EXPECT_STREQ(name_for(1 << 20), "zen4");
+  EXPECT_STREQ(name_for(16 << 20), "zen4");
+}
+
 TEST_F(Choosing, EveryRecipeHasAnOptionWithFiniteCountsWhateverIsForced) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     const Batch batch =

@@ -79,13 +79,15 @@ class Sweep {
 };
 
 // Copies of the item lie at different distances from the start of a line.
-void expect_right(const Method& method, const Copy& copy, size_t copies = 4) {
+void expect_right(const Method& method, const Copy& copy, size_t copies = 4,
+                  Policy policy = {.prefetch = true, .stream = true}) {
   const Case batch{std::vector<Copy>(copies, copy)};
   Trial trial(batch, copy.src.count());
   for (const Kernels& kernels : all_kernels()) {
     if (!kernels.can_stream()) continue;
     for (size_t size = 0; size < size_count; ++size) {
-      const Settings settings{&kernels, &tiny_tuning(), {&method, size, true, true}};
+      const Settings settings{
+          &kernels, &tiny_tuning(), {&method, size, policy.prefetch, policy.stream}};
       ASSERT_TRUE(takes(batch, settings)) << to_text(settings) << describe({{copy}});
       const UseSettings use(settings, size % 2 == 0 ? 1 : 3);
       ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings);
@@ -152,6 +154,69 @@ class Streaming : public ::testing::Test {
 TEST_F(Streaming, SeamsJoinColumnsOfFewLines) {
   expect_right(bands_method, dense_copy({3, 32, 70}, {0, 2, 1}, float32, float32), 8);
   expect_right(bands_method, dense_copy({128, 110}, {1, 0}, uint8, uint8));
+}
+
+// Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.
+TEST_F(Streaming, SeamsStayWithinTheirGroupOfColumns) {
+  for (const bool stream : {false, true}) {
+    for (const DType dtype : {uint8, float32, complex128}) {
+      for (const int64_t period : {9, 37, 150}) {
+        const Copy copy = dense_copy({128, 2, period}, {1, 2, 0}, dtype, dtype);
+        Copy padded = copy;
+        padded.dst.byte_strides[0] += line_bytes;
+        expect_right(bands_method, padded, 2, {true, stream});
+      }
+      expect_right(bands_method, dense_copy({192, 5, 9}, {2, 1, 0}, dtype, dtype), 2,
+                   {true, stream});
+    }
+  }
+}
+
+TEST_F(Streaming, CutsFollowTheLinesOfTheSource) {
+  for (const Method* const method : {&bands_method, &columns_method}) {
+    for (const auto& [from, to] : {std::pair{uint8, uint8},
+                                   {float32, float32},
+                                   {float32, float16},
+                                   {float16, float32},
+                                   {float64, float64}}) {
+      for (const int64_t rows : {128, 131}) {
+        expect_right(*method, dense_copy({rows, 832 / size_of(from)}, {1, 0}, from, to));
+      }
+    }
+  }
+}
+
+TEST_F(Streaming, BandsAddToTheDestinationOnce) {
+  for (const DType dtype : {float32, float64}) {
+    for (const Dims& shape :
+         {Dims{64, 73, 1}, Dims{48, 208, 1}, Dims{32, 19, 2}, Dims{32, 9, 12}}) {
+      Copy copy = dense_copy(shape, {1, 0, 2}, dtype, dtype);
+      copy.beta = -0.3;
+      expect_right(bands_method, copy, 4, {.prefetch = true, .stream = false});
+      copy.alpha = 1.7;
+      copy.dst.byte_strides[0] += size_of(dtype);  // Out of phase, and with no successors.
+      expect_right(bands_method, copy, 4, {.prefetch = true, .stream = false});
+    }
+  }
+}
+
+// More than are queued at once, with other items between them.
+TEST_F(Streaming, FlatCopiesOfEveryLength) {
+  Case batch;
+  for (int64_t bytes = 1; bytes <= 4096; bytes += 1 + bytes / 64) {
+    batch.copies.push_back(dense_copy({bytes}, {0}, uint8, uint8));
+    if (bytes % 50 == 0) batch.copies.push_back(dense_copy({bytes, 3}, {1, 0}, int16, int16));
+  }
+  Trial trial(batch, 0);
+  for (const Kernels& kernels : all_kernels()) {
+    if (!kernels.can_stream()) continue;
+    const Settings settings{&kernels, &tiny_tuning(), {&small_method, {}, false, true}};
+    ASSERT_TRUE(takes(batch, settings));
+    for (const int threads : {1, 3}) {
+      const UseSettings use(settings, threads);
+      ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings);
+    }
+  }
 }
 
 TEST_F(Streaming, ColumnsOfSeveralLoops) {

@@ -11,6 +11,7 @@ inline const cpu::Tuning& tiny_tuning() {
   static const cpu::Tuning tuning = [] {
     cpu::Tuning tiny(cpu::Machine{4096, {4 << 10, 8}, {32 << 10, 8}, 32 << 10});
     tiny.thread_bytes = 8 << 10;
+    tiny.profile.lead_bytes = 1 << 10;
     return tiny;
   }();
   return tuning;

@@ -232,7 +232,8 @@ HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next) {
   int64_t at = std::min(item.bytes, bytes_to_line(item.dst));
   move_few_bytes(item.dst, item.src, at);
   for (; at + line_bytes <= item.bytes; at += line_bytes) {
-    // This starts the walks of the page table early, and the hardware's prefetcher on the next page.
+    // This starts the walks of the page table early, and the hardware's prefetcher on the next
+    // page.
     if (address(item.src, at) % page < line_bytes) {
       for (int k = 0; k < 4; ++k) prefetch<Into::l2>(src_at(at + page) + k * line_bytes);
       prefetch<Into::l2>(address(next.dst, std::min(at, next.bytes)) | (page - 1));
