@@ -7,6 +7,10 @@
 namespace restride::cpu {
 namespace {
 
+// Tiles that are not prefetched take no room in a cache while they wait, so a round has so many times
+// as many. The walks of the page table that it starts then overlap.
+constexpr int64_t lightness = 16;
+
 struct Task {
   Tile tile;
   const Choice* choice;
@@ -71,7 +75,7 @@ class Mover {
       for (; index < end && has_room(); ++index) {
         Task& task = round.tasks[count++];
         task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream}, &choice, i};
-        bytes += choice.tile_bytes;
+        bytes += choice.option.policy.prefetch ? choice.tile_bytes : choice.tile_bytes / lightness;
         progress += look_ahead(task);
       }
       if (index < end) break;

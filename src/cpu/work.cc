@@ -35,8 +35,9 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
   const auto scattered = [&traffic](const Side& side) {
     return side.lines * std::min(1.0, side.strip_runs / traffic.strips / scattered_runs);
   };
-  // One run is what the hardware's prefetcher was made for.
-  const bool is_flat = traffic.starts == 0 && src.strip_runs <= traffic.strips;
+  // One run that is read in order is what the hardware's prefetcher was made for.
+  const bool is_flat = traffic.starts == 0 && traffic.written_runs <= traffic.strips &&
+                       src.runs <= traffic.tiles;
   (traffic.band_columns > 0 ? work.unfetched_band_lines
    : !is_flat               ? work.unfetched_src_lines
    : converts               ? work.unfetched_cast_lines
@@ -52,7 +53,12 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
 void count_bands(const Traffic& traffic, bool streams, Work& work) {
   const double lines = traffic.dst.strip_lines;
   (streams ? work.band_lines : work.stored_band_lines) = lines;
+  work.band_tiles = traffic.tiles;
   work.split_band_lines = traffic.split_band_lines;
+  work.sliced_band_lines = traffic.sliced_band_lines;
+  work.descending_lines = traffic.descending_lines;
+  // The hardware's prefetcher follows a band along its rows, but no strip down its columns.
+  work.crowded_descents = traffic.descending_lines * std::max(0.0, traffic.src.l2_crowding - 2);
   work.narrow_band_lines = lines * std::min(1.0, 4 / traffic.band_columns);
   work.crowded_band_loads = traffic.src.strip_lines * traffic.src.l1_crowding;
   // The lines that a strip writes before it comes back to a column.

@@ -42,6 +42,8 @@ struct Traffic {
   double buffered_lines = 0;    ///< and what it reads from the buffer.
   double band_columns = 0;      ///< That a band kernel writes side by side, or 0.
   double split_band_lines = 0;  ///< Made by blocks that are narrower than a line of the source.
+  double sliced_band_lines = 0;  ///< Made of parts of short rows.
+  double descending_lines = 0;  ///< In strips that go down a tile, a few columns at a time.
   double relayed_lines = 0;
   double seams = 0;
   double joints = 0;       ///< With streaming stores,
@@ -66,13 +68,16 @@ struct Traffic {
   X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)                         \
   /* And without: the hardware follows a few long runs, but not many short ones. */               \
   X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
-  X(unfetched_flat_lines) X(unfetched_cast_lines) X(unfetched_dst_lines) X(unfetched_dst_runs) X(scattered_dst_lines)     \
+  X(unfetched_flat_lines) X(unfetched_cast_lines) X(unfetched_dst_lines) X(unfetched_dst_runs)    \
+  X(scattered_dst_lines)                                                                          \
   /* Stores. */                                                                                   \
   X(stored_lines) X(stored_runs) X(streamed_lines) X(streamed_runs) X(streamed_tile_runs)         \
   X(crowded_streams) X(joints) X(lost_joints) X(even_row_joints) X(odd_row_joints)                \
   /* Band kernels, whose loads and stores overlap, and whose stores are single lines. */          \
   X(band_lines) X(unfetched_band_lines) X(narrow_band_lines) X(crowded_band_loads)                \
-  X(crowded_band_stores) X(relayed_lines) X(seams) X(stored_band_lines) X(split_band_lines) X(scattered_band_stores)
+  X(crowded_band_stores) X(relayed_lines) X(seams) X(stored_band_lines) X(split_band_lines)       \
+  X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(crowded_descents)                 \
+  X(descending_lines)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

@@ -29,7 +29,6 @@ void stream_map(const std::byte* src, std::byte* dst, int64_t lines, Prefetcher&
   Prefetcher prefetcher = shared;
   for (; lines >= group; lines -= group, src += count * from, dst += count * to) {
     prefetcher.advance(count * to);
-    RESTRIDE_UNROLL for (int64_t k = 0; k < count * from; k += line_bytes) prefetch_ahead(src + k);
     Line result[group];
     Map::map(src, reinterpret_cast<std::byte*>(result), count);
     RESTRIDE_UNROLL for (int i = 0; i < group; ++i)

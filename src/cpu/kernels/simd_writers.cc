@@ -70,6 +70,10 @@ void store_runs(const Runs& given, const WriteContext& context) {
   context.prefetcher = prefetcher;
 }
 
+// A loop that only streams what it reads prefetches so far ahead. Without that, the hardware's
+// prefetcher falls behind.
+constexpr int64_t ahead_bytes = 16 * line_bytes;
+
 // The two sources of lines for stream_runs: an operation on vectors, and the Converter.
 template <class Operation>
 class Computed {
@@ -93,7 +97,7 @@ class Computed {
                                Prefetcher& prefetcher) const {
     for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
       prefetcher.advance(line_bytes);
-      prefetch_ahead(src);
+      prefetch<Into::l2>(reinterpret_cast<uintptr_t>(src) + ahead_bytes);
       RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
         stream(dst + k, operation_(load(src + k), nullptr));
       }

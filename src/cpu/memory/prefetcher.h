@@ -9,8 +9,6 @@
 #include <array>
 #include <cstdint>
 
-#include "cpu/memory/line.h"
-
 namespace restride::cpu {
 
 /// The cache that a line is fetched into, with the values that __builtin_prefetch takes.
@@ -20,14 +18,6 @@ enum class Into : uint8_t { l2 = 2, l1 = 3 };
 template <Into cache = Into::l1>
 [[gnu::always_inline]] inline void prefetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(cache));
-}
-
-/// A loop that reads in order and streams prefetches so far ahead. Without that, the hardware's
-/// prefetcher falls behind.
-inline constexpr int64_t ahead_bytes = 16 * line_bytes;
-
-[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* line) {
-  prefetch<Into::l2>(reinterpret_cast<uintptr_t>(line) + ahead_bytes);
 }
 
 /// Four sequences of lines that are fetched side by side, a line of each in every *step*.

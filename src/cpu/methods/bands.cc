@@ -293,6 +293,8 @@ Traffic Bands::traffic(const Problem& problem) const {
   const int64_t wide = slices == 1 ? plain_kernels_->wide_columns : 0;
   const double split = wide == 0 ? 1 : std::fmod(traffic.band_columns, wide) / traffic.band_columns;
   traffic.split_band_lines = lines * split;
+  traffic.sliced_band_lines = slices > 1 ? lines : 0;
+  traffic.descending_lines = strip_rows() > line_rows_ ? lines : 0;
   traffic.src.l1_crowding = split * matrix_.row_crowding(machine.l1, divide_up(line_rows_, slices));
   if (relays_) {
     traffic.lost_joints = traffic.joints * matrix_.lost_share();
