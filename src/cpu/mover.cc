@@ -7,8 +7,8 @@
 namespace restride::cpu {
 namespace {
 
-// Tiles that are not prefetched take no room in a cache while they wait, so a round has so many times
-// as many. The walks of the page table that it starts then overlap.
+// Tiles that are not prefetched take no room in a cache while they wait, so a round has so many
+// times as many. The walks of the page table that it starts then overlap.
 constexpr int64_t lightness = 16;
 
 struct Task {

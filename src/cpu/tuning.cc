@@ -22,7 +22,7 @@ constexpr Profile profiles[] = {
     {.name = "zen4",
      .l2_bytes = 1 << 20,
      .prefetch_cache = Into::l2,
-     .lead_bytes = 32 << 10,
+     .lead_bytes = 64 << 10,
      .streamed_bytes = 8 << 10,
      .costs = {{
 #include "cpu/costs/zen4.inc"
@@ -55,7 +55,7 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 2},
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .height = 2},
-            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 16, .run_bytes = 512, .band_bytes = 64}}};
+            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64}}};
   small_bytes = l1 / 8;
   small_flat_bytes = l1;
 }

@@ -36,8 +36,8 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
     return side.lines * std::min(1.0, side.strip_runs / traffic.strips / scattered_runs);
   };
   // One run that is read in order is what the hardware's prefetcher was made for.
-  const bool is_flat = traffic.starts == 0 && traffic.written_runs <= traffic.strips &&
-                       src.runs <= traffic.tiles;
+  const bool is_flat =
+      traffic.starts == 0 && traffic.written_runs <= traffic.strips && src.runs <= traffic.tiles;
   (traffic.band_columns > 0 ? work.unfetched_band_lines
    : !is_flat               ? work.unfetched_src_lines
    : converts               ? work.unfetched_cast_lines

@@ -186,7 +186,7 @@ GatherKernel lane_gather(const GatherShape& shape) {
 }
 
 GatherKernel transposing_gather(const GatherShape& shape) {
-  if (shape.unit >= gather_bytes && shape.unit > 16 && (shape.columns > 1 || shape.unit > 64)) {
+  if (shape.unit > 32 && (shape.columns > 1 || shape.unit > 64)) {
     return vector_kernel(transpose_wide_units, shape, 2, shape.rows * shape.columns);
   }
   if (shape.columns == 1) return unit_gather_for(shape);

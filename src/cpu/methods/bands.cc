@@ -163,13 +163,17 @@ class Bands::Pass {
         buffer_(workspace.buffer + bands.buffered_columns() * ring_pitch) {}
 
   void move() const {
-    if (rows_.first == place_.rows.first) return move(place_.columns, place_.columns.end);
-    const int64_t period = bands_.succession_.period;
     const auto [first, end] = place_.columns;
-    for (int64_t start = first < period ? 0 : first - first % period; start < end;
-         start += period) {
-      move_group({start, start + period});
+    const bool has_seam = rows_.end > matrix_.rows();
+    if (!has_seam && listed_row_ == rows_.first) return move(rows_, place_.columns, end);
+    const int64_t period = bands_.succession_.period;
+    int64_t start = first < period ? 0 : first - first % period;
+    Range rows = rows_;
+    if (start + period < end) {  // The groups would cut the bands short, so they get only the seam.
+      rows.first = rows.end - (has_seam ? bands_.line_rows_ : 0);
+      move({rows_.first, rows.first}, place_.columns, end);
     }
+    for (; start < end; start += period) move_group(rows, {start, start + period});
   }
 
   // The first two lines of each column only fill the ring, and a writer takes the last two from
@@ -209,8 +213,9 @@ class Bands::Pass {
   }
 
   // Columns from `loose` on do not get their last line.
-  void move(Range columns, int64_t loose) const {
-    Band band = band_of(rows_, columns);
+  void move(Range rows, Range columns, int64_t loose) const {
+    if (rows.size() == 0) return;
+    Band band = band_of(rows, columns);
     band.last_columns = loose - columns.first;
     const auto kernel = bands_.streams_ ? kernels_.stream
                         : beta_ == 0    ? kernels_.store
@@ -219,7 +224,7 @@ class Bands::Pass {
   }
 
   // The loose ends go to the buffer first, so that they have arrived when the writer loads them.
-  void move_group(Range group) const {
+  void move_group(Range rows, Range group) const {
     const int64_t line_rows = bands_.line_rows_;
     const int64_t distance = bands_.succession_.distance;
     const int64_t end = matrix_.rows();
@@ -228,7 +233,7 @@ class Bands::Pass {
     const Range tails = columns & Range{group.end - (rows_.end > end ? distance : 0), group.end};
     if (heads.size() > 0) store({0, line_rows}, heads, buffer_);
     if (tails.size() > 0) store({end - line_rows, end}, tails, buffer_ + line_bytes);
-    move(columns, tails.first);
+    move(rows, columns, tails.first);
     const int64_t head = (rows_.first - place_.rows.first) * matrix_.dst_unit;
     const int64_t tail = line_bytes - head;
     if (heads.size() > 0) write(buffer_, heads, 0, head, false, true);
@@ -314,8 +319,7 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   const bool has_slices = row_bytes > 16 && row_bytes % 16 == 0 && nest.src == nest.dst;
   const Matrix matrix(nest, has_slices ? row_bytes / 16 : 1, arena);
   if (const char* const refusal = matrix.refusal(problem.tuning)) return refusal;
-  if (2 * row_bytes > problem.tuning.long_row_bytes ||
-      matrix.rows() * matrix.dst_unit == row_bytes) {
+  if (row_bytes >= 2 * line_bytes || matrix.rows() * matrix.dst_unit == row_bytes) {
     return "the rows are long enough as they are";
   }
   if (matrix.columns() * matrix.column_step < block_bytes) return "the source's runs are too short";

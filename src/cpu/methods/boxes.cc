@@ -34,8 +34,11 @@ void grow(const Nest& nest, const Order& order, int64_t volume, Granule granule,
 auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops.size()); }
 
 Box strip_for(const Problem& problem, Path path, const Size& size) {
-  const int64_t bytes = (path == Path::ungathered ? 2 : 1) * size.strip_bytes;
   const Nest& nest = problem.nest;
+  // One row needs no room in L1, and every cut in it makes a joint.
+  const int64_t bytes = path != Path::ungathered ? size.strip_bytes
+                        : nest.loops.size() > 1  ? 2 * size.strip_bytes
+                                                 : size.tile_bytes;
   // Whole lines, where that is a small step, and else whole blocks of the gather.
   const auto granule = [&nest](size_t k, int64_t wanted) {
     const Loop& loop = nest.loops[k];
