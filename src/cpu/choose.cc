@@ -40,8 +40,10 @@ Problem Chooser::problem(const Nest& nest, bool streams) const {
 }
 
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
-  return option.method->plan(problem(nest, option.policy.stream),
-                             settings_.tuning->sizes[option.size], arena);
+  const Tuning& tuning = *settings_.tuning;
+  Size size = tuning.sizes[option.size];
+  size.tile_bytes = std::min(size.tile_bytes, tuning.most_tile_bytes(batch_bytes_));
+  return option.method->plan(problem(nest, option.policy.stream), size, arena);
 }
 
 bool Chooser::may_stream(const Nest& nest) const {

@@ -2,6 +2,7 @@
 // the caches do not foretell are in a Profile.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -44,11 +45,13 @@ struct Profile {
 struct Tuning {
   explicit Tuning(const Machine& machine);
 
-  /// These three are for a batch that reads and writes so many bytes.
+  /// These four are for a batch that reads and writes so many bytes.
   Level level_of(int64_t bytes) const;
   /// The weight of each level's costs. A batch between the middles of two levels has some of both.
   std::array<double, level_count> blend_for(int64_t bytes) const;
   Work costs_for(int64_t bytes) const;
+  /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly.
+  int64_t most_tile_bytes(int64_t bytes) const { return std::max<int64_t>(128 << 10, bytes / 32); }
 
   Machine machine;
   Profile profile;

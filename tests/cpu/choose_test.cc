@@ -89,6 +89,11 @@ TEST_F(Choosing, SizesAreSharesOfTheMachine) {
   EXPECT_EQ(twice.level_of(600 << 10), Level::l2);
 }
 
+TEST_F(Choosing, ABatchThatIsWorthSeveralThreadsHasTilesForThem) {
+  tuning.profile.costs.fill({.tiles = 1});
+  EXPECT_GE(Choices(batch_of({matrix(400)}), settings, Form::plain)[0].tile_count, 4);
+}
+
 TEST_F(Choosing, AMachineTakesTheProfileWithTheNearestL2) {
   const auto name_for = [](int64_t l2) {
     return Tuning(Machine{4096, {32 << 10, 8}, {l2, 8}, 32 << 20}).profile.name;
