@@ -61,14 +61,15 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   work.crowded_descents = traffic.descending_lines * std::max(0.0, traffic.src.l2_crowding - 2);
   work.narrow_band_lines = lines * std::min(1.0, 4 / traffic.band_columns);
   work.crowded_band_loads = traffic.src.strip_lines * traffic.src.l1_crowding;
-  // The lines that a strip writes before it comes back to a column.
+  // The more columns a strip writes side by side, the more their strides matter.
+  const double across = lines - traffic.descending_lines;
   const double spread = std::min(1.0, traffic.band_columns / 8);
   if (streams) {
     work.crowded_band_stores = lines * traffic.dst.channel_crowding * spread;
-    work.scattered_band_stores =
-        lines * traffic.dst.channel_crowding * std::min(1.0, traffic.band_columns / 128);
+    work.scattered_band_stores = across * traffic.dst.l2_crowding;
   } else {
     work.crowded_stores = lines * traffic.dst.channel_crowding * spread;
+    work.scattered_band_lines = across * traffic.dst.l2_crowding;
   }
   work.relayed_lines = traffic.relayed_lines;
   work.seams = traffic.seams;

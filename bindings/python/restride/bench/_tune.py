@@ -87,6 +87,24 @@ def _aligned(rng: random.Random, number: int, footprint: float) -> Case:
     )
 
 
+def _stacked(rng: random.Random, number: int, footprint: float) -> Case:
+    """Nor does it often have plain matrices: small ones, where the start of each one counts, and
+    large ones whose extents are powers of two."""
+    dtype = rng.choice(("float16", "float32", "float32", "float32", "float64", "complex128"))
+    granule = 64 // ITEMSIZE[dtype]
+    rows, columns = granule * rng.randint(2, 8), 4 * round(log_uniform(rng, 1, 32))
+    if rng.random() < 0.5:
+        bits = int(math.log2(footprint / (2 * ITEMSIZE[dtype]))) - rng.randint(0, 2)
+        rows = 2 ** (bits // 2 + rng.randint(-2, 2))
+        columns = 2**bits // rows
+    matrices = footprint / (2 * ITEMSIZE[dtype] * rows * columns)
+    shape = max(1, round(log_uniform(rng, 1, max(1, matrices)))), rows, columns
+    count = max(1, round(matrices / shape[0]))
+    return Case(
+        "tune", f"#{number:02} {count}x{spell(shape)}", (shape,) * count, (0, 2, 1), dtype, dtype
+    )
+
+
 def _varied(rng: random.Random, case: Case) -> Case:
     """Now and then a batch of float32 is cast or scaled."""
     if case.src_dtype != "float32":
@@ -108,6 +126,8 @@ def cases(seed: int) -> Iterator[Case]:
                 yield _varied(rng, case)
             low, high = (cache, 8 * cache) if number % 4 else (cache / 256, cache)
             yield _varied(rng, _aligned(rng, number, log_uniform(rng, low, high)))
+            if number % 2 == 1:
+                yield _varied(rng, _stacked(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
         seed += 1
 
 
