@@ -57,8 +57,6 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   work.split_band_lines = traffic.split_band_lines;
   work.sliced_band_lines = traffic.sliced_band_lines;
   work.descending_lines = traffic.descending_lines;
-  // The hardware's prefetcher follows a band along its rows, but no strip down its columns.
-  work.crowded_descents = traffic.descending_lines * std::max(0.0, traffic.src.l2_crowding - 2);
   work.narrow_band_lines = lines * std::min(1.0, 4 / traffic.band_columns);
   work.crowded_band_loads = traffic.src.strip_lines * traffic.src.l1_crowding;
   // The more columns a strip writes side by side, the more their strides matter.

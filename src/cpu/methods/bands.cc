@@ -100,10 +100,16 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size)
                                             Matrix::most_tile_rows / 2 / line_rows_);
   matrix_.cut(size, bands * line_rows_, 2 * divide_up(line_bytes, matrix.column_step));
   tile_count_ = matrix_.tile_count();
-  // A strip is a band as wide as the tile, or else a few columns that go down all of it.
-  strip_columns_ = size.band_bytes != 0 && !relays_
-                       ? std::max(block_columns_, size.band_bytes / matrix.column_step)
-                       : matrix_.widest_tile();
+  // A strip is a band as wide as the tile, or else a few columns that go down all of it. The tiles
+  // then go down too, which on Zen 4 gains up to a third.
+  strip_columns_ = matrix_.widest_tile();
+  if (size.band_bytes == 0 || relays_) return;
+  // A tile that overfills its sets of L2 many times is read again from further away. The hardware's
+  // prefetcher then follows a band along its rows, but no strip down its columns.
+  const int64_t rows = divide_up(matrix_.row_cut().usual() * matrix.src_unit, matrix.column_step);
+  if (matrix_.row_crowding(problem.tuning.machine.l2, rows) > 2) return;
+  strip_columns_ = std::max(block_columns_, size.band_bytes / matrix.column_step);
+  matrix_.go_down();
 }
 
 const Candidate* Bands::prepare(const Problem&, Arena& arena) {

@@ -141,7 +141,9 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
     const int64_t part = take(cut.count);
     return Range{cut.start(part), cut.start(part + 1)};
   };
-  Place place{.src = tile.src, .dst = tile.dst, .rows = {}, .columns = part_of(columns_)};
+  Place place{.src = tile.src, .dst = tile.dst, .rows = {}, .columns = {}};
+  if (goes_down_) place.rows = part_of(rows_);
+  place.columns = part_of(columns_);
   const auto step = [&](std::span<const Loop> loops) {
     for (const Loop& loop : loops) {
       const int64_t i = take(loop.extent);
@@ -150,7 +152,7 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
     }
   };
   step(outer_loops_.first(faster_loops_));
-  place.rows = part_of(rows_);
+  if (!goes_down_) place.rows = part_of(rows_);
   step(outer_loops_.subspan(faster_loops_));
   const int64_t shift = columns_to_line(place.src);
   if (place.columns.first > 0) place.columns.first += shift;

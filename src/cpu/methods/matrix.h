@@ -69,6 +69,8 @@ class Matrix {
   const char* refusal(const Tuning& tuning) const;
   /// Tiles are multiples of so many rows and columns, but for the last ones.
   void cut(const Size& size, int64_t row_granule, int64_t column_granule);
+  /// Then each tile is followed by the one below it, and not by the next in the source.
+  void go_down() { goes_down_ = columns_.count > 1; }
 
   int64_t rows() const { return rows_.extent; }
   int64_t columns() const { return columns_.extent; }
@@ -142,6 +144,7 @@ class Matrix {
   bool is_one_run_;  // True if each matrix is one in the source.
   // Then the cuts between columns are shifted to where lines of the source start.
   bool follows_src_lines_ = false;
+  bool goes_down_ = false;
   int64_t wrap_ = 0;
   // Empty unless the matrix is small.
   std::span<int64_t> row_table_;
