@@ -1,19 +1,20 @@
-// With AVX-512 a vector is a line, and there are registers for 16 of them. So a block can read each
-// line of the source once, and needs no help from L1, whose sets rows at large strides overfill.
+// With AVX-512 a vector is a line, and there are registers for many of them. So a block can read
+// each line of the source once, and needs no help from L1, whose sets rows at large strides
+// overfill.
 //
 // Included inside the namespace of that instruction set, after vectors-inl.h. So it has no guard
 // and no includes.
 
 /// Transposes `rows` by `columns` units, into a line for each column.
-template <int Unit>
+template <int Unit, int Columns = line_bytes / Unit>
 class LineBlock {
-  static constexpr int lanes = 16 / Unit;          // In a quarter of a vector.
-  static constexpr int width = std::min(4, Unit);  // The quarters that one row gives.
+  static constexpr int lanes = 16 / Unit;        // In a quarter of a vector.
+  static constexpr int width = Columns / lanes;  // The quarters that one row gives.
 
  public:
   static constexpr int64_t unit = Unit;
   static constexpr int rows = line_bytes / Unit;
-  static constexpr int columns = width * lanes;
+  static constexpr int columns = Columns;
   /// Counted in halves of a vector, like those of a Block.
   static constexpr int shuffles = columns * (1 + std::bit_width(unsigned{columns}));
 

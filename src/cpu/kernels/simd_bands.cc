@@ -218,19 +218,22 @@ HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::b
 
 // The same for as many columns as make whole lines of the source. With no need of that, 0.
 #if RESTRIDE_TARGET_IS_AVX512
-template <class Values>
-constexpr int wide_columns = LineBlock<Values::dst_unit>::columns;
+// 16 lines stay in registers. On Zen 4, bytes and relayed units of 2 bytes gain a third from 32.
+template <class Values, Sink To>
+constexpr int wide_columns =
+    std::min<int>(line_bytes / Values::dst_unit,
+                  Values::src_unit == 1 || (Values::src_unit == 2 && To == Sink::relay) ? 32 : 16);
 
 template <class Values, Sink To>
 HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byte* dst,
                           const int64_t* column_dst, std::byte* ring, const Band& band,
                           Prefetcher& prefetcher) {
-  prefetcher.advance(wide_columns<Values> * line_bytes / 2);
-  const LineBlock<Values::dst_unit> block([&](auto d, int r) RESTRIDE_INLINE_LAMBDA {
-    return Values::make(d, src + row_src[r], band.alpha);
-  });
-  prefetcher.advance(wide_columns<Values> * line_bytes / 2);
-  RESTRIDE_UNROLL for (int c = 0; c < wide_columns<Values>; ++c) {
+  prefetcher.advance(wide_columns<Values, To> * line_bytes / 2);
+  const LineBlock<Values::dst_unit, wide_columns<Values, To>> block(
+      [&](auto d, int r)
+          RESTRIDE_INLINE_LAMBDA { return Values::make(d, src + row_src[r], band.alpha); });
+  prefetcher.advance(wide_columns<Values, To> * line_bytes / 2);
+  RESTRIDE_UNROLL for (int c = 0; c < wide_columns<Values, To>; ++c) {
     write_line<Values, To>(
         BytesTag(), [&](int) RESTRIDE_INLINE_LAMBDA { return block.lines[c]; }, dst + column_dst[c],
         To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
@@ -238,7 +241,7 @@ HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byt
 }
 #else
 // A cast that narrows reads more rows than a set of L1 holds.
-template <class Values>
+template <class Values, Sink To>
 constexpr int wide_columns = (Values::src_unit > Values::dst_unit) * line_bytes / Values::src_unit;
 
 template <class Values, Sink To>
@@ -267,7 +270,7 @@ HWY_INLINE void move_lines(const Band& band, int64_t at, int64_t c, int64_t end,
     move_blocks<Values, To, 1>(band.src + left * step, row_src, dst, band.column_dst + left,
                                ring(left), first, band, prefetcher);
   };
-  if constexpr (constexpr int wide = wide_columns<Values>; wide != 0) {
+  if constexpr (constexpr int wide = wide_columns<Values, To>; wide != 0) {
     for (; step == Values::src_unit && c + wide <= end; c += wide) {
       forget();
       move_wide<Values, To>(band.src + c * step, row_src, dst, band.column_dst + c, ring(c), band,
@@ -303,9 +306,9 @@ constexpr BandKernels::Kernel accumulator<Kept<Unit, Scale<T, false>>> =
     move_band<Kept<Unit, Scale<T, false>>, Sink::accumulate>;
 
 template <class Values>
-constexpr BandKernels band_kernels = {move_band<Values, Sink::store>, accumulator<Values>,
-                                      move_band<Values, Sink::stream>,
-                                      move_band<Values, Sink::relay>, wide_columns<Values>};
+constexpr BandKernels band_kernels = {
+    move_band<Values, Sink::store>, accumulator<Values>, move_band<Values, Sink::stream>,
+    move_band<Values, Sink::relay>, wide_columns<Values, Sink::stream>};
 
 template <class Operation, int Unit = sizeof(typename Operation::Number)>
 const BandKernels* kept(int64_t unit) {
