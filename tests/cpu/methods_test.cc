@@ -228,7 +228,7 @@ TEST_F(Streaming, ColumnsOfSeveralLoops) {
 }
 
 TEST_F(Streaming, ShortRowsMoveAsSlices) {
-  for (const int64_t length : {2, 4, 8, 12, 44}) {
+  for (const int64_t length : {2, 4, 8, 12, 28}) {
     expect_right(bands_method, dense_copy({40, 9, length}, {1, 0, 2}, float32, float32));
   }
 }
