@@ -10,9 +10,9 @@ import sys
 # Not split_channels: for three channels it parks two constant masks there, before its loop.
 KERNELS = re.compile(r"move_band|transpose_blocks|merge_channels|store_runs|stream_(runs|items)")
 # On Arm, a function saves d8 to d15 for its caller. That is no spill, and they are not q registers.
-# Nor is saving a vector just before a call, which no register survives whole.
+# Nor, on either, is saving a vector just before a call, which no register survives whole.
 SPILLS = {
-    "AVX2": re.compile(r"\bvmov\w+ +%ymm\d+,\S*\(%r[sb]p\)"),
+    "AVX2": re.compile(r"\bvmov\w+ +%ymm\d+,\S*\(%r[sb]p\)(?!(?:.*\n){1,4}.*\tcall )"),
     "NEON": re.compile(r"\bst[rp]\s+q\d+.*\[sp(?!(?:.*\n){1,4}.*\tbl\t)"),
 }
 
