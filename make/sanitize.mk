@@ -31,6 +31,7 @@ $(CHECKS:%=configure-%): configure-%: check-env
 $(CHECKS:%=test-%): test-%: configure-%
 	cmake --build build/$* -j $(JOBS) --target $(or $(TESTS),restride_tests)
 	ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	LSAN_OPTIONS=suppressions=$(CURDIR)/make/leaks.supp \
 	TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1 \
 		ctest --test-dir build/$* -j $(JOBS) --output-on-failure --no-tests=error -L library \
 		$(if $(TESTS),-R "^($$(echo $(TESTS) | tr ' ' '|'))$$")
