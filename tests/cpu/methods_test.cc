@@ -161,8 +161,7 @@ TEST_F(Streaming, SeamsStayWithinTheirGroupOfColumns) {
   for (const bool stream : {false, true}) {
     for (const DType dtype : {uint8, float32, complex128}) {
       for (const int64_t period : {9, 37, 150}) {
-        const Copy copy = dense_copy({128, 2, period}, {1, 2, 0}, dtype, dtype);
-        Copy padded = copy;
+        Copy padded = dense_copy({128, 2, period}, {1, 2, 0}, dtype, dtype);
         padded.dst.byte_strides[0] += line_bytes;
         expect_right(bands_method, padded, 2, {true, stream});
       }

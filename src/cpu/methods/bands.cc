@@ -106,7 +106,7 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size)
   if (size.band_bytes == 0 || relays_) return;
   // A tile that overfills its sets of L2 many times is read again from further away. The hardware's
   // prefetcher then follows a band along its rows, but no strip down its columns.
-  const int64_t rows = divide_up(matrix_.row_cut().usual() * matrix.src_unit, matrix.column_step);
+  const int64_t rows = divide_up(matrix_.row_cut().usual(), matrix.slices());
   if (matrix_.row_crowding(problem.tuning.machine.l2, rows) > 2) return;
   strip_columns_ = std::max(block_columns_, size.band_bytes / matrix.column_step);
   matrix_.go_down();
@@ -300,7 +300,7 @@ Traffic Bands::traffic(const Problem& problem) const {
                      std::bit_width<uint64_t>(16 / matrix_.src_unit);
   traffic.band_columns = std::min(strip_columns_, matrix_.column_cut().usual());
   traffic.starts = lines / traffic.band_columns;
-  const int64_t slices = matrix_.column_step / matrix_.src_unit;
+  const int64_t slices = matrix_.slices();
   const int64_t wide = slices == 1 ? plain_kernels_->wide_columns : 0;
   const double split = wide == 0 ? 1 : std::fmod(traffic.band_columns, wide) / traffic.band_columns;
   traffic.split_band_lines = lines * split;

@@ -185,6 +185,7 @@ std::span<const int64_t> Matrix::list_columns(Range range, Workspace& workspace)
 }
 
 void Matrix::fetch(const Place& place, Range rows, Range columns, Workspace& workspace) const {
+  if (!workspace.footprint.fetches_lines) return;
   const std::byte* const src = place.src + columns.first * column_step;
   const int64_t bytes = columns.size() * column_step;
   if (is_one_run_ && rows.size() == this->rows() && columns.size() == this->columns()) {

@@ -74,6 +74,7 @@ class Matrix {
 
   int64_t rows() const { return rows_.extent; }
   int64_t columns() const { return columns_.extent; }
+  int64_t slices() const { return column_step / src_unit; }
   const Cut& row_cut() const { return rows_; }
   const Cut& column_cut() const { return columns_; }
   /// No tile has more.
@@ -124,7 +125,6 @@ class Matrix {
   int64_t column_step;  ///< The bytes between columns in the source.
 
  private:
-  int64_t slices() const { return column_step / src_unit; }
   /// The loops from one row of the source to the next, past its slices.
   std::span<const Loop> whole_row_loops() const { return row_loops_.subspan(slices() > 1 ? 1 : 0); }
   int64_t columns_to_line(const std::byte* src) const {
