@@ -1,6 +1,7 @@
 target_sources(restride_objects PRIVATE
                backend.cc cuda.cc devices.cc geometry.cc hip.cc library.cc opencl.cc opencl_api.cc
-               program.cc rtc.cc schedule.cc source.cc stream_driver.cc table_pool.cc tiling.cc)
+               program.cc rtc.cc schedule.cc signals.cc source.cc stream_driver.cc table_pool.cc
+               tiling.cc)
 
 # The kernel's text is embedded while configuring, so that linters find it before any build.
 file(GLOB kernel_files kernel/*)

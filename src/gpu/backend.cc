@@ -6,6 +6,7 @@
 
 #include "core/message.h"
 #include "gpu/program.h"
+#include "gpu/signals.h"
 
 namespace restride::gpu {
 
@@ -73,6 +74,7 @@ Kernel DeviceBackend::kernel(const Variant& variant) {
   const std::lock_guard lock(cached.mutex);
   if (cached.kernel == nullptr) {
     check_supported(variant);
+    const KeptSignals signals;
     cached.kernel = driver_->compile(move_source(variant));
   }
   return cached.kernel;
@@ -81,7 +83,10 @@ Kernel DeviceBackend::kernel(const Variant& variant) {
 void DeviceBackend::copy_flat(void* dst, const void* src, int64_t bytes, Stream stream) {
   Driver& driver = this->driver();
   const std::lock_guard lock(ceiling_.mutex);
-  if (ceiling_.kernel == nullptr) ceiling_.kernel = driver.compile(ceiling_source());
+  if (ceiling_.kernel == nullptr) {
+    const KeptSignals signals;
+    ceiling_.kernel = driver.compile(ceiling_source());
+  }
   const FlatCopy copy{reinterpret_cast<u64>(src), reinterpret_cast<u64>(dst),
                       static_cast<u64>(bytes)};
   const int64_t groups = (bytes - 1) / (THREADS * ACCESS_BYTES) + 1;

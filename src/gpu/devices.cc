@@ -5,6 +5,7 @@
 
 #include "core/message.h"
 #include "gpu/backend.h"
+#include "gpu/signals.h"
 
 namespace restride::gpu {
 namespace {
@@ -24,6 +25,7 @@ const Vendor& vendor_of(DeviceKind kind) {
 
 std::unique_ptr<Driver> open(Device device) {
   const Vendor& vendor = vendor_of(device.kind);
+  const KeptSignals signals;
   try {
     const int count = vendor.count_devices();
     if (device.index < 0 || device.index >= count) {
@@ -49,6 +51,7 @@ DeviceBackend& backend(Device device) {
 }
 
 int count_devices(DeviceKind kind) {
+  const KeptSignals signals;
   try {
     return vendor_of(kind).count_devices();
   } catch (const Error&) {

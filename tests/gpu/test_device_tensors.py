@@ -130,6 +130,30 @@ def test_importing_loads_no_driver():
     assert not any(name in maps for name in ("libOpenCL", "libcuda", "libamdhip"))
 
 
+@pytest.mark.parametrize("first_use", ["rs.devices()", f"rs.empty((1,), device='{DEVICE}')"])
+def test_the_programs_signal_handlers_stay(first_use):
+    output = run_python(f"""
+import ctypes, faulthandler, signal, restride as rs
+
+def handler_of(number):
+    action = (ctypes.c_void_p * 32)()
+    assert ctypes.CDLL(None).sigaction(number, None, action) == 0
+    return action[0]
+
+faulthandler.enable()
+signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
+# PoCL keeps SIGFPE, to let a kernel divide by zero.
+numbers = [number for number in range(1, 32) if number != signal.SIGFPE]
+before = list(map(handler_of, numbers))
+{first_use}
+assert list(map(handler_of, numbers)) == before
+rs.permute_copy(rs.empty((2, 3), device="{DEVICE}"), (1, 0)).to(device="cpu")
+assert list(map(handler_of, numbers)) == before
+signal.raise_signal(signal.SIGUSR1)
+""")
+    assert output == "saving\n"
+
+
 def test_a_forked_child_is_refused_and_exit_waits_for_pending_work():
     output = run_python(f"""
 import os, restride as rs
