@@ -56,7 +56,7 @@ class Mover {
  private:
   // Takes the next tiles, and leaves their footprint in the workspace.
   void fill(Round& round) {
-    workspace_.footprint.clear(job_.tuning.machine.page_bytes, job_.tuning.profile.prefetch_cache);
+    workspace_.footprint.clear(job_.tuning.machine.page_bytes, job_.tuning.profile.fetching);
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;

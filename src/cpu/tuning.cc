@@ -2,36 +2,50 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "cpu/lazy.h"
 
 namespace restride::cpu {
 namespace {
 
-// Prefetching into L1 is 5% faster on Zen 3. Zen 4 is up to twice as fast with L2, which can wait
-// for more lines at once.
+// Prefetching into L1 is 5% faster on Zen 3, and up to a third on Zen 5. Zen 4 is up to twice as
+// fast with L2, which can wait for more lines at once. A long run is a tenth faster in parts on Zen
+// 3, and up to a fifth faster in order on Zen 5.
 constexpr Profile profiles[] = {
     {.name = "zen3",
+     .l1_bytes = 32 << 10,
      .l2_bytes = 512 << 10,
-     .prefetch_cache = Into::l1,
+     .fetching = {.lines = Into::l1, .pages = Into::l1, .in_parts = true},
      .lead_bytes = 8 << 10,
      .streamed_bytes = 2 << 10,
      .costs = {{
 #include "cpu/costs/zen3.inc"
      }}},
     {.name = "zen4",
+     .l1_bytes = 32 << 10,
      .l2_bytes = 1 << 20,
-     .prefetch_cache = Into::l2,
+     .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
      .lead_bytes = 64 << 10,
      .streamed_bytes = 8 << 10,
      .costs = {{
 #include "cpu/costs/zen4.inc"
      }}},
+    {.name = "zen5",
+     .l1_bytes = 48 << 10,
+     .l2_bytes = 1 << 20,
+     .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
+     .lead_bytes = 8 << 10,
+     .streamed_bytes = 8 << 10,
+     .costs = {{
+#include "cpu/costs/zen5.inc"
+     }}},
 };
 
 const Profile& profile_for(const Machine& machine) {
   return *std::ranges::min_element(profiles, {}, [&machine](const Profile& profile) {
-    return std::abs(profile.l2_bytes - machine.l2.bytes);
+    return std::pair{std::abs(profile.l2_bytes - machine.l2.bytes),
+                     std::abs(profile.l1_bytes - machine.l1.bytes)};
   });
 }
 

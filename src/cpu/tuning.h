@@ -29,11 +29,13 @@ struct Size {
 };
 inline constexpr size_t size_count = 10;
 
-/// What was measured on one kind of core. A machine takes the one whose L2 is nearest to its own.
+/// What was measured on one kind of core. A machine takes the one whose caches are nearest to its
+/// own.
 struct Profile {
   const char* name;  ///< Of its file in costs/.
+  int64_t l1_bytes;
   int64_t l2_bytes;
-  Into prefetch_cache;
+  Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.

@@ -94,14 +94,16 @@ TEST_F(Choosing, ABatchThatIsWorthSeveralThreadsHasTilesForThem) {
   EXPECT_GE(Choices(batch_of({matrix(400)}), settings, Form::plain)[0].tile_count, 4);
 }
 
-TEST_F(Choosing, AMachineTakesTheProfileWithTheNearestL2) {
-  const auto name_for = [](int64_t l2) {
-    return Tuning(Machine{4096, {32 << 10, 8}, {l2, 8}, 32 << 20}).profile.name;
+TEST_F(Choosing, AMachineTakesTheProfileWithTheNearestCaches) {
+  const auto name_for = [](int64_t l2, int64_t l1 = 32 << 10) {
+    return Tuning(Machine{4096, {l1, 8}, {l2, 8}, 32 << 20}).profile.name;
   };
   EXPECT_STREQ(name_for(256 << 10), "zen3");
   EXPECT_STREQ(name_for(512 << 10), "zen3");
   EXPECT_STREQ(name_for(1 << 20), "zen4");
   EXPECT_STREQ(name_for(16 << 20), "zen4");
+  EXPECT_STREQ(name_for(1 << 20, 48 << 10), "zen5");
+  EXPECT_STREQ(name_for(512 << 10, 48 << 10), "zen3");
 }
 
 TEST_F(Choosing, EveryRecipeHasAnOptionWithFiniteCountsWhateverIsForced) {

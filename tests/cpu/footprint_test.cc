@@ -19,6 +19,9 @@ using namespace cpu;
 using ::testing::ElementsAre;
 using Lines = std::set<uintptr_t>;
 
+constexpr Fetching in_parts{Into::l2, Into::l2, true};
+constexpr Fetching in_order{Into::l1, Into::passing, false};
+
 uintptr_t line_of(const void* address) { return reinterpret_cast<uintptr_t>(address) / line_bytes; }
 
 Lines lines_in(const Footprint& footprint) {
@@ -41,7 +44,7 @@ TEST(Cover, JoinsLoopsThatSkipNoLine) {
 
 TEST(Footprint, HasEveryLineOfRunsThatStartAnywhere) {
   const auto footprint = std::make_unique<Footprint>();
-  footprint->clear(4096, Into::l2);
+  footprint->clear(4096, in_parts);
   const int64_t offsets[] = {0, 640 + 60, 1280, 1920, 6400 + 63};
   footprint->add(reinterpret_cast<const std::byte*>(64), offsets, 5, 8);
   EXPECT_THAT(lines_in(*footprint), ElementsAre(1, 2, 11, 12, 21, 22, 31, 32, 101, 102, 103, 104));
@@ -49,7 +52,7 @@ TEST(Footprint, HasEveryLineOfRunsThatStartAnywhere) {
 
 TEST(Footprint, LeavesOutWhatDoesNotFit) {
   const auto footprint = std::make_unique<Footprint>();
-  footprint->clear(4096, Into::l2);
+  footprint->clear(4096, in_parts);
   const Steps loops[] = {{1000, 128}, {1000, 256000}};
   footprint->add(reinterpret_cast<const std::byte*>(64), Cover(4, loops));
   EXPECT_EQ(footprint->sequences().size(), Footprint::capacity);
@@ -76,7 +79,7 @@ void expect_footprints_cover_tiles(const Copy& copy, const Settings& settings) {
   size_t needed = 0;
   for (int64_t index = 0; index < choice.tile_count; ++index) {
     const Tile tile{std::as_bytes(in).data(), std::as_writable_bytes(out).data(), index, streams};
-    workspace.footprint.clear(4096, Into::l2);
+    workspace.footprint.clear(4096, index % 2 == 0 ? in_parts : in_order);
     workspace.footprint.fetches_lines = true;
     choice.candidate->footprint(tile, workspace);
     const Lines lines = lines_in(workspace.footprint);

@@ -93,11 +93,15 @@ class Computed {
     store_run(operation_, src + at, dst, bytes, idle);
   }
 
+  template <bool Paced>
   HWY_INLINE void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                                Prefetcher& prefetcher) const {
     for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
-      prefetcher.advance(line_bytes);
-      prefetch<Into::l2>(reinterpret_cast<uintptr_t>(src) + ahead_bytes);
+      if constexpr (Paced) {
+        prefetcher.advance(line_bytes);
+      } else {
+        prefetch<Into::l2>(reinterpret_cast<uintptr_t>(src) + ahead_bytes);
+      }
       RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
         stream(dst + k, operation_(load(src + k), nullptr));
       }
@@ -143,6 +147,7 @@ class Converted {
     store_line(src, line_at, line.bytes);
     move_few_bytes(dst, line.bytes + (at - line_at), bytes);
   }
+  template <bool Paced>
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                     Prefetcher& prefetcher) const {
     converter_.stream_lines(src, at, dst, lines, prefetcher);
@@ -185,8 +190,10 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
   }
 }
 
-template <class Lines>
-void stream_runs(const Runs& given, const WriteContext& context) {
+// Rows of a few lines take a tenth longer unless the loop knows whether the prefetcher has work, and
+// whether all joints cut their lines alike.
+template <class Lines, bool Paced, bool InPhase>
+HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context) {
   const Runs runs = given;
   const Lines lines(context);
   Joints* const joints = context.joints;
@@ -200,16 +207,16 @@ void stream_runs(const Runs& given, const WriteContext& context) {
     if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
     // Runs that follow each other in the destination go as one.
     int64_t tail;
-    for (;; head = -tail & (line_bytes - 1)) {
+    for (;; head = InPhase ? head : -tail & (line_bytes - 1)) {
       const uint64_t rest = bytes - head;
-      lines.stream_lines(src, head, dst + head, rest / line_bytes, prefetcher);
+      lines.template stream_lines<Paced>(src, head, dst + head, rest / line_bytes, prefetcher);
       tail = rest % line_bytes;
       dst += runs.bytes;
       if (++i == runs.count || !are_whole || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
       if (tail == 0) continue;
-      prefetcher.advance(line_bytes);
-      if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) continue;
+      if constexpr (Paced) prefetcher.advance(line_bytes);
+      if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]] continue;
       std::byte* const sides = meet(dst, *joints);
       lines.store_line(before, runs.bytes - line_bytes, sides);
       lines.store_line(src, 0, sides + line_bytes);
@@ -219,6 +226,13 @@ void stream_runs(const Runs& given, const WriteContext& context) {
     join<Joints::Side::before>(lines, src, runs.bytes - line_bytes, dst, *joints);
   }
   context.prefetcher = prefetcher;
+}
+
+template <class Lines>
+void stream_runs(const Runs& runs, const WriteContext& context) {
+  if (context.prefetcher.is_idle()) return stream_runs_as<Lines, false, false>(runs, context);
+  runs.bytes % line_bytes == 0 ? stream_runs_as<Lines, true, true>(runs, context)
+                               : stream_runs_as<Lines, true, false>(runs, context);
 }
 
 HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next) {
@@ -275,7 +289,7 @@ void add_writers(Kernels& table) {
   streaming.copy = stream_runs<Computed<Copy>>;
   streaming.scale_float32 = stream_runs<Computed<Scale<float, false>>>;
   streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
-  streaming.convert = stream_runs<Converted>;
+  streaming.convert = stream_runs_as<Converted, true, false>;
   streaming.copy_items = stream_items;
   streaming.finish = finish_streaming;
 }

@@ -51,7 +51,7 @@ void Footprint::add(const std::byte* base, const int64_t* offsets, int64_t count
   for (; i < count; ++i) add(base + offsets[i], bytes);
 }
 
-void Footprint::add_long(const std::byte* start, int64_t bytes) {
+void Footprint::add_in_parts(const std::byte* start, int64_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
   constexpr int64_t step_bytes = Sequences::count * line_bytes;
   const int64_t part = (bytes_into_line(start) + bytes + step_bytes - 1) / step_bytes * line_bytes;
@@ -63,7 +63,7 @@ void Footprint::touch_pages(const std::byte* start, int64_t bytes) const {
   if (2 * bytes < page_bytes_) return;
   const auto first = reinterpret_cast<uintptr_t>(start);
   for (uintptr_t at = first | (page_bytes_ - 1); at < first + bytes; at += page_bytes_) {
-    cache_ == Into::l2 ? prefetch<Into::l2>(at) : prefetch<Into::l1>(at);
+    prefetch(at, fetching_.pages);
   }
 }
 

@@ -34,8 +34,8 @@ class Footprint {
   /// Of Sequences. What does not fit is left out: so many runs are too short to gain from it.
   static constexpr size_t capacity = 2048;
 
-  void clear(int64_t page_bytes, Into cache) {
-    cache_ = cache;
+  void clear(int64_t page_bytes, Fetching fetching) {
+    fetching_ = fetching;
     page_bytes_ = page_bytes;
     count_ = 0;
     steps_ = 0;
@@ -44,11 +44,10 @@ class Footprint {
   /// While this is false, add() does nothing.
   bool fetches_lines = true;
 
-  /// Adds one run of bytes that will be read, or written with ordinary stores. A long one is
-  /// fetched as four parts side by side, which on Zen 3 is a tenth faster than in order.
+  /// Adds one run of bytes that will be read, or written with ordinary stores.
   void add(const std::byte* start, int64_t bytes) {
     if (!fetches_lines) return;
-    if (bytes >= page_bytes_) return add_long(start, bytes);
+    if (fetching_.in_parts && bytes >= page_bytes_) return add_in_parts(start, bytes);
     const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
     push<Sequences::count * line_bytes>(
         {first, first + line_bytes, first + 2 * line_bytes, first + 3 * line_bytes},
@@ -73,16 +72,16 @@ class Footprint {
 
  private:
   std::span<const int64_t> list_runs(const Cover& cover);
-  void add_long(const std::byte* start, int64_t bytes);
+  void add_in_parts(const std::byte* start, int64_t bytes);
   template <int16_t Stride>
   void push(const std::array<uintptr_t, Sequences::count>& starts, int64_t bytes) {
     assert(bytes > 0 && bytes <= INT32_MAX);
     if (count_ == capacity) return;
-    list_[count_++] = {starts, cache_, Stride, static_cast<int32_t>(bytes)};
+    list_[count_++] = {starts, fetching_.lines, Stride, static_cast<int32_t>(bytes)};
     steps_ += (static_cast<uint64_t>(bytes) + Stride - 1) / Stride;
   }
 
-  Into cache_ = Into::l2;
+  Fetching fetching_ = {};
   int64_t page_bytes_ = 0;
   size_t count_ = 0;
   int64_t steps_ = 0;

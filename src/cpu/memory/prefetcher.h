@@ -12,13 +12,27 @@
 namespace restride::cpu {
 
 /// The cache that a line is fetched into, with the values that __builtin_prefetch takes.
-enum class Into : uint8_t { l2 = 2, l1 = 3 };
+/// `passing` is for a line that will not be read, and should displace as little as possible.
+enum class Into : uint8_t { passing = 0, l2 = 2, l1 = 3 };
 
 /// The address need not be valid.
 template <Into cache = Into::l1>
 [[gnu::always_inline]] inline void prefetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(cache));
 }
+
+[[gnu::always_inline]] inline void prefetch(uintptr_t address, Into cache) {
+  cache == Into::l1   ? prefetch<Into::l1>(address)
+  : cache == Into::l2 ? prefetch<Into::l2>(address)
+                      : prefetch<Into::passing>(address);
+}
+
+/// How one kind of core prefetches best.
+struct Fetching {
+  Into lines;
+  Into pages;     ///< For the one line that has a page's address translated early.
+  bool in_parts;  ///< A long run is fetched as four parts side by side, and not in order.
+};
 
 /// Four sequences of lines that are fetched side by side, a line of each in every *step*.
 struct Sequences {
@@ -46,9 +60,11 @@ class Prefetcher {
     for (credit_ -= bytes; credit_ < 0; credit_ += bytes_per_step_) step();
   }
 
+  bool is_idle() const { return bytes_per_step_ == never; }
+
   /// Takes the steps that are left.
   void finish() {
-    while (bytes_per_step_ != never) step();
+    while (!is_idle()) step();
   }
 
  private:
