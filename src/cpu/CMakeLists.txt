@@ -4,9 +4,9 @@ target_sources(restride_objects PRIVATE
                kernels/kernels.cc kernels/portable.cc
                memory/crowding.cc memory/footprint.cc memory/joints.cc
                methods/bands.cc methods/boxes.cc methods/columns.cc methods/matrix.cc
-               methods/nest.cc methods/small.cc methods/strip.cc
+               methods/nest.cc methods/shuffles.cc methods/small.cc methods/strip.cc
                methods/table.cc
-               threads/count.cc threads/pool.cc threads/schedule.cc
+               threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
                values/epilogue.cc values/route.cc)
 set(simd_sources
     kernels/simd_bands.cc kernels/simd_gathers.cc kernels/simd_stages.cc kernels/simd_writers.cc)

@@ -8,6 +8,7 @@
 
 #include "core/message.h"
 #include "cpu/program.h"
+#include "cpu/threads/count.h"
 
 namespace restride::cpu {
 namespace {
@@ -20,6 +21,8 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Program> compile(const Batch& batch, Strategy) override {
     return make_program(batch, settings());
   }
+
+  Room room() const override { return {settings().tuning->thread_bytes * thread_count(), 0, true}; }
 
   std::shared_ptr<void> allocate(int64_t bytes, Stream) override {
     // A page fault costs more than copying its page, so large buffers ask for huge pages.

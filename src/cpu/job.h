@@ -20,7 +20,7 @@ struct Job {
   }
 
   Form form_of(size_t item) const {
-    if (options.beta[item] != 0.0) return Form::updated;
+    if (options.beta[item] != 0.0 || buffers.in_place) return Form::updated;
     const std::complex<double> alpha = options.alpha[item];
     if (alpha.imag() != 0 || (options.conj && has_complex)) return Form::computed;
     return alpha.real() != 1 ? Form::scaled : Form::plain;

@@ -25,7 +25,7 @@ enum class Form : uint8_t {
   plain,
   scaled,    ///< By a real alpha.
   computed,  ///< By a complex one, or conjugated.
-  updated,   ///< With beta, so the destination is read and cannot be streamed.
+  updated,   ///< With beta or in place, so the destination is read and cannot be streamed.
 };
 inline constexpr size_t form_count = 4;
 

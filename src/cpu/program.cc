@@ -8,6 +8,7 @@
 #include "cpu/mover.h"
 #include "cpu/survey.h"
 #include "cpu/threads/count.h"
+#include "cpu/threads/host.h"
 #include "cpu/threads/pool.h"
 #include "cpu/values/float_mode.h"
 
@@ -17,11 +18,10 @@ namespace {
 // Several parts for each thread let the others make up for one that is late or slow.
 constexpr int64_t most_parts_per_thread = 16;
 
-class SharedRun final : public SharedWork {
- public:
-  SharedRun(const Job& job, Pieces& pieces) : job_(job), pieces_(pieces) {}
-
-  void work() noexcept override {
+// What the threads of one run share.
+struct SharedRun {
+  static void take_pieces(void* shared) noexcept {
+    auto& [job, pieces] = *static_cast<SharedRun*>(shared);
     Workspace* workspace = nullptr;
     try {
       workspace = &Workspace::current();
@@ -29,13 +29,19 @@ class SharedRun final : public SharedWork {
       return;  // Only a helper can get here, and the caller then does its share.
     }
     const DefaultFloatMode float_mode;
-    while (const std::optional<Piece> piece = pieces_.take()) move_piece(job_, *piece, *workspace);
-    finish_moving(job_, *workspace);
+    while (const std::optional<Piece> piece = pieces.take()) move_piece(job, *piece, *workspace);
+    finish_moving(job, *workspace);
   }
 
- private:
-  const Job& job_;
-  Pieces& pieces_;
+  void run(int threads) {
+    ThreadPool* const pool = host_pool();
+    if (pool == nullptr) return run_on_own_threads(threads, take_pieces, this);
+    pool->run(threads, take_pieces, this);
+    take_pieces(this);  // Any that the pool has left.
+  }
+
+  const Job& job;
+  Pieces pieces;
 };
 
 class CpuProgram final : public Program {
@@ -71,12 +77,19 @@ class CpuProgram final : public Program {
       move_piece(job, {{0}, {batch_.items.size()}}, workspace);
       finish_moving(job, workspace);
     } else {
-      Pieces pieces(schedule_, threads,
-                    threads * std::min(shares() / threads, most_parts_per_thread));
-      SharedRun run(job, pieces);
-      run_shared(run, static_cast<int>(threads - 1));
+      const int64_t parts = threads * std::min(shares() / threads, most_parts_per_thread);
+      SharedRun{job, {schedule_, threads, parts}}.run(static_cast<int>(threads));
     }
     return 0;
+  }
+
+  void prepare(const RunOptions& options) const override {
+    const Job job{batch_, {}, options, *settings_.kernels, *settings_.tuning, has_complex_};
+    // Which of the later forms a run falls back on depends on its addresses.
+    for (auto form = static_cast<size_t>(job.form_of(0));
+         choices(static_cast<Form>(form)).any_streams(); ++form) {
+    }
+    Workspace::current();
   }
 
   std::unique_ptr<Binding> bind(Buffers buffers) const override {

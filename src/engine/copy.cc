@@ -1,8 +1,11 @@
 #include "restride/copy.h"
 
 #include <algorithm>
-#include <vector>
+#include <bit>
+#include <list>
+#include <unordered_map>
 
+#include "core/hash.h"
 #include "engine/checks.h"
 #include "engine/plan_state.h"
 
@@ -22,12 +25,12 @@ class PlanCache {
   };
 
   static Plan plan_for(const Request& request) {
-    std::unique_ptr<Entry> uncached;
+    Entries uncached;
     return entry_for(request, uncached).plan;
   }
 
   static void run(const Request& request, const RunOptions& options) {
-    std::unique_ptr<Entry> uncached;
+    Entries uncached;
     Entry& entry = entry_for(request, uncached);
     entry.plan.state_->run_matched(request.srcs, request.dsts, options, &entry.known);
   }
@@ -35,7 +38,7 @@ class PlanCache {
   ~PlanCache() { gone_ = true; }
 
  private:
-  static constexpr size_t max_plans = 16;
+  static constexpr size_t max_plans = 1024;
   static constexpr size_t max_bytes = size_t{64} << 20;
 
   struct Entry {
@@ -44,26 +47,29 @@ class PlanCache {
     std::optional<Element> dtype;
     Plan plan;
     size_t bytes;
-    KnownApart known;
+    uint64_t hash = 0;
+    KnownApart known = {};
   };
+  using Entries = std::list<Entry>;
 
   explicit PlanCache(bool& gone) : gone_(gone) {}
 
-  // If the cache does not keep the entry, `uncached` owns it.
-  static Entry& entry_for(const Request& request, std::unique_ptr<Entry>& uncached) {
+  // If the cache does not keep the entry, `uncached` does.
+  static Entry& entry_for(const Request& request, Entries& uncached) {
     // A destructor that runs after this thread's cache is gone may still copy tensors.
     thread_local bool gone = false;
-    if (gone) return *(uncached = new_entry(request));
+    if (gone) return uncached.emplace_back(new_entry(request));
     thread_local PlanCache cache(gone);
-    Entry* const found = cache.find(request);
-    return found != nullptr ? *found : cache.add(request, uncached);
+    if (!cache.entries_.empty() && serves(cache.entries_.front(), request)) {
+      return cache.entries_.front();
+    }
+    return cache.find_or_add(request, uncached);
   }
 
-  static std::unique_ptr<Entry> new_entry(const Request& request) {
+  static Entry new_entry(const Request& request) {
     const Plan plan = build(request);
-    const size_t bytes = bytes_of(plan.state_->description, request.perms);
-    return std::make_unique<Entry>(
-        Entry{request.call, request.perms, request.dtype, plan, bytes, {}});
+    return {request.call, request.perms, request.dtype, plan,
+            bytes_of(plan.state_->description, request.perms)};
   }
 
   static Plan build(const Request& request) {
@@ -90,34 +96,59 @@ class PlanCache {
     return entry.perms == request.perms;
   }
 
+  static uint64_t hash_of(const Request& request) {
+    Hash hash;
+    for (const std::span<const View> side : {request.srcs, request.dsts}) {
+      for (const View& view : side) {
+        const Layout& layout = view.layout;
+        hash.add(std::bit_cast<uint64_t>(layout.element));
+        // The layout is not checked yet.
+        for (size_t k = 0; k < std::min(layout.shape.size(), layout.byte_strides.size()); ++k) {
+          hash.add(layout.shape[k] ^ (layout.shape[k] > 1 ? layout.byte_strides[k] << 24 : 0));
+        }
+      }
+    }
+    for (size_t i = 0; i < request.perms.size(); ++i) {
+      for (const int64_t axis : request.perms[i]) hash.add(axis);
+    }
+    return hash.value();
+  }
+
   // Roughly, with room for what a back end keeps for each item and recipe.
   static size_t bytes_of(const Description& description, const Permutations& perms) {
-    return description.batch.items.size() * (2 * sizeof(Item) + 2 * sizeof(void*)) +
-           description.batch.recipes.size() * 4 * sizeof(Recipe) +
+    const Batch& batch = description.batch;
+    const size_t table_bytes = std::min<size_t>(batch.src_bytes, 64 << 10);
+    return batch.items.size() * (2 * sizeof(Item) + 2 * sizeof(void*)) + table_bytes +
+           batch.recipes.size() * 4 * sizeof(Recipe) +
            description.signatures.size() * sizeof(Signature) + perms.size() * sizeof(Dims);
   }
 
-  Entry* find(const Request& request) {
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (!serves(**entry, request)) continue;
-      if (entry != entries_.begin()) std::rotate(entries_.begin(), entry, entry + 1);
-      return entries_.front().get();
+  [[gnu::noinline]] Entry& find_or_add(const Request& request, Entries& uncached) {
+    const uint64_t hash = hash_of(request);
+    for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
+      if (!serves(*found->second, request)) continue;
+      entries_.splice(entries_.begin(), entries_, found->second);
+      return entries_.front();
     }
-    return nullptr;
+    Entry& entry = uncached.emplace_back(new_entry(request));
+    if (entry.bytes > max_bytes) return entry;
+    entry.hash = hash;
+    by_hash_.emplace(hash, uncached.begin());
+    entries_.splice(entries_.begin(), uncached);
+    for (bytes_ += entry.bytes; entries_.size() > max_plans || bytes_ > max_bytes;) drop_oldest();
+    return entry;
   }
 
-  [[gnu::noinline]] Entry& add(const Request& request, std::unique_ptr<Entry>& uncached) {
-    uncached = new_entry(request);
-    if (uncached->bytes > max_bytes) return *uncached;
-    entries_.insert(entries_.begin(), std::move(uncached));
-    bytes_ += entries_.front()->bytes;
-    for (; entries_.size() > max_plans || bytes_ > max_bytes; entries_.pop_back()) {
-      bytes_ -= entries_.back()->bytes;
-    }
-    return *entries_.front();
+  void drop_oldest() {
+    auto found = by_hash_.equal_range(entries_.back().hash).first;
+    while (&*found->second != &entries_.back()) ++found;
+    by_hash_.erase(found);
+    bytes_ -= entries_.back().bytes;
+    entries_.pop_back();
   }
 
-  std::vector<std::unique_ptr<Entry>> entries_;  // The most recently used first.
+  Entries entries_;  // The most recently used first.
+  std::unordered_multimap<uint64_t, Entries::iterator> by_hash_;
   size_t bytes_ = 0;
   bool& gone_;
 };

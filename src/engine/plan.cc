@@ -111,17 +111,20 @@ void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> 
   const Device device = common_device(srcs, dsts);
   check_scalars(batch, options);
   const Addresses addresses(srcs, dsts);
+  Buffers buffers = addresses.buffers();
   std::vector<size_t> hazards;
-  if (known == nullptr || !known->holds(addresses.buffers())) {
-    hazards = hazards_of(description, addresses.buffers());
-    if (known != nullptr && hazards.empty()) known->remember(addresses.buffers());
-  }
-  Watch::note_writes(batch, addresses.buffers());
-  if (hazards.empty()) {
-    count_pass(batch, options, program(device).run(addresses.buffers(), options));
+  if (known == nullptr || !known->holds(buffers, device)) {
+    hazards = hazards_of(description, buffers);
+    if (!hazards.empty()) leave_in_place(batch, backend_for(device), hazards, buffers);
+    if (known != nullptr && hazards.empty()) known->remember(buffers, device);
   } else {
-    StagedRun(batch, std::move(hazards), backend_for(device), strategy)
-        .run(addresses.buffers(), options);
+    buffers.in_place = known->in_place();
+  }
+  Watch::note_writes(batch, buffers);
+  if (hazards.empty()) {
+    count_pass(batch, options, program(device).run(buffers, options));
+  } else {
+    StagedRun(batch, buffers, std::move(hazards), backend_for(device), strategy).run(options);
   }
 }
 
@@ -215,11 +218,13 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
   const Device device = common_device(srcs, dsts);
   auto bound = std::make_shared<BoundPlan::State>(
       BoundPlan::State{*this, description.batch, Addresses(srcs, dsts), nullptr, nullptr});
-  std::vector<size_t> hazards = hazards_of(description, bound->addresses.buffers());
+  Buffers buffers = bound->addresses.buffers();
+  std::vector<size_t> hazards = hazards_of(description, buffers);
+  leave_in_place(description.batch, backend_for(device), hazards, buffers);
   if (hazards.empty()) {
-    bound->binding = state_->program(device).bind(bound->addresses.buffers());
+    bound->binding = state_->program(device).bind(buffers);
   } else {
-    bound->staged = std::make_unique<StagedRun>(description.batch, std::move(hazards),
+    bound->staged = std::make_unique<StagedRun>(description.batch, buffers, std::move(hazards),
                                                 backend_for(device), state_->strategy);
   }
   return BoundPlan(std::move(bound));
@@ -228,7 +233,7 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
 void BoundPlan::run(const RunOptions& options) const {
   check_scalars(state_->batch, options);
   Watch::note_writes(state_->batch, state_->addresses.buffers());
-  if (state_->staged) return state_->staged->run(state_->addresses.buffers(), options);
+  if (state_->staged) return state_->staged->run(options);
   count_pass(state_->batch, options, state_->binding->run(options));
 }
 

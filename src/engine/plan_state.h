@@ -13,22 +13,27 @@
 
 namespace restride {
 
-/// The buffers of a run that turned out to share no byte. The same plan need not check them again,
-/// and a training loop passes the same tensors at every step.
+/// The buffers of a run that turned out to need no temporary. The same plan need not check them
+/// again, and a training loop passes the same tensors at every step.
 class KnownApart {
  public:
-  bool holds(Buffers buffers) const {
-    return std::ranges::equal(src_, buffers.src) && std::ranges::equal(dst_, buffers.dst);
+  bool holds(Buffers buffers, Device device) const {
+    return device == device_ && std::ranges::equal(src_, buffers.src) && std::ranges::equal(dst_, buffers.dst);
   }
-  void remember(Buffers buffers) {
+  void remember(Buffers buffers, Device device) {
     dst_.clear();  // If an allocation fails, nothing is known.
     src_.assign(buffers.src.begin(), buffers.src.end());
     dst_.assign(buffers.dst.begin(), buffers.dst.end());
+    device_ = device;
+    in_place_ = buffers.in_place;
   }
+  bool in_place() const { return in_place_; }
 
  private:
   SmallVector<const void*, 2> src_;
   SmallVector<void*, 2> dst_;
+  Device device_;
+  bool in_place_ = false;
 };
 
 struct Plan::State {

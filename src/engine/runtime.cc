@@ -3,6 +3,7 @@
 #include "core/message.h"
 #include "cpu/settings.h"
 #include "cpu/threads/count.h"
+#include "cpu/threads/host.h"
 #include "engine/backends.h"
 
 namespace restride {
@@ -15,6 +16,8 @@ void set_num_threads(int count) {
   }
   cpu::set_thread_setting(count);
 }
+
+void set_thread_pool(ThreadPool* pool) noexcept { cpu::lend_pool(pool); }
 
 BuildInfo build_info() {
   return {RESTRIDE_VERSION, cpu::settings().kernels->name, backend_names()};

@@ -1,38 +1,87 @@
 #include "engine/staged_run.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/profile.h"
 
 namespace restride {
+namespace {
 
-StagedRun::StagedRun(const Batch& batch, std::vector<size_t> hazards, Backend& backend,
-                     Strategy strategy)
+// Moves those of the hazards that are better not saved whole to a list of their own.
+std::vector<size_t> take_mirrored(const Batch& batch, Buffers buffers, Room room,
+                                  std::vector<size_t>& hazards) {
+  const auto bytes_of = [&batch](size_t item) {
+    return batch.recipe_of(item).count * batch.recipe_of(item).src.size;
+  };
+  int64_t bytes = 0;
+  for (const size_t item : hazards) bytes += bytes_of(item);
+  std::vector<size_t> mirrored;
+  if (bytes <= room.temporary_bytes) return mirrored;
+  for (const size_t item : std::exchange(hazards, {})) {
+    const bool suits = bytes_of(item) >= room.least_item_bytes && is_mirrored(batch, buffers, item);
+    (suits ? mirrored : hazards).push_back(item);
+  }
+  return mirrored;
+}
+
+}  // namespace
+
+void leave_in_place(const Batch& batch, const Backend& backend, std::vector<size_t>& hazards,
+                    Buffers& buffers) {
+  if (!backend.room().moves_in_place) return;
+  buffers.in_place =
+      std::erase_if(hazards, [&](size_t item) { return is_in_place(batch, buffers, item); }) > 0;
+}
+
+StagedRun::StagedRun(const Batch& batch, Buffers buffers, std::vector<size_t> hazards,
+                     Backend& backend, Strategy strategy)
     : batch_(batch),
-      hazards_(std::move(hazards)),
+      buffers_(buffers),
       backend_(backend),
-      staging_(stage_sources(batch, hazards_)),
+      saved_(std::move(hazards)),
+      mirrored_(take_mirrored(batch, buffers, backend.room(), saved_)),
+      staging_(stage_sources(batch, saved_, mirrored_)),
       save_(backend.compile(staging_.save, strategy)),
-      finish_(backend.compile(staging_.finish, strategy)) {}
+      finish_(backend.compile(staging_.finish, strategy)) {
+  for (const size_t item : mirrored_) {
+    by_recipe_.try_emplace(batch.items[item].recipe, batch.recipe_of(item), backend, strategy);
+  }
+}
 
-void StagedRun::run(Buffers buffers, const RunOptions& options) const {
-  const std::shared_ptr<void> temporary =
-      backend_.allocate(staging_.temporary_bytes, options.stream);
+void StagedRun::run(const RunOptions& options) const {
+  const auto options_of = [&options](size_t item) {
+    return RunOptions{options.alpha[item], options.beta[item], options.conj, options.stream};
+  };
+  int64_t bytes = staging_.temporary_bytes;
+  for (const size_t item : mirrored_) {
+    const MirroredRun& run = by_recipe_.at(batch_.items[item].recipe);
+    run.prepare(options_of(item));
+    bytes = std::max(bytes, run.temporary_bytes());
+  }
+  const std::shared_ptr<void> temporary = backend_.allocate(bytes, options.stream);
 
   std::vector<const void*> srcs;
   std::vector<void*> dsts;
   for (size_t i = 0; i < batch_.items.size(); ++i) {
-    srcs.push_back(buffers.src[batch_.buffer_of(i)]);
-    dsts.push_back(buffers.dst[batch_.buffer_of(i)]);
+    srcs.push_back(buffers_.src[batch_.buffer_of(i)]);
+    dsts.push_back(buffers_.dst[batch_.buffer_of(i)]);
   }
   std::vector<const void*> saved;
-  saved.reserve(hazards_.size());
-  for (const size_t item : hazards_) saved.push_back(std::exchange(srcs[item], temporary.get()));
-  const std::vector<void*> temporaries(hazards_.size(), temporary.get());
+  saved.reserve(saved_.size());
+  for (const size_t item : saved_) saved.push_back(std::exchange(srcs[item], temporary.get()));
+  const std::vector<void*> temporaries(saved_.size(), temporary.get());
 
   const RunOptions plain{.stream = options.stream};
   count_pass(staging_.save, plain, save_->run({saved, temporaries}, plain));
-  count_pass(staging_.finish, options, finish_->run({srcs, dsts}, options));
+  int launches = finish_->run({srcs, dsts, buffers_.in_place}, options);
+  // Their memory is theirs alone, now that any other item that reads it is done.
+  for (const size_t item : mirrored_) {
+    std::byte* const start = static_cast<std::byte*>(dsts[item]) + batch_.items[item].dst_offset;
+    launches +=
+        by_recipe_.at(batch_.items[item].recipe).run(start, temporary.get(), options_of(item));
+  }
+  count_pass(batch_, options, launches);
 }
 
 }  // namespace restride

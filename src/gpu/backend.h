@@ -19,6 +19,8 @@ class DeviceBackend final : public Backend {
   DeviceBackend(Device device, std::unique_ptr<Driver> driver);
 
   std::unique_ptr<Program> compile(const Batch& batch, Strategy strategy) override;
+  /// A few tiles for each group of threads, which take far longer than their launch.
+  Room room() const override { return {32 << 20, 4 << 20, false}; }
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
   void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) override;
   void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) override;

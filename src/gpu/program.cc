@@ -238,6 +238,8 @@ class DeviceProgram final : public Program {
     return run.launch();
   }
 
+  void prepare(const RunOptions&) const override { resident(); }
+
   std::unique_ptr<Binding> bind(Buffers buffers) const override;
 
   std::string explain() const override {

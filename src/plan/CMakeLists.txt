@@ -1,1 +1,2 @@
-target_sources(restride_objects PRIVATE batch.cc describe.cc hazards.cc loops.cc staging.cc)
+target_sources(restride_objects PRIVATE batch.cc describe.cc hazards.cc loops.cc mirror.cc
+               staging.cc)

@@ -20,6 +20,17 @@ namespace restride {
 struct Buffers {
   std::span<const void* const> src;
   std::span<void* const> dst;
+  /// Some items write each element where they read it. Only for a back end whose Room allows it.
+  bool in_place = false;
+};
+
+/// How a back end would have sources saved that a destination overlaps.
+struct Room {
+  /// A temporary of this size is used about as fast as a larger one.
+  int64_t temporary_bytes;
+  /// A smaller item is not worth runs of its own.
+  int64_t least_item_bytes;
+  bool moves_in_place;
 };
 
 /// A program with its buffers. Many threads may run it at once.
@@ -46,6 +57,8 @@ class Program {
 
   /// Returns the number of GPU kernel launches.
   virtual int run(Buffers buffers, const RunOptions& options) const = 0;
+  /// Does what could fail in this thread's runs with these scalars, which all items share.
+  virtual void prepare(const RunOptions& options) const = 0;
   /// The program and the arrays behind `buffers` outlive the binding.
   virtual std::unique_ptr<Binding> bind(Buffers buffers) const = 0;
   /// Lines on how this device moves the batch, for Plan::explain.
@@ -60,6 +73,7 @@ class Backend {
 
   /// The batch outlives the program.
   virtual std::unique_ptr<Program> compile(const Batch& batch, Strategy strategy) = 0;
+  virtual Room room() const = 0;
   /// Uninitialised memory, aligned to 64 bytes at least, for work on `stream`. It may be released
   /// while work queued on that stream still uses it. Throws Error if there is none.
   virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) = 0;

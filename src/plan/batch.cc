@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "core/hash.h"
 #include "core/message.h"
 #include "core/scaling.h"
 
@@ -22,18 +23,13 @@ Element without_idle_flags(Element element) {
 }
 
 uint64_t hash_of(const Recipe& recipe) {
-  uint64_t hash = 0;
-  const auto mix = [&hash](uint64_t word) {
-    hash = (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15;  // 2^64 over the golden ratio.
-  };
-  mix(std::bit_cast<uint64_t>(recipe.src));
-  mix(std::bit_cast<uint64_t>(recipe.dst));
+  Hash hash;
+  hash.add(std::bit_cast<uint64_t>(recipe.src));
+  hash.add(std::bit_cast<uint64_t>(recipe.dst));
   for (const Loop& loop : recipe.loops) {
-    mix(loop.extent);
-    mix(loop.src_stride);
-    mix(loop.dst_stride);
+    for (const int64_t word : {loop.extent, loop.src_stride, loop.dst_stride}) hash.add(word);
   }
-  return hash >> 32;
+  return hash.value();
 }
 
 bool add_bytes(int64_t& total, int64_t count, int64_t size) {

@@ -43,7 +43,8 @@ Layout without_broadcast(Layout layout) {
 
 }  // namespace
 
-Staging stage_sources(const Batch& batch, std::span<const size_t> hazards) {
+Staging stage_sources(const Batch& batch, std::span<const size_t> hazards,
+                      std::span<const size_t> left_out) {
   BatchBuilder save(hazards.size());
   BatchBuilder finish(batch.items.size());
   int64_t used = 0;
@@ -51,6 +52,10 @@ Staging stage_sources(const Batch& batch, std::span<const size_t> hazards) {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Item& item = batch.items[i];
     const Recipe& recipe = batch.recipe_of(i);
+    if (std::ranges::binary_search(left_out, i)) {
+      finish.add(Recipe(recipe.src, recipe.dst, {Loop{0, 0, 0}}), 0, 0);
+      continue;
+    }
     if (hazard == hazards.end() || *hazard != i) {
       finish.add(recipe, item.src_offset, item.dst_offset);
       continue;

@@ -18,7 +18,8 @@ struct Staging {
   int64_t temporary_bytes;
 };
 
-/// `hazards` are the items to save, in rising order.
-Staging stage_sources(const Batch& batch, std::span<const size_t> hazards);
+/// Both lists of items are in rising order. Those that are `left_out` become empty.
+Staging stage_sources(const Batch& batch, std::span<const size_t> hazards,
+                      std::span<const size_t> left_out = {});
 
 }  // namespace restride

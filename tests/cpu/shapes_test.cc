@@ -35,6 +35,7 @@ TEST(Harness, ListsTheInstructionSetsThatItRuns) {
 TEST(Harness, RejectsAWrongKernel) {
   Trial trial({{dense_copy({20, 30}, {1, 0}, DType::float32, DType::float32)}}, 0);
   cpu::Kernels wrong = *cpu::usual_settings().kernels;
+  wrong.shuffle_bytes = 0;
   wrong.gather_for = [](const cpu::GatherShape&) {
     const cpu::Gather gather = [](const cpu::GatherShape& shape, const std::byte* src,
                                   std::byte* dst, cpu::Prefetcher& prefetcher) {
@@ -98,6 +99,54 @@ TEST(Shapes, ManyTinyMatricesAndReversedChannels) {
       }
     }
     expect_right(batch);
+  }
+}
+
+TEST(Shapes, ShortAxesOnBothSides) {
+  for (const DType dtype : widths) {
+    for (int64_t rows = 2; rows <= 15; ++rows) {
+      Case batch;
+      for (int64_t columns = 2; columns <= 15; ++columns) {
+        batch.copies.push_back(dense_copy({37, rows, columns}, {0, 2, 1}, dtype, dtype));
+      }
+      batch.copies.push_back(dense_copy({301, rows}, {1, 0}, dtype, dtype));
+      batch.copies.push_back(dense_copy({rows, 301}, {1, 0}, dtype, DType::float32));
+      batch.copies.push_back(dense_copy({17, rows, 3, 3}, {2, 3, 1, 0}, dtype, dtype));
+      expect_right(batch, rows);
+    }
+  }
+}
+
+// Every axis of a crop is kept, flipped, stepped or broadcast.
+TEST(Shapes, ViewsOfImages) {
+  constexpr int64_t steps[] = {1, -1, 2, -3, 0};
+  const Dims perms[] = {{0, 1, 2}, {1, 0, 2}, {2, 0, 1}};
+  for (const DType dtype : widths) {
+    const Choose choose = seeded(static_cast<uint64_t>(dtype));
+    for (const int64_t across : steps) {
+      Case batch;
+      for (const int64_t within : steps) {
+        for (const Dims& perm : perms) {
+          const Dims shape{20 + choose(20), 40 + choose(60), 1 + choose(4)};
+          const int64_t pixel = shape[2] * std::max<int64_t>(1, std::abs(within)) + choose(2);
+          const int64_t line = (shape[1] * 3 + choose(40)) * pixel * steps[choose(3)];
+          Copy copy = dense_copy(shape, perm, dtype, choose(3) == 0 ? DType::float32 : dtype);
+          copy.src = Layout::strided(shape, {line, across * pixel, within}, dtype);
+          batch.copies.push_back(copy);
+        }
+      }
+      expect_right(batch);
+    }
+  }
+}
+
+TEST(Shapes, LargeMatricesTurnedByAQuarter) {
+  for (const DType dtype : widths) {
+    Copy left = dense_copy({300, 512}, {1, 0}, dtype, dtype);
+    Copy right = left;
+    left.src.byte_strides[1] *= -1;
+    right.src.byte_strides[0] *= -1;
+    expect_right({{left, right}});
   }
 }
 

@@ -189,7 +189,8 @@ TEST_F(Errors, BlocksThatOverlapOrABufferWithGaps) {
 
 TEST_F(Errors, NoMemoryForTheTemporary) {
   const View vast = strided(out.data(), {int64_t{1} << 55}, {1});
-  EXPECT_REFUSED(permute_copy(vast, {0}, vast), "memory: cannot allocate");
+  const View shifted = strided(out.data() + 1, {int64_t{1} << 55}, {1});
+  EXPECT_REFUSED(permute_copy(vast, {0}, shifted), "memory: cannot allocate");
 }
 
 TEST_F(Errors, BadSettings) {

@@ -186,16 +186,17 @@ TEST(PlanCache, ServesOnlyTheSameRequest) {
   EXPECT_TRUE(same_plan(plan, cached(dense(b, {2, 2}))));
 }
 
-TEST(PlanCache, KeepsTheSixteenMostRecentlyUsed) {
-  Floats a(100);
-  const Plan used = cached(dense(a, {1, 50}));
-  const Plan unused = cached(dense(a, {1, 51}));
-  for (int64_t n = 1; n <= 15; ++n) {
-    EXPECT_TRUE(same_plan(used, cached(dense(a, {1, 50}))));
-    cached(dense(a, {n, 5}));
+TEST(PlanCache, KeepsThe1024MostRecentlyUsed) {
+  const auto of_length = [](int64_t n) {
+    return cached(View{static_cast<void*>(nullptr), Layout::contiguous({1, n}, DType::uint8)});
+  };
+  const Plan used = of_length(1), dropped = of_length(2), kept = of_length(3);
+  for (int64_t n = 4; n <= 1025; ++n) {
+    EXPECT_TRUE(same_plan(used, of_length(1)));
+    of_length(n);
   }
-  EXPECT_TRUE(same_plan(used, cached(dense(a, {1, 50}))));
-  EXPECT_FALSE(same_plan(unused, cached(dense(a, {1, 51}))));
+  EXPECT_TRUE(same_plan(kept, of_length(3)));
+  EXPECT_FALSE(same_plan(dropped, of_length(2)));
 }
 
 TEST(PlanCache, AHitStillChecksTheMemory) {
@@ -234,7 +235,7 @@ TEST(Profiles, CountPassesAndBytesUntilTheyStop) {
   foreach_copy(dsts, srcs, {.beta = std::vector<std::complex<double>>{1.0, 0.0}});
   EXPECT_THAT(inner.counts(), FieldsAre(1, 0, 80 + 60 + 20));
   outer.stop();
-  std::thread([&] { permute_copy(srcs[0], {0}, srcs[0]); }).join();  // Through a temporary.
+  std::thread([&] { permute_copy(srcs[0], {0}, strided(&in[9], {10}, {-1})); }).join();  // Through a temporary.
   EXPECT_THAT(inner.counts(), FieldsAre(3, 0, 160 + 2 * 80));
   EXPECT_THAT(outer.counts(), FieldsAre(2, 0, 140 + 160));
 }

@@ -192,6 +192,54 @@ TEST_F(Process, AFailedAllocationWritesNoBlock) {
   });
 }
 
+// Starts so many threads for each call, and does no work on the caller's.
+class CountingPool final : public ThreadPool {
+ public:
+  explicit CountingPool(int started) : started_(started) {}
+
+  int size() const noexcept override { return 2; }
+  void run(int count, Task task, void* argument) noexcept override {
+    counts.push_back(count);
+    in_parallel(started_, [=] { task(argument); });
+  }
+
+  std::vector<int> counts;
+
+ private:
+  int started_;
+};
+
+TEST_F(Process, ALentPoolDoesTheWorkWithAnyNumberOfThreads) {
+  for (const int started : {0, 1, 4}) {
+    CountingPool pool(started);
+    set_thread_pool(&pool);
+    EXPECT_TRUE(job.runs_right());
+    set_thread_pool(nullptr);
+    EXPECT_TRUE(job.runs_right());
+    EXPECT_THAT(pool.counts, ::testing::ElementsAre(4));
+  }
+}
+
+TEST_F(Process, AForkedChildLeavesALentPoolBehind) {
+  if (why_no_fork) GTEST_SKIP() << why_no_fork;
+  CountingPool pool(1);
+  set_thread_pool(&pool);
+  EXPECT_EQ(status_of_child([&] { return job.runs_right() && pool.counts.empty(); }), 0);
+  set_thread_pool(nullptr);
+}
+
+TEST(DefaultThreads, FollowALentPool) {
+  const auto follows = [] {
+    CountingPool pool(1);
+    setenv("RESTRIDE_NUM_THREADS", "", 1);
+    setenv("OMP_NUM_THREADS", "9", 1);
+    cpu::set_thread_setting(0);
+    set_thread_pool(&pool);
+    return get_num_threads() == 2;
+  };
+  EXPECT_EQ(status_of_child(follows), 0);
+}
+
 TEST(DefaultThreads, ComeFromTheEnvironmentOrElseTheUsableCores) {
   const auto default_is = [](int expected, const char* ours, const char* openmp) {
     return 0 == status_of_child([=] {

@@ -15,6 +15,7 @@ struct Pretender final : Program {
       : seconds(seconds), others(std::move(others)) {}
 
   int run(Buffers, const RunOptions&) const override { return 0; }
+  void prepare(const RunOptions&) const override {}
   std::unique_ptr<Binding> bind(Buffers) const override { return nullptr; }
   std::string explain() const override { return ""; }
   std::vector<Alternative> alternatives() const override {

@@ -305,6 +305,20 @@ void overlap_in_a_view() {
   require(values == std::vector{0, 0, 1, 2, 4, 4, 5, 6}, "the source was not read first");
 }
 
+// Too large to be saved whole, so it moves in pairs of boxes.
+void transpose_in_place() {
+  constexpr int32_t n = 3001;
+  std::vector<int32_t> values(size_t{n} * n);
+  std::iota(values.begin(), values.end(), 0);
+  const Mirror memory(view_of(values, DType::int32), device);
+  const View square{memory.view().data, Layout::contiguous({n, n}, DType::int32), device};
+  permute_copy(square, {1, 0}, square);
+  memory.copy_back();
+  bool is_right = true;
+  for (int32_t at = 0; at < n * n; ++at) is_right &= values[at] == at % n * n + at / n;
+  require(is_right, "a box was overwritten before it was read");
+}
+
 // A few rows, gigabytes apart, so that one tile spans more than 32 bits count.
 void far_strides() {
   constexpr int64_t rows = 4, columns = 320, pitch = int64_t{3} << 28;
@@ -411,7 +425,8 @@ std::vector<Check> checks() {
                                {"mixed_widths", mixed_widths},
                                {"random_batches", random_batches},
                                {"blocks_from_threads", blocks_from_threads},
-                               {"overlap_in_a_view", overlap_in_a_view}};
+                               {"overlap_in_a_view", overlap_in_a_view},
+{"transpose_in_place", transpose_in_place}};
   if (level == Level::tiny) return checks;
   checks.insert(checks.end(), {{"every_pair_of_dtypes", every_pair_of_dtypes},
                                {"known_faults", known_faults},

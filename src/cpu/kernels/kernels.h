@@ -2,8 +2,9 @@
 //
 // Code size is a sum and not a product. Gathers reorder a tile and know only the width of what they
 // move. Stages convert, and know only contiguous numbers. Writers take contiguous runs to memory.
-// Band kernels are all three in one, for large transposes of the common dtypes. None touches a byte
-// outside what it is given, and all report their progress to a Prefetcher.
+// Band kernels are all three in one, for large transposes of the common dtypes. None writes a byte
+// outside what it is given, or reads one but in a gap of less than a line. All report their
+// progress to a Prefetcher.
 #pragma once
 
 #include <complex>
@@ -20,18 +21,26 @@ namespace restride::cpu {
 /// The table of offsets for one place alone.
 inline constexpr int64_t no_offset = 0;
 
+/// One load of a shuffle program, and the lanes that a vector of the destination takes from it.
+struct ShuffleStep {
+  static constexpr int64_t unfinished = -1;
+
+  int64_t src;
+  int64_t dst;      ///< Where the vector is stored, unless it is `unfinished`.
+  int8_t from[16];  ///< For each of its lanes, one of the load's, or -128 for none.
+};
+
 /// The same small copy at several places. Offsets and steps are in bytes.
 ///
 /// A transposing gather reads rows of `columns` contiguous units, and writes columns of `rows`:
 ///     dst[plane_dst[p] + column_dst[c] + r * unit] = src[plane_src[p] + row_src[r] + c * unit]
 /// A listed gather is one with a single column, at column_dst[0] == 0.
-/// A periodic gather reorders each of `columns` neighbouring blocks of `rows` units alike. Its
-/// row_src covers one such block, and i = c * rows:
-///     dst[plane_dst[p] + (i + r) * unit] = src[plane_src[p] + i * unit + row_src[r]]
+/// A shuffling gather runs a program of `rows` steps at each plane, and stores `columns` vectors.
+/// Its unit is a lane: 1 in vectors of 16 bytes, or 4 in those of Kernels::shuffle_bytes.
 /// A strided gather has no columns, and its rows are evenly spaced:
 ///     dst[plane_dst[p] + r * dst_step] = src[plane_src[p] + r * src_step]
 struct GatherShape {
-  enum class Kind : uint8_t { strided, transposing, periodic };
+  enum class Kind : uint8_t { strided, transposing, shuffling };
 
   Kind kind = Kind::strided;
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
@@ -43,9 +52,10 @@ struct GatherShape {
   const int64_t* plane_src = nullptr;
   const int64_t* plane_dst = nullptr;
   /// The spacing of rows in the source, and of columns in the destination if it transposes. There,
-  /// 0 stands for uneven. For a periodic gather, src_step has every bit that a row_src may have.
+  /// 0 stands for uneven.
   int64_t src_step = 0;
   int64_t dst_step = 0;
+  const ShuffleStep* program = nullptr;
 };
 
 using Gather = void (*)(const GatherShape& shape, const std::byte* src, std::byte* dst,
@@ -192,7 +202,6 @@ struct Stages {
   /// These round to odd, so that a second rounding to a narrower float is still right.
   PerDType<Stage> to_odd_float64;  ///< From int64 and uint64.
   Stage float64_to_odd_float32;
-  Stage int64_to_saturated_int32;
   PerDType<Stage> swap_bytes;  ///< Of real dtypes, as is `negate`.
   PerDType<Stage> negate;
   PerDType<Stage> conjugate;  ///< Of complex dtypes.
@@ -204,6 +213,7 @@ struct Kernels {
   const char* name;
   /// It looks at the shape's sizes and steps, so the tables need not be there yet.
   GatherKernel (*gather_for)(const GatherShape& shape);
+  int64_t shuffle_bytes;  ///< Of the longest vector of a shuffling gather, or 0 if it has none.
   Writer copy;
   Arithmetic float32;
   Arithmetic float64;

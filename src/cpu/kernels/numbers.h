@@ -90,12 +90,15 @@ RESTRIDE_NUMBER To saturate(From x) {
   }
 }
 
+/// Leaves a double two bits more than float16 has. That is exact in a float32 down to where
+/// bfloat16 gives 0.
+inline constexpr int odd_float_shift = 40;
+
 /// Rounding to odd keeps in the last bit whether anything was lost.
 RESTRIDE_NUMBER float to_odd_float(double x) {
-  const auto nearest = static_cast<float>(x);
-  const double back = nearest;
-  const uint32_t toward_zero = bits_of(nearest) - (__builtin_fabs(back) > __builtin_fabs(x));
-  return float_of(toward_zero | static_cast<uint32_t>(back != x));
+  constexpr uint64_t lost = (uint64_t{1} << odd_float_shift) - 1;
+  const auto bits = __builtin_bit_cast(uint64_t, x);
+  return static_cast<float>(__builtin_bit_cast(double, (bits | ((bits & lost) + lost)) & ~lost));
 }
 
 /// Exact where a double holds x. Larger values are rounded to odd at bit 11.
@@ -128,6 +131,11 @@ template <class Bits>
 RESTRIDE_NUMBER uint8_t complex_is_nonzero(Pair<Bits> x) {
   return float_is_nonzero<Bits>(x.real | x.imag);
 }
+RESTRIDE_NUMBER uint8_t complex32_is_nonzero(uint32_t x) { return (x & 0x7FFF7FFF) != 0; }
+template <class Bits>
+RESTRIDE_NUMBER Bits from_boolean(uint8_t x) {
+  return std::min<uint8_t>(x, 1);
+}
 
 template <class Bits>
 RESTRIDE_NUMBER Bits negate_integer(Bits x) {
@@ -137,8 +145,7 @@ template <class Bits>
 RESTRIDE_NUMBER Bits negate_float(Bits x) {
   return x ^ sign_bit<Bits>;
 }
-template <class Bits>
-RESTRIDE_NUMBER Pair<Bits> conjugate(Pair<Bits> x) {
+RESTRIDE_NUMBER Pair<uint64_t> conjugate(Pair<uint64_t> x) {
   return {x.real, negate_float(x.imag)};
 }
 
@@ -156,12 +163,6 @@ RESTRIDE_NUMBER Bits swap_bytes(Bits x) {
   if constexpr (sizeof x == 2) return __builtin_bswap16(x);
   if constexpr (sizeof x == 4) return __builtin_bswap32(x);
   if constexpr (sizeof x == 8) return __builtin_bswap64(x);
-}
-
-RESTRIDE_NUMBER int32_t saturate_to_int32(int64_t x) {
-  const auto low = static_cast<int32_t>(x);
-  const auto high = static_cast<int32_t>(x >> 32);
-  return high == low >> 31 ? low : (high >> 31) ^ std::numeric_limits<int32_t>::max();
 }
 
 }  // namespace restride::cpu::numbers

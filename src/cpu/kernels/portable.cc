@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "core/scaling.h"
 #include "cpu/kernels/numbers.h"
 #include "cpu/memory/move_bytes.h"
 
@@ -14,6 +15,48 @@ constexpr Stage stage_of = {.store = Map::store};
 
 #include "cpu/kernels/stages-inl.h"
 
+// The rest of the stages: those that the other tables have a Cast for.
+template <class Integer>
+void add_integer_casts(Stages& stages) {
+  using enum DType;
+  constexpr DType dtype = integer_dtype<Integer>;
+  stages.convert[dtype][float32] = stage<numbers::cast<Integer, float>>;
+  stages.convert[float32][dtype] = stage<numbers::saturate<float, Integer>>;
+  stages.convert[float64][dtype] = stage<numbers::saturate<double, Integer>>;
+  if constexpr (sizeof(Integer) >= 4) {
+    add_integer_pair<Integer, uint8_t>(stages);
+    add_integer_pair<Integer, uint16_t>(stages);
+    stages.convert[dtype][boolean] = stage<numbers::integer_is_nonzero<std::make_unsigned_t<Integer>>>;
+    stages.convert[dtype][float64] = stage<numbers::cast<Integer, double>>;
+  }
+  if constexpr (sizeof(Integer) == 8) {
+    add_integer_pair<Integer, uint32_t>(stages);
+    stages.to_odd_float64[dtype] = stage<numbers::to_odd_double<Integer>>;
+  }
+}
+
+template <class Bits>
+void add_complex_casts(Stages& stages, DType dtype) {
+  const DType part = part_of(dtype);
+  stages.convert[part][DType::boolean] = stage<numbers::float_is_nonzero<Bits>>;
+  stages.convert[dtype][DType::boolean] = stage<numbers::complex_is_nonzero<Bits>>;
+  stages.convert[dtype][part] = stage<numbers::real_part<Bits>>;
+  stages.convert[part][dtype] = stage<numbers::to_complex<Bits>>;
+}
+
+template <class... Integers>
+void add_casts(Stages& stages) {
+  using enum DType;
+  (add_integer_casts<Integers>(stages), ...);
+  (add_integer_casts<std::make_unsigned_t<Integers>>(stages), ...);
+  add_small_float<numbers::Float16>(stages, float16);
+  add_small_float<numbers::BFloat16>(stages, bfloat16);
+  add_complex_casts<uint32_t>(stages, complex64);
+  add_complex_casts<uint64_t>(stages, complex128);
+  stages.convert[float32][float64] = stage<numbers::cast<float, double>>;
+  stages.convert[float64][float32] = stage<numbers::cast<double, float>>;
+}
+
 // Three ways to move one unit, by what is known of its size.
 template <int64_t Size>
 struct Exactly {
@@ -21,9 +64,6 @@ struct Exactly {
   static void move(std::byte* dst, const std::byte* src, int64_t) { std::memcpy(dst, src, Size); }
   static void move_more(std::byte* dst, const std::byte* src, int64_t) {
     std::memcpy(dst, src, std::bit_ceil(uint64_t{Size}));
-  }
-  static void fill(std::byte* __restrict dst, const std::byte* __restrict src, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) std::memcpy(dst + i * Size, src, Size);
   }
 };
 template <int64_t Size>
@@ -100,26 +140,6 @@ struct Listed {
 };
 
 template <class Unit>
-struct Periodic {
-  static void gather(const GatherShape& given, const std::byte* src, std::byte* dst,
-                     Prefetcher& prefetcher) {
-    const GatherShape shape = given;
-    const int64_t unit = Unit::size(shape.unit);
-    const int64_t period = shape.rows * unit;
-    const int64_t bytes = shape.columns * period;
-    for (int64_t p = 0; p < shape.planes; ++p) {
-      for (int64_t r = 0; r < shape.rows; ++r) {
-        prefetcher.advance(shape.columns * unit);
-        const std::byte* const from = src + shape.plane_src[p] + shape.row_src[r];
-        std::byte* const to = dst + shape.plane_dst[p] + r * unit;
-#pragma GCC unroll 4
-        for (int64_t at = 0; at < bytes; at += period) Unit::move(to + at, from + at, unit);
-      }
-    }
-  }
-};
-
-template <class Unit>
 struct Strided {
   static void gather(const GatherShape& given, const std::byte* src, std::byte* dst,
                      Prefetcher& shared) {
@@ -129,12 +149,6 @@ struct Strided {
       prefetcher.advance(shape.rows * shape.unit);
       const std::byte* const from = src + shape.plane_src[p];
       std::byte* const to = dst + shape.plane_dst[p];
-      if constexpr (requires { Unit::fill; }) {
-        if (shape.src_step == 0 && shape.dst_step == shape.unit) {
-          Unit::fill(to, from, shape.rows);
-          continue;
-        }
-      }
 #pragma GCC unroll 4
       for (int64_t r = 0; r < shape.rows; ++r) {
         Unit::move(to + r * shape.dst_step, from + r * shape.src_step, shape.unit);
@@ -194,9 +208,7 @@ GatherKernel unit_gather_for(const GatherShape& shape) {
     const int64_t units = shape.planes * shape.rows * std::max<int64_t>(1, shape.columns);
     return {gather, 0, static_cast<double>(units), static_cast<double>(shape.planes * starts)};
   };
-  using enum GatherShape::Kind;
-  if (shape.kind == strided) return kernel(gather_for<Strided>(shape.unit), 1);
-  if (shape.kind == periodic) return kernel(gather_for<Periodic>(shape.unit), shape.rows);
+  if (shape.kind == GatherShape::Kind::strided) return kernel(gather_for<Strided>(shape.unit), 1);
   if (shape.columns == 1 && shape.rows >= Listed<AnySize>::least_rows) {
     return kernel(gather_for<Listed>(shape.unit), 1);
   }
@@ -206,12 +218,14 @@ GatherKernel unit_gather_for(const GatherShape& shape) {
 Kernels portable_kernels() {
   Kernels table{.name = "none",
                 .gather_for = unit_gather_for,
+                .shuffle_bytes = 0,
                 .copy = copy_runs,
                 .float32 = arithmetic<float>(),
                 .float64 = arithmetic<double>(),
                 .streaming = {},
                 .stages = {}};
   add_plain_stages(table);
+  add_casts<int8_t, int16_t, int32_t, int64_t>(table.stages);
   return table;
 }
 

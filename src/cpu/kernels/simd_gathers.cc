@@ -204,82 +204,120 @@ GatherKernel transposing_gather(const GatherShape& shape) {
   return unit_gather_for(shape);
 }
 
-// Reorders as many whole periods as fit a vector of `D` with one shuffle. What it stores past them
-// is overwritten by the next.
-template <class D>
-void shuffle_periods(const GatherShape& given, const std::byte* src, std::byte* dst,
-                     Prefetcher& shared) {
-  using T = hn::TFromD<D>;
-  const D d;
-  constexpr int lane = sizeof(T);
-  constexpr int width = hn::MaxLanes(D()) * lane;
-  const GatherShape shape = given;
-  const int64_t period = shape.rows * shape.unit;
-  const int64_t low = *std::min_element(shape.row_src, shape.row_src + shape.rows);
+// Adds to `vector` the lanes that a step takes from `src`.
+struct ByteLanes {
+  using Tag = hn::FixedTag<uint8_t, 16>;
 
-  T from[width / lane] = {};
-  int64_t step = 0;
-  for (int64_t block = 0; block + period <= width; block += period) {
-    for (int64_t r = 0; r < shape.rows; ++r) {
-      for (int64_t at = 0; at < shape.unit; at += lane, step += lane) {
-        from[step / lane] = static_cast<T>((block + shape.row_src[r] - low + at) / lane);
-      }
-    }
+  explicit ByteLanes(const ShuffleStep& step)
+      : from(hn::LoadU(Tag(), reinterpret_cast<const uint8_t*>(step.from))) {}
+  HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
+    return hn::Or(vector, hn::TableLookupBytesOr0(hn::LoadU(Tag(), lanes_at<uint8_t>(src)), from));
   }
-  const auto indices = hn::LoadU(d, from);
-  const auto shuffle = [&](const std::byte* in, std::byte* out) RESTRIDE_INLINE_LAMBDA {
-    const auto x = hn::LoadU(d, lanes_at<T>(in));
-    if constexpr (lane == 1) {
-      hn::StoreU(hn::TableLookupBytes(x, indices), d, lanes_at<T>(out));
-    } else {
-      hn::StoreU(hn::TableLookupLanes(x, hn::IndicesFromVec(d, indices)), d, lanes_at<T>(out));
-    }
-  };
 
+  hn::Vec<Tag> from;
+};
+
+struct WordLanes {
+  using Tag = hn::FixedTag<int32_t, gather_bytes / 4>;
+
+  explicit WordLanes(const ShuffleStep& step)
+      : from(hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<int8_t, Tag>(), step.from))) {}
+  HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
+    const auto indices = hn::IndicesFromVec(Tag(), hn::And(from, hn::Set(Tag(), 127)));
+    const auto taken = hn::TableLookupLanes(hn::LoadU(Tag(), lanes_at<int32_t>(src)), indices);
+    return hn::IfThenElse(hn::Lt(from, hn::Zero(Tag())), vector, taken);
+  }
+
+  hn::Vec<Tag> from;
+};
+
+// Several planes share each step's loads from the program. The last ones are repeated to fill up.
+constexpr int shuffled_planes = 4;
+
+template <class Lanes>
+void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  const typename Lanes::Tag d;
+  using Vector = hn::Vec<decltype(d)>;
+  const GatherShape shape = given;
   Prefetcher prefetcher = shared;
-  const int64_t bytes = shape.columns * period;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const std::byte* const in = src + shape.plane_src[p];
-    std::byte* const out = dst + shape.plane_dst[p];
-    int64_t at = 0;
-    for (; at + 3 * step + width <= bytes; at += 4 * step) {
-      prefetcher.advance(4 * step);
-      RESTRIDE_UNROLL for (int i = 0; i < 4; ++i)
-          shuffle(in + low + at + i * step, out + at + i * step);
+  for (int64_t first = 0; first < shape.planes; first += shuffled_planes) {
+    prefetcher.advance(shuffled_planes * shape.columns * int64_t{sizeof(Vector)});
+    const std::byte* from[shuffled_planes];
+    std::byte* to[shuffled_planes];
+    RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
+      const int64_t p = std::min(first + i, shape.planes - 1);
+      from[i] = src + shape.plane_src[p];
+      to[i] = dst + shape.plane_dst[p];
     }
-    for (; at + width <= bytes; at += step) shuffle(in + low + at, out + at);
-    for (; at < bytes; at += period) {
-      for (int64_t r = 0; r < shape.rows; ++r) {
-        move_few_bytes(out + at + r * shape.unit, in + at + shape.row_src[r], shape.unit);
+    for (const ShuffleStep* step = shape.program; step != shape.program + shape.rows;) {
+      Vector vectors[shuffled_planes];
+      RESTRIDE_UNROLL for (Vector& vector : vectors) vector = hn::Zero(d);
+      int64_t at = ShuffleStep::unfinished;
+      for (; at == ShuffleStep::unfinished; at = step++->dst) {
+        const Lanes lanes(*step);
+        RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
+          vectors[i] = lanes.add(vectors[i], from[i] + step->src);
+        }
+      }
+      RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
+        hn::StoreU(vectors[i], d, lanes_at<hn::TFromD<decltype(d)>>(to[i] + at));
       }
     }
   }
   shared = prefetcher;
 }
 
-GatherKernel periodic_gather(const GatherShape& shape) {
-  const int64_t period = shape.rows * shape.unit;
-  const auto kernel = [&](Gather gather, int64_t width) -> GatherKernel {
-    const int64_t shuffles = 2 * shape.planes * shape.columns / (width / period);
-    // Making the indices and finishing each plane take about a move for each unit of a vector.
-    const int64_t moves = (1 + shape.planes) * width / shape.unit;
-    return {gather, static_cast<double>(shuffles), static_cast<double>(moves),
-            static_cast<double>(shape.planes)};
-  };
-  if ((shape.unit | shape.src_step) % 4 == 0 && period <= vector_bytes) {
-    return kernel(shuffle_periods<hn::Repartition<uint32_t, BytesTag>>, vector_bytes);
+GatherKernel shuffling_gather(const GatherShape& shape) {
+  const int64_t starts = (shape.planes + shuffled_planes - 1) / shuffled_planes;
+  return {shape.unit == 1 ? shuffle<ByteLanes> : shuffle<WordLanes>,
+          static_cast<double>(starts * shuffled_planes * (2 * shape.rows + shape.columns)), 0,
+          static_cast<double>(starts)};
+}
+
+// Repeats one unit of each plane over a run of a vector or more.
+template <int Unit>
+void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  const hn::Repartition<hwy::UnsignedFromSize<std::min(Unit, 8)>, BytesTag> d;
+  using Lane = hn::TFromD<decltype(d)>;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.rows * Unit - vector_bytes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    prefetcher.advance(shape.rows * Unit);
+    const std::byte* const from = src + shape.plane_src[p];
+    auto lanes = hn::Set(d, load_as<Lane>(from));
+    if constexpr (Unit == 16) lanes = hn::OddEven(hn::Set(d, load_as<Lane>(from + 8)), lanes);
+    const Bytes vector = hn::BitCast(BytesTag(), lanes);
+    std::byte* const to = dst + shape.plane_dst[p];
+    store(to, vector);
+#pragma GCC unroll 4
+    for (int64_t at = bytes_to_line(to) % vector_bytes & -Unit; at < last; at += vector_bytes) {
+      store(to + at, vector);
+    }
+    store(to + last, vector);
   }
-  if (period <= 16) return kernel(shuffle_periods<hn::FixedTag<uint8_t, 16>>, 16);
+  shared = prefetcher;
+}
+
+GatherKernel strided_gather(const GatherShape& shape) {
+  constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
+  if (shape.src_step == 0 && shape.dst_step == shape.unit && 16 % shape.unit == 0 &&
+      shape.rows * shape.unit >= vector_bytes) {
+    return vector_kernel(fills[std::countr_zero<uint64_t>(shape.unit)], shape, 1, 1);
+  }
   return unit_gather_for(shape);
 }
 
 GatherKernel gather_for(const GatherShape& shape) {
   if (shape.kind == GatherShape::Kind::transposing) return transposing_gather(shape);
-  if (shape.kind == GatherShape::Kind::periodic) return periodic_gather(shape);
-  return unit_gather_for(shape);
+  if (shape.kind == GatherShape::Kind::shuffling) return shuffling_gather(shape);
+  return strided_gather(shape);
 }
 
-void add_gathers(Kernels& table) { table.gather_for = gather_for; }
+void add_gathers(Kernels& table) {
+  table.gather_for = gather_for;
+  table.shuffle_bytes = gather_bytes;
+}
 #else
 void add_gathers(Kernels&) {}
 #endif

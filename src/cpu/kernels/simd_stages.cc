@@ -1,8 +1,12 @@
-// The converting stages for each instruction set: the plain loops, vectorised by the compiler, and
-// by hand those that the hardware does better than the compiler finds.
+// The converting stages for each instruction set: casts in registers, and for what the compiler
+// vectorises as well, the plain loops.
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <limits>
+#include <utility>
 
+#include "core/scaling.h"
 #include "cpu/kernels/numbers.h"
 #include "cpu/kernels/simd.h"
 #include "cpu/memory/move_bytes.h"
@@ -22,9 +26,9 @@ namespace {
 // Converts the fewest numbers that fill whole lines on both sides, which then stay in registers.
 template <class Map>
 void stream_map(const std::byte* src, std::byte* dst, int64_t lines, Prefetcher& shared) {
-  constexpr int64_t from = sizeof(typename Map::From);
-  constexpr int64_t to = sizeof(typename Map::To);
-  constexpr int64_t count = line_bytes / std::min(from, to);
+  constexpr int64_t from = Map::from_bytes;
+  constexpr int64_t to = Map::to_bytes;
+  constexpr int64_t count = std::max(line_bytes / std::min(from, to), Map::group);
   constexpr int64_t group = count * to / line_bytes;
   Prefetcher prefetcher = shared;
   for (; lines >= group; lines -= group, src += count * from, dst += count * to) {
@@ -45,146 +49,77 @@ void stream_map(const std::byte* src, std::byte* dst, int64_t lines, Prefetcher&
 template <class Map>
 constexpr Stage stage_of = {.store = Map::store, .stream = stream_map<Map>};
 
+#include "cpu/kernels/casts-inl.h"
 #include "cpu/kernels/stages-inl.h"
 
-// Calls map(i) for groups of numbers that cover `count`, the last overlapping the one before it.
-template <int64_t Group, class Function>
-HWY_INLINE void for_groups(int64_t count, const Function& map) {
-  int64_t i = 0;
-  for (; i + Group <= count; i += Group) map(i);
-  if (i < count) map(count - Group);
+using Apply = void (*)(const std::byte* src, std::byte* dst, int64_t count);
+
+// Fewer numbers than a group go through two buffers that hold one.
+HWY_NOINLINE void store_few(Apply apply, int64_t group, const std::byte* src, int64_t src_bytes,
+                            std::byte* dst, int64_t dst_bytes) {
+  Line from[16];
+  Line to[2];
+  for (int64_t at = 0; at < group * 16; at += vector_bytes) {
+    store(from->bytes + at, hn::Zero(BytesTag()));
+  }
+  std::memcpy(from, src, src_bytes);
+  apply(from->bytes, to->bytes, group);
+  std::memcpy(dst, to, dst_bytes);
 }
 
-// A map of whole vectors by Convert::apply, with `Plain` where there are too few numbers.
-template <class Convert, auto Plain>
-struct VectorMap {
-  using From = typename Map<Plain>::From;
-  using To = typename Map<Plain>::To;
-  static constexpr int64_t lanes = vector_bytes / std::min(sizeof(From), sizeof(To));
+// A Map of a Cast.
+template <class Cast>
+struct CastMap : Cast {
+  using Cast::apply, Cast::from_bytes, Cast::to_bytes, Cast::group;
 
-  static HWY_INLINE void map(const std::byte* src, std::byte* dst, int64_t count) {
-    if (count < lanes) return Map<Plain>::store(src, dst, count);
-    for_groups<lanes>(count, [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
-      Convert::apply(src + i * sizeof(From), dst + i * sizeof(To));
-    });
+  static HWY_INLINE void map(const std::byte* src, std::byte* dst, int64_t whole_groups) {
+    for (int64_t i = 0; i < whole_groups; i += group) apply(src + i * from_bytes, dst + i * to_bytes);
   }
-  static void store(const std::byte* src, std::byte* dst, int64_t count) { map(src, dst, count); }
-};
 
-// Two maps as one, for common pairs that would otherwise pass through a Chunk.
-template <class First, class Second>
-struct Chain {
-  using From = typename First::From;
-  using To = typename Second::To;
-  static constexpr int64_t group = line_bytes / std::min(sizeof(From), sizeof(To));
-
-  static HWY_INLINE void map(const std::byte* src, std::byte* dst, int64_t count) {
-    alignas(line_bytes) std::byte between[group * sizeof(typename First::To)];
-    if (count < group) {
-      First::store(src, between, count);
-      return Second::store(between, dst, count);
+  // The first and the last group overlap those between, whose wider side is aligned.
+  static void store(const std::byte* src, std::byte* dst, int64_t count) {
+    if (count < group) return store_few(store, group, src, count * from_bytes, dst, count * to_bytes);
+    const int64_t skew = from_bytes > to_bytes ? bytes_to_line(src) / from_bytes
+                                               : bytes_to_line(dst) / to_bytes;
+    const int64_t last = count - group;
+    apply(src, dst);
+    for (int64_t i = group - (-skew & (group - 1)); i < last; i += group) {
+      apply(src + i * from_bytes, dst + i * to_bytes);
     }
-    for_groups<group>(count, [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
-      First::map(src + i * sizeof(From), between, group);
-      Second::map(between, dst + i * sizeof(To), group);
-    });
-  }
-  static void store(const std::byte* src, std::byte* dst, int64_t count) { map(src, dst, count); }
-};
-
-using Floats = hn::Repartition<float, BytesTag>;
-using Ints = hn::Repartition<int32_t, BytesTag>;
-
-// These do what numbers.h does, in fewer instructions than the compiler finds.
-struct Float32ToBFloat16 {
-  static HWY_INLINE auto half(const std::byte* src) {
-    return round_to_bfloat16(hn::BitCast(Floats(), load(src)));
-  }
-  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) {
-    const hn::Repartition<uint16_t, BytesTag> d;
-    const auto tops =
-        hn::ConcatOdd(d, hn::BitCast(d, half(src + vector_bytes)), hn::BitCast(d, half(src)));
-    store(dst, hn::BitCast(BytesTag(), tops));
+    apply(src + last * from_bytes, dst + last * to_bytes);
   }
 };
 
-struct Float32ToInt16 {
-  static HWY_INLINE auto half(const std::byte* src) {
-    auto x = hn::BitCast(Floats(), load(src));
-    x = hn::Min(hn::IfThenElseZero(hn::Eq(x, x), x), hn::Set(Floats(), 32767));
-    return hn::ConvertTo(Ints(), hn::Max(x, hn::Set(Floats(), -32768)));
-  }
-  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) {
-    const hn::Repartition<uint16_t, BytesTag> d;
-    const auto lows =
-        hn::ConcatEven(d, hn::BitCast(d, half(src + vector_bytes)), hn::BitCast(d, half(src)));
-    store(dst, hn::BitCast(BytesTag(), lows));
-  }
-};
+constexpr bool has_lanes(DType dtype) {
+  using enum DType;
+  return dtype != opaque && dtype != float8_e4m3fn && dtype != float8_e5m2 && dtype != complex32 &&
+         (dtype != float16 || RESTRIDE_TARGET_CONVERTS_FLOAT16);
+}
 
-struct Int64ToSaturatedInt32 {
-  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) {
-    const auto first = hn::BitCast(Ints(), load(src));
-    const auto second = hn::BitCast(Ints(), load(src + vector_bytes));
-    const auto low = hn::ConcatEven(Ints(), second, first);
-    const auto high = hn::ConcatOdd(Ints(), second, first);
-    const auto limit = hn::Xor(hn::ShiftRight<31>(high), hn::Set(Ints(), INT32_MAX));
-    const auto fits = hn::Eq(high, hn::ShiftRight<31>(low));
-    store(dst, hn::BitCast(BytesTag(), hn::IfThenElse(fits, low, limit)));
-  }
-};
+constexpr DType unsigned_of(DType dtype) {
+  constexpr int distance = static_cast<int>(DType::uint8) - static_cast<int>(DType::int8);
+  return is_signed(dtype) ? static_cast<DType>(static_cast<int>(dtype) + distance) : dtype;
+}
 
-#if RESTRIDE_TARGET_CONVERTS_FLOAT16
-using Halves = hn::Rebind<hwy::float16_t, Floats>;
-
-struct Float16ToFloat32 {
-  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) {
-    for (int64_t at = 0; at < vector_bytes; at += vector_bytes / 2) {
-      const auto x = hn::LoadU(Halves(), lanes_at<hwy::float16_t>(src + at));
-      store(dst + 2 * at, hn::BitCast(BytesTag(), hn::PromoteTo(Floats(), x)));
+template <DType From, DType To>
+void add_cast(Stages& stages) {
+  constexpr auto is_whole = [](DType dtype) { return !is_float(part_of(dtype)); };
+  if constexpr (!has_lanes(From) || !has_lanes(To) || From == To || (is_complex(From) && is_complex(To))) {
+  } else if constexpr (is_whole(From) && is_whole(To)) {
+    if constexpr (size_of(From) >= 4 && size_of(From) > size_of(To)) {
+      stages.convert[From][To] = stage_of<CastMap<Cast<unsigned_of(From), unsigned_of(To)>>>;
     }
+  } else if constexpr (To != DType::boolean || size_of(From) >= 4) {
+    stages.convert[From][To] = stage_of<CastMap<Cast<From, To>>>;
   }
-};
-
-struct Float32ToFloat16 {
-  static HWY_INLINE auto half(const std::byte* src) {
-    const auto narrow = hn::DemoteTo(Halves(), hn::BitCast(Floats(), load(src)));
-    return hn::BitCast(hn::Half<BytesTag>(), narrow);
-  }
-  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) {
-    store(dst, hn::Combine(BytesTag(), half(src + vector_bytes), half(src)));
-  }
-};
-
-using FromFloat16 = VectorMap<Float16ToFloat32, numbers::Float16::to_float>;
-using ToFloat16 = VectorMap<Float32ToFloat16, numbers::Float16::from_float>;
-#else
-using FromFloat16 = Map<numbers::Float16::to_float>;
-using ToFloat16 = Map<numbers::Float16::from_float>;
-#endif
-
-using ToBFloat16 = VectorMap<Float32ToBFloat16, numbers::BFloat16::from_float>;
-using Saturated = VectorMap<Int64ToSaturatedInt32, numbers::saturate_to_int32>;
-template <class Integer>
-using ToFloat = Map<numbers::cast<Integer, float>>;
+}
 
 void add_stages(Kernels& table) {
   add_plain_stages(table);
-  using enum DType;
-  auto& convert = table.stages.convert;
-  convert[float16][float32] = stage_of<FromFloat16>;
-  convert[float32][float16] = stage_of<ToFloat16>;
-  convert[float32][bfloat16] = stage_of<ToBFloat16>;
-  convert[float32][int16] = stage_of<VectorMap<Float32ToInt16, numbers::saturate<float, int16_t>>>;
-  table.stages.int64_to_saturated_int32 = stage_of<Saturated>;
-
-  convert[float16][bfloat16] = stage_of<Chain<FromFloat16, ToBFloat16>>;
-  convert[bfloat16][float16] = stage_of<Chain<Map<numbers::BFloat16::to_float>, ToFloat16>>;
-  convert[uint8][float16] = stage_of<Chain<ToFloat<uint8_t>, ToFloat16>>;
-  convert[uint8][bfloat16] = stage_of<Chain<ToFloat<uint8_t>, ToBFloat16>>;
-  // Where float32 would round, float16 overflows anyway.
-  convert[int32][float16] = stage_of<Chain<ToFloat<int32_t>, ToFloat16>>;
-  convert[int64][float16] = stage_of<Chain<Saturated, Chain<ToFloat<int32_t>, ToFloat16>>>;
+  [&]<size_t... Pairs>(std::index_sequence<Pairs...>) {
+    (add_cast<static_cast<DType>(Pairs / dtype_count), static_cast<DType>(Pairs % dtype_count)>(table.stages), ...);
+  }(std::make_index_sequence<dtype_count * dtype_count>());
+  if (!has_lanes(DType::float16)) add_small_float<numbers::Float16>(table.stages, DType::float16);
 }
 #else
 void add_stages(Kernels&) {}

@@ -11,6 +11,9 @@ template <auto Convert>
 struct Map {
   using From = decltype(argument_of(Convert));
   using To = decltype(Convert(From{}));
+  static constexpr int64_t from_bytes = sizeof(From);
+  static constexpr int64_t to_bytes = sizeof(To);
+  static constexpr int64_t group = 1;
 
   [[gnu::always_inline]] static void map(const std::byte* __restrict src, std::byte* __restrict dst,
                                          int64_t count) {
@@ -49,62 +52,46 @@ constexpr DType integer_dtype =
 // Between integers only the widths matter, and the sign of the narrower when it is the source.
 template <class From, class To>
 void add_integer_pair(Stages& stages) {
-  if constexpr (sizeof(From) != sizeof(To)) {
-    using Source =
-        std::conditional_t<(sizeof(From) < sizeof(To)), From, std::make_unsigned_t<From>>;
-    const Stage cast = stage<numbers::cast<Source, To>>;
-    stages.convert[integer_dtype<From>][integer_dtype<To>] = cast;
-    stages.convert[integer_dtype<From>][integer_dtype<std::make_signed_t<To>>] = cast;
-  }
+  using Source = std::conditional_t<(sizeof(From) < sizeof(To)), From, std::make_unsigned_t<From>>;
+  const Stage cast = stage<numbers::cast<Source, To>>;
+  stages.convert[integer_dtype<From>][integer_dtype<To>] = cast;
+  stages.convert[integer_dtype<From>][integer_dtype<std::make_signed_t<To>>] = cast;
 }
 
 template <class Integer>
 void add_integer(Stages& stages) {
   using Bits = std::make_unsigned_t<Integer>;
   constexpr DType dtype = integer_dtype<Integer>;
-  add_integer_pair<Integer, uint8_t>(stages);
-  add_integer_pair<Integer, uint16_t>(stages);
-  add_integer_pair<Integer, uint32_t>(stages);
-  add_integer_pair<Integer, uint64_t>(stages);
-  stages.convert[dtype][DType::boolean] = stage<numbers::integer_is_nonzero<Bits>>;
-  stages.convert[dtype][DType::float32] = stage<numbers::cast<Integer, float>>;
-  stages.convert[DType::float32][dtype] = stage<numbers::saturate<float, Integer>>;
-  stages.convert[DType::float64][dtype] = stage<numbers::saturate<double, Integer>>;
+  if constexpr (sizeof(Integer) == 2) add_integer_pair<Integer, uint8_t>(stages);
+  if constexpr (sizeof(Integer) < 2) add_integer_pair<Integer, uint16_t>(stages);
+  if constexpr (sizeof(Integer) < 4) add_integer_pair<Integer, uint32_t>(stages);
+  if constexpr (sizeof(Integer) < 8) add_integer_pair<Integer, uint64_t>(stages);
+  if constexpr (sizeof(Integer) < 4) {
+    stages.convert[dtype][DType::boolean] = stage<numbers::integer_is_nonzero<Bits>>;
+  }
+  stages.convert[DType::boolean][dtype] = stage<numbers::from_boolean<Bits>>;
   stages.negate[dtype] = stage<numbers::negate_integer<Bits>>;
-  if constexpr (sizeof(Integer) >= 2) {
-    stages.swap_bytes[dtype] = stage<numbers::swap_bytes<Bits>>;
-  }
-  if constexpr (sizeof(Integer) >= 4) {
-    stages.convert[dtype][DType::float64] = stage<numbers::cast<Integer, double>>;
-  }
-  if constexpr (sizeof(Integer) == 8) {
-    stages.to_odd_float64[dtype] = stage<numbers::to_odd_double<Integer>>;
-  }
+  if constexpr (sizeof(Integer) >= 2) stages.swap_bytes[dtype] = stage<numbers::swap_bytes<Bits>>;
 }
 
 template <class Bits>
 void add_float(Stages& stages, DType dtype) {
-  stages.convert[dtype][DType::boolean] = stage<numbers::float_is_nonzero<Bits>>;
+  if constexpr (sizeof(Bits) < 4) {
+    stages.convert[dtype][DType::boolean] = stage<numbers::float_is_nonzero<Bits>>;
+  }
   stages.negate[dtype] = stage<numbers::negate_float<Bits>>;
   stages.swap_bytes[dtype] = stages.swap_bytes[integer_dtype<Bits>];
 }
 
 template <class Format>
 void add_small_float(Stages& stages, DType dtype) {
-  add_float<decltype(Format::from_float(0))>(stages, dtype);
   stages.convert[dtype][DType::float32] = stage<Format::to_float>;
   stages.convert[DType::float32][dtype] = stage<Format::from_float>;
 }
 
-template <class Bits>
-void add_complex(Stages& stages, DType dtype, DType part) {
-  stages.convert[dtype][DType::boolean] = stage<numbers::complex_is_nonzero<Bits>>;
-  stages.convert[dtype][part] = stage<numbers::real_part<Bits>>;
-  stages.convert[part][dtype] = stage<numbers::to_complex<Bits>>;
-  stages.conjugate[dtype] = stage<numbers::conjugate<Bits>>;
-}
-
+// All but those that instruction sets with vectors have a Cast for.
 inline void add_plain_stages(Kernels& table) {
+  using enum DType;
   Stages& stages = table.stages;
   add_integer<int8_t>(stages);
   add_integer<int16_t>(stages);
@@ -114,20 +101,19 @@ inline void add_plain_stages(Kernels& table) {
   add_integer<uint16_t>(stages);
   add_integer<uint32_t>(stages);
   add_integer<uint64_t>(stages);
-  add_small_float<numbers::Float8E4M3>(stages, DType::float8_e4m3fn);
-  add_small_float<numbers::Float8E5M2>(stages, DType::float8_e5m2);
-  add_small_float<numbers::Float16>(stages, DType::float16);
-  add_small_float<numbers::BFloat16>(stages, DType::bfloat16);
-  add_float<uint32_t>(stages, DType::float32);
-  add_float<uint64_t>(stages, DType::float64);
-  add_complex<uint16_t>(stages, DType::complex32, DType::float16);
-  add_complex<uint32_t>(stages, DType::complex64, DType::float32);
-  add_complex<uint64_t>(stages, DType::complex128, DType::float64);
-  stages.convert[DType::boolean][DType::uint8] = stages.convert[DType::uint8][DType::boolean];
-  stages.convert[DType::float32][DType::float64] = stage<numbers::cast<float, double>>;
-  stages.convert[DType::float64][DType::float32] = stage<numbers::cast<double, float>>;
+  for (const DType dtype : {float8_e4m3fn, float8_e5m2}) add_float<uint8_t>(stages, dtype);
+  for (const DType dtype : {float16, bfloat16}) add_float<uint16_t>(stages, dtype);
+  add_float<uint32_t>(stages, float32);
+  add_float<uint64_t>(stages, float64);
+  add_small_float<numbers::Float8E4M3>(stages, float8_e4m3fn);
+  add_small_float<numbers::Float8E5M2>(stages, float8_e5m2);
+  stages.convert[complex32][boolean] = stage<numbers::complex32_is_nonzero>;
+  stages.convert[complex32][float16] = stage<numbers::cast<uint32_t, uint16_t>>;
+  stages.convert[float16][complex32] = stage<numbers::cast<uint16_t, uint32_t>>;
+  stages.conjugate[complex32] = stage<numbers::negate_float<uint32_t>>;
+  stages.conjugate[complex64] = stage<numbers::negate_float<uint64_t>>;
+  stages.conjugate[complex128] = stage<numbers::conjugate>;
   stages.float64_to_odd_float32 = stage<numbers::to_odd_float>;
-  stages.int64_to_saturated_int32 = stage<numbers::saturate_to_int32>;
   table.float32.multiply_complex = multiply_complex<float>;
   table.float64.multiply_complex = multiply_complex<double>;
 }

@@ -50,7 +50,7 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     return granule;
   };
   Box box(nest.loops.size(), 1);
-  if (path != Path::ungathered) {
+  if (path != Path::ungathered && nest.loops[0].src_stride != 0) {
     const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
     const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
     grow(nest, nest.by_src, width / nest.src.size, granule, box);

@@ -43,13 +43,21 @@ Matrix::Matrix(const Nest& nest, int64_t slices, Arena& arena)
   };
   size_t end = nest.dense_loops();
   Loops columns;
+  LoopOrder taken;
   for (const uint8_t k : nest.by_src) {
     if (k < first) continue;
-    if (nest.loops[k].src_stride != columns_.extent * column_step) break;
+    Loop loop = nest.loops[k];
+    if (std::abs(loop.src_stride) != columns_.extent * column_step) break;
     if (k < end && !columns.empty() && rows_below(k) < 4 * columns_.extent) break;
     end = std::min<size_t>(end, k);
-    columns.push_back(nest.loops[k]);
-    columns_.extent *= nest.loops[k].extent;
+    if (loop.src_stride < 0) {  // Walk it from its other end.
+      src_origin_ += (loop.extent - 1) * loop.src_stride;
+      dst_origin_ += (loop.extent - 1) * loop.dst_stride;
+      loop = {loop.extent, -loop.src_stride, -loop.dst_stride};
+    }
+    columns.push_back(loop);
+    taken.push_back(k);
+    columns_.extent *= loop.extent;
   }
   Loops rows;
   if (slices > 1) rows.push_back({slices, src_unit, dst_unit});
@@ -57,7 +65,7 @@ Matrix::Matrix(const Nest& nest, int64_t slices, Arena& arena)
   rows_.extent = slices * rows_below(end);
   Loops outer;
   for (const uint8_t k : nest.by_src) {
-    if (k < std::max(first, end) || std::ranges::count(columns, nest.loops[k]) != 0) continue;
+    if (k < std::max(first, end) || std::ranges::count(taken, k) != 0) continue;
     outer.push_back(nest.loops[k]);
     count_ *= nest.loops[k].extent;
   }
@@ -141,7 +149,7 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
     const int64_t part = take(cut.count);
     return Range{cut.start(part), cut.start(part + 1)};
   };
-  Place place{.src = tile.src, .dst = tile.dst, .rows = {}, .columns = {}};
+  Place place{tile.src + src_origin_, tile.dst + dst_origin_, {}, {}};
   if (goes_down_) place.rows = part_of(rows_);
   place.columns = part_of(columns_);
   const auto step = [&](std::span<const Loop> loops) {

@@ -139,6 +139,9 @@ class Matrix {
   std::span<const Loop> outer_loops_;  // From matrix to matrix, in the source's order.
   size_t faster_loops_ = 0;            // So many of those step before the rows do.
   int64_t count_ = 1;
+  // From where the item's loops start to column 0.
+  int64_t src_origin_ = 0;
+  int64_t dst_origin_ = 0;
   Cut rows_;
   Cut columns_;
   bool is_one_run_;  // True if each matrix is one in the source.

@@ -17,12 +17,13 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 
   find_unit();
   GatherShape& shape = strip_.shape;
-  if (!choose_period() && !choose_transpose()) choose_strided();
+  if (!choose_transpose()) choose_strided();
   shape.planes = 1;
   for (const GatherLoop& loop : loops_) {
     if (loop.role == Role::plane) shape.planes *= loop.extent;
   }
   kernel_ = kernels.gather_for(shape);
+  try_shuffles(kernels);
   strip_.gather = kernel_.gather;
 }
 
@@ -66,32 +67,12 @@ void StripPlan::find_unit() {
     loops_.resize(std::copy(rest, loops_.end(), loops_.begin()) - loops_.begin());
 }
 
-// Looks for inner loops that only reorder a few bytes, and a loop that repeats them without gaps.
-bool StripPlan::choose_period() {
-  constexpr int64_t least_repeats = 8;
-  GatherShape& shape = strip_.shape;
-  // What one shuffle reaches: a vector of 4-byte lanes, or 16 single bytes.
-  const int64_t most_bytes = shape.unit % 4 == 0 ? line_bytes : 16;
-  int64_t period = shape.unit;
-  int64_t src_span = shape.unit;
-  int64_t stride_bits = 0;
-  for (GatherLoop& loop : loops_) {
-    if (period > most_bytes || loop.dst_stride != period) return false;
-    if (period > shape.unit && src_span == period && loop.src_stride == period &&
-        loop.extent >= least_repeats) {
-      for (GatherLoop* inner = loops_.begin(); inner != &loop; ++inner) inner->role = Role::row;
-      loop.role = Role::column;
-      shape.kind = GatherShape::Kind::periodic;
-      shape.rows = period / shape.unit;
-      shape.columns = loop.extent;
-      shape.src_step = stride_bits;
-      return true;
-    }
-    period *= loop.extent;
-    src_span += (loop.extent - 1) * std::abs(loop.src_stride);
-    stride_bits |= loop.src_stride;
-  }
-  return false;
+// True if the innermost loop repeats a lane over a vector or more.
+bool StripPlan::is_fill() const {
+  const Loop& inner = loops_[0];
+  const int64_t unit = strip_.shape.unit;
+  return inner.src_stride == 0 && inner.dst_stride == unit && 16 % unit == 0 &&
+         inner.extent * unit >= 32;
 }
 
 // Rows are loops that are contiguous in the destination, and columns those in the source. Where
@@ -99,11 +80,12 @@ bool StripPlan::choose_period() {
 bool StripPlan::choose_transpose() {
   GatherShape& shape = strip_.shape;
   shape.rows = shape.columns = 1;
-  if (!extend(Role::row)) return false;
+  if (!extend(Role::row) || is_fill()) return false;
   if (extend(Role::column)) {
     while (shape.rows <= shape.columns ? extend(Role::row) || extend(Role::column)
                                        : extend(Role::column) || extend(Role::row)) {
     }
+    keep_pixels_even();
     if (is_too_narrow()) choose_listed();
   } else if (shape.unit > src_size_ && loops_[0].src_stride != 0) {
     choose_listed();
@@ -119,14 +101,34 @@ bool StripPlan::choose_transpose() {
 bool StripPlan::extend(Role role) {
   GatherShape& shape = strip_.shape;
   int64_t& length = role == Role::row ? shape.rows : shape.columns;
-  int64_t Loop::*const side = role == Role::row ? &Loop::dst_stride : &Loop::src_stride;
   for (GatherLoop& loop : loops_) {
-    if (loop.role != Role::plane || loop.*side != length * shape.unit) continue;
+    const int64_t stride = role == Role::row ? loop.dst_stride : std::abs(loop.src_stride);
+    if (loop.role != Role::plane || stride != length * shape.unit) continue;
     loop.role = role;
     length *= loop.extent;
     return true;
   }
   return false;
+}
+
+// The kernels for channels need evenly spaced pixels, which in a cropped image only one line has.
+void StripPlan::keep_pixels_even() {
+  GatherShape& shape = strip_.shape;
+  const bool splits = shape.columns < shape.rows;
+  const int64_t pixel = (splits ? shape.columns : shape.rows) * shape.unit;
+  if (pixel > 4 * shape.unit) return;
+  const Role role = splits ? Role::row : Role::column;
+  const auto is_line = [&](const GatherLoop& loop) {
+    return loop.role == role && loop.extent * shape.unit >= 32 &&
+           loop.step(&Loop::src_stride) == (splits ? pixel : shape.unit) &&
+           loop.step(&Loop::dst_stride) == (splits ? shape.unit : pixel);
+  };
+  const GatherLoop* const line = std::ranges::find_if(loops_, is_line);
+  if (line == loops_.end()) return;
+  (splits ? shape.rows : shape.columns) = line->extent;
+  for (GatherLoop& loop : loops_) {
+    if (loop.role == role && &loop != line) loop.role = Role::plane;
+  }
 }
 
 // True if the rows and columns fill no block of vectors, and are not the channels of an image.
@@ -158,7 +160,7 @@ void StripPlan::choose_strided() {
   GatherLoop* best = loops_.begin();
   for (GatherLoop& loop : loops_) {
     loop.role = Role::plane;
-    if (best->extent < std::min(long_enough, loop.extent)) best = &loop;
+    if (best->extent < std::min(long_enough, loop.extent) && !is_fill()) best = &loop;
   }
   best->role = Role::row;
   strip_.shape = {.kind = GatherShape::Kind::strided,
@@ -169,12 +171,47 @@ void StripPlan::choose_strided() {
                   .dst_step = best->dst_stride};
 }
 
+// A program takes the place of a kernel that does more work.
+void StripPlan::try_shuffles(const Kernels& kernels) {
+  // Fewer units move one by one in less time than a few steps take to compile.
+  constexpr int64_t least_units = 256;
+  const auto work_of = [](const GatherKernel& kernel) {
+    return kernel.shuffles + 3 * kernel.moves + 8 * kernel.starts;
+  };
+  const int64_t unit = strip_.shape.unit;
+  const int64_t units = strip_.shape.planes * strip_.shape.rows * strip_.shape.columns;
+  // No program does less than this: a step and a store for each 16 bytes.
+  const double least_work = 3.0 * units * unit / 16;
+  if (kernels.shuffle_bytes == 0 || unit >= 16 || units < least_units ||
+      work_of(kernel_) < 2 * least_work) {
+    return;
+  }
+  SmallVector<Loop, 8> loops;
+  int64_t strides = unit;
+  for (const GatherLoop& loop : loops_) {
+    loops.push_back(loop);
+    strides |= loop.src_stride | loop.dst_stride;
+  }
+  for (const auto& [vector, lane] : {std::pair{kernels.shuffle_bytes, 4}, {16, 1}}) {
+    if (strides % lane != 0 || (lane > 1 && vector == 16)) continue;
+    const ShufflePlan plan(loops, unit, vector, lane);
+    if (!plan.is_possible()) continue;
+    const GatherShape shape = plan.shape();
+    if (const GatherKernel kernel = kernels.gather_for(shape); work_of(kernel) < work_of(kernel_)) {
+      kernel_ = kernel;
+      strip_.shape = shape;
+      shuffles_ = plan;
+    }
+    return;
+  }
+}
+
 const StripPlan::GatherLoop* StripPlan::first_of(Role role) const {
   return std::ranges::find(loops_, role, &GatherLoop::role);
 }
 
 int64_t StripPlan::even_step(Role role, int64_t Loop::*side) const {
-  return std::ranges::count(loops_, role, &GatherLoop::role) == 1 ? first_of(role)->*side : 0;
+  return std::ranges::count(loops_, role, &GatherLoop::role) == 1 ? first_of(role)->step(side) : 0;
 }
 
 void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) const {
@@ -203,9 +240,10 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
 
 // Rows are numbered in the destination's order, and columns and planes in the source's.
 const int64_t* StripPlan::list(Role role, int64_t count, int64_t Loop::*side, Arena& arena) const {
-  if (count == 1) return &no_offset;
   SmallVector<const GatherLoop*, 8> chosen;
+  int64_t origin = 0;
   for (const GatherLoop& loop : loops_) {
+    if (role == Role::plane && loop.is_turned()) origin += (loop.extent - 1) * loop.*side;
     if (loop.role != role) continue;
     chosen.push_back(&loop);
     for (size_t i = chosen.size() - 1;
@@ -215,21 +253,22 @@ const int64_t* StripPlan::list(Role role, int64_t count, int64_t Loop::*side, Ar
       std::swap(chosen[i - 1], chosen[i]);
     }
   }
-  Offsets offsets(arena.array<int64_t>(count));
-  for (const GatherLoop* loop : chosen) offsets.add_loop(loop->extent, loop->*side);
+  if (count == 1 && origin == 0) return &no_offset;
+  Offsets offsets(arena.array<int64_t>(count), origin);
+  for (const GatherLoop* loop : chosen) offsets.add_loop(loop->extent, loop->step(side));
   return offsets.data();
 }
 
 Strip StripPlan::build(Arena& arena) const {
   Strip strip = strip_;
   GatherShape& shape = strip.shape;
-  if (strip.path != Path::ungathered) {
+  if (shuffles_) {
+    shape = shuffles_->build(arena);
+  } else if (strip.path != Path::ungathered) {
     shape.plane_src = list(Role::plane, shape.planes, &Loop::src_stride, arena);
     shape.plane_dst = list(Role::plane, shape.planes, &Loop::dst_stride, arena);
-    if (shape.kind != GatherShape::Kind::strided) {
-      shape.row_src = list(Role::row, shape.rows, &Loop::src_stride, arena);
-    }
     if (shape.kind == GatherShape::Kind::transposing) {
+      shape.row_src = list(Role::row, shape.rows, &Loop::src_stride, arena);
       shape.column_dst = list(Role::column, shape.columns, &Loop::dst_stride, arena);
     }
   }

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "cpu/method.h"
+#include "cpu/methods/shuffles.h"
 
 namespace restride::cpu {
 
@@ -62,23 +64,30 @@ class StripPlan {
 
   // A loop from the source to where the gather writes.
   struct GatherLoop : Loop {
+    /// A column that goes backwards through the source is walked from its other end.
+    bool is_turned() const { return role == Role::column && src_stride < 0; }
+    int64_t step(int64_t Loop::*side) const { return is_turned() ? -(this->*side) : this->*side; }
+
     Role role;
   };
 
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
-  bool choose_period();
+  bool is_fill() const;
   bool choose_transpose();
   bool extend(Role role);
+  void keep_pixels_even();
   bool is_too_narrow() const;
   void choose_listed();
   void choose_strided();
+  void try_shuffles(const Kernels& kernels);
   const GatherLoop* first_of(Role role) const;
   int64_t even_step(Role role, int64_t Loop::*side) const;
   const int64_t* list(Role role, int64_t count, int64_t Loop::*side, Arena& arena) const;
 
   Strip strip_{};
   GatherKernel kernel_{};
+  std::optional<ShufflePlan> shuffles_;  // If there is one, the roles do not count.
   int64_t src_size_;
   int64_t buffer_bytes_ = 0;
   SmallVector<GatherLoop, 8> loops_;  // Innermost in the destination first.

@@ -10,10 +10,15 @@
 #include <string>
 #include <thread>
 
+#include "cpu/threads/host.h"
+
 namespace restride::cpu {
 namespace {
 
-std::atomic<int> setting{0};  // 0 until it is first needed.
+// Each is 0 until it is first needed. The setting is -1 if there is none.
+std::atomic<int> setting{0};
+std::atomic<int> own_count{0};   // With no threads of the host's.
+std::atomic<int> host_limit{0};  // OpenMP knows nothing of quotas.
 thread_local int limit_here = max_threads;
 
 int cores_by_affinity() {
@@ -52,14 +57,16 @@ int cores_by_quota() {
   return static_cast<int>(cores);
 }
 
-int default_threads() {
-  for (const char* name : {"RESTRIDE_NUM_THREADS", "OMP_NUM_THREADS"}) {
-    const char* const text = std::getenv(name);
-    // OpenMP allows a list, such as "4,2", whose first number is for the outermost level.
-    const long count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
-    if (count > 0) return static_cast<int>(std::min<long>(count, max_threads));
-  }
-  return usable_cores();
+// OpenMP allows a list, such as "4,2", whose first number is for the outermost level.
+int count_in(const char* variable, int otherwise) {
+  const char* const text = std::getenv(variable);
+  const long count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
+  return count > 0 ? static_cast<int>(std::min<long>(count, max_threads)) : otherwise;
+}
+
+int read_once(std::atomic<int>& value, int (*read)()) {
+  if (int unread = 0; value == 0) value.compare_exchange_strong(unread, read());
+  return value;
 }
 
 }  // namespace
@@ -67,11 +74,21 @@ int default_threads() {
 int usable_cores() { return std::max(1, std::min(cores_by_affinity(), cores_by_quota())); }
 
 int thread_setting() {
-  if (int unset = 0; setting == 0) setting.compare_exchange_strong(unset, default_threads());
-  return setting;
+  const int count = read_once(setting, [] { return count_in("RESTRIDE_NUM_THREADS", -1); });
+  if (count > 0) return count;
+  if (const ThreadPool* const pool = host_pool()) {
+    const int most = read_once(host_limit, [] {
+      return std::max(cores_by_quota(), count_in("OMP_NUM_THREADS", 1));
+    });
+    return std::clamp(pool->size(), 1, most);
+  }
+  return read_once(own_count, [] { return count_in("OMP_NUM_THREADS", usable_cores()); });
 }
 
-void set_thread_setting(int count) { setting = count; }
+void set_thread_setting(int count) {
+  setting = count;
+  own_count = host_limit = 0;
+}
 
 int thread_count() { return std::min(thread_setting(), limit_here); }
 

@@ -8,8 +8,9 @@ inline constexpr int max_threads = 1024;
 /// The cores that this process's affinity and cgroup quota allow.
 int usable_cores();
 
-/// The process-wide setting behind get_num_threads.
+/// What get_num_threads tells.
 int thread_setting();
+/// 0 goes back to the default, and reads the environment again.
 void set_thread_setting(int count);
 
 /// The setting, lowered by any ThreadLimit of the calling thread.

@@ -33,8 +33,8 @@ bool spin_until(Done done) {
 // Never destroyed, and its threads are detached, so exit has nothing to wait for.
 class Pool {
  public:
-  void run(SharedWork& work, int helpers) {
-    Job job{work, helpers};
+  void run(int helpers, ThreadPool::Task task, void* argument) {
+    Job job{task, argument, helpers};
     {
       const std::lock_guard lock(mutex_);
       grow(helpers);
@@ -43,7 +43,7 @@ class Pool {
       open_seats_ += helpers;
     }
     for (int i = 0; i < helpers; ++i) work_posted_.notify_one();
-    work.work();
+    task(argument);
 
     std::unique_lock lock(mutex_);
     Job** link = &jobs_;
@@ -60,7 +60,8 @@ class Pool {
 
  private:
   struct Job {
-    SharedWork& work;
+    ThreadPool::Task task;
+    void* argument;
     int seats;  // How many more helpers may join.
     std::atomic<int> working{0};
     Job* next = nullptr;
@@ -95,7 +96,7 @@ class Pool {
       ++job->working;
       lock.unlock();
 
-      job->work.work();
+      job->task(job->argument);
 
       lock.lock();
       --job->working;  // The job may be gone from here on.
@@ -128,12 +129,9 @@ Pool* pool() {
 
 }  // namespace
 
-void run_shared(SharedWork& work, int helpers) noexcept {
-  if (Pool* const threads = helpers > 0 ? pool() : nullptr) {
-    threads->run(work, helpers);
-  } else {
-    work.work();
-  }
+void run_on_own_threads(int count, ThreadPool::Task task, void* argument) noexcept {
+  Pool* const threads = pool();
+  threads != nullptr ? threads->run(count - 1, task, argument) : task(argument);
 }
 
 }  // namespace restride::cpu

@@ -42,7 +42,7 @@ void Epilogue::prepare(const Kernels& kernels, const Request& request) {
     arithmetic_ = nullptr;
     to_dst_ = Route(kernels.stages, request.src, request.dst);
     chunk_length_ = Chunk::capacity / to_dst_.widest();
-    if (request.src != request.dst) return;
+    if (!to_dst_.empty()) return;
     storer_ = kernels.copy;
     streamer_ = kernels.streaming.copy;
     return;
@@ -72,6 +72,14 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   if (runs.count > 1 && 4 * runs.length <= chunk_length_ &&
       std::all_of(runs.src_offsets, runs.src_offsets + runs.count, touches_next)) {
     return store_short_runs(runs, prefetcher);
+  }
+  if (arithmetic_ == nullptr && to_dst_.is_one_stage() && runs.dst_step == request_.dst.size &&
+      runs.src != runs.dst && (prefetcher.is_idle() || runs.length <= chunk_length_)) {
+    for (int64_t i = 0; i < runs.count; ++i) {
+      prefetcher.advance(runs.length * runs.dst_step);
+      to_dst_.run_one_stage(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.length);
+    }
+    return;
   }
   for (int64_t i = 0; i < runs.count; ++i) {
     for (int64_t first = 0; first < runs.length; first += chunk_length_) {
@@ -153,8 +161,8 @@ void Epilogue::store_chunk(const std::byte* src, std::byte* dst, int64_t count, 
   const int64_t size = request_.dst.size;
   if (dst_step != size) {
     move_spaced(to_dst_.run(src, nullptr, count, x_), size, dst, dst_step, count);
-  } else if (to_dst_.empty()) {
-    std::memcpy(dst, src, count * size);
+  } else if (to_dst_.empty() || src == dst) {  // No stage works in place.
+    std::memmove(dst, to_dst_.run(src, nullptr, count, x_), count * size);
   } else {
     to_dst_.run(src, dst, count, x_);
   }

@@ -27,9 +27,7 @@ Hop first_hop(const Stages& stages, DType from, DType to) {
   if (is_small_float(from) || size_of(from) < 4) return by_way_of(float32);
 
   // A wide integer to a small float. Where float32 would round, all but bfloat16 overflow anyway.
-  if (to != bfloat16) {
-    return from == int64 ? Hop{stages.int64_to_saturated_int32, int32} : by_way_of(float32);
-  }
+  if (to != bfloat16) return by_way_of(float32);
   return size_of(from) == 4 ? by_way_of(float64) : Hop{stages.to_odd_float64[from], float64};
 }
 
@@ -59,7 +57,7 @@ void Route::add_signs(const Stages& stages, DType dtype, bool negate, bool conju
 }
 
 void Route::add_dtypes(const Stages& stages, DType from, DType to) {
-  if (to == DType::boolean) return add(stages.convert[from][to]);
+  if (stages.convert[from][to]) return add(stages.convert[from][to]);
   if (is_complex(from) && is_complex(to)) return add_reals(stages, part_of(from), part_of(to), 2);
   if (is_complex(from)) add(stages.convert[from][part_of(from)]);
   add_reals(stages, part_of(from), part_of(to), 1);

@@ -37,6 +37,10 @@ class Route {
     return src;
   }
 
+  void run_one_stage(const std::byte* src, std::byte* dst, int64_t count) const {
+    steps_[0].stage.store(src, dst, count * steps_[0].numbers_per_element);
+  }
+
   /// Converts into whole aligned lines, with streaming stores. Expects a stage at least.
   void stream(const std::byte* src, std::byte* dst, int64_t count, int64_t lines, Chunk* chunks,
               Prefetcher& prefetcher) const {

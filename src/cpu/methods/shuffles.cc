@@ -1,0 +1,148 @@
+#include "cpu/methods/shuffles.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "cpu/methods/offsets.h"
+#include "cpu/methods/parts.h"
+
+namespace restride::cpu {
+namespace {
+
+constexpr int64_t most_lanes = sizeof(ShuffleStep::from);
+
+int64_t points_of(std::span<const Loop> loops) {
+  int64_t points = 1;
+  for (const Loop& loop : loops) points *= loop.extent;
+  return points;
+}
+
+}  // namespace
+
+ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, int64_t vector_bytes,
+                         int64_t lane_bytes)
+    : vector_bytes_(vector_bytes), lane_bytes_(lane_bytes) {
+  if (unit > lane_bytes) loops_.push_back({unit / lane_bytes, lane_bytes, lane_bytes});
+  for (const Loop& loop : loops) loops_.push_back(loop);
+  for (const Loop& loop : loops_) cell_.push_back({1, loop.src_stride, loop.dst_stride});
+  // A larger cell has a longer program, and a smaller one a longer table of its places.
+  grow_along_dst(std::clamp(points_of(loops) * unit / 32, vector_bytes, 8 * vector_bytes));
+  if (!grow_along_src()) return;
+
+  int64_t lanes = 1;
+  for (const Loop& loop : cell_) {
+    if (loop.extent > 1 && loop.dst_stride != lanes * lane_bytes) break;
+    lanes *= loop.extent;
+  }
+  if (lanes * lane_bytes >= vector_bytes) run_lanes_ = lanes;
+}
+
+// To whole vectors where that is a small step, since the last of a run overlaps the one before it.
+void ShufflePlan::grow_along_dst(int64_t wanted_bytes) {
+  int64_t bytes = lane_bytes_;
+  for (size_t k = 0; k < loops_.size() && loops_[k].dst_stride == bytes; ++k) {
+    const int64_t whole = vector_bytes_ / std::gcd(bytes, vector_bytes_);
+    const int64_t wanted =
+        std::min(divide_up(wanted_bytes, whole * bytes) * whole, divide_up(8 * vector_bytes_, bytes));
+    const int64_t extent = loops_[k].extent;
+    cell_[k].extent = 4 * wanted > extent && extent % wanted != 0 ? extent : wanted;
+    if (cell_[k].extent < extent) return;
+    bytes *= extent;
+  }
+}
+
+// A load must stay within one run of the source, whose gaps are too short to hide a page.
+bool ShufflePlan::grow_along_src() {
+  LoopOrder order(loops_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [this](size_t k) { return std::abs(loops_[k].src_stride); });
+  within_run_ = cell_;
+  run_ = {0, lane_bytes_};
+  for (const size_t k : order) {
+    const int64_t stride = loops_[k].src_stride;
+    const int64_t bytes = run_.high - run_.low;
+    if (stride == 0 || std::abs(stride) >= bytes + line_bytes) {
+      within_run_[k].src_stride = 0;
+      continue;
+    }
+    if (bytes < vector_bytes_) {
+      const int64_t needed = divide_up(vector_bytes_ - bytes, std::abs(stride)) + 1;
+      cell_[k].extent = std::clamp(needed, cell_[k].extent, loops_[k].extent);
+      within_run_[k].extent = cell_[k].extent;
+    }
+    (stride < 0 ? run_.low : run_.high) += (cell_[k].extent - 1) * stride;
+  }
+  return run_.high - run_.low >= vector_bytes_;
+}
+
+int64_t ShufflePlan::vectors() const {
+  return points_of(cell_) / run_lanes_ * divide_up(run_lanes_ * lane_bytes_, vector_bytes_);
+}
+
+// Each step loads from the lowest lane that is still missing. Returns how many there are.
+size_t ShufflePlan::compile(int64_t vector, ShuffleStep* steps) const {
+  const int64_t lanes = vector_bytes_ / lane_bytes_;
+  const int64_t in_run = divide_up(run_lanes_, lanes);
+  const int64_t first =
+      vector / in_run * run_lanes_ + std::min(vector % in_run * lanes, run_lanes_ - lanes);
+  int64_t storage[most_lanes] = {};
+  const std::span missing(storage, lanes);
+  list_offsets(cell_, &Loop::src_stride, first, missing);
+
+  constexpr int64_t taken = INT64_MAX;
+  const int lane_shift = std::countr_zero<uint64_t>(lane_bytes_);
+  size_t count = 0;
+  for (auto lowest = std::ranges::min_element(missing); *lowest != taken;
+       lowest = std::ranges::min_element(missing)) {
+    const int64_t room =
+        run_.high - offset_of(within_run_, &Loop::src_stride, first + (lowest - missing.begin()));
+    ShuffleStep& step = steps[count++];
+    step = {*lowest - std::max<int64_t>(0, vector_bytes_ - room), ShuffleStep::unfinished, {}};
+    for (int64_t i = 0; i < lanes; ++i) {
+      const bool is_loaded = missing[i] < step.src + vector_bytes_;
+      step.from[i] = static_cast<int8_t>(is_loaded ? (missing[i] - step.src) >> lane_shift : -128);
+      if (is_loaded) missing[i] = taken;
+    }
+  }
+  steps[count - 1].dst = offset_of(cell_, &Loop::dst_stride, first);
+  return count;
+}
+
+GatherShape ShufflePlan::shape() const {
+  GatherShape shape{.kind = GatherShape::Kind::shuffling, .unit = lane_bytes_, .planes = 1};
+  for (size_t k = 0; k < loops_.size(); ++k) {
+    shape.planes *= divide_up(loops_[k].extent, cell_[k].extent);
+  }
+  shape.columns = vectors();
+  ShuffleStep steps[most_lanes];
+  shape.rows = shape.columns * static_cast<int64_t>(compile(shape.columns / 2, steps));
+  return shape;
+}
+
+GatherShape ShufflePlan::build(Arena& arena) const {
+  GatherShape shape = this->shape();
+  SmallVector<ShuffleStep, 64> steps;
+  for (int64_t vector = 0; vector < shape.columns; ++vector) {
+    const size_t count = steps.size();
+    steps.resize(count + most_lanes);
+    steps.resize(count + compile(vector, &steps[count]));
+  }
+  const std::span program = arena.array<ShuffleStep>(steps.size());
+  std::ranges::copy(steps, program.begin());
+  shape.program = program.data();
+  shape.rows = std::ssize(program);
+
+  const auto list_cells = [&](int64_t Loop::*side) {
+    Offsets offsets(arena.array<int64_t>(shape.planes));
+    for (size_t k = 0; k < loops_.size(); ++k) {
+      offsets.add_parts(loops_[k].extent, cell_[k].extent, loops_[k].*side);
+    }
+    return offsets.data();
+  };
+  shape.plane_src = list_cells(&Loop::src_stride);
+  shape.plane_dst = list_cells(&Loop::dst_stride);
+  return shape;
+}
+
+}  // namespace restride::cpu

@@ -1,0 +1,50 @@
+// A gather for shapes that fill no block of vectors: short axes on both sides, steps, flips and
+// broadcasts. Any small box of the loops, a *cell*, is a fixed permutation of bytes. So it is
+// compiled while planning, into a few loads and table look-ups for each vector that it writes:
+//
+//     source       a0 b0 c0 a1 | b1 c1 a2 b2 | c2 a3 b3 c3
+//     step 1       a0 a1 .  .
+//     step 2       .  .  a2 .
+//     step 3       .  .  .  a3     and store
+//
+// The gather then runs that program on each cell of a strip.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu/method.h"
+
+namespace restride::cpu {
+
+class ShufflePlan {
+ public:
+  /// For units of `unit` bytes at the points of these loops, innermost in the destination first.
+  /// Vectors are `vector_bytes` long, and their lanes `lane_bytes`, which divides every stride.
+  ShufflePlan(std::span<const Loop> loops, int64_t unit, int64_t vector_bytes, int64_t lane_bytes);
+
+  /// False if a side has no run that holds a vector.
+  bool is_possible() const { return run_lanes_ != 0; }
+  /// Without its tables, and with an estimate of the steps.
+  GatherShape shape() const;
+  GatherShape build(Arena& arena) const;
+
+ private:
+  using Loops = SmallVector<Loop, 8>;
+
+  void grow_along_dst(int64_t wanted_bytes);
+  bool grow_along_src();
+  int64_t vectors() const;
+  size_t compile(int64_t vector, ShuffleStep* steps) const;
+
+  int64_t vector_bytes_;
+  int64_t lane_bytes_;
+  Loops loops_;  // Their points are lanes.
+  Loops cell_;
+  // As the cell, but src_stride is the step within a run of the source, and 0 from run to run.
+  Loops within_run_;
+  Reach run_;              // Of the source.
+  int64_t run_lanes_ = 0;  // Of the destination.
+};
+
+}  // namespace restride::cpu
