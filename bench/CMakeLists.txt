@@ -23,6 +23,15 @@ add_library(restride_peer OBJECT EXCLUDE_FROM_ALL peer.cc)
 restride_settings(restride_peer)
 target_link_libraries(restride_peer PUBLIC OpenMP::OpenMP_CXX Threads::Threads)
 
+add_library(restride_peer_loop MODULE EXCLUDE_FROM_ALL loop.cc)
+restride_settings(restride_peer_loop)
+target_compile_options(restride_peer_loop PRIVATE
+                       $<$<BOOL:${RESTRIDE_MARCH_NATIVE}>:-march=native>)
+target_link_libraries(restride_peer_loop PRIVATE OpenMP::OpenMP_CXX)
+set_target_properties(restride_peer_loop PROPERTIES
+                      PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
+add_dependencies(restride_peers restride_peer_loop)
+
 # add_peer(NAME HEADER header [LIBRARY library] [PREFIX prefix] [SUFFIX include-subfolder])
 function(add_peer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;LIBRARY;PREFIX;SUFFIX" "")

@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ._report import on_threads
-from ._results import RESTRIDE, Results, Row
+from ._results import RESTRIDE, SEEDED, Results, Row
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9")
+_COLOURS = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
 _GREY = "#777777"
-_MARKERS = "osD^v<"
+_MARKERS = "osD^v<>"
+_LEGEND_COLUMNS = 5  # No more fit under a chart of one panel.
 _SHARE = "share of the copy ceiling"
 
 
@@ -68,11 +69,11 @@ def _chart(results: Results, suite: str, tables: dict[int, list[Row]]) -> Figure
         1, *(r.share(name) for rows in tables.values() for r in rows for name in r.times)
     )
     longest = max(map(len, tables.values()))
-    size = 4 + 3.2 * len(tables), 4.8 if suite == "sweep" else 1.6 + 0.27 * longest
+    size = 4 + 3.2 * len(tables), 4.8 if suite in SEEDED else 1.6 + 0.27 * longest
     figure = Figure(size, layout="constrained")
     panels = figure.subplots(1, len(tables), sharey=True, squeeze=False)[0]
     for axes, (threads, rows) in zip(panels, tables.items(), strict=True):
-        if suite == "sweep":
+        if suite in SEEDED:
             _scatter(axes, rows, results.cache_bytes)
             axes.set_ylim(0, top)
             panels[0].set_ylabel(_SHARE)
@@ -84,7 +85,8 @@ def _chart(results: Results, suite: str, tables: dict[int, list[Row]]) -> Figure
     legend = dict(zip(*reversed(panels[0].get_legend_handles_labels()), strict=True))
     labels = sorted(legend, key=lambda label: label != RESTRIDE)
     handles = [legend[label] for label in labels]
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+    columns = min(len(labels), _LEGEND_COLUMNS)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
     figure.suptitle(f"{suite}: {results.machine}", fontsize=10)
     return figure
 

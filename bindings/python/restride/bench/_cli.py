@@ -5,7 +5,8 @@ import importlib.util
 import math
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import restride as rs
@@ -16,11 +17,13 @@ from ._calls import Calls
 from ._cases import Case
 from ._choices import forced
 from ._data import NotRun
+from ._everyday import everyday
 from ._machine import cache_bytes, cpu_name
 from ._report import on_threads, report
 from ._results import Results, Row
+from ._structures import structures
 from ._sweep import sweep
-from ._throughput import BEHIND, PATIENCE_SECONDS, Throughput
+from ._throughput import BEHIND, PATIENCE_SECONDS, Contest, Throughput
 from ._timing import MIN_ROUNDS, WrongResult
 
 _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
@@ -30,7 +33,7 @@ _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
     "images": _cases.images,
     "hptt57": _cases.hptt57,
 }
-_SUITES = [*_FIXED_SUITES, "sweep", "calls"]
+_SUITES = [*_FIXED_SUITES, "sweep", "blocks", "everyday", "calls"]
 
 
 def _one_of(names: Sequence[str]) -> Callable[[str], str]:
@@ -129,8 +132,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--regret", action="store_true", help="also time every choice that can be forced")
     add("--against", type=_build, metavar="LIBRARY", help="also time this other librestride.so")
-    add("--seed", type=int, default=0, help="the sweep's (default: 0)")
+    add("--seed", type=int, default=0, help="of sweep and everyday (default: 0)")
     add("--sweep-size", type=_between(1, 10**6), default=48, metavar="N", help="default: 48 cases")
+    add("--everyday-size", type=_between(1, 10**6), default=280, metavar="N", help="default: 280")
     add("--list", action="store_true", help="name the cases, and measure nothing")
     add("--out", type=Path, metavar="FOLDER", help="write results.json and charts there")
     add("--markdown", action="store_true", help="print the tables as Markdown")
@@ -148,6 +152,13 @@ def _groups(args: argparse.Namespace) -> list[list[Case]]:
     suites = _FIXED_SUITES | {"sweep": lambda: sweep(args.seed, args.sweep_size, cache_bytes())}
     chosen = (suites[name]() for name in args.suites if name in suites)
     return [group for cases in chosen for group in _cases.select(cases, args.case)]
+
+
+def _contests(args: argparse.Namespace) -> list[Contest]:
+    found: list[Contest] = [*structures()] if "blocks" in args.suites else []
+    if "everyday" in args.suites:
+        found += everyday(args.seed, args.everyday_size)
+    return [each for each in found if _cases.matches(f"{each.name} {each.family}", args.case)]
 
 
 def _say(text: str) -> None:
@@ -169,13 +180,16 @@ def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Result
     throughput = Throughput(
         peers, args.threads, args.rounds, args.patience, args.force, args.against, args.regret
     )
-    for number, group in enumerate(groups, start=1):
+    jobs: list[tuple[Sequence[Case | Contest], Callable[[], Iterator[Row]]]]
+    jobs = [(group, partial(throughput.measure, group)) for group in groups]
+    jobs += [([contest], partial(throughput.hold, contest)) for contest in _contests(args)]
+    for number, (cases, rows) in enumerate(jobs, start=1):
         try:
-            for row in throughput.measure(group):
+            for row in rows():
                 results.rows.append(row)
-                _say(f"[{number}/{len(groups)}, {time.monotonic() - start:.0f} s] {_brief(row)}")
+                _say(f"[{number}/{len(jobs)}, {time.monotonic() - start:.0f} s] {_brief(row)}")
         except NotRun as reason:
-            results.not_run |= {case.name: str(reason) for case in group}
+            results.not_run |= {case.name: str(reason) for case in cases}
     for threads in args.threads if "calls" in args.suites else ():
         for name, measure in Calls(peers, threads, args.rounds).cases(args.case).items():
             with forced(args.force):
@@ -249,7 +263,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
 
     groups = _groups(args)
-    names = [f"{c.suite}  {c.name}  {c.family}".rstrip() for group in groups for c in group]
+    cases: list[Case | Contest] = [*(case for group in groups for case in group), *_contests(args)]
+    names = [f"{case.suite}  {case.name}  {case.family}".rstrip() for case in cases]
     if "calls" in args.suites:
         names += [f"calls  {name}" for name in Calls({}, 1, args.rounds).cases(args.case)]
     if not names:

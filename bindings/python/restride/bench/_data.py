@@ -36,20 +36,24 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 
 @cache
-def _values(name: str) -> Array:
-    """Values on whose conversion all libraries agree: in every dtype's range, and not near 0."""
+def _values(name: str, narrow: bool) -> Array:
+    """Values on whose conversion all libraries agree: in the range of int16, or if `narrow` of
+    every dtype, and not near 0."""
     rng = np.random.default_rng(0)
     dtype = dtype_of(name)
-    if name == "uint8":
-        return rng.integers(1, 255, _CYCLE, dtype)
-    real, imag = rng.uniform(1, 8000, (2, _CYCLE)) * rng.choice((-1, 1), (2, _CYCLE))
+    if name in ("bool", "uint8"):
+        whole: Array = rng.integers(*((0, 2) if name == "bool" else (1, 255)), _CYCLE, dtype)
+        return whole
+    real, imag = rng.uniform(1, 120 if narrow else 8000, (2, _CYCLE))
+    if not narrow:
+        real, imag = (real, imag) * rng.choice((-1, 1), (2, _CYCLE))
     values: Array = (real + 1j * imag if dtype.kind == "c" else real).astype(dtype)
     return values
 
 
-def fill(arrays: Sequence[Array], start: int = 0) -> None:
+def fill(arrays: Sequence[Array], start: int = 0, narrow: bool = False) -> None:
     """Fills contiguous arrays of one dtype with values that depend only on `start`."""
-    values = _values(arrays[0].dtype.name)
+    values = _values(arrays[0].dtype.name, narrow)
     for array in arrays:
         rest = array.reshape(-1)
         while rest.size:

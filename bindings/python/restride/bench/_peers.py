@@ -187,18 +187,50 @@ class PyTorch:
         return update if case.beta else scale
 
 
+def _library(name: str) -> ctypes.CDLL:
+    paths = (Path(folder, f"restride_peer_{name}.so") for folder in sys.path)
+    path = next((path for path in paths if path.is_file()), None)
+    if path is None:
+        raise NotRun("not built; `make bench` builds it where it is installed")
+    try:
+        return ctypes.CDLL(str(path.resolve()))
+    except OSError as error:
+        raise NotRun(str(error)) from None
+
+
+class PlainLoop:
+    """Nested loops over the fused axes of float64 blocks: bench/loop.cc."""
+
+    version = ""
+    _MOST_AXES = 8
+
+    def __init__(self) -> None:
+        self._copy = _library("loop").copy_blocks
+        self._copy.argtypes = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int
+
+    def variants(self, data: Data, threads: int) -> Variants:
+        return iter(())  # It takes part in `blocks` alone.
+
+    def timer(self, pairs: Sequence[tuple[Array, Array]], threads: int) -> Timer:
+        """For destinations and sources of one shape each."""
+        table = np.zeros((len(pairs), 1 + self._MOST_AXES, 3), np.int64)
+        for block, (dst, src) in zip(table, pairs, strict=True):
+            axes: list[tuple[int, int, int]] = []
+            for extent, read, written in zip(dst.shape, src.strides, dst.strides, strict=True):
+                if extent == 1:
+                    continue
+                continues = axes and axes[-1][1:] == (extent * read // 8, extent * written // 8)
+                axes.append((extent * (axes.pop()[0] if continues else 1), read // 8, written // 8))
+            axes[:0] = [(1, 0, 0)] * (2 - len(axes))
+            block[: 1 + len(axes)] = (src.ctypes.data, dst.ctypes.data, len(axes)), *axes
+        return timed(partial(self._copy, table.ctypes.data_as(ctypes.c_void_p), len(table), threads))
+
+
 class Native:
     """A C++ library behind the interface of bench/peer.h, built by `make bench`."""
 
     def __init__(self, name: str) -> None:
-        paths = (Path(folder, f"restride_peer_{name}.so") for folder in sys.path)
-        path = next((path for path in paths if path.is_file()), None)
-        if path is None:
-            raise NotRun("not built; `make bench` builds it where it is installed")
-        try:
-            self._lib = ctypes.CDLL(str(path.resolve()))
-        except OSError as error:
-            raise NotRun(str(error)) from None
+        self._lib = _library(name)
         pointer, integer, text = ctypes.c_void_p, ctypes.c_int64, ctypes.c_char_p
         real = ctypes.c_double
         self._lib.peer_version.restype = text
@@ -237,6 +269,7 @@ PEERS: dict[str, Callable[[], Peer]] = {
     "oneDNN": partial(Native, "onednn"),
     "Eigen": partial(Native, "eigen"),
     "HPTT": partial(Native, "hptt"),
+    "loop": PlainLoop,
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from ._results import CEILING, FLAT_COPY, ON_TORCH, RESTRIDE, Cost, Results, Row
+from ._results import CEILING, FLAT_COPY, ON_TORCH, RESTRIDE, SEEDED, Cost, Results, Row
 
 _WORST = 5  # Cases listed under a table that is too long to search by eye.
 _LONG_TABLE = 20
@@ -79,11 +79,11 @@ def _versus_baseline(rows: Sequence[Row], table: Sequence[Row]) -> dict[str, lis
 
 
 def _cases(rows: Sequence[Row], table: Sequence[Row], peers: Sequence[str]) -> Columns:
-    sweep = rows[0].suite == "sweep"
+    seeded = rows[0].suite in SEEDED
     return {
         "case": [row.case for row in rows],
-        "family": [row.family * sweep for row in rows],
-        "MiB": [_figure(row.footprint / 2**20) * sweep for row in rows],
+        "family": [row.family * seeded for row in rows],
+        "MiB": [_figure(row.footprint / 2**20) * seeded for row in rows],
         "ceiling GB/s": [f"{row.speed(CEILING):.1f}" for row in rows],
         "GB/s": [f"{row.speed():.1f}" for row in rows],
         "share": [_figure(row.share()) for row in rows],
@@ -153,7 +153,7 @@ def _costs(costs: Sequence[Cost]) -> Columns:
 
 def _tables(results: Results) -> Iterator[Table]:
     for (suite, threads), rows in results.tables().items():
-        title = f"{suite}{f' (seed {results.seed})' * (suite == 'sweep')}, {on_threads(threads)}"
+        title = f"{suite}{f' (seed {results.seed})' * (suite in SEEDED)}, {on_threads(threads)}"
         peers = [p for p in results.peers if any(p in r.times or p in r.not_run for r in rows)]
         yield Table(title, _cases(rows, rows, peers))
         yield Table(f"{title}: summary", _summary(rows, results.cache_bytes))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 CEILING, RESTRIDE, ON_TORCH = "ceiling", "restride", "restride on PyTorch"
 FLAT_COPY, OTHER_BUILD, BEST_CHOICE = "flat copy", "other build", "best choice"
+SEEDED = "sweep", "everyday"  # The suites of random cases.
 _NOT_PEERS = CEILING, RESTRIDE, FLAT_COPY, OTHER_BUILD, BEST_CHOICE
 
 
@@ -105,8 +106,8 @@ class Results:
         if later.machine != self.machine:
             raise ValueError(f"results of '{later.machine}' do not go with '{self.machine}'")
         self.rounds = min(self.rounds, later.rounds)
-        if any(row.suite == "sweep" for row in later.rows) and later.seed != self.seed:
-            self.rows = [row for row in self.rows if row.suite != "sweep"]
+        if any(row.suite in SEEDED for row in later.rows) and later.seed != self.seed:
+            self.rows = [row for row in self.rows if row.suite not in SEEDED]
             self.seed = later.seed
         self.other_build = later.other_build or self.other_build
         self.peers |= later.peers

@@ -1,20 +1,25 @@
 """Measures cases on the CPU: restride, the ceiling and the peers, all in the same rounds."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
 
 import restride as rs
 
 from ._build import Build
 from ._cases import ITEMSIZE, Case
 from ._ceiling import Ceiling, FlatCopy
-from ._choices import bound, choices
+from ._choices import bound, choices, forced
 from ._data import Data, NotRun
 from ._machine import cache_bytes
-from ._peers import Peer
+from ._peers import Peer, Variants
 from ._results import BEST_CHOICE, CEILING, FLAT_COPY, OTHER_BUILD, RESTRIDE, Row, Time
-from ._timing import MIN_ROUNDS, Entry, WrongResult, audition, fastest, race
+from ._timing import MIN_ROUNDS, Checkable, Entry, WrongResult, audition, fastest, race
 
 # A peer stays out of the rounds if its trial takes this many times the best peer's, and longer than
 # the patience. Such peers would take most of a run's time, and no lead depends on them.
@@ -24,6 +29,34 @@ PATIENCE_SECONDS = 0.04
 _COLD_CACHES = 4
 # One trial of each is too noisy to tell which of many choices is best, so several get the rounds.
 _BEST_CHOICES = 4
+
+
+# The entries of each contender that go into the rounds.
+Heat = dict[str, list[Entry]]
+
+
+def _wrong(row: Row, error: WrongResult) -> WrongResult:
+    return WrongResult(f"restride is wrong on {row.case}, {row.threads} thread(s): {error}")
+
+
+class ContestData(Checkable, Protocol):
+    def explain(self) -> str: ...
+    def ours(self) -> Variants: ...
+    def theirs(self, peer: Peer, threads: int) -> Variants: ...
+
+
+class Contest(Protocol):
+    """A case that is no batch of dense tensors, and so says itself how each contender runs."""
+
+    @property
+    def suite(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def family(self) -> str: ...
+    @property
+    def traffic(self) -> int: ...
+    def prepare(self) -> ContestData: ...
 
 
 @dataclass
@@ -41,20 +74,46 @@ class Throughput:
         baseline = Data(group[0])
         data = [baseline, *(Data(case, baseline) for case in group[1:])]
         ceilings = {traffic: Ceiling(traffic) for traffic in {case.traffic for case in group}}
-        warm = group[0].footprint < _COLD_CACHES * cache_bytes()
         for threads in self.threads:
             rs.set_num_threads(threads)
-            copies = {traffic: ceiling.entries(threads) for traffic, ceiling in ceilings.items()}
-            heats = [self._enter(each, threads) for each in data]
-            entries = [*copies.values(), *(e for _, heat in heats for e in heat.values())]
-            race([e for each in entries for e in each], self.rounds, warm=warm, settle=threads > 1)
-            for row, heat in heats:
-                for name, variants in {CEILING: copies[row.traffic], **heat}.items():
-                    winner = fastest(variants)
-                    row.times[name] = Time(winner.best, winner.variant)
-                yield row
+            yield from self._race([self._enter(each, threads) for each in data], ceilings)
 
-    def _enter(self, data: Data, threads: int) -> tuple[Row, dict[str, list[Entry]]]:
+    def hold(self, contest: Contest) -> Iterator[Row]:
+        """As `measure`, but with neither regret nor another build."""
+        with warnings.catch_warnings(), forced(self.forcing):
+            warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+            warnings.filterwarnings("ignore", "Casting complex values")  # PyTorch's.
+            data, traffic = contest.prepare(), contest.traffic
+            ceilings, rows = {traffic: Ceiling(traffic)}, []
+            for threads in self.threads:
+                rs.set_num_threads(threads)
+                row = Row(contest.suite, contest.name, contest.family, threads, traffic, traffic)
+                row.plan = data.explain()
+                try:
+                    heat = {RESTRIDE: audition(data.ours(), data)}
+                except WrongResult as error:
+                    raise _wrong(row, error) from None
+                heat |= self._peers(row, data, partial(data.theirs, threads=threads))
+                rows += self._race([(row, heat)], ceilings)
+        return iter(rows)
+
+    def _race(self, heats: list[tuple[Row, Heat]], ceilings: Mapping[int, Ceiling]) -> list[Row]:
+        first = heats[0][0]
+        copies = {traffic: ceiling.entries(first.threads) for traffic, ceiling in ceilings.items()}
+        entries = [*copies.values(), *(e for _, heat in heats for e in heat.values())]
+        race(
+            [entry for each in entries for entry in each],
+            self.rounds,
+            warm=first.footprint < _COLD_CACHES * cache_bytes(),
+            settle=first.threads > 1,
+        )
+        for row, heat in heats:
+            for name, variants in {CEILING: copies[row.traffic], **heat}.items():
+                winner = fastest(variants)
+                row.times[name] = Time(winner.best, winner.variant)
+        return [row for row, _ in heats]
+
+    def _enter(self, data: Data, threads: int) -> tuple[Row, Heat]:
         """The case's row, still without the times of the contenders that go into the rounds."""
         case = data.case
         row = Row(case.suite, case.name, case.family, threads, case.traffic, case.footprint)
@@ -64,23 +123,24 @@ class Throughput:
         try:
             heat = {RESTRIDE: audition([("bound plan", timer)], data)}
             if self.regret:
-                forced = (
-                    (c.forcing, bound(data, c.forcing)[0]) for c in choices(data, self.forcing)
-                )
-                heat[BEST_CHOICE] = audition(forced, data, finalists=_BEST_CHOICES)
+                each = ((c.forcing, bound(data, c.forcing)[0]) for c in choices(data, self.forcing))
+                heat[BEST_CHOICE] = audition(each, data, finalists=_BEST_CHOICES)
             if self.other_build:
                 other = self.other_build.timer(data, threads)
                 heat[OTHER_BUILD] = audition([(OTHER_BUILD, other)], data)
         except WrongResult as error:
-            where = f"{case.name}, {threads} thread(s)"
-            raise WrongResult(f"restride is wrong on {where}: {error}") from None
+            raise _wrong(row, error) from None
         if ITEMSIZE[case.src_dtype] == ITEMSIZE[case.dst_dtype] and not case.scales:
             heat[FLAT_COPY] = FlatCopy(data.dsts, data.srcs).entries(threads)
+        return row, heat | self._peers(row, data, lambda peer: peer.variants(data, threads))
 
-        peers = {}
+    def _peers(self, row: Row, data: Checkable, variants: Callable[[Peer], Variants]) -> Heat:
+        """Those that stay out of the rounds get their time, or their reason, in the row."""
+        peers, heat = {}, {}
         for name, peer in self.peers.items():
             try:
-                peers[name] = audition(peer.variants(data, threads), data)
+                if entries := audition(variants(peer), data):
+                    peers[name] = entries
             except (NotRun, WrongResult) as reason:
                 row.not_run[name] = str(reason)
         best = min((entries[0].trial for entries in peers.values()), default=math.inf)
@@ -89,4 +149,4 @@ class Throughput:
                 row.times[name] = Time(entries[0].trial, entries[0].variant, rough=True)
             else:
                 heat[name] = entries
-        return row, heat
+        return heat
