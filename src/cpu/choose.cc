@@ -164,7 +164,7 @@ Option Chooser::choose(const Nest& nest, int64_t bytes) {
 
 Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     : choices_(batch.recipes.size()) {
-  Chooser chooser(settings, batch.src_bytes + batch.dst_bytes, form);
+  Chooser chooser(settings, touched_bytes(batch), form);
   const std::vector<int64_t> bytes = bytes_by_recipe(batch);
   for (size_t i = 0; i < choices_.size(); ++i) {
     const Recipe& recipe = batch.recipes[i];
@@ -186,8 +186,22 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
                    candidate->tile_count(),
                    nest.count * nest.src.size / candidate->tile_count(),
                    recipe.dst_reach.high};
-    any_streams_ |= option.policy.stream;
+    policy_ |= option.policy;
   }
+}
+
+int64_t touched_bytes(const Batch& batch) {
+  SmallVector<double, 4> each;
+  for (const Recipe& recipe : batch.recipes) {
+    auto src = static_cast<double>(src_pitch(recipe.loops, recipe.src.size));
+    for (const Loop& loop : recipe.loops) {
+      if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
+    }
+    each.push_back(recipe.count == 0 ? 0 : src + static_cast<double>(recipe.count * recipe.dst.size));
+  }
+  double bytes = 0;
+  for (const Item& item : batch.items) bytes += each[item.recipe];
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
 
 std::vector<int64_t> bytes_by_recipe(const Batch& batch) {

@@ -33,7 +33,7 @@ struct Estimate {
 
 class Chooser {
  public:
-  /// For a batch that reads and writes so many bytes, with scalars that give at least this form.
+  /// For a batch that touches so many bytes, with scalars that give at least this form.
   Chooser(const Settings& settings, int64_t batch_bytes, Form form);
 
   Level level() const { return level_; }
@@ -88,13 +88,17 @@ class Choices {
   Choices(const Batch& batch, const Settings& settings, Form form);
 
   const Choice& operator[](uint32_t recipe) const { return choices_[recipe]; }
-  bool any_streams() const { return any_streams_; }
+  /// Has each part that any of them has.
+  Policy policy() const { return policy_; }
 
  private:
   Arena arena_;
   std::vector<Choice> choices_;
-  bool any_streams_ = false;
+  Policy policy_ = {};
 };
+
+/// What the batch takes in a cache: gaps in a source count, and a broadcast does not.
+int64_t touched_bytes(const Batch& batch);
 
 /// The bytes that each recipe reads and writes, in all its items.
 std::vector<int64_t> bytes_by_recipe(const Batch& batch);

@@ -56,7 +56,7 @@ std::string compare_methods(const Chooser& chooser, const Nest& nest, Option cho
 
 std::string explain(const Batch& batch, const Settings& settings, int64_t threads,
                     const std::function<const Choices&(Form)>& choices) {
-  const Chooser chooser(settings, batch.src_bytes + batch.dst_bytes, Form::plain);
+  const Chooser chooser(settings, touched_bytes(batch), Form::plain);
   std::string text = concat("simd: ", settings.kernels->name, "\nthreads: ", threads,
                             "\nlaunches: 0\nthe batch ", words_for(chooser.level()), "\n");
   const Choices& plain = choices(Form::plain);

@@ -38,9 +38,13 @@ struct Job {
   }
 
   bool shares_scalars() const { return options.alpha.shared() && options.beta.shared(); }
-  bool streams() const {
-    return std::ranges::any_of(
-        choices, [](const Choices* each) { return each != nullptr && each->any_streams(); });
+  /// Has each part that any of the choices has.
+  Policy policy() const {
+    Policy any = {};
+    for (const Choices* const each : choices) {
+      if (each != nullptr) any |= each->policy();
+    }
+    return any;
   }
 
   const Batch& batch;

@@ -37,7 +37,17 @@ class Mover {
         item_(piece.from.item),
         index_(piece.from.tile(choice_of(item_).tile_count)) {}
 
-  void move() {
+  // For tiles that have nothing to fetch, and so need no rounds.
+  void move_plainly() {
+    workspace_.prefetcher = {};
+    for (size_t i = item_; i < end_item_; ++i, index_ = 0) {
+      const Choice& choice = choice_of(i);
+      Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};
+      for (const int64_t end = end_of(i, choice); task.tile.index < end; ++task.tile.index) run(task);
+    }
+  }
+
+  void move_in_rounds() {
     Round rounds[2];
     Round* current = &rounds[0];
     Round* next = &rounds[1];
@@ -66,8 +76,7 @@ class Mover {
     int64_t index = index_;
     for (; i < end_item_ && has_room(); ++i, index = 0) {
       const Choice& choice = choice_of(i);
-      const int64_t end =
-          i == piece_.to.item ? piece_.to.tile(choice.tile_count) : choice.tile_count;
+      const int64_t end = end_of(i, choice);
       if (choice.is_flat_copy && index < end) {
         queue({job_.src_of(i), job_.dst_of(i), choice.tile_bytes});
         continue;
@@ -93,12 +102,16 @@ class Mover {
     if (copy_count_ == std::size(copies_)) copy_queued();
   }
   void copy_queued() {
-    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)});
+    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)}, job_.tuning.profile.flat_lead_bytes);
   }
 
   const Choice& choice_of(size_t item) const {
     return job_.choice_of(item, shares_scalars_ ? form_ : job_.form_of(item),
                           [this](size_t form) -> const Choices& { return *job_.choices[form]; });
+  }
+
+  int64_t end_of(size_t item, const Choice& choice) const {
+    return item == piece_.to.item ? piece_.to.tile(choice.tile_count) : choice.tile_count;
   }
 
   // Returns the progress that the tile will report, or roughly that if it has nothing to fetch.
@@ -156,11 +169,12 @@ class Mover {
 }  // namespace
 
 void move_piece(const Job& job, const Piece& piece, Workspace& workspace) {
-  Mover(job, piece, workspace).move();
+  Mover mover(job, piece, workspace);
+  job.policy() == Policy{} ? mover.move_plainly() : mover.move_in_rounds();
 }
 
 void finish_moving(const Job& job, Workspace& workspace) {
-  if (job.streams()) job.kernels.streaming.finish(workspace.joints);
+  if (job.policy().stream) job.kernels.streaming.finish(workspace.joints);
 }
 
 }  // namespace restride::cpu

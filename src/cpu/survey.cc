@@ -21,7 +21,7 @@ std::vector<Contender> contenders(const Batch& batch, const Settings& settings, 
     if (std::ranges::find(found, description, &Contender::description) != found.end()) return;
     found.push_back({forcing_of(estimate.option), std::move(description), estimate.nanoseconds});
   };
-  Chooser(settings, batch.src_bytes + batch.dst_bytes, form)
+  Chooser(settings, touched_bytes(batch), form)
       .estimate(nest, settings.forcing, size_count, add);
   std::ranges::stable_sort(found, {}, &Contender::nanoseconds);
   return found;
@@ -29,7 +29,7 @@ std::vector<Contender> contenders(const Batch& batch, const Settings& settings, 
 
 Work work_of(const Batch& batch, const Settings& settings, Form form) {
   const Choices choices(batch, settings, form);
-  const Chooser chooser(settings, batch.src_bytes + batch.dst_bytes, form);
+  const Chooser chooser(settings, touched_bytes(batch), form);
   std::vector<double> items(batch.recipes.size());
   for (const Item& item : batch.items) ++items[item.recipe];
   Work total;

@@ -18,6 +18,7 @@ constexpr Profile profiles[] = {
      .l2_bytes = 512 << 10,
      .fetching = {.lines = Into::l1, .pages = Into::l1, .in_parts = true},
      .lead_bytes = 8 << 10,
+     .flat_lead_bytes = 3 << 10,
      .streamed_bytes = 2 << 10,
      .costs = {{
 #include "cpu/costs/zen3.inc"
@@ -27,6 +28,7 @@ constexpr Profile profiles[] = {
      .l2_bytes = 1 << 20,
      .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
      .lead_bytes = 64 << 10,
+     .flat_lead_bytes = 1 << 10,
      .streamed_bytes = 8 << 10,
      .costs = {{
 #include "cpu/costs/zen4.inc"
@@ -36,6 +38,7 @@ constexpr Profile profiles[] = {
      .l2_bytes = 1 << 20,
      .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
      .lead_bytes = 8 << 10,
+     .flat_lead_bytes = 1 << 10,
      .streamed_bytes = 8 << 10,
      .costs = {{
 #include "cpu/costs/zen5.inc"

@@ -25,7 +25,9 @@ struct Size {
   /// 0.3 of a flat copy, of 128 bytes 0.5, and of 256 bytes 0.85.
   int64_t run_bytes = 256;
   int64_t height = 1;      ///< The least strips along those runs, in one tile.
-  int64_t band_bytes = 0;  ///< The width of a strip of `bands`, or 0 for the tile's.
+  /// The width of a strip of `bands`, or 0 for the tile's. With one, strips of long rows follow the
+  /// source.
+  int64_t band_bytes = 0;  
 };
 inline constexpr size_t size_count = 10;
 
@@ -38,6 +40,7 @@ struct Profile {
   Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
+  int64_t flat_lead_bytes;  ///< The same for small flat copies that stream.
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
   int64_t streamed_bytes;
   /// In nanoseconds, for each level.
@@ -47,7 +50,7 @@ struct Profile {
 struct Tuning {
   explicit Tuning(const Machine& machine);
 
-  /// These four are for a batch that reads and writes so many bytes.
+  /// These four are for a batch that touches so many bytes.
   Level level_of(int64_t bytes) const;
   /// The weight of each level's costs. A batch between the middles of two levels has some of both.
   std::array<double, level_count> blend_for(int64_t bytes) const;

@@ -8,6 +8,7 @@ namespace restride::cpu {
 /// How memory is treated, whatever the method.
 struct Policy {
   bool operator==(const Policy&) const = default;
+  void operator|=(Policy other) { *this = {prefetch || other.prefetch, stream || other.stream}; }
 
   bool prefetch;  ///< The lines of the next tile are asked for while this one moves.
   bool stream;    ///< Stores bypass the caches, and save reading the lines that they overwrite.

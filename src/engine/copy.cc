@@ -125,7 +125,7 @@ class PlanCache {
 
   [[gnu::noinline]] Entry& find_or_add(const Request& request, Entries& uncached) {
     const uint64_t hash = hash_of(request);
-    for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
+    for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash; ++found) {
       if (!serves(*found->second, request)) continue;
       entries_.splice(entries_.begin(), entries_, found->second);
       return entries_.front();

@@ -38,7 +38,7 @@ nb::tuple survey(nb::handle xs, nb::handle perm, nb::handle out, bool alpha, boo
     found.append(nb::make_tuple(cpu::to_text(settings), contender.description,
                                 to_dict(cpu::work_of(batch, settings, form))));
   }
-  return nb::make_tuple(settings.tuning->blend_for(batch.src_bytes + batch.dst_bytes), found);
+  return nb::make_tuple(settings.tuning->blend_for(cpu::touched_bytes(batch)), found);
 }
 
 }  // namespace

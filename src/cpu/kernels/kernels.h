@@ -177,8 +177,8 @@ struct Streaming {
   Writer scale_float32;
   Writer scale_float64;
   Writer convert;
-  /// Does its own prefetching, which runs on from each item into the next.
-  void (*copy_items)(std::span<const FlatCopy> items);
+  /// Prefetches so many bytes ahead by itself, and runs on from each item into the next.
+  void (*copy_items)(std::span<const FlatCopy> items, int64_t ahead);
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
   void (*finish)(Joints& joints);
   /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.

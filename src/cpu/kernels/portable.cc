@@ -176,7 +176,7 @@ Gather gather_for(int64_t unit) {
 void copy_runs(const Runs& runs, const WriteContext& context) {
   for (int64_t i = 0; i < runs.count; ++i) {
     context.prefetcher.advance(runs.bytes);
-    std::memcpy(runs.dst + runs.dst_offsets[i], runs.src + runs.src_offsets[i], runs.bytes);
+    std::memmove(runs.dst + runs.dst_offsets[i], runs.src + runs.src_offsets[i], runs.bytes);
   }
 }
 

@@ -269,8 +269,10 @@ void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
 
 GatherKernel shuffling_gather(const GatherShape& shape) {
   const int64_t starts = (shape.planes + shuffled_planes - 1) / shuffled_planes;
+  // A step that crosses the halves of a vector takes as long as so many simple shuffles.
+  const int64_t step = shape.unit == 1 ? 3 : 8;
   return {shape.unit == 1 ? shuffle<ByteLanes> : shuffle<WordLanes>,
-          static_cast<double>(starts * shuffled_planes * (2 * shape.rows + shape.columns)), 0,
+          static_cast<double>(starts * shuffled_planes * (step * shape.rows + shape.columns)), 0,
           static_cast<double>(starts)};
 }
 
@@ -299,13 +301,46 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
   shared = prefetcher;
 }
 
-GatherKernel strided_gather(const GatherShape& shape) {
-  constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
-  if (shape.src_step == 0 && shape.dst_step == shape.unit && 16 % shape.unit == 0 &&
-      shape.rows * shape.unit >= vector_bytes) {
-    return vector_kernel(fills[std::countr_zero<uint64_t>(shape.unit)], shape, 1, 1);
+// Evenly spaced lanes meet in a register, since a core loads more often than it can store.
+template <class T>
+void collect(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  using Vector [[gnu::vector_size(16)]] = T;
+  constexpr int lanes = block_lanes<T>;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.rows - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const std::byte* const from = src + shape.plane_src[p];
+    std::byte* const to = dst + shape.plane_dst[p];
+    const auto move = [&](int64_t r) RESTRIDE_INLINE_LAMBDA {
+      Vector vector = {};
+      RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) vector[i] = load_as<T>(from + (r + i) * shape.src_step);
+      std::memcpy(to + r * sizeof(T), &vector, sizeof vector);
+    };
+    int64_t r = 0;
+    for (; r + 16 <= last; r += 16) {
+      prefetcher.advance(16 * sizeof(T));
+      RESTRIDE_UNROLL for (int i = 0; i < 16; i += lanes) move(r + i);
+    }
+    prefetcher.advance((shape.rows - r) * sizeof(T));
+    for (; r < last; r += lanes) move(r);
+    move(last);
   }
-  return unit_gather_for(shape);
+  shared = prefetcher;
+}
+
+GatherKernel strided_gather(const GatherShape& shape) {
+  GatherKernel kernel = unit_gather_for(shape);
+  if (shape.dst_step != shape.unit || 16 % shape.unit != 0 || shape.rows * shape.unit < vector_bytes) {
+    return kernel;
+  }
+  const int width = std::countr_zero<uint64_t>(shape.unit);
+  constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
+  if (shape.src_step == 0) return vector_kernel(fills[width], shape, 1, 1);
+  if (shape.unit != 4 && shape.unit != 8) return kernel;
+  kernel.gather = shape.unit == 4 ? collect<uint32_t> : collect<uint64_t>;
+  kernel.moves *= 0.7;
+  return kernel;
 }
 
 GatherKernel gather_for(const GatherShape& shape) {

@@ -76,10 +76,10 @@ struct CastMap : Cast {
     for (int64_t i = 0; i < whole_groups; i += group) apply(src + i * from_bytes, dst + i * to_bytes);
   }
 
-  // The first and the last group overlap those between, whose wider side is aligned.
+  // The first and the last group overlap those between, which are aligned on the side that gains more.
   static void store(const std::byte* src, std::byte* dst, int64_t count) {
     if (count < group) return store_few(store, group, src, count * from_bytes, dst, count * to_bytes);
-    const int64_t skew = from_bytes > to_bytes ? bytes_to_line(src) / from_bytes
+    const int64_t skew = from_bytes > 2 * to_bytes ? bytes_to_line(src) / from_bytes
                                                : bytes_to_line(dst) / to_bytes;
     const int64_t last = count - group;
     apply(src, dst);

@@ -73,6 +73,8 @@ void store_runs(const Runs& given, const WriteContext& context) {
 // A loop that only streams what it reads prefetches so far ahead. Without that, the hardware's
 // prefetcher falls behind.
 constexpr int64_t ahead_bytes = 16 * line_bytes;
+// Where pages are longer, some touches are in vain.
+constexpr int64_t least_page = 4096;
 
 // The two sources of lines for stream_runs: an operation on vectors, and the Converter.
 template <class Operation>
@@ -205,7 +207,8 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     std::byte* dst = runs.dst + runs.dst_offsets[i];
     int64_t head = bytes_to_line(dst);
     if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
-    // Runs that follow each other in the destination go as one.
+    // Runs that follow each other in the destination go as one, and have its pages translated just
+    // before they need them.
     int64_t tail;
     for (;; head = InPhase ? head : -tail & (line_bytes - 1)) {
       const uint64_t rest = bytes - head;
@@ -214,6 +217,9 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       dst += runs.bytes;
       if (++i == runs.count || !are_whole || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
+      if (reinterpret_cast<uintptr_t>(dst) % least_page < static_cast<uint64_t>(runs.bytes)) {
+        prefetch<Into::passing>((reinterpret_cast<uintptr_t>(dst) + 2 * least_page) | (least_page - 1));
+      }
       if (tail == 0) continue;
       if constexpr (Paced) prefetcher.advance(line_bytes);
       if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]] continue;
@@ -235,9 +241,7 @@ void stream_runs(const Runs& runs, const WriteContext& context) {
                                : stream_runs_as<Lines, true, false>(runs, context);
 }
 
-HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next) {
-  // The least size of a page. Where they are longer, some touches are in vain.
-  constexpr int64_t page = 4096;
+HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ahead) {
   const auto address = [](const std::byte* start, int64_t at) {
     return reinterpret_cast<uintptr_t>(start) + at;
   };
@@ -252,19 +256,19 @@ HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next) {
   for (; at + line_bytes <= item.bytes; at += line_bytes) {
     // This starts the walks of the page table early, and the hardware's prefetcher on the next
     // page.
-    if (address(item.src, at) % page < line_bytes) {
-      for (int k = 0; k < 4; ++k) prefetch<Into::l2>(src_at(at + page) + k * line_bytes);
-      prefetch<Into::l2>(address(next.dst, std::min(at, next.bytes)) | (page - 1));
+    if (address(item.src, at) % least_page < line_bytes) {
+      for (int k = 0; k < 4; ++k) prefetch<Into::l2>(src_at(at + least_page) + k * line_bytes);
+      prefetch<Into::l2>(address(next.dst, std::min(at, next.bytes)) | (least_page - 1));
     }
-    prefetch<Into::l2>(src_at(at + ahead_bytes));
+    prefetch<Into::l2>(src_at(at + ahead));
     stream_line(item.dst + at, item.src + at);
   }
   move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
 }
 
-void stream_items(std::span<const FlatCopy> items) {
+void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
   for (size_t i = 0; i < items.size(); ++i) {
-    stream_item(items[i], items[std::min(i + 1, items.size() - 1)]);
+    stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
   }
 }
 

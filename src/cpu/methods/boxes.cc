@@ -33,6 +33,11 @@ void grow(const Nest& nest, const Order& order, int64_t volume, Granule granule,
 
 auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops.size()); }
 
+// Sizes are in bytes of the source, unless the destination's elements are far wider.
+int64_t volume_in(int64_t bytes, const Nest& nest) {
+  return bytes / std::max<int64_t>(src_pitch(nest.loops, nest.src.size), nest.dst.size / 4);
+}
+
 Box strip_for(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
   // One row needs no room in L1, and every cut in it makes a joint.
@@ -50,12 +55,18 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     return granule;
   };
   Box box(nest.loops.size(), 1);
+  if (size.band_bytes != 0 && nest.unit_length() * nest.src.size >= line_bytes) {
+    // A few rows are enough for the destination, and the source is then read nearly in order.
+    grow(nest, dst_order(nest), std::min(size.run_bytes / nest.dst.size, volume_in(bytes, nest)), granule, box);
+    grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
+    return box;
+  }
   if (path != Path::ungathered && nest.loops[0].src_stride != 0) {
     const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
     const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
     grow(nest, nest.by_src, width / nest.src.size, granule, box);
   }
-  grow(nest, dst_order(nest), bytes / nest.src.size, granule, box);
+  grow(nest, dst_order(nest), volume_in(bytes, nest), granule, box);
   return box;
 }
 
@@ -63,7 +74,7 @@ Box tile_for(const Nest& nest, const Box& strip, const Size& size) {
   const auto granule = [&strip](size_t k, int64_t) { return strip[k]; };
   Box box = strip;
   grow(nest, dst_order(nest), size.height * volume_of(strip), granule, box);
-  grow(nest, nest.by_src, size.tile_bytes / nest.src.size, granule, box);
+  grow(nest, nest.by_src, volume_in(size.tile_bytes, nest), granule, box);
   return box;
 }
 

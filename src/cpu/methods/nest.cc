@@ -50,6 +50,14 @@ size_t Nest::dense_loops() const {
   return k;
 }
 
+int64_t src_pitch(std::span<const Loop> loops, int64_t size) {
+  int64_t pitch = INT64_MAX;
+  for (const Loop& loop : loops) {
+    if (loop.src_stride != 0) pitch = std::min(pitch, std::abs(loop.src_stride));
+  }
+  return pitch == INT64_MAX ? size : std::max(size, std::min(pitch, line_bytes));
+}
+
 int64_t volume_of(Extents box) {
   return std::accumulate(box.begin(), box.end(), int64_t{1}, std::multiplies());
 }

@@ -39,6 +39,9 @@ struct Nest {
   LoopOrder by_src;            ///< Innermost in the source first, and broadcast ones last.
 };
 
+/// The bytes that each element of the source takes in a cache, with the gap after it.
+int64_t src_pitch(std::span<const Loop> loops, int64_t size);
+
 int64_t volume_of(Extents box);
 
 /// The lines that a run touches on average, since it may start anywhere.

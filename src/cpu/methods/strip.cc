@@ -181,9 +181,9 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   const int64_t unit = strip_.shape.unit;
   const int64_t units = strip_.shape.planes * strip_.shape.rows * strip_.shape.columns;
   // No program does less than this: a step and a store for each 16 bytes.
-  const double least_work = 3.0 * units * unit / 16;
+  const double least_work = 4.0 * units * unit / 16;
   if (kernels.shuffle_bytes == 0 || unit >= 16 || units < least_units ||
-      work_of(kernel_) < 2 * least_work) {
+      work_of(kernel_) < 1.25 * least_work) {
     return;
   }
   SmallVector<Loop, 8> loops;
@@ -202,7 +202,6 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
       strip_.shape = shape;
       shuffles_ = plan;
     }
-    return;
   }
 }
 

@@ -146,13 +146,12 @@ void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher)
                       .plane_dst = packed_offsets,
                       .src_step = runs.dst_step,
                       .dst_step = size};
-    const Gather move = kernels_->gather_for(shape).gather;
-    if (request_.beta != 0.0) move(shape, runs.dst, packed_.bytes, idle);
+    if (request_.beta != 0.0) kernels_->gather_for(shape).gather(shape, runs.dst, packed_.bytes, idle);
     store_chunk(runs.src + runs.src_offsets[first], packed_.bytes, shape.planes * runs.length,
                 size);
     std::swap(shape.plane_src, shape.plane_dst);
     std::swap(shape.src_step, shape.dst_step);
-    move(shape, packed_.bytes, runs.dst, prefetcher);
+    kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst, prefetcher);
   }
 }
 

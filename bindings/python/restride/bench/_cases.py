@@ -11,14 +11,10 @@ from ._hptt57 import HPTT57
 Shape = tuple[int, ...]
 
 ITEMSIZE = {
-    "uint8": 1,
-    "int16": 2,
-    "float16": 2,
+    "bool": 1,
+    **{f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": bits // 8 for bits in (16, 32, 64)},
     "bfloat16": 2,
-    "int32": 4,
-    "float32": 4,
-    "int64": 8,
-    "float64": 8,
     "complex64": 8,
     "complex128": 16,
 }

@@ -94,10 +94,13 @@ class Buffers:
     happen to lie changes a time by more than scaling does.
     """
 
-    def __init__(self, case: Case, baseline: "Buffers | None" = None) -> None:
+    def __init__(
+        self, case: Case, baseline: "Buffers | None" = None, srcs: list[Array] | None = None
+    ) -> None:
         self.case = case
         dtype = dtype_of(case.dst_dtype)
-        self.srcs: list[Array] = baseline.srcs if baseline else sources(case.shapes, case.src_dtype)
+        given = baseline.srcs if baseline else srcs
+        self.srcs: list[Array] = given or sources(case.shapes, case.src_dtype)
         self.views = [src.transpose(case.perm) for src in self.srcs]
         self.dsts: list[Array] = (
             baseline.dsts

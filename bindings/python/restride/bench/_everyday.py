@@ -11,28 +11,16 @@ import numpy as np
 
 import restride as rs
 
-from ._cases import Shape, spell
+from ._cases import ITEMSIZE, Shape, spell
 from ._data import Array, NotRun, dtype_of, fill, poison, same_bits
 from ._peers import NumPy, Peer, PyTorch, Variants
 from ._sweep import log_uniform
 from ._timing import timed
 
-DTYPES = (
-    "bool",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *(f"float{bits}" for bits in (16, 32, 64)),
-    "bfloat16",
-    "complex64",
-    "complex128",
-)
 _COMMON = ("uint8", "float16", "float32", "float32", "float64", "int64", "complex128")
 # Bytes of the source and the destination together.
 _SMALLEST, _LARGEST = 1 << 10, 64 << 20
 _FAMILIES = ("dense", "slice", "step", "flip", "broadcast", "transpose", "mixed")
-
-
-def _size_of(dtype: str) -> int:
-    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -81,7 +69,17 @@ class View:
     @property
     def traffic(self) -> int:
         count = math.prod(axis.extent for axis in self.axes)
-        return count * (_size_of(self.src_dtype) + _size_of(self.dst_dtype))
+        return count * (ITEMSIZE[self.src_dtype] + ITEMSIZE[self.dst_dtype])
+
+    def source(self) -> Array:
+        stored = np.empty([axis.stored for axis in self.axes], dtype_of(self.src_dtype))
+        fill([stored], narrow=True)
+        index: tuple[slice | EllipsisType, ...] = (*(axis.index for axis in self.axes), ...)
+        taken, shape = stored[index], [axis.extent for axis in self.axes]
+        # Not np.broadcast_to, since PyTorch warns of arrays that are read-only.
+        strides = [s * (a.step != 0) for s, a in zip(taken.strides, self.axes, strict=True)]
+        offset = taken.ctypes.data - stored.ctypes.data
+        return np.ndarray(shape, stored.dtype, stored.view(np.uint8), offset, strides)
 
     def prepare(self) -> "ViewData":
         return ViewData(self)
@@ -89,15 +87,7 @@ class View:
 
 class ViewData:
     def __init__(self, view: View) -> None:
-        stored = np.empty([axis.stored for axis in view.axes], dtype_of(view.src_dtype))
-        fill([stored], narrow=True)
-        index: tuple[slice | EllipsisType, ...] = (*(axis.index for axis in view.axes), ...)
-        taken, shape = stored[index], [axis.extent for axis in view.axes]
-        # Not np.broadcast_to, since PyTorch warns of arrays that are read-only.
-        strides = [s * (a.step != 0) for s, a in zip(taken.strides, view.axes, strict=True)]
-        offset = taken.ctypes.data - stored.ctypes.data
-        source: Array = np.ndarray(shape, stored.dtype, stored.view(np.uint8), offset, strides)
-        self.src = source.transpose(view.perm)
+        self.src = view.source().transpose(view.perm)
         self.dst = np.empty(self.src.shape, dtype_of(view.dst_dtype))
         self._expected = self.src.astype(self.dst.dtype, order="C")
 
@@ -139,8 +129,8 @@ def _view(rng: random.Random, number: int) -> View:
     family = _FAMILIES[number % len(_FAMILIES)]
     src = dst = rng.choice(_COMMON)
     if rng.random() < (0.8 if family == "dense" else 0.5):
-        src, dst = rng.sample(DTYPES, 2)
-    count = log_uniform(rng, _SMALLEST, _LARGEST) / (_size_of(src) + _size_of(dst))
+        src, dst = rng.sample(list(ITEMSIZE), 2)
+    count = log_uniform(rng, _SMALLEST, _LARGEST) / (ITEMSIZE[src] + ITEMSIZE[dst])
     rank = rng.choice((1, 2, 2, 3, 3, 4) if family in ("step", "flip") else (2, 2, 3, 3, 4, 5))
     extents = _extents(rng, count, rank)
     kinds = rng.sample(_FAMILIES[1:-1], rng.randint(2, 3)) if family == "mixed" else [family]

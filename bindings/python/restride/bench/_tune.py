@@ -12,6 +12,7 @@ import math
 import random
 import sys
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from .._core import _profile
 from ._cases import ALPHA, BETA, ITEMSIZE, Case, spell
 from ._choices import bound, choices
 from ._data import Array, Buffers
+from ._everyday import View, everyday
 from ._machine import cache_bytes, cpu_name
 from ._sweep import log_uniform, sweep
 from ._timing import Timer
@@ -117,7 +119,7 @@ def _varied(rng: random.Random, case: Case) -> Case:
     )
 
 
-def cases(seed: int) -> Iterator[Case]:
+def cases(seed: int) -> Iterator[Case | View]:
     """Without end, and as many in each level of the caches as its choices are worth."""
     rng, cache = random.Random(seed), cache_bytes()
     while True:
@@ -128,12 +130,21 @@ def cases(seed: int) -> Iterator[Case]:
             yield _varied(rng, _aligned(rng, number, log_uniform(rng, low, high)))
             if number % 2 == 1:
                 yield _varied(rng, _stacked(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
+        yield from (view for view in everyday(seed, 28) if view.traffic > cache / 256)
         seed += 1
 
 
-def measure(case: Case, rng: random.Random) -> Sample:
-    buffers = Buffers(case)
-    found = choices(buffers)
+def _buffers(case: Case | View) -> Buffers:
+    if isinstance(case, Case):
+        return Buffers(case)
+    source = case.source()
+    dense = Case("tune", case.name, (source.shape,), case.perm, case.src_dtype, case.dst_dtype)
+    return Buffers(dense, srcs=[source])
+
+
+def measure(subject: Case | View, rng: random.Random) -> Sample:
+    buffers = _buffers(subject)
+    case, found = buffers.case, choices(buffers)
     # The most promising come first, and are always tried.
     order = found[:_PROMISING] + rng.sample(found[_PROMISING:], len(found[_PROMISING:]))
     warm_runs = 2 if case.footprint < 2 * cache_bytes() else 0
@@ -246,6 +257,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     saved = args.samples.read_text().splitlines() if args.samples and args.samples.exists() else []
     samples = [Sample(**json.loads(line)) for line in saved]
     rs.set_num_threads(1)
+    warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
     rng, end = random.Random(0), time.monotonic() + 60 * args.minutes
     for case in cases(FIRST_SEED + len(samples)):
         if time.monotonic() >= end:
