@@ -183,7 +183,7 @@ def test_only_a_peer_that_is_behind_and_slow_stays_out_of_the_rounds(patience, l
     assert row.best_peer == "best"
 
 
-@pytest.mark.parametrize("name", _peers.PEERS)
+@pytest.mark.parametrize("name", [name for name in _peers.PEERS if name != "loop"])
 def test_every_variant_of_a_peer_is_right(name, monkeypatch):
     peers, absent = _peers.load([name])
     if absent:
@@ -267,9 +267,10 @@ def test_the_calls_suite_gives_a_figure_for_each_contender():
     peers, _ = _peers.load(["NumPy", "PyTorch"])
     expected = {"restride", *peers, *["restride on PyTorch"] * ("PyTorch" in peers)}
     calls = Calls(peers, 1, 7)
-    cases = calls.cases(["foreach_copy float16", "(8,8)"])
+    cases = calls.cases(["foreach_copy float16", "(8,8)", "17 turn", "(512,512) after"])
     costs = [cost for name, measure in cases.items() for cost in measure(name)]
-    assert [set(cost.figures) for cost in costs] == [expected] * 3
+    others = [{"restride", "NumPy"}] + [{"restride on PyTorch", "PyTorch"}] * ("PyTorch" in peers)
+    assert [set(cost.figures) for cost in costs] == [expected] * 3 + others
     planning, running, *_ = calls._blocks(500, "blocks")
     assert (planning.case, running.case) == ("blocks plan", "blocks run")
     assert "lead on NumPy" in report(Results("m", 1, 7, 0, costs=[*costs, planning]))

@@ -94,7 +94,8 @@ void bind_runtime(nb::module_& module) {
   module.def("get_num_threads", &get_num_threads,
              R"(The most threads that one call on the CPU uses.
 
-The default is RESTRIDE_NUM_THREADS, else OMP_NUM_THREADS, else the usable cores.
+The default is RESTRIDE_NUM_THREADS; else the number that PyTorch or the program's own OpenMP uses;
+else OMP_NUM_THREADS; else the usable cores.
 )");
   module.def("build_info", &describe_build,
              R"(The version, the instruction set in use ("none" without Highway) and the back ends.

@@ -3,6 +3,7 @@
 import ctypes
 import random
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -105,6 +106,11 @@ class Calls:
             cases[f"permute_copy ({n},{n})"] = partial(self._one_shot, 1, (n, n))
         for count, shape in ((400, (8, 8)), (200, (24, 48, 48))):
             cases[f"batched_permute {count}x{spell(shape)}"] = partial(self._one_shot, count, shape)
+        for count in (17, 1000, 2000):
+            cases[f"permute_copy of {count} shapes in turn"] = partial(self._in_turn, count)
+        if isinstance(peer := self.peers.get("PyTorch"), PyTorch):
+            for n in (512, 2048):
+                cases[f"cast ({n},{n}) after a PyTorch op"] = partial(self._after_torch, peer, n)
         cases["Plan 10000x(1..8,)*4"] = self._planning
         for count in (100_000, 300_000, 1_000_000):
             cases[f"from_blocks {count}x(1..4,)*4"] = partial(self._blocks, count)
@@ -165,6 +171,35 @@ class Calls:
                 else (lambda: [t.permute(perm).contiguous() for t in ts])
             )
         contenders = {who: (timed(call), _Fresh(call, data)) for who, call in calls.items()}
+        yield Cost(name, self.threads, "us/call", self._race(contenders, name, 1e6))
+
+    def _in_turn(self, count: int, name: str) -> Iterator[Cost]:
+        shapes = tuple((8 + i % 45, 9 + i // 45) for i in range(count))
+        data = Data(Case("calls", name, shapes, (1, 0)))
+        xs, permute_copy = data.srcs, rs.permute_copy
+        calls = {RESTRIDE: lambda: [permute_copy(x, (1, 0)) for x in xs]}
+        if "NumPy" in self.peers:
+            calls["NumPy"] = lambda: [x.T.copy() for x in xs]
+        contenders = {who: (timed(call), _Fresh(call, data)) for who, call in calls.items()}
+        yield Cost(name, self.threads, "us/call", self._race(contenders, name, 1e6 / count))
+
+    def _after_torch(self, peer: PyTorch, n: int, name: str) -> Iterator[Cost]:
+        """Each cast starts while PyTorch's threads still spin. Only the cast is timed."""
+        data = Data(Case("calls", name, ((n, n),), (0, 1), dst_dtype="bfloat16"))
+        dst, src = peer.tensor(data.dsts[0]), peer.tensor(data.srcs[0])
+
+        def timer(cast: Callable[[], object], repeats: int) -> float:
+            seconds = 0.0
+            for _ in range(repeats):
+                src.mul_(1)
+                start = time.perf_counter()
+                cast()
+                seconds += time.perf_counter() - start
+            return seconds
+
+        peer.torch.set_num_threads(self.threads)
+        casts = {ON_TORCH: partial(rs.foreach_copy, [dst], [src]), "PyTorch": partial(dst.copy_, src)}
+        contenders = {who: (partial(timer, cast), data) for who, cast in casts.items()}
         yield Cost(name, self.threads, "us/call", self._race(contenders, name, 1e6))
 
     def _planning(self, name: str) -> Iterator[Cost]:
