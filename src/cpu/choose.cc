@@ -197,7 +197,8 @@ int64_t touched_bytes(const Batch& batch) {
     for (const Loop& loop : recipe.loops) {
       if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
     }
-    each.push_back(recipe.count == 0 ? 0 : src + static_cast<double>(recipe.count * recipe.dst.size));
+    each.push_back(recipe.count == 0 ? 0
+                                     : src + static_cast<double>(recipe.count * recipe.dst.size));
   }
   double bytes = 0;
   for (const Item& item : batch.items) bytes += each[item.recipe];

@@ -43,7 +43,8 @@ class Mover {
     for (size_t i = item_; i < end_item_; ++i, index_ = 0) {
       const Choice& choice = choice_of(i);
       Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};
-      for (const int64_t end = end_of(i, choice); task.tile.index < end; ++task.tile.index) run(task);
+      for (const int64_t end = end_of(i, choice); task.tile.index < end; ++task.tile.index)
+        run(task);
     }
   }
 
@@ -102,7 +103,8 @@ class Mover {
     if (copy_count_ == std::size(copies_)) copy_queued();
   }
   void copy_queued() {
-    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)}, job_.tuning.profile.flat_lead_bytes);
+    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)},
+                                      job_.tuning.profile.flat_lead_bytes);
   }
 
   const Choice& choice_of(size_t item) const {

@@ -21,8 +21,7 @@ std::vector<Contender> contenders(const Batch& batch, const Settings& settings, 
     if (std::ranges::find(found, description, &Contender::description) != found.end()) return;
     found.push_back({forcing_of(estimate.option), std::move(description), estimate.nanoseconds});
   };
-  Chooser(settings, touched_bytes(batch), form)
-      .estimate(nest, settings.forcing, size_count, add);
+  Chooser(settings, touched_bytes(batch), form).estimate(nest, settings.forcing, size_count, add);
   std::ranges::stable_sort(found, {}, &Contender::nanoseconds);
   return found;
 }

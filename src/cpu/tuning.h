@@ -24,10 +24,10 @@ struct Size {
   /// Of a strip's runs in the destination. At strides of 16 KiB, streamed runs of 64 bytes reach
   /// 0.3 of a flat copy, of 128 bytes 0.5, and of 256 bytes 0.85.
   int64_t run_bytes = 256;
-  int64_t height = 1;      ///< The least strips along those runs, in one tile.
+  int64_t height = 1;  ///< The least strips along those runs, in one tile.
   /// The width of a strip of `bands`, or 0 for the tile's. With one, strips of long rows follow the
   /// source.
-  int64_t band_bytes = 0;  
+  int64_t band_bytes = 0;
 };
 inline constexpr size_t size_count = 10;
 

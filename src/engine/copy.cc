@@ -125,7 +125,8 @@ class PlanCache {
 
   [[gnu::noinline]] Entry& find_or_add(const Request& request, Entries& uncached) {
     const uint64_t hash = hash_of(request);
-    for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash; ++found) {
+    for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash;
+         ++found) {
       if (!serves(*found->second, request)) continue;
       entries_.splice(entries_.begin(), entries_, found->second);
       return entries_.front();

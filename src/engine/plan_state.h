@@ -18,7 +18,8 @@ namespace restride {
 class KnownApart {
  public:
   bool holds(Buffers buffers, Device device) const {
-    return device == device_ && std::ranges::equal(src_, buffers.src) && std::ranges::equal(dst_, buffers.dst);
+    return device == device_ && std::ranges::equal(src_, buffers.src) &&
+           std::ranges::equal(dst_, buffers.dst);
   }
   void remember(Buffers buffers, Device device) {
     dst_.clear();  // If an allocation fails, nothing is known.

@@ -149,7 +149,9 @@ std::vector<size_t> find_hazards(const Batch& batch, Buffers buffers) {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     if (batch.recipe_of(i).count != 0 && written.meets(src.range(i))) suspects.push_back(i);
   }
-  const auto is_certain = [&](size_t item) { return src.range(item).begin == dst.range(item).begin; };
+  const auto is_certain = [&](size_t item) {
+    return src.range(item).begin == dst.range(item).begin;
+  };
   if (std::ranges::all_of(suspects, is_certain)) return suspects;
 
   std::vector<size_t> written_items;

@@ -45,7 +45,8 @@ Copy mirrored_copy(const Choose& choose) {
     std::swap(perm[k], perm[other]);
     shape[k] = shape[other];
   }
-  for (int64_t k = rank, stride = 1; k-- > 0; stride = std::abs(strides[k]) * shape[k] + choose(2)) {
+  for (int64_t k = rank, stride = 1; k-- > 0;
+       stride = std::abs(strides[k]) * shape[k] + choose(2)) {
     strides[k] = stride * (choose(6) == 0 ? 2 : 1) * (choose(8) == 0 ? -1 : 1);
   }
   std::vector<DType> dtypes = all_dtypes();

@@ -235,7 +235,9 @@ TEST(Profiles, CountPassesAndBytesUntilTheyStop) {
   foreach_copy(dsts, srcs, {.beta = std::vector<std::complex<double>>{1.0, 0.0}});
   EXPECT_THAT(inner.counts(), FieldsAre(1, 0, 80 + 60 + 20));
   outer.stop();
-  std::thread([&] { permute_copy(srcs[0], {0}, strided(&in[9], {10}, {-1})); }).join();  // Through a temporary.
+  std::thread([&] {
+    permute_copy(srcs[0], {0}, strided(&in[9], {10}, {-1}));
+  }).join();  // Through a temporary.
   EXPECT_THAT(inner.counts(), FieldsAre(3, 0, 160 + 2 * 80));
   EXPECT_THAT(outer.counts(), FieldsAre(2, 0, 140 + 160));
 }

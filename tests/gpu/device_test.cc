@@ -426,7 +426,7 @@ std::vector<Check> checks() {
                                {"random_batches", random_batches},
                                {"blocks_from_threads", blocks_from_threads},
                                {"overlap_in_a_view", overlap_in_a_view},
-{"transpose_in_place", transpose_in_place}};
+                               {"transpose_in_place", transpose_in_place}};
   if (level == Level::tiny) return checks;
   checks.insert(checks.end(), {{"every_pair_of_dtypes", every_pair_of_dtypes},
                                {"known_faults", known_faults},

@@ -1,5 +1,5 @@
-// Casts in registers, with the bits of numbers.h. A *reader* gives one vector of lanes from a source
-// of any dtype, and a cast stores what one, two or four readers give.
+// Casts in registers, with the bits of numbers.h. A *reader* gives one vector of lanes from a
+// source of any dtype, and a cast stores what one, two or four readers give.
 //
 // Included inside the namespace of each instruction set, after vectors-inl.h and numbers.h. So it
 // has no guard and no includes.
@@ -57,10 +57,12 @@ template <bool IsSigned>
 HWY_INLINE hn::Vec<Doubles> to_doubles(hn::Vec<Longs> x) {
   const hn::RebindToUnsigned<Longs> bits;
   constexpr double high_base = IsSigned ? 0x1p84 + 0x1p63 : 0x1p84;
-  const auto low = hn::OddEven(hn::BitCast(Words(), hn::Set(Doubles(), 0x1p52)), hn::BitCast(Words(), x));
+  const auto low =
+      hn::OddEven(hn::BitCast(Words(), hn::Set(Doubles(), 0x1p52)), hn::BitCast(Words(), x));
   const auto high = hn::Xor(hn::BitCast(Doubles(), hn::ShiftRight<32>(hn::BitCast(bits, x))),
                             hn::Set(Doubles(), high_base));
-  return hn::Add(hn::Sub(high, hn::Set(Doubles(), high_base + 0x1p52)), hn::BitCast(Doubles(), low));
+  return hn::Add(hn::Sub(high, hn::Set(Doubles(), high_base + 0x1p52)),
+                 hn::BitCast(Doubles(), low));
 }
 
 // True if all lanes lie within 2^51 of 0, and none is below it unless they are signed.
@@ -87,7 +89,8 @@ HWY_INLINE hn::Vec<Doubles> read_doubles(const std::byte* src) {
   } else if constexpr (is_float(part_of(From))) {
     return hn::PromoteTo(d, read_floats<From, float32>(hn::Rebind<float, Doubles>(), src));
   } else if constexpr (From == uint32) {
-    const auto x = hn::PromoteTo(hn::RebindToUnsigned<Longs>(), read(hn::Rebind<uint32_t, Longs>(), src));
+    const auto x =
+        hn::PromoteTo(hn::RebindToUnsigned<Longs>(), read(hn::Rebind<uint32_t, Longs>(), src));
     return hn::Sub(hn::Or(hn::BitCast(d, x), hn::Set(d, 0x1p52)), hn::Set(d, 0x1p52));
   } else if constexpr (size_of(From) < 8) {
     return hn::PromoteTo(d, read_words<From>(hn::Rebind<int32_t, Doubles>(), src));
@@ -147,7 +150,8 @@ template <DType From>
 HWY_INLINE hn::Vec<Words> read_truncated(const std::byte* src) {
   if constexpr (part_of(From) == DType::float64) {
     const auto half = [](const std::byte* from) RESTRIDE_INLINE_LAMBDA {
-      return hn::Vec<hn::Half<Words>>{RESTRIDE_X86(cvttpd_epi32)(read_doubles<From, From>(from).raw)};
+      return hn::Vec<hn::Half<Words>>{
+          RESTRIDE_X86(cvttpd_epi32)(read_doubles<From, From>(from).raw)};
     };
     return hn::Combine(Words(), half(src + long_lanes * size_of(From)), half(src));
   } else {
@@ -159,7 +163,8 @@ HWY_INLINE hn::Vec<Words> read_truncated(const std::byte* src) {
 template <class To, int Count>
 HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
   hn::Vec<Words> packed{RESTRIDE_X86(packs_epi32)(x[0].raw, x[1].raw)};
-  if constexpr (std::is_same_v<To, uint16_t>) packed.raw = RESTRIDE_X86(packus_epi32)(x[0].raw, x[1].raw);
+  if constexpr (std::is_same_v<To, uint16_t>)
+    packed.raw = RESTRIDE_X86(packus_epi32)(x[0].raw, x[1].raw);
   if constexpr (Count == 4) {
     const auto second = RESTRIDE_X86(packs_epi32)(x[2].raw, x[3].raw);
     packed.raw = std::is_signed_v<To> ? RESTRIDE_X86(packs_epi16)(packed.raw, second)
@@ -176,7 +181,8 @@ HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
     }
     return lanes;
   }();
-  if (vector_bytes > 16) packed = hn::TableLookupLanes(packed, hn::SetTableIndices(Words(), order.data()));
+  if (vector_bytes > 16)
+    packed = hn::TableLookupLanes(packed, hn::SetTableIndices(Words(), order.data()));
   return hn::BitCast(BytesTag(), packed);
 }
 #else
@@ -192,7 +198,8 @@ HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
   } else {
     const hn::Repartition<To, BytesTag> d;
     const hn::Half<decltype(d)> half;
-    return hn::BitCast(BytesTag(), hn::Combine(d, hn::DemoteTo(half, pair(2)), hn::DemoteTo(half, pair(0))));
+    return hn::BitCast(BytesTag(),
+                       hn::Combine(d, hn::DemoteTo(half, pair(2)), hn::DemoteTo(half, pair(0))));
   }
 }
 #endif
@@ -205,7 +212,8 @@ HWY_INLINE hn::Vec<Words> read_saturated(const std::byte* src) {
   };
   if constexpr (IsUnsigned) {
     const auto anchored = [&](int half) RESTRIDE_INLINE_LAMBDA {
-      const auto x = hn::Min(hn::Max(doubles(half), hn::Zero(Doubles())), hn::Set(Doubles(), UINT32_MAX));
+      const auto x =
+          hn::Min(hn::Max(doubles(half), hn::Zero(Doubles())), hn::Set(Doubles(), UINT32_MAX));
       return hn::BitCast(Words(), hn::Add(hn::Trunc(x), hn::Set(Doubles(), anchor)));
     };
     return hn::ConcatEven(Words(), anchored(1), anchored(0));
@@ -238,9 +246,11 @@ template <DType From, DType To>
 HWY_INLINE hn::Vec<Words> read_for(const std::byte* src) {
   const hn::RebindToUnsigned<Words> bits;
   if constexpr (To == DType::boolean) {
-    return hn::BitCast(Words(), hn::Min(hn::BitCast(bits, read_nonzero<From>(src)), hn::Set(bits, 1)));
+    return hn::BitCast(Words(),
+                       hn::Min(hn::BitCast(bits, read_nonzero<From>(src)), hn::Set(bits, 1)));
   } else if constexpr (To == DType::bfloat16) {
-    return hn::BitCast(Words(), hn::ShiftRight<16>(round_to_bfloat16(read_floats<From, To>(Floats(), src))));
+    return hn::BitCast(Words(),
+                       hn::ShiftRight<16>(round_to_bfloat16(read_floats<From, To>(Floats(), src))));
   } else if constexpr (is_float(part_of(From))) {
     return read_saturated<From, To == DType::uint32>(src);
   } else {
@@ -259,7 +269,8 @@ HWY_INLINE void read_all_for(const std::byte* src, hn::Vec<Words> (&x)[Count]) {
     RESTRIDE_UNROLL for (int i = 1; i < Count; ++i) least = hn::Min(least, x[i]);
     const auto is_wrong = To == DType::uint32 ? hn::Lt(least, hn::Zero(Words()))
                                               : hn::Eq(least, hn::Set(Words(), INT32_MIN));
-    if (hn::AllFalse(Words(), is_wrong)) [[likely]] return;
+    if (hn::AllFalse(Words(), is_wrong)) [[likely]]
+      return;
   }
 #endif
   RESTRIDE_UNROLL for (int i = 0; i < Count; ++i) x[i] = read_for<From, To>(src + i * step);
@@ -284,7 +295,8 @@ struct Cast {
 
   template <class D>
   static HWY_INLINE void store_reals(hn::Vec<D> x, D d, std::byte* dst) {
-    if constexpr (is_complex(To)) return hn::StoreInterleaved2(x, hn::Zero(d), d, lanes_at<hn::TFromD<D>>(dst));
+    if constexpr (is_complex(To))
+      return hn::StoreInterleaved2(x, hn::Zero(d), d, lanes_at<hn::TFromD<D>>(dst));
     hn::StoreU(x, d, lanes_at<hn::TFromD<D>>(dst));
   }
 
@@ -297,15 +309,19 @@ struct Cast {
     } else if constexpr (To == float16) {
       const auto half = [](const std::byte* from) RESTRIDE_INLINE_LAMBDA {
         const hn::Rebind<hwy::float16_t, Floats> d;
-        return hn::BitCast(hn::Half<BytesTag>(), hn::DemoteTo(d, read_floats<From, To>(Floats(), from)));
+        return hn::BitCast(hn::Half<BytesTag>(),
+                           hn::DemoteTo(d, read_floats<From, To>(Floats(), from)));
       };
       store(dst, hn::Combine(BytesTag(), half(src + word_lanes * from_bytes), half(src)));
     } else if constexpr (to_bytes == 8) {
       const auto x = read_doubles<From, float64>(src);
       const auto base = hn::Set(Doubles(), anchor);
-      const auto whole = hn::Trunc(is_signed(To) ? x : hn::IfThenElseZero(hn::Gt(x, hn::Zero(Doubles())), x));
-      const auto y = hn::Sub(hn::BitCast(Longs(), hn::Add(whole, base)), hn::BitCast(Longs(), base));
-      if (!are_short<is_signed(To)>(y)) [[unlikely]] return store_saturated<To>(x, dst);
+      const auto whole =
+          hn::Trunc(is_signed(To) ? x : hn::IfThenElseZero(hn::Gt(x, hn::Zero(Doubles())), x));
+      const auto y =
+          hn::Sub(hn::BitCast(Longs(), hn::Add(whole, base)), hn::BitCast(Longs(), base));
+      if (!are_short<is_signed(To)>(y)) [[unlikely]]
+        return store_saturated<To>(x, dst);
       store(dst, hn::BitCast(BytesTag(), y));
     } else {
       hn::Vec<Words> x[4 / to_bytes];

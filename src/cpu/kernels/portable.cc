@@ -26,7 +26,8 @@ void add_integer_casts(Stages& stages) {
   if constexpr (sizeof(Integer) >= 4) {
     add_integer_pair<Integer, uint8_t>(stages);
     add_integer_pair<Integer, uint16_t>(stages);
-    stages.convert[dtype][boolean] = stage<numbers::integer_is_nonzero<std::make_unsigned_t<Integer>>>;
+    stages.convert[dtype][boolean] =
+        stage<numbers::integer_is_nonzero<std::make_unsigned_t<Integer>>>;
     stages.convert[dtype][float64] = stage<numbers::cast<Integer, double>>;
   }
   if constexpr (sizeof(Integer) == 8) {

@@ -314,7 +314,8 @@ void collect(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
     std::byte* const to = dst + shape.plane_dst[p];
     const auto move = [&](int64_t r) RESTRIDE_INLINE_LAMBDA {
       Vector vector = {};
-      RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) vector[i] = load_as<T>(from + (r + i) * shape.src_step);
+      RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) vector[i] =
+          load_as<T>(from + (r + i) * shape.src_step);
       std::memcpy(to + r * sizeof(T), &vector, sizeof vector);
     };
     int64_t r = 0;
@@ -331,7 +332,8 @@ void collect(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
 
 GatherKernel strided_gather(const GatherShape& shape) {
   GatherKernel kernel = unit_gather_for(shape);
-  if (shape.dst_step != shape.unit || 16 % shape.unit != 0 || shape.rows * shape.unit < vector_bytes) {
+  if (shape.dst_step != shape.unit || 16 % shape.unit != 0 ||
+      shape.rows * shape.unit < vector_bytes) {
     return kernel;
   }
   const int width = std::countr_zero<uint64_t>(shape.unit);

@@ -73,14 +73,17 @@ struct CastMap : Cast {
   using Cast::apply, Cast::from_bytes, Cast::to_bytes, Cast::group;
 
   static HWY_INLINE void map(const std::byte* src, std::byte* dst, int64_t whole_groups) {
-    for (int64_t i = 0; i < whole_groups; i += group) apply(src + i * from_bytes, dst + i * to_bytes);
+    for (int64_t i = 0; i < whole_groups; i += group)
+      apply(src + i * from_bytes, dst + i * to_bytes);
   }
 
-  // The first and the last group overlap those between, which are aligned on the side that gains more.
+  // The first and the last group overlap those between, which are aligned on the side that gains
+  // more.
   static void store(const std::byte* src, std::byte* dst, int64_t count) {
-    if (count < group) return store_few(store, group, src, count * from_bytes, dst, count * to_bytes);
-    const int64_t skew = from_bytes > 2 * to_bytes ? bytes_to_line(src) / from_bytes
-                                               : bytes_to_line(dst) / to_bytes;
+    if (count < group)
+      return store_few(store, group, src, count * from_bytes, dst, count * to_bytes);
+    const int64_t skew =
+        from_bytes > 2 * to_bytes ? bytes_to_line(src) / from_bytes : bytes_to_line(dst) / to_bytes;
     const int64_t last = count - group;
     apply(src, dst);
     for (int64_t i = group - (-skew & (group - 1)); i < last; i += group) {
@@ -104,7 +107,8 @@ constexpr DType unsigned_of(DType dtype) {
 template <DType From, DType To>
 void add_cast(Stages& stages) {
   constexpr auto is_whole = [](DType dtype) { return !is_float(part_of(dtype)); };
-  if constexpr (!has_lanes(From) || !has_lanes(To) || From == To || (is_complex(From) && is_complex(To))) {
+  if constexpr (!has_lanes(From) || !has_lanes(To) || From == To ||
+                (is_complex(From) && is_complex(To))) {
   } else if constexpr (is_whole(From) && is_whole(To)) {
     if constexpr (size_of(From) >= 4 && size_of(From) > size_of(To)) {
       stages.convert[From][To] = stage_of<CastMap<Cast<unsigned_of(From), unsigned_of(To)>>>;
@@ -117,8 +121,11 @@ void add_cast(Stages& stages) {
 void add_stages(Kernels& table) {
   add_plain_stages(table);
   [&]<size_t... Pairs>(std::index_sequence<Pairs...>) {
-    (add_cast<static_cast<DType>(Pairs / dtype_count), static_cast<DType>(Pairs % dtype_count)>(table.stages), ...);
-  }(std::make_index_sequence<dtype_count * dtype_count>());
+    (add_cast<static_cast<DType>(Pairs / dtype_count), static_cast<DType>(Pairs % dtype_count)>(
+         table.stages),
+     ...);
+  }
+  (std::make_index_sequence<dtype_count * dtype_count>());
   if (!has_lanes(DType::float16)) add_small_float<numbers::Float16>(table.stages, DType::float16);
 }
 #else

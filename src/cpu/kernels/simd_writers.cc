@@ -192,8 +192,8 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
   }
 }
 
-// Rows of a few lines take a tenth longer unless the loop knows whether the prefetcher has work, and
-// whether all joints cut their lines alike.
+// Rows of a few lines take a tenth longer unless the loop knows whether the prefetcher has work,
+// and whether all joints cut their lines alike.
 template <class Lines, bool Paced, bool InPhase>
 HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context) {
   const Runs runs = given;
@@ -218,11 +218,13 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       if (++i == runs.count || !are_whole || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
       if (reinterpret_cast<uintptr_t>(dst) % least_page < static_cast<uint64_t>(runs.bytes)) {
-        prefetch<Into::passing>((reinterpret_cast<uintptr_t>(dst) + 2 * least_page) | (least_page - 1));
+        prefetch<Into::passing>((reinterpret_cast<uintptr_t>(dst) + 2 * least_page) |
+                                (least_page - 1));
       }
       if (tail == 0) continue;
       if constexpr (Paced) prefetcher.advance(line_bytes);
-      if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]] continue;
+      if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]]
+        continue;
       std::byte* const sides = meet(dst, *joints);
       lines.store_line(before, runs.bytes - line_bytes, sides);
       lines.store_line(src, 0, sides + line_bytes);

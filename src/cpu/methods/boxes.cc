@@ -57,7 +57,8 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
   Box box(nest.loops.size(), 1);
   if (size.band_bytes != 0 && nest.unit_length() * nest.src.size >= line_bytes) {
     // A few rows are enough for the destination, and the source is then read nearly in order.
-    grow(nest, dst_order(nest), std::min(size.run_bytes / nest.dst.size, volume_in(bytes, nest)), granule, box);
+    grow(nest, dst_order(nest), std::min(size.run_bytes / nest.dst.size, volume_in(bytes, nest)),
+         granule, box);
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
     return box;
   }

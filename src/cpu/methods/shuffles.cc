@@ -43,8 +43,8 @@ void ShufflePlan::grow_along_dst(int64_t wanted_bytes) {
   int64_t bytes = lane_bytes_;
   for (size_t k = 0; k < loops_.size() && loops_[k].dst_stride == bytes; ++k) {
     const int64_t whole = vector_bytes_ / std::gcd(bytes, vector_bytes_);
-    const int64_t wanted =
-        std::min(divide_up(wanted_bytes, whole * bytes) * whole, divide_up(8 * vector_bytes_, bytes));
+    const int64_t wanted = std::min(divide_up(wanted_bytes, whole * bytes) * whole,
+                                    divide_up(8 * vector_bytes_, bytes));
     const int64_t extent = loops_[k].extent;
     cell_[k].extent = 4 * wanted > extent && extent % wanted != 0 ? extent : wanted;
     if (cell_[k].extent < extent) return;

@@ -77,9 +77,8 @@ int thread_setting() {
   const int count = read_once(setting, [] { return count_in("RESTRIDE_NUM_THREADS", -1); });
   if (count > 0) return count;
   if (const ThreadPool* const pool = host_pool()) {
-    const int most = read_once(host_limit, [] {
-      return std::max(cores_by_quota(), count_in("OMP_NUM_THREADS", 1));
-    });
+    const int most = read_once(
+        host_limit, [] { return std::max(cores_by_quota(), count_in("OMP_NUM_THREADS", 1)); });
     return std::clamp(pool->size(), 1, most);
   }
   return read_once(own_count, [] { return count_in("OMP_NUM_THREADS", usable_cores()); });

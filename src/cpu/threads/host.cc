@@ -32,7 +32,8 @@ bool was_forked() {
   const bool is_read = read(file, text, sizeof text - 1) > 0;
   close(file);
   unsigned flags = 0;
-  return !is_read || std::sscanf(std::strrchr(text, ')'), ") %*c %*d %*d %*d %*d %*d %u", &flags) != 1 ||
+  return !is_read ||
+         std::sscanf(std::strrchr(text, ')'), ") %*c %*d %*d %*d %*d %*d %u", &flags) != 1 ||
          (flags & forked_without_exec) != 0;
 }
 

@@ -77,7 +77,8 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
       runs.src != runs.dst && (prefetcher.is_idle() || runs.length <= chunk_length_)) {
     for (int64_t i = 0; i < runs.count; ++i) {
       prefetcher.advance(runs.length * runs.dst_step);
-      to_dst_.run_one_stage(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.length);
+      to_dst_.run_one_stage(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i],
+                            runs.length);
     }
     return;
   }
@@ -146,7 +147,8 @@ void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher)
                       .plane_dst = packed_offsets,
                       .src_step = runs.dst_step,
                       .dst_step = size};
-    if (request_.beta != 0.0) kernels_->gather_for(shape).gather(shape, runs.dst, packed_.bytes, idle);
+    if (request_.beta != 0.0)
+      kernels_->gather_for(shape).gather(shape, runs.dst, packed_.bytes, idle);
     store_chunk(runs.src + runs.src_offsets[first], packed_.bytes, shape.planes * runs.length,
                 size);
     std::swap(shape.plane_src, shape.plane_dst);

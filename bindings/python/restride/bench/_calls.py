@@ -198,7 +198,10 @@ class Calls:
             return seconds
 
         peer.torch.set_num_threads(self.threads)
-        casts = {ON_TORCH: partial(rs.foreach_copy, [dst], [src]), "PyTorch": partial(dst.copy_, src)}
+        casts = {
+            ON_TORCH: partial(rs.foreach_copy, [dst], [src]),
+            "PyTorch": partial(dst.copy_, src),
+        }
         contenders = {who: (partial(timer, cast), data) for who, cast in casts.items()}
         yield Cost(name, self.threads, "us/call", self._race(contenders, name, 1e6))
 

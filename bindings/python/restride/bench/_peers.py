@@ -223,7 +223,9 @@ class PlainLoop:
                 axes.append((extent * (axes.pop()[0] if continues else 1), read // 8, written // 8))
             axes[:0] = [(1, 0, 0)] * (2 - len(axes))
             block[: 1 + len(axes)] = (src.ctypes.data, dst.ctypes.data, len(axes)), *axes
-        return timed(partial(self._copy, table.ctypes.data_as(ctypes.c_void_p), len(table), threads))
+        return timed(
+            partial(self._copy, table.ctypes.data_as(ctypes.c_void_p), len(table), threads)
+        )
 
 
 class Native:
