@@ -42,7 +42,8 @@ def test_views_are_checked_and_timed_beside_the_peers():
     rows = [row for view in views for row in Throughput(peers, [1]).hold(view)]
     assert len(rows) > 5 and all(set(peers) <= {*row.times, *row.not_run} for row in rows)
     assert all(row.lead > 0 for row in rows)
-    assert "least leads" in report(Results("m", 1, 7, 0, dict.fromkeys(peers, ""), rows=rows))
+    text = report(Results("m", 1, 7, 0, dict.fromkeys(peers, ""), rows=rows))
+    assert "least lead" in text and all(row.case in text for row in rows)
 
 
 def test_a_wrong_copy_of_a_view_ends_the_run(monkeypatch):
