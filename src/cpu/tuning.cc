@@ -43,6 +43,16 @@ constexpr Profile profiles[] = {
      .costs = {{
 #include "cpu/costs/zen5.inc"
      }}},
+    {.name = "icelake",
+     .l1_bytes = 48 << 10,
+     .l2_bytes = 1280 << 10,
+     .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
+     .lead_bytes = 16 << 10,
+     .flat_lead_bytes = 2 << 10,
+     .streamed_bytes = 8 << 10,
+     .costs = {{
+#include "cpu/costs/icelake.inc"
+     }}},
 };
 
 const Profile& profile_for(const Machine& machine) {

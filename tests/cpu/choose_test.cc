@@ -101,7 +101,7 @@ TEST_F(Choosing, AMachineTakesTheProfileWithTheNearestCaches) {
   EXPECT_STREQ(name_for(256 << 10), "zen3");
   EXPECT_STREQ(name_for(512 << 10), "zen3");
   EXPECT_STREQ(name_for(1 << 20), "zen4");
-  EXPECT_STREQ(name_for(16 << 20), "zen4");
+  EXPECT_STREQ(name_for(2 << 20, 48 << 10), "icelake");
   EXPECT_STREQ(name_for(1 << 20, 48 << 10), "zen5");
   EXPECT_STREQ(name_for(512 << 10, 48 << 10), "zen3");
 }

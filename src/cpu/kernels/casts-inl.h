@@ -52,9 +52,13 @@ HWY_INLINE hn::Vec<Longs> round_to_odd(hn::Vec<Longs> x) {
   return hn::AndNot(lost, hn::Or(x, hn::Add(hn::And(x, lost), lost)));
 }
 
-// Each half of a lane goes into the mantissa of a double, and only their sum is rounded.
+// With no instruction for it, each half of a lane goes into the mantissa of a double, and only
+// their sum is rounded.
 template <bool IsSigned>
 HWY_INLINE hn::Vec<Doubles> to_doubles(hn::Vec<Longs> x) {
+#if RESTRIDE_TARGET_IS_AVX512
+  return {IsSigned ? _mm512_cvtepi64_pd(x.raw) : _mm512_cvtepu64_pd(x.raw)};
+#else
   const hn::RebindToUnsigned<Longs> bits;
   constexpr double high_base = IsSigned ? 0x1p84 + 0x1p63 : 0x1p84;
   const auto low =
@@ -63,6 +67,7 @@ HWY_INLINE hn::Vec<Doubles> to_doubles(hn::Vec<Longs> x) {
                             hn::Set(Doubles(), high_base));
   return hn::Add(hn::Sub(high, hn::Set(Doubles(), high_base + 0x1p52)),
                  hn::BitCast(Doubles(), low));
+#endif
 }
 
 // True if all lanes lie within 2^51 of 0, and none is below it unless they are signed.
@@ -97,8 +102,9 @@ HWY_INLINE hn::Vec<Doubles> read_doubles(const std::byte* src) {
   } else {
     const auto x = read(Longs(), src);
     const auto nearest = to_doubles<is_signed(From)>(x);
+    if (part_of(To) == float64 || To == float16) return nearest;
     const auto is_exact = hn::Lt(hn::Abs(nearest), hn::Set(d, 0x1p53));
-    if (part_of(To) == float64 || hn::AllTrue(d, is_exact)) return nearest;
+    if (hn::AllTrue(d, is_exact)) return nearest;
     return hn::IfThenElse(is_exact, nearest, to_doubles<is_signed(From)>(round_to_odd<11>(x)));
   }
 }

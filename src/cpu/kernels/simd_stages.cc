@@ -86,7 +86,12 @@ struct CastMap : Cast {
         from_bytes > 2 * to_bytes ? bytes_to_line(src) / from_bytes : bytes_to_line(dst) / to_bytes;
     const int64_t last = count - group;
     apply(src, dst);
+    const bool is_long = count * std::min(from_bytes, to_bytes) > long_run_bytes;
     for (int64_t i = group - (-skew & (group - 1)); i < last; i += group) {
+      if (is_long) {
+        prefetch_ahead<group * from_bytes>(src + i * from_bytes);
+        prefetch_ahead<group * to_bytes>(dst + i * to_bytes);
+      }
       apply(src + i * from_bytes, dst + i * to_bytes);
     }
     apply(src + last * from_bytes, dst + last * to_bytes);

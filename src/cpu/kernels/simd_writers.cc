@@ -48,6 +48,10 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   constexpr int64_t stretch = 4 * line_bytes;
   for (; at + stretch <= bytes; at += stretch) {
     prefetcher.advance(stretch);
+    if (bytes > long_run_bytes) {
+      prefetch_ahead<stretch>(src + at);
+      prefetch_ahead<stretch>(dst + at);
+    }
     RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += vector_bytes) {
       store(dst + at + k, operation(load(src + at + k), dst + at + k));
     }

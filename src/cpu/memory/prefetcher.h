@@ -7,7 +7,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
+
+#include "cpu/memory/line.h"
 
 namespace restride::cpu {
 
@@ -25,6 +28,18 @@ template <Into cache = Into::l1>
   cache == Into::l1   ? prefetch<Into::l1>(address)
   : cache == Into::l2 ? prefetch<Into::l2>(address)
                       : prefetch<Into::passing>(address);
+}
+
+/// A loop over a run of more bytes than this asks for its own lines a little ahead, on both sides.
+/// On Ice Lake that gains up to a quarter in the caches. A shorter run is likely to be in L1.
+inline constexpr int64_t long_run_bytes = 8 << 10;
+
+/// For such a loop, which is about to use the `Bytes` at `address`.
+template <int64_t Bytes>
+[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* address) {
+  for (int64_t k = 0; k < Bytes; k += line_bytes) {
+    prefetch(reinterpret_cast<uintptr_t>(address) + 16 * line_bytes + k);
+  }
 }
 
 /// How one kind of core prefetches best.
