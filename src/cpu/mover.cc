@@ -171,6 +171,7 @@ class Mover {
 }  // namespace
 
 void move_piece(const Job& job, const Piece& piece, Workspace& workspace) {
+  workspace.epilogue.parted_bytes = job.tuning.profile.parted_bytes;
   Mover mover(job, piece, workspace);
   job.policy() == Policy{} ? mover.move_plainly() : mover.move_in_rounds();
 }

@@ -50,6 +50,7 @@ constexpr Profile profiles[] = {
      .lead_bytes = 16 << 10,
      .flat_lead_bytes = 2 << 10,
      .streamed_bytes = 8 << 10,
+     .parted_bytes = 32 << 10,
      .costs = {{
 #include "cpu/costs/icelake.inc"
      }}},

@@ -43,6 +43,9 @@ struct Profile {
   int64_t flat_lead_bytes;  ///< The same for small flat copies that stream.
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
   int64_t streamed_bytes;
+  /// A run of so many bytes of the source is streamed as four parts side by side. The hardware's
+  /// prefetcher then has more lines under way: a third more on Ice Lake. Zen 4 loses a quarter.
+  int64_t parted_bytes = INT64_MAX;
   /// In nanoseconds, for each level.
   std::array<Work, level_count> costs;
 };

@@ -218,6 +218,21 @@ TEST_F(Streaming, FlatCopiesOfEveryLength) {
   }
 }
 
+TEST_F(Streaming, LongRunsInParts) {
+  const std::pair<DType, DType> pairs[] = {{uint8, uint8},
+                                           {float32, float32},
+                                           {int64, float16},
+                                           {uint8, complex128},
+                                           {float64, float8_e5m2}};
+  for (const auto& [from, to] : pairs) {
+    for (const int64_t bytes : {2 << 10, 5000, 30000}) {
+      Copy copy = dense_copy({bytes / size_of(from)}, {0}, from, to);
+      if (from == float32) copy.alpha = 0.3;
+      expect_right(rows_method, copy, 2, {.prefetch = bytes == 5000, .stream = true});
+    }
+  }
+}
+
 TEST_F(Streaming, ColumnsOfSeveralLoops) {
   for (const Method* const method : {&bands_method, &columns_method}) {
     expect_right(*method, dense_copy({3, 3, 64, 3, 5}, {4, 3, 0, 1, 2}, float32, float32));

@@ -75,7 +75,8 @@ struct Stage {
 
   void (*store)(const std::byte* src, std::byte* dst, int64_t count) = nullptr;
   /// The same, for whole aligned lines of a destination, with streaming stores. May be null.
-  void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, Prefetcher&) = nullptr;
+  void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
+                 Prefetcher&) = nullptr;
 };
 
 /// Runs of `bytes` each, from src + src_offsets[i] to dst + dst_offsets[i].
@@ -98,7 +99,7 @@ class Converter {
   /// Both start `at` so many bytes into the destination's run whose source is `src`.
   virtual void store_line(const std::byte* src, int64_t at, std::byte* dst) = 0;
   virtual void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
-                            Prefetcher& prefetcher) = 0;
+                            bool in_parts, Prefetcher& prefetcher) = 0;
 
  protected:
   ~Converter() = default;
@@ -111,6 +112,7 @@ struct WriteContext {
   Prefetcher& prefetcher;
   Joints* joints = nullptr;  ///< For streaming, unless all runs are whole lines.
   Converter* converter = nullptr;
+  bool in_parts = false;  ///< Each run is streamed as four parts side by side.
 };
 
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.

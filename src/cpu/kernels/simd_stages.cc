@@ -25,23 +25,29 @@ namespace {
 
 // Converts the fewest numbers that fill whole lines on both sides, which then stay in registers.
 template <class Map>
-void stream_map(const std::byte* src, std::byte* dst, int64_t lines, Prefetcher& shared) {
+void stream_map(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
+                Prefetcher& shared) {
   constexpr int64_t from = Map::from_bytes;
   constexpr int64_t to = Map::to_bytes;
   constexpr int64_t count = std::max(line_bytes / std::min(from, to), Map::group);
   constexpr int64_t group = count * to / line_bytes;
   Prefetcher prefetcher = shared;
-  for (; lines >= group; lines -= group, src += count * from, dst += count * to) {
+  const int64_t steps = lines / group;
+  take_steps(steps, in_parts, [&](int64_t step) RESTRIDE_INLINE_LAMBDA {
     prefetcher.advance(count * to);
+    if (in_parts) prefetch_ahead<count * from>(src + step * count * from);
     Line result[group];
-    Map::map(src, reinterpret_cast<std::byte*>(result), count);
-    RESTRIDE_UNROLL for (int i = 0; i < group; ++i)
-        stream_line(dst + i * line_bytes, result[i].bytes);
-  }
-  if (group > 1 && lines > 0) {
+    Map::map(src + step * count * from, reinterpret_cast<std::byte*>(result), count);
+    RESTRIDE_UNROLL for (int i = 0; i < group; ++i) {
+      stream_line(dst + step * count * to + i * line_bytes, result[i].bytes);
+    }
+  });
+  if (const int64_t rest = lines % group; rest > 0) {
     Line result[group];
-    Map::store(src, reinterpret_cast<std::byte*>(result), lines * line_bytes / to);
-    for (int i = 0; i < lines; ++i) stream_line(dst + i * line_bytes, result[i].bytes);
+    Map::store(src + steps * count * from, reinterpret_cast<std::byte*>(result),
+               rest * line_bytes / to);
+    dst += steps * count * to;
+    for (int i = 0; i < rest; ++i) stream_line(dst + i * line_bytes, result[i].bytes);
   }
   shared = prefetcher;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "cpu/kernels/simd.h"
@@ -80,6 +81,9 @@ constexpr int64_t ahead_bytes = 16 * line_bytes;
 // Where pages are longer, some touches are in vain.
 constexpr int64_t least_page = 4096;
 
+// How a loop streams: with an idle Prefetcher, beside one that has work, or as in WriteContext.
+enum class Pace : uint8_t { alone, prefetcher, in_parts };
+
 // The two sources of lines for stream_runs: an operation on vectors, and the Converter.
 template <class Operation>
 class Computed {
@@ -99,11 +103,18 @@ class Computed {
     store_run(operation_, src + at, dst, bytes, idle);
   }
 
-  template <bool Paced>
+  template <Pace pace>
   HWY_INLINE void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                                Prefetcher& prefetcher) const {
+    if constexpr (pace == Pace::in_parts) {
+      return take_steps(lines, true, [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
+        prefetch_ahead<line_bytes>(src + at + i * line_bytes);
+        stream_lines<Pace::prefetcher>(src, at + i * line_bytes, dst + i * line_bytes, 1,
+                                       prefetcher);
+      });
+    }
     for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
-      if constexpr (Paced) {
+      if constexpr (pace == Pace::prefetcher) {
         prefetcher.advance(line_bytes);
       } else {
         prefetch<Into::l2>(reinterpret_cast<uintptr_t>(src) + ahead_bytes);
@@ -153,10 +164,10 @@ class Converted {
     store_line(src, line_at, line.bytes);
     move_few_bytes(dst, line.bytes + (at - line_at), bytes);
   }
-  template <bool Paced>
+  template <Pace pace>
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                     Prefetcher& prefetcher) const {
-    converter_.stream_lines(src, at, dst, lines, prefetcher);
+    converter_.stream_lines(src, at, dst, lines, pace == Pace::in_parts, prefetcher);
   }
 
   bool stream_joint(const std::byte*, int64_t, const std::byte*, std::byte*) const { return false; }
@@ -198,7 +209,7 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
 
 // Rows of a few lines take a tenth longer unless the loop knows whether the prefetcher has work,
 // and whether all joints cut their lines alike.
-template <class Lines, bool Paced, bool InPhase>
+template <class Lines, Pace pace, bool InPhase>
 HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context) {
   const Runs runs = given;
   const Lines lines(context);
@@ -216,7 +227,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     int64_t tail;
     for (;; head = InPhase ? head : -tail & (line_bytes - 1)) {
       const uint64_t rest = bytes - head;
-      lines.template stream_lines<Paced>(src, head, dst + head, rest / line_bytes, prefetcher);
+      lines.template stream_lines<pace>(src, head, dst + head, rest / line_bytes, prefetcher);
       tail = rest % line_bytes;
       dst += runs.bytes;
       if (++i == runs.count || !are_whole || runs.dst + runs.dst_offsets[i] != dst) break;
@@ -226,7 +237,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
                                 (least_page - 1));
       }
       if (tail == 0) continue;
-      if constexpr (Paced) prefetcher.advance(line_bytes);
+      if constexpr (pace != Pace::alone) prefetcher.advance(line_bytes);
       if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]]
         continue;
       std::byte* const sides = meet(dst, *joints);
@@ -242,9 +253,13 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
 
 template <class Lines>
 void stream_runs(const Runs& runs, const WriteContext& context) {
-  if (context.prefetcher.is_idle()) return stream_runs_as<Lines, false, false>(runs, context);
-  runs.bytes % line_bytes == 0 ? stream_runs_as<Lines, true, true>(runs, context)
-                               : stream_runs_as<Lines, true, false>(runs, context);
+  using enum Pace;
+  if (context.in_parts) return stream_runs_as<Lines, in_parts, false>(runs, context);
+  if constexpr (!std::is_same_v<Lines, Converted>) {
+    if (context.prefetcher.is_idle()) return stream_runs_as<Lines, alone, false>(runs, context);
+    if (runs.bytes % line_bytes == 0) return stream_runs_as<Lines, prefetcher, true>(runs, context);
+  }
+  stream_runs_as<Lines, prefetcher, false>(runs, context);
 }
 
 HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ahead) {
@@ -299,7 +314,7 @@ void add_writers(Kernels& table) {
   streaming.copy = stream_runs<Computed<Copy>>;
   streaming.scale_float32 = stream_runs<Computed<Scale<float, false>>>;
   streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
-  streaming.convert = stream_runs_as<Converted, true, false>;
+  streaming.convert = stream_runs<Converted>;
   streaming.copy_items = stream_items;
   streaming.finish = finish_streaming;
 }

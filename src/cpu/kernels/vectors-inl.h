@@ -33,6 +33,19 @@ HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int64_t k = 0; k < line_bytes; k += vector_bytes) stream(to + k, load(from + k));
 }
 
+/// Calls step(i) for each i below `count`: in order, or as four parts side by side.
+template <class Step>
+HWY_INLINE void take_steps(int64_t count, bool in_parts, const Step& step) {
+  constexpr int64_t parts = 4;
+  constexpr int64_t turn = 4;  // The steps that a part takes before the next has its turn.
+  const int64_t part = in_parts ? count / (parts * turn) * turn : 0;
+  for (int64_t i = 0, n = 0; n * turn <= parts * part; ++n) {
+    const bool is_rest = n * turn == parts * part;
+    i = is_rest ? parts * part : n % parts * part + n / parts * turn;
+    for (const int64_t end = is_rest ? count : i + turn; i < end; ++i) step(i);
+  }
+}
+
 // An operation gives what to write at `dst`, for a vector of the source.
 struct Copy {
   using Number = uint8_t;

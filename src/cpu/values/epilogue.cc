@@ -97,7 +97,8 @@ void Epilogue::stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& j
     return store(runs, prefetcher);
   }
   const Writer writer = streamer_ != nullptr ? streamer_ : kernels_->streaming.convert;
-  writer(in_bytes(runs), {request_.alpha.real(), 0, prefetcher, &joints, this});
+  const bool in_parts = runs.length * request_.src.size >= parted_bytes;
+  writer(in_bytes(runs), {request_.alpha.real(), 0, prefetcher, &joints, this, in_parts});
 }
 
 int64_t Epilogue::elements_in(int64_t dst_bytes) const {
@@ -110,7 +111,7 @@ void Epilogue::store_line(const std::byte* src, int64_t at, std::byte* dst) {
 }
 
 void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
-                            Prefetcher& prefetcher) {
+                            bool in_parts, Prefetcher& prefetcher) {
   src += elements_in(at) * request_.src.size;
   const int64_t length = elements_in(lines * line_bytes);
   const int64_t most = arithmetic_ == nullptr && to_dst_.is_one_stage() ? length : chunk_length_;
@@ -122,7 +123,8 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
     if (to_dst_.empty()) {
       kernels_->streaming.copy(one_run(values, dst, bytes), {1, 0, prefetcher});
     } else {
-      to_dst_.stream(values, dst, count, bytes / line_bytes, x_, prefetcher);
+      to_dst_.stream(values, dst, count, bytes / line_bytes, in_parts && count == length, x_,
+                     prefetcher);
     }
     dst += bytes;
   }

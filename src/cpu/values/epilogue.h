@@ -45,9 +45,12 @@ class Epilogue final : Converter {
   /// are shorter than a line or have gaps get ordinary stores.
   void stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& joints);
 
+  /// As in Profile.
+  int64_t parted_bytes = INT64_MAX;
+
  private:
   void store_line(const std::byte* src, int64_t at, std::byte* dst) override;
-  void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
+  void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines, bool in_parts,
                     Prefetcher& prefetcher) override;
 
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);

@@ -42,14 +42,14 @@ class Route {
   }
 
   /// Converts into whole aligned lines, with streaming stores. Expects a stage at least.
-  void stream(const std::byte* src, std::byte* dst, int64_t count, int64_t lines, Chunk* chunks,
-              Prefetcher& prefetcher) const {
+  void stream(const std::byte* src, std::byte* dst, int64_t count, int64_t lines, bool in_parts,
+              Chunk* chunks, Prefetcher& prefetcher) const {
     for (int i = 0; i + 1 < length_; ++i) {
       std::byte* const out = spare(chunks, src);
       steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
       src = out;
     }
-    steps_[length_ - 1].stage.stream(src, dst, lines, prefetcher);
+    steps_[length_ - 1].stage.stream(src, dst, lines, in_parts, prefetcher);
   }
 
   /// The one of two chunks that does not hold `in_use`.
