@@ -19,6 +19,10 @@ constexpr int64_t most_last_bytes = 64 << 20;
 Machine read_machine() {
   Machine machine = usual;
   machine.page_bytes = sysconf(_SC_PAGESIZE);
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  machine.is_intel = __builtin_cpu_is("intel");
+#endif
   // Not sysconf, which on AMD adds up last-level caches that no core shares.
   for (int index = 0;; ++index) {
     const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);

@@ -15,6 +15,8 @@ struct Machine {
   Cache l1;
   Cache l2;
   int64_t last_bytes;  ///< What one batch can count on, of the last cache.
+  /// Its cores stream and prefetch unlike others that have the same caches.
+  bool is_intel = false;
 };
 
 /// Read on first use.

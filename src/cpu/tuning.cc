@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <tuple>
 
 #include "cpu/lazy.h"
 
@@ -43,7 +43,20 @@ constexpr Profile profiles[] = {
      .costs = {{
 #include "cpu/costs/zen5.inc"
      }}},
+    {.name = "skylake",
+     .is_intel = true,
+     .l1_bytes = 32 << 10,
+     .l2_bytes = 1 << 20,
+     .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
+     .lead_bytes = 16 << 10,
+     .flat_lead_bytes = 2 << 10,
+     .streamed_bytes = 8 << 10,
+     .parted_bytes = 32 << 10,
+     .costs = {{
+#include "cpu/costs/skylake.inc"
+     }}},
     {.name = "icelake",
+     .is_intel = true,
      .l1_bytes = 48 << 10,
      .l2_bytes = 1280 << 10,
      .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
@@ -58,8 +71,9 @@ constexpr Profile profiles[] = {
 
 const Profile& profile_for(const Machine& machine) {
   return *std::ranges::min_element(profiles, {}, [&machine](const Profile& profile) {
-    return std::pair{std::abs(profile.l2_bytes - machine.l2.bytes),
-                     std::abs(profile.l1_bytes - machine.l1.bytes)};
+    return std::tuple{profile.is_intel != machine.is_intel,
+                      std::abs(profile.l2_bytes - machine.l2.bytes),
+                      std::abs(profile.l1_bytes - machine.l1.bytes)};
   });
 }
 

@@ -31,10 +31,11 @@ struct Size {
 };
 inline constexpr size_t size_count = 10;
 
-/// What was measured on one kind of core. A machine takes the one whose caches are nearest to its
-/// own.
+/// What was measured on one kind of core. Of its maker's, a machine takes the one whose caches are
+/// nearest to its own.
 struct Profile {
   const char* name;  ///< Of its file in costs/.
+  bool is_intel = false;
   int64_t l1_bytes;
   int64_t l2_bytes;
   Fetching fetching;

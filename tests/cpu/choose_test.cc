@@ -94,16 +94,17 @@ TEST_F(Choosing, ABatchThatIsWorthSeveralThreadsHasTilesForThem) {
   EXPECT_GE(Choices(batch_of({matrix(400)}), settings, Form::plain)[0].tile_count, 4);
 }
 
-TEST_F(Choosing, AMachineTakesTheProfileWithTheNearestCaches) {
-  const auto name_for = [](int64_t l2, int64_t l1 = 32 << 10) {
-    return Tuning(Machine{4096, {l1, 8}, {l2, 8}, 32 << 20}).profile.name;
+TEST_F(Choosing, AMachineTakesItsMakersProfileWithTheNearestCaches) {
+  const auto name_for = [](int64_t l2, int64_t l1, bool is_intel = false) {
+    return Tuning(Machine{4096, {l1, 8}, {l2, 8}, 32 << 20, is_intel}).profile.name;
   };
-  EXPECT_STREQ(name_for(256 << 10), "zen3");
-  EXPECT_STREQ(name_for(512 << 10), "zen3");
-  EXPECT_STREQ(name_for(1 << 20), "zen4");
-  EXPECT_STREQ(name_for(2 << 20, 48 << 10), "icelake");
-  EXPECT_STREQ(name_for(1 << 20, 48 << 10), "zen5");
+  EXPECT_STREQ(name_for(256 << 10, 32 << 10), "zen3");
   EXPECT_STREQ(name_for(512 << 10, 48 << 10), "zen3");
+  EXPECT_STREQ(name_for(1 << 20, 32 << 10), "zen4");
+  EXPECT_STREQ(name_for(2 << 20, 64 << 10), "zen5");
+  EXPECT_STREQ(name_for(256 << 10, 32 << 10, true), "skylake");
+  EXPECT_STREQ(name_for(1 << 20, 32 << 10, true), "skylake");
+  EXPECT_STREQ(name_for(2 << 20, 48 << 10, true), "icelake");
 }
 
 TEST_F(Choosing, EveryRecipeHasAnOptionWithFiniteCountsWhateverIsForced) {
