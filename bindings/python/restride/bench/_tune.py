@@ -107,6 +107,18 @@ def _stacked(rng: random.Random, number: int, footprint: float) -> Case:
     )
 
 
+def _ragged(rng: random.Random, number: int, footprint: float) -> Case:
+    """Nor many large transposes whose runs end inside lines, where streaming takes most work."""
+    dtype = rng.choice(("uint8", "float16", "float32", "float32", "float64"))
+    count, between = rng.choice((1, 1, 2, 8)), rng.choice((1, 1, 3, 7, 20))
+    area = footprint / (2 * ITEMSIZE[dtype] * count * between)
+    rows = round(math.sqrt(area) * log_uniform(rng, 1 / 4, 4))
+    shape = rows, between, round(area / rows)
+    return Case(
+        "tune", f"#{number:02} {count}x{spell(shape)}", (shape,) * count, (2, 1, 0), dtype, dtype
+    )
+
+
 def _varied(rng: random.Random, case: Case) -> Case:
     """Now and then a batch of float32 is cast or scaled."""
     if case.src_dtype != "float32":
@@ -128,8 +140,9 @@ def cases(seed: int) -> Iterator[Case | View]:
                 yield _varied(rng, case)
             low, high = (cache, 8 * cache) if number % 4 else (cache / 256, cache)
             yield _varied(rng, _aligned(rng, number, log_uniform(rng, low, high)))
-            if number % 2 == 1:
-                yield _varied(rng, _stacked(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
+            if number % 4 != 0:
+                kind = _stacked if number % 2 == 1 else _ragged
+                yield _varied(rng, kind(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
         yield from (view for view in everyday(seed, 28) if view.traffic > cache / 256)
         seed += 1
 
