@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -90,8 +91,10 @@ void finish_at_exit(Handle queue) {
   static auto& queues = *new std::vector<std::pair<Handle, pid_t>>;
   queues.emplace_back(queue, getpid());  // Devices are opened one at a time.
   std::atexit([] {
-    if (queues.back().second == getpid()) api().Finish(queues.back().first);
+    const auto [queue, process] = queues.back();
     queues.pop_back();
+    // On a new thread, since exit has destroyed what the runtime keeps for this one.
+    if (process == getpid()) std::async(api().Finish, queue).wait();
   });
 }
 

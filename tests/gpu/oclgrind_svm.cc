@@ -4,6 +4,8 @@
 #include <CL/cl.h>
 #include <dlfcn.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -49,7 +51,28 @@ std::pair<cl_mem, size_t> locate(const void* pointer) {
   return {allocation.buffer, address - start};
 }
 
+template <class Function>
+Function of_oclgrind(const char* name) {
+  return reinterpret_cast<Function>(dlsym(dlopen(OCLGRIND_LIBRARY, RTLD_LAZY), name));
+}
+
+// Oclgrind keeps state for each thread, and a call after its end corrupts the heap in silence.
+void require_living_thread() {
+  thread_local bool ended = false;
+  thread_local const struct Life {
+    ~Life() { ended = true; }
+  } life;
+  if (!ended) return;
+  std::fputs("OpenCL was called after this thread's state was destroyed\n", stderr);
+  std::abort();
+}
+
 }  // namespace
+
+cl_int clFinish(cl_command_queue queue) {
+  require_living_thread();
+  return of_oclgrind<decltype(&clFinish)>("clFinish")(queue);
+}
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, void* value,
                        size_t* size_out) {
@@ -58,9 +81,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, vo
     std::memcpy(value, &coarse, sizeof coarse);
     return CL_SUCCESS;
   }
-  void* const oclgrind = dlopen(OCLGRIND_LIBRARY, RTLD_LAZY);
-  return reinterpret_cast<decltype(&clGetDeviceInfo)>(dlsym(oclgrind, "clGetDeviceInfo"))(
-      device, name, size, value, size_out);
+  require_living_thread();
+  return of_oclgrind<decltype(&clGetDeviceInfo)>("clGetDeviceInfo")(device, name, size, value,
+                                                                    size_out);
 }
 
 void* clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size_t bytes, cl_uint /*alignment*/) {
