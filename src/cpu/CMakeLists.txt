@@ -39,6 +39,8 @@ set(unused HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128 HWY_RVV HWY_SSSE3 HWY_AVX3_
 if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
   list(APPEND unused HWY_SSE2 HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2 HWY_NEON_BF16)
 endif()
+# A preset names more, to build and test sooner.
+list(APPEND unused ${RESTRIDE_SKIPPED_TARGETS})
 list(JOIN unused "|" unused)
 set_source_files_properties(kernels/kernels.cc ${simd_sources} TARGET_DIRECTORY restride_objects
                             PROPERTIES COMPILE_DEFINITIONS
