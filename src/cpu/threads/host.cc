@@ -33,6 +33,7 @@ bool was_forked() {
   close(file);
   unsigned flags = 0;
   return !is_read ||
+         // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it.
          std::sscanf(std::strrchr(text, ')'), ") %*c %*d %*d %*d %*d %*d %u", &flags) != 1 ||
          (flags & forked_without_exec) != 0;
 }
