@@ -46,6 +46,17 @@ def test_views_are_checked_and_timed_beside_the_peers():
     assert "least lead" in text and all(row.case in text for row in rows)
 
 
+@pytest.mark.parametrize("src", ["float64", "complex128"])
+@pytest.mark.parametrize("dst", ["float16", "bfloat16"])
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+def test_no_value_of_a_view_changes_if_it_is_rounded_twice(src, dst):
+    data = View(0, "dense", (Axis(70_000),), (0,), src, dst).prepare()
+    rs.foreach_copy([data.dst], [data.src])
+    assert data.is_right()
+    rs.foreach_copy([data.dst], [data.src.real.astype(np.float32)])
+    assert data.is_right()
+
+
 def test_a_wrong_copy_of_a_view_ends_the_run(monkeypatch):
     monkeypatch.setattr(rs, "foreach_copy", lambda dsts, srcs: np.copyto(dsts[0], srcs[0][::-1]))
     view = View(0, "dense", (Axis(9),), (0,), "float32", "float32")

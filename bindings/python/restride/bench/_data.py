@@ -45,6 +45,9 @@ def _values(name: str, narrow: bool) -> Array:
         whole: Array = rng.integers(*((0, 2) if name == "bool" else (1, 255)), _CYCLE, dtype)
         return whole
     real, imag = rng.uniform(1, 120 if narrow else 8000, (2, _CYCLE))
+    # Some libraries round to float32 on the way to 16 bits, which matters if that makes a tie.
+    single = real.astype(np.float32)
+    real = np.where(single.view(np.uint32) & 0xFFF, real, single)
     if not narrow:
         real, imag = (real, imag) * rng.choice((-1, 1), (2, _CYCLE))
     values: Array = (real + 1j * imag if dtype.kind == "c" else real).astype(dtype)
