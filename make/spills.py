@@ -13,7 +13,9 @@ KERNELS = re.compile(r"move_band|transpose_blocks|merge_channels|store_runs|stre
 # Nor, on either, is saving a vector just before a call, which no register survives whole.
 SPILLS = {
     "AVX2": re.compile(r"\bvmov\w+ +%ymm\d+,\S*\(%r[sb]p\)(?!(?:.*\n){1,4}.*\tcall )"),
-    "NEON": re.compile(r"\bst[rp]\s+q\d+.*\[sp(?!(?:.*\n){1,4}.*\tbl\t)"),
+    "NEON": re.compile(
+        r"\bst[rp]\s+q\d+.*\[sp(?!.*\n(?:.*\tst[rp]\t.*\[sp.*\n)*(?:.*\n){0,3}.*\tbl\t)"
+    ),
 }
 
 

@@ -215,7 +215,8 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
   const Lines lines(context);
   Joints* const joints = context.joints;
   Prefetcher prefetcher = context.prefetcher;
-  const bool are_whole = !runs.starts_at_line && !runs.ends_at_line;
+  // A run that goes in parts is so long that its joints may as well wait.
+  const bool may_merge = pace != Pace::in_parts && !runs.starts_at_line && !runs.ends_at_line;
   const int64_t bytes = runs.bytes + (runs.ends_at_line ? line_bytes - 1 : 0);
   for (int64_t i = 0; i < runs.count;) {
     const std::byte* src = runs.src + runs.src_offsets[i];
@@ -230,7 +231,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       lines.template stream_lines<pace>(src, head, dst + head, rest / line_bytes, prefetcher);
       tail = rest % line_bytes;
       dst += runs.bytes;
-      if (++i == runs.count || !are_whole || runs.dst + runs.dst_offsets[i] != dst) break;
+      if (++i == runs.count || !may_merge || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
       if (reinterpret_cast<uintptr_t>(dst) % least_page < static_cast<uint64_t>(runs.bytes)) {
         prefetch<Into::passing>((reinterpret_cast<uintptr_t>(dst) + 2 * least_page) |
