@@ -101,6 +101,7 @@ TEST_F(Choosing, AMachineTakesItsMakersProfileWithTheNearestCaches) {
   EXPECT_STREQ(name_for(256 << 10, 32 << 10), "zen3");
   EXPECT_STREQ(name_for(512 << 10, 48 << 10), "zen3");
   EXPECT_STREQ(name_for(1 << 20, 32 << 10), "zen4");
+  EXPECT_STREQ(name_for(1 << 20, 48 << 10), "zen5");
   EXPECT_STREQ(name_for(2 << 20, 64 << 10), "zen5");
   EXPECT_STREQ(name_for(256 << 10, 32 << 10, true), "skylake");
   EXPECT_STREQ(name_for(1 << 20, 32 << 10, true), "skylake");
