@@ -22,10 +22,23 @@ HWY_INLINE hn::Vec<D> read(D d, const std::byte* src) {
   return hn::LoadU(d, lanes_at<hn::TFromD<D>>(src));
 }
 
+// Lanes are shuffled as integers. When it interleaves two vectors of doubles, GCC 12 can take the
+// second for the first, and emit vmovddup in place of vunpcklpd. `make test-tsan-gcc` shows it.
+
 // Every other lane of two vectors: the real parts, or the low halves.
 template <class D>
 HWY_INLINE hn::Vec<D> read_evens(D d, const std::byte* src) {
-  return hn::ConcatEven(d, read(d, src + sizeof(hn::TFromD<D>) * hn::MaxLanes(d)), read(d, src));
+  const hn::RebindToUnsigned<D> bits;
+  const auto second = read(bits, src + sizeof(hn::TFromD<D>) * hn::MaxLanes(d));
+  return hn::BitCast(d, hn::ConcatEven(bits, second, read(bits, src)));
+}
+
+// Two vectors of complex numbers, whose imaginary parts are 0.
+template <class D>
+HWY_INLINE void store_as_complex(hn::Vec<D> reals, D, std::byte* dst) {
+  const hn::RebindToUnsigned<D> bits;
+  hn::StoreInterleaved2(hn::BitCast(bits, reals), hn::Zero(bits), bits,
+                        lanes_at<hn::TFromD<decltype(bits)>>(dst));
 }
 
 template <class V>
@@ -301,8 +314,7 @@ struct Cast {
 
   template <class D>
   static HWY_INLINE void store_reals(hn::Vec<D> x, D d, std::byte* dst) {
-    if constexpr (is_complex(To))
-      return hn::StoreInterleaved2(x, hn::Zero(d), d, lanes_at<hn::TFromD<D>>(dst));
+    if constexpr (is_complex(To)) return store_as_complex(x, d, dst);
     hn::StoreU(x, d, lanes_at<hn::TFromD<D>>(dst));
   }
 
