@@ -283,19 +283,24 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
   using Lane = hn::TFromD<decltype(d)>;
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
+  constexpr int64_t stretch = 4 * line_bytes;
   const int64_t last = shape.rows * Unit - vector_bytes;
   for (int64_t p = 0; p < shape.planes; ++p) {
-    prefetcher.advance(shape.rows * Unit);
     const std::byte* const from = src + shape.plane_src[p];
     auto lanes = hn::Set(d, load_as<Lane>(from));
     if constexpr (Unit == 16) lanes = hn::OddEven(hn::Set(d, load_as<Lane>(from + 8)), lanes);
     const Bytes vector = hn::BitCast(BytesTag(), lanes);
     std::byte* const to = dst + shape.plane_dst[p];
     store(to, vector);
-#pragma GCC unroll 4
-    for (int64_t at = bytes_to_line(to) % vector_bytes & -Unit; at < last; at += vector_bytes) {
-      store(to + at, vector);
+    int64_t at = bytes_to_line(to) % vector_bytes & -Unit;
+    for (; at + stretch <= last; at += stretch) {
+      prefetcher.advance(stretch);
+      prefetch_ahead<stretch>(to + at);
+      RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += vector_bytes)
+          store(to + at + k, vector);
     }
+    prefetcher.advance(shape.rows * Unit - at);
+    for (; at < last; at += vector_bytes) store(to + at, vector);
     store(to + last, vector);
   }
   shared = prefetcher;

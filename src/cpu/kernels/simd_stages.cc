@@ -23,13 +23,77 @@ namespace {
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
 
+// A *cast* converts a fixed `group` of numbers in each call of `apply`. The loops here make a Stage
+// of one.
+template <class Cast>
+HWY_INLINE void apply_to_groups(const std::byte* src, std::byte* dst, int64_t count) {
+  for (int64_t i = 0; i < count; i += Cast::group) {
+    Cast::apply(src + i * Cast::from_bytes, dst + i * Cast::to_bytes);
+  }
+}
+
+using Store = void (*)(const std::byte* src, std::byte* dst, int64_t count);
+
+// Copies so many bytes, which lie in whole vectors on the `to` side or else on the `from` side.
+template <bool PadsTo>
+HWY_INLINE void move_padded(const std::byte* from, std::byte* to, int64_t bytes) {
+  int64_t at = 0;
+  for (; at + vector_bytes < bytes; at += vector_bytes) store(to + at, load(from + at));
+#if RESTRIDE_TARGET_IS_AVX512
+  const __mmask64 rest = _bzhi_u64(~uint64_t{0}, bytes - at);
+  PadsTo ? store(to + at, Bytes{_mm512_maskz_loadu_epi8(rest, from + at)})
+         : _mm512_mask_storeu_epi8(to + at, rest, load(from + at).raw);
+#else
+  move_few_bytes(to + at, from + at, bytes - at);
+#endif
+}
+
+// Fewer numbers than a group go through two buffers that hold one.
+HWY_NOINLINE void store_few(Store store_group, int64_t group, int64_t from_bytes, int64_t to_bytes,
+                            const std::byte* src, std::byte* dst, int64_t count) {
+  Line from[16];
+  Line to[16];
+  for (int64_t at = count * from_bytes & -vector_bytes; at < group * from_bytes;
+       at += vector_bytes) {
+    store(from->bytes + at, hn::Zero(BytesTag()));
+    asm("");  // Or the compiler would call memset.
+  }
+  move_padded<true>(src, from->bytes, count * from_bytes);
+  store_group(from->bytes, to->bytes, group);
+  move_padded<false>(to->bytes, dst, count * to_bytes);
+}
+
+// The first and the last group overlap those between, which are aligned on the side that gains
+// more.
+template <class Cast>
+void store_cast(const std::byte* src, std::byte* dst, int64_t count) {
+  constexpr int64_t from = Cast::from_bytes;
+  constexpr int64_t to = Cast::to_bytes;
+  constexpr int64_t group = Cast::group;
+  static_assert(group * std::max(from, to) <= 16 * line_bytes);
+  if (count < group) return store_few(store_cast<Cast>, group, from, to, src, dst, count);
+  const int64_t skew = from > 2 * to ? bytes_to_line(src) / from : bytes_to_line(dst) / to;
+  const int64_t last = count - group;
+  Cast::apply(src, dst);
+  if (last == 0) return;
+  const bool is_long = count * std::min(from, to) > long_run_bytes;
+  for (int64_t i = group - (-skew & (group - 1)); i < last; i += group) {
+    if (is_long) {
+      prefetch_ahead<group * from>(src + i * from);
+      prefetch_ahead<group * to>(dst + i * to);
+    }
+    Cast::apply(src + i * from, dst + i * to);
+  }
+  Cast::apply(src + last * from, dst + last * to);
+}
+
 // Converts the fewest numbers that fill whole lines on both sides, which then stay in registers.
-template <class Map>
-void stream_map(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
-                Prefetcher& shared) {
-  constexpr int64_t from = Map::from_bytes;
-  constexpr int64_t to = Map::to_bytes;
-  constexpr int64_t count = std::max(line_bytes / std::min(from, to), Map::group);
+template <class Cast>
+void stream_cast(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
+                 Prefetcher& shared) {
+  constexpr int64_t from = Cast::from_bytes;
+  constexpr int64_t to = Cast::to_bytes;
+  constexpr int64_t count = std::max(line_bytes / std::min(from, to), Cast::group);
   constexpr int64_t group = count * to / line_bytes;
   Prefetcher prefetcher = shared;
   const int64_t steps = lines / group;
@@ -37,72 +101,37 @@ void stream_map(const std::byte* src, std::byte* dst, int64_t lines, bool in_par
     prefetcher.advance(count * to);
     if (in_parts) prefetch_ahead<count * from>(src + step * count * from);
     Line result[group];
-    Map::map(src + step * count * from, reinterpret_cast<std::byte*>(result), count);
+    apply_to_groups<Cast>(src + step * count * from, reinterpret_cast<std::byte*>(result), count);
     RESTRIDE_UNROLL for (int i = 0; i < group; ++i) {
       stream_line(dst + step * count * to + i * line_bytes, result[i].bytes);
     }
   });
   if (const int64_t rest = lines % group; rest > 0) {
     Line result[group];
-    Map::store(src + steps * count * from, reinterpret_cast<std::byte*>(result),
-               rest * line_bytes / to);
+    store_cast<Cast>(src + steps * count * from, reinterpret_cast<std::byte*>(result),
+                     rest * line_bytes / to);
     dst += steps * count * to;
     for (int i = 0; i < rest; ++i) stream_line(dst + i * line_bytes, result[i].bytes);
   }
   shared = prefetcher;
 }
 
+template <class Cast>
+constexpr Stage cast_stage = {.store = store_cast<Cast>, .stream = stream_cast<Cast>};
+
+// A plain loop, over as many numbers as fill a vector on the narrower side.
 template <class Map>
-constexpr Stage stage_of = {.store = Map::store, .stream = stream_map<Map>};
+struct MapCast : Map {
+  static constexpr int64_t group = vector_bytes / std::min(Map::from_bytes, Map::to_bytes);
+
+  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) { Map::map(src, dst, group); }
+};
+
+template <class Map>
+constexpr Stage stage_of = cast_stage<MapCast<Map>>;
 
 #include "cpu/kernels/casts-inl.h"
 #include "cpu/kernels/stages-inl.h"
-
-using Apply = void (*)(const std::byte* src, std::byte* dst, int64_t count);
-
-// Fewer numbers than a group go through two buffers that hold one.
-HWY_NOINLINE void store_few(Apply apply, int64_t group, const std::byte* src, int64_t src_bytes,
-                            std::byte* dst, int64_t dst_bytes) {
-  Line from[16];
-  Line to[2];
-  for (int64_t at = 0; at < group * 16; at += vector_bytes) {
-    store(from->bytes + at, hn::Zero(BytesTag()));
-  }
-  std::memcpy(from, src, src_bytes);
-  apply(from->bytes, to->bytes, group);
-  std::memcpy(dst, to, dst_bytes);
-}
-
-// A Map of a Cast.
-template <class Cast>
-struct CastMap : Cast {
-  using Cast::apply, Cast::from_bytes, Cast::to_bytes, Cast::group;
-
-  static HWY_INLINE void map(const std::byte* src, std::byte* dst, int64_t whole_groups) {
-    for (int64_t i = 0; i < whole_groups; i += group)
-      apply(src + i * from_bytes, dst + i * to_bytes);
-  }
-
-  // The first and the last group overlap those between, which are aligned on the side that gains
-  // more.
-  static void store(const std::byte* src, std::byte* dst, int64_t count) {
-    if (count < group)
-      return store_few(store, group, src, count * from_bytes, dst, count * to_bytes);
-    const int64_t skew =
-        from_bytes > 2 * to_bytes ? bytes_to_line(src) / from_bytes : bytes_to_line(dst) / to_bytes;
-    const int64_t last = count - group;
-    apply(src, dst);
-    const bool is_long = count * std::min(from_bytes, to_bytes) > long_run_bytes;
-    for (int64_t i = group - (-skew & (group - 1)); i < last; i += group) {
-      if (is_long) {
-        prefetch_ahead<group * from_bytes>(src + i * from_bytes);
-        prefetch_ahead<group * to_bytes>(dst + i * to_bytes);
-      }
-      apply(src + i * from_bytes, dst + i * to_bytes);
-    }
-    apply(src + last * from_bytes, dst + last * to_bytes);
-  }
-};
 
 constexpr bool has_lanes(DType dtype) {
   using enum DType;
@@ -122,10 +151,10 @@ void add_cast(Stages& stages) {
                 (is_complex(From) && is_complex(To))) {
   } else if constexpr (is_whole(From) && is_whole(To)) {
     if constexpr (size_of(From) >= 4 && size_of(From) > size_of(To)) {
-      stages.convert[From][To] = stage_of<CastMap<Cast<unsigned_of(From), unsigned_of(To)>>>;
+      stages.convert[From][To] = cast_stage<Cast<unsigned_of(From), unsigned_of(To)>>;
     }
   } else if constexpr (To != DType::boolean || size_of(From) >= 4) {
-    stages.convert[From][To] = stage_of<CastMap<Cast<From, To>>>;
+    stages.convert[From][To] = cast_stage<Cast<From, To>>;
   }
 }
 

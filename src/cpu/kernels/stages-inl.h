@@ -13,7 +13,6 @@ struct Map {
   using To = decltype(Convert(From{}));
   static constexpr int64_t from_bytes = sizeof(From);
   static constexpr int64_t to_bytes = sizeof(To);
-  static constexpr int64_t group = 1;
 
   [[gnu::always_inline]] static void map(const std::byte* __restrict src, std::byte* __restrict dst,
                                          int64_t count) {
