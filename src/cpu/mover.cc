@@ -103,8 +103,10 @@ class Mover {
     if (copy_count_ == std::size(copies_)) copy_queued();
   }
   void copy_queued() {
-    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)},
-                                      job_.tuning.profile.flat_lead_bytes);
+    const Profile& profile = job_.tuning.profile;
+    const Streaming& streaming = job_.kernels.streaming;
+    (profile.flats_abreast ? streaming.copy_items_abreast : streaming.copy_items)(
+        {copies_, std::exchange(copy_count_, 0)}, profile.flat_lead_bytes);
   }
 
   const Choice& choice_of(size_t item) const {

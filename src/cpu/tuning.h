@@ -42,6 +42,8 @@ struct Profile {
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
   int64_t flat_lead_bytes;  ///< The same for small flat copies that stream.
+  /// Four of those move side by side, which gains a fifth on Zen 3.
+  bool flats_abreast = false;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
   int64_t streamed_bytes;
   /// A run of so many bytes of the source is streamed as four parts side by side. The hardware's

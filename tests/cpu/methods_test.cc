@@ -209,11 +209,15 @@ TEST_F(Streaming, FlatCopiesOfEveryLength) {
   Trial trial(batch, 0);
   for (const Kernels& kernels : all_kernels()) {
     if (!kernels.can_stream()) continue;
-    const Settings settings{&kernels, &tiny_tuning(), {&small_method, {}, false, true}};
+    Tuning tuning = tiny_tuning();
+    const Settings settings{&kernels, &tuning, {&small_method, {}, false, true}};
     ASSERT_TRUE(takes(batch, settings));
-    for (const int threads : {1, 3}) {
-      const UseSettings use(settings, threads);
-      ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings);
+    for (const bool abreast : {false, true}) {
+      tuning.profile.flats_abreast = abreast;
+      for (const int threads : {1, 3}) {
+        const UseSettings use(settings, threads);
+        ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings) << ", " << abreast;
+      }
     }
   }
 }

@@ -263,16 +263,22 @@ void stream_runs(const Runs& runs, const WriteContext& context) {
   stream_runs_as<Lines, prefetcher, false>(runs, context);
 }
 
+// For a prefetch, which may point anywhere.
+HWY_INLINE uintptr_t address(const std::byte* start, int64_t at) {
+  return reinterpret_cast<uintptr_t>(start) + at;
+}
+
+// The first and the last line are seldom whole, and get ordinary stores.
+HWY_INLINE void prefetch_ends(const FlatCopy& item) {
+  prefetch(address(item.dst, 0));
+  prefetch(address(item.dst, item.bytes - 1));
+}
+
 HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ahead) {
-  const auto address = [](const std::byte* start, int64_t at) {
-    return reinterpret_cast<uintptr_t>(start) + at;
-  };
   const auto src_at = [&](int64_t at) {
     return at < item.bytes ? address(item.src, at) : address(next.src, at - item.bytes);
   };
-  // The first and the last line are seldom whole, and get ordinary stores.
-  prefetch(address(next.dst, 0));
-  prefetch(address(next.dst, next.bytes - 1));
+  prefetch_ends(next);
   int64_t at = std::min(item.bytes, bytes_to_line(item.dst));
   move_few_bytes(item.dst, item.src, at);
   for (; at + line_bytes <= item.bytes; at += line_bytes) {
@@ -291,6 +297,43 @@ HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ah
 void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
   for (size_t i = 0; i < items.size(); ++i) {
     stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
+  }
+}
+
+// Four items move side by side, and as one ends another takes its place. They come from the four
+// quarters of the list, so that each is likely to follow its forerunner in memory.
+void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
+  constexpr size_t ways = 4;
+  const size_t quarter = items.size() / ways;
+  stream_items(items.subspan(ways * quarter), ahead);
+  const auto skip = [](FlatCopy& rest, int64_t bytes) {
+    rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
+  };
+  FlatCopy rests[ways] = {};
+  for (size_t taken = 0;;) {
+    int64_t bytes = INT64_MAX;
+    for (FlatCopy& rest : rests) {
+      for (; rest.bytes < line_bytes; ++taken) {
+        if (taken == ways * quarter) return stream_items(rests, ahead);
+        move_few_bytes(rest.dst, rest.src, rest.bytes);
+        const size_t index = taken % ways * quarter + taken / ways;
+        const FlatCopy& next = items[std::min(index + 1, items.size() - 1)];
+        prefetch(address(next.src, 0));
+        prefetch_ends(next);
+        rest = items[index];
+        const int64_t head = std::min(rest.bytes, bytes_to_line(rest.dst));
+        move_few_bytes(rest.dst, rest.src, head);
+        skip(rest, head);
+      }
+      bytes = std::min(bytes, rest.bytes & -line_bytes);
+    }
+    for (int64_t at = 0; at < bytes; at += line_bytes) {
+      RESTRIDE_UNROLL for (const FlatCopy& rest : rests) {
+        prefetch(address(rest.src, at + ahead));
+        stream_line(rest.dst + at, rest.src + at);
+      }
+    }
+    for (FlatCopy& rest : rests) skip(rest, bytes);
   }
 }
 
@@ -317,6 +360,7 @@ void add_writers(Kernels& table) {
   streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
   streaming.convert = stream_runs<Converted>;
   streaming.copy_items = stream_items;
+  streaming.copy_items_abreast = stream_items_abreast;
   streaming.finish = finish_streaming;
 }
 #else
