@@ -57,7 +57,8 @@ class Mover {
     for (; current->count > 0; std::swap(current, next)) {
       fill(*next);
       // A little early, so that the last lines have arrived when the next round starts.
-      workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress * 15 / 16);
+      const int64_t early = std::min<int64_t>(current->progress / 16, 1 << 10);
+      workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress - early);
       for (const Task& task : std::span(current->tasks, current->count)) run(task);
       workspace_.prefetcher.finish();
     }

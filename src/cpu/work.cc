@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/memory/line.h"
+#include "cpu/memory/prefetcher.h"
 
 namespace restride::cpu {
 namespace {
@@ -29,6 +30,12 @@ void count_fetches(const Traffic& traffic, bool with_dst, const Machine& machine
   work.l2_overflow = lines * overflow(lines / traffic.tiles, machine.l2, 0.3);
 }
 
+// The hardware's prefetcher follows a band along its rows, if those are few, long and apart.
+bool is_followed(const Traffic& band) {
+  const double rows = band.src.strip_runs / band.strips;
+  return band.descending_lines == 0 && rows > 2 && rows < 20 && band.src.lines >= 8 * band.src.runs;
+}
+
 void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& work) {
   const Side& src = traffic.src;
   const Side dst = with_dst ? traffic.dst : Side{};
@@ -48,6 +55,16 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
   work.unfetched_dst_lines = dst.lines;
   work.unfetched_dst_runs = dst.strip_runs;
   work.scattered_dst_lines = scattered(dst);
+  // A loop over a long run asks for its own lines.
+  const auto in_short_runs = [](const Side& side) {
+    return side.strip_lines * line_bytes > side.strip_runs * long_run_bytes ? 0 : side.lines;
+  };
+  if (traffic.band_columns == 0) {
+    work.short_src_lines = traffic.starts == 0 ? in_short_runs(src) : src.lines;
+    work.short_dst_lines = in_short_runs(dst);
+  } else if (!is_followed(traffic)) {
+    work.unfollowed_band_lines = src.lines;
+  }
 }
 
 void count_bands(const Traffic& traffic, bool streams, Work& work) {

@@ -133,6 +133,10 @@ HWY_INLINE hn::Vec<D> read_floats(D d, const std::byte* src) {
   } else if constexpr (From == bfloat16) {
     return hn::BitCast(d, hn::ShiftLeft<16>(read_words<uint16>(words, src)));
   } else if constexpr (size_of(From) > 4 || (size_of(From) == 4 && To == bfloat16)) {
+    if constexpr (size_of(From) == 4) {
+      const auto nearest = read_floats<From, float32>(d, src);
+      if (hn::AllTrue(d, hn::Lt(hn::Abs(nearest), hn::Set(d, 0x1p24F)))) return nearest;  // Exact.
+    }
     const auto half = [](const std::byte* from) RESTRIDE_INLINE_LAMBDA {
       auto x = read_doubles<From, To>(from);
       // Where float32 would round an integer, float16 overflows anyway.
@@ -247,8 +251,9 @@ HWY_INLINE hn::Vec<Words> read_saturated(const std::byte* src) {
 // Lanes that are 0 just where the numbers are.
 template <DType From>
 HWY_INLINE hn::Vec<Words> read_nonzero(const std::byte* src) {
+  // Saturating keeps a half that is not 0 so.
   const auto either = [](hn::Vec<Words> second, hn::Vec<Words> first) RESTRIDE_INLINE_LAMBDA {
-    return hn::Or(hn::ConcatEven(Words(), second, first), hn::ConcatOdd(Words(), second, first));
+    return hn::BitCast(Words(), pack<int16_t>({first, second}));
   };
   const auto part = [src](int i) RESTRIDE_INLINE_LAMBDA {
     const hn::Repartition<hwy::UnsignedFromSize<size_of(part_of(From))>, BytesTag> d;

@@ -179,8 +179,8 @@ struct Streaming {
   Writer scale_float32;
   Writer scale_float64;
   Writer convert;
-  /// These prefetch so many bytes ahead by themselves. One runs on from each item into the next, and
-  /// the other moves four side by side.
+  /// These prefetch so many bytes ahead by themselves. One runs on from each item into the next,
+  /// and the other moves four side by side.
   void (*copy_items)(std::span<const FlatCopy> items, int64_t ahead);
   void (*copy_items_abreast)(std::span<const FlatCopy> items, int64_t ahead);
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.

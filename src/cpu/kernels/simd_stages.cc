@@ -64,7 +64,7 @@ HWY_NOINLINE void store_few(Store store_group, int64_t group, int64_t from_bytes
 }
 
 // The first and the last group overlap those between, which are aligned on the side that gains
-// more.
+// more, unless they are few.
 template <class Cast>
 void store_cast(const std::byte* src, std::byte* dst, int64_t count) {
   constexpr int64_t from = Cast::from_bytes;
@@ -72,7 +72,9 @@ void store_cast(const std::byte* src, std::byte* dst, int64_t count) {
   constexpr int64_t group = Cast::group;
   static_assert(group * std::max(from, to) <= 16 * line_bytes);
   if (count < group) return store_few(store_cast<Cast>, group, from, to, src, dst, count);
-  const int64_t skew = from > 2 * to ? bytes_to_line(src) / from : bytes_to_line(dst) / to;
+  const int64_t skew = count < 4 * group ? 0
+                       : from > 2 * to   ? bytes_to_line(src) / from
+                                         : bytes_to_line(dst) / to;
   const int64_t last = count - group;
   Cast::apply(src, dst);
   if (last == 0) return;

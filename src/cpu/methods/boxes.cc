@@ -40,10 +40,14 @@ int64_t volume_in(int64_t bytes, const Nest& nest) {
 
 Box strip_for(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
-  // One row needs no room in L1, and every cut in it makes a joint.
-  const int64_t bytes = path != Path::ungathered ? size.strip_bytes
-                        : nest.loops.size() > 1  ? 2 * size.strip_bytes
-                                                 : size.tile_bytes;
+  // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
+  const Loop& inner = nest.loops[0];
+  const bool is_long_fill = path == Path::unbuffered && inner.src_stride == 0 &&
+                            inner.extent * nest.dst.size >= problem.tuning.long_row_bytes;
+  const int64_t bytes = is_long_fill               ? size.tile_bytes
+                        : path != Path::ungathered ? size.strip_bytes
+                        : nest.loops.size() > 1    ? 2 * size.strip_bytes
+                                                   : size.tile_bytes;
   // Whole lines, where that is a small step, and else whole blocks of the gather.
   const auto granule = [&nest](size_t k, int64_t wanted) {
     const Loop& loop = nest.loops[k];
@@ -62,7 +66,7 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
     return box;
   }
-  if (path != Path::ungathered && nest.loops[0].src_stride != 0) {
+  if (path != Path::ungathered && inner.src_stride != 0) {
     const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
     const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
     grow(nest, nest.by_src, width / nest.src.size, granule, box);
