@@ -24,7 +24,7 @@ from scipy.optimize import minimize
 import restride as rs
 
 from .._core import _profile
-from ._cases import ALPHA, BETA, ITEMSIZE, Case, spell
+from ._cases import ALPHA, BETA, ITEMSIZE, Case, Shape, spell
 from ._choices import bound, choices
 from ._data import Array, Buffers
 from ._everyday import View, everyday
@@ -35,13 +35,16 @@ from ._timing import Timer
 # The sweep's seeds from here on are for tuning. Regret is judged on those below.
 FIRST_SEED = 1000
 _CASTS = ("float16", "bfloat16", "float64"), ("uint8", "float16", "float64")
-# Each choice of a batch is timed once, but after this long only the promising and as many others.
+# Each choice of a batch is timed twice, but after this long only the promising and as many others.
 _TRIAL_SECONDS = 0.4
 _PROMISING = 8
+# The last cache takes so many runs to forget the choice before. On Zen 3, a batch that it does not
+# hold yet takes three times as long in its first run, and twice in its second.
+_WARM_RUNS = 3
 # So many of those that come within this factor of the best go on into the rounds.
 _FINALISTS = 14
 _CLOSE = 1.7
-_ROUNDS = 4
+_ROUNDS = 3
 # Shorter work is repeated until it would last this long, at so many bytes a second.
 _SAMPLE_SECONDS = 2e-4
 _ROUGH_SPEED = 30e9
@@ -66,6 +69,11 @@ class Sample:
     nanoseconds: list[float]
 
 
+def _equal(number: int, count: int, shape: Shape, perm: Shape, dtype: str) -> Case:
+    name = f"#{number:02} {count}x{spell(shape)}"
+    return Case("tune", name, (shape,) * count, perm, dtype, dtype)
+
+
 def _aligned(rng: random.Random, number: int, footprint: float) -> Case:
     """The sweep seldom has extents of whole cache lines, as most real tensors have."""
     dtype = rng.choice(("uint8", "float16", "float32", "float32", "float32", "float64"))
@@ -84,9 +92,7 @@ def _aligned(rng: random.Random, number: int, footprint: float) -> Case:
         shape[axis] = max(1, round(extent / granule)) * granule
         size /= shape[axis]
     count = max(1, round(footprint / (2 * ITEMSIZE[dtype] * math.prod(shape))))
-    return Case(
-        "tune", f"#{number:02} {count}x{spell(shape)}", (tuple(shape),) * count, perm, dtype, dtype
-    )
+    return _equal(number, count, tuple(shape), perm, dtype)
 
 
 def _stacked(rng: random.Random, number: int, footprint: float) -> Case:
@@ -102,9 +108,7 @@ def _stacked(rng: random.Random, number: int, footprint: float) -> Case:
     matrices = footprint / (2 * ITEMSIZE[dtype] * rows * columns)
     shape = max(1, round(log_uniform(rng, 1, max(1, matrices)))), rows, columns
     count = max(1, round(matrices / shape[0]))
-    return Case(
-        "tune", f"#{number:02} {count}x{spell(shape)}", (shape,) * count, (0, 2, 1), dtype, dtype
-    )
+    return _equal(number, count, shape, (0, 2, 1), dtype)
 
 
 def _ragged(rng: random.Random, number: int, footprint: float) -> Case:
@@ -114,9 +118,7 @@ def _ragged(rng: random.Random, number: int, footprint: float) -> Case:
     area = footprint / (2 * ITEMSIZE[dtype] * count * between)
     rows = round(math.sqrt(area) * log_uniform(rng, 1 / 4, 4))
     shape = rows, between, round(area / rows)
-    return Case(
-        "tune", f"#{number:02} {count}x{spell(shape)}", (shape,) * count, (2, 1, 0), dtype, dtype
-    )
+    return _equal(number, count, shape, (2, 1, 0), dtype)
 
 
 def _varied(rng: random.Random, case: Case) -> Case:
@@ -160,36 +162,42 @@ def measure(subject: Case | View, rng: random.Random) -> Sample:
     case, found = buffers.case, choices(buffers)
     # The most promising come first, and are always tried.
     order = found[:_PROMISING] + rng.sample(found[_PROMISING:], len(found[_PROMISING:]))
-    warm_runs = 2 if case.footprint < 2 * cache_bytes() else 0
-    timers: dict[int, Timer] = {}
-    times: list[list[float]] = []
+    warm_runs = _WARM_RUNS if case.footprint < 2 * cache_bytes() else 0
+    timers: list[Timer] = []
 
-    def sample(index: int) -> None:
-        timers[index](warm_runs)  # The cache takes more than one run to forget the choice before.
+    def sample(index: int) -> float:
+        timers[index](warm_runs)
         repeats = math.ceil(_SAMPLE_SECONDS * _ROUGH_SPEED / case.traffic)
-        times[index].append(timers[index](repeats) / repeats)
+        return timers[index](repeats) / repeats
 
+    times: list[float] = []
     start = time.perf_counter()
     for index, choice in enumerate(order):
-        timers[index], _ = bound(buffers, choice.forcing)
+        timers.append(bound(buffers, choice.forcing)[0])
         if len(case.shapes) > _MANY_TENSORS:
             timers[index](1)  # It makes their tables.
-        times.append([])
-        sample(index)
+        times.append(sample(index))
         if time.perf_counter() - start > _TRIAL_SECONDS and index > 2 * _PROMISING:
             break
-    ranked = sorted(timers, key=times.__getitem__)[:_FINALISTS]
-    close = [index for index in ranked if times[index][0] < _CLOSE * times[ranked[0]][0]]
+    for index in rng.sample(range(len(times)), len(times)):
+        times[index] = min(times[index], sample(index))
+
+    ranked = sorted(range(len(times)), key=times.__getitem__)[:_FINALISTS]
+    close = [index for index in ranked if times[index] < _CLOSE * times[ranked[0]]]
+    rounds = [{index: times[index] for index in close}]
     for _ in range(_ROUNDS):
-        for index in rng.sample(close, len(close)):
-            sample(index)
+        rounds.append({index: sample(index) for index in rng.sample(close, len(close))})
+    # The machine's speed drifts, so each round is scaled to the trial's.
+    usual = [median(each.values()) for each in rounds]
+    for index in close:
+        times[index] = usual[0] * median(r[index] / u for r, u in zip(rounds, usual, strict=True))
     tried = order[: len(times)]
     return Sample(
         case.name,
         found[0].blend,
         [choice.description for choice in tried],
         [choice.counts for choice in tried],
-        [median(each) * 1e9 for each in times],
+        [seconds * 1e9 for seconds in times],
     )
 
 
