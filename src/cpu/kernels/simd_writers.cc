@@ -328,10 +328,15 @@ void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
       bytes = std::min(bytes, rest.bytes & -line_bytes);
     }
     for (int64_t at = 0; at < bytes; at += line_bytes) {
-      RESTRIDE_UNROLL for (const FlatCopy& rest : rests) {
-        prefetch(address(rest.src, at + ahead));
-        stream_line(rest.dst + at, rest.src + at);
+      // All are loaded first, since a load waits for a store to the same place in another page.
+      Line lines[ways];
+      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
+        prefetch(address(rests[i].src, at + ahead));
+        RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
+          store(lines[i].bytes + k, load(rests[i].src + at + k));
+        }
       }
+      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) stream_line(rests[i].dst + at, lines[i].bytes);
     }
     for (FlatCopy& rest : rests) skip(rest, bytes);
   }

@@ -38,7 +38,9 @@ template <class Step>
 HWY_INLINE void take_steps(int64_t count, bool in_parts, const Step& step) {
   constexpr int64_t parts = 4;
   constexpr int64_t turn = 4;  // The steps that a part takes before the next has its turn.
-  const int64_t part = in_parts ? count / (parts * turn) * turn : 0;
+  // An odd number of turns. Parts that are whole pages apart run at half the speed on Zen 3.
+  const int64_t turns = in_parts ? count / (parts * turn) : 0;
+  const int64_t part = turns > 0 ? ((turns - 1) | 1) * turn : 0;
   for (int64_t i = 0, n = 0; n * turn <= parts * part; ++n) {
     const bool is_rest = n * turn == parts * part;
     i = is_rest ? parts * part : n % parts * part + n / parts * turn;
