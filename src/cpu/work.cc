@@ -10,6 +10,8 @@ namespace {
 
 // The hardware's prefetcher has lost track of a strip that has this many runs.
 constexpr double scattered_runs = 64;
+// It takes so many lines of a run to get up to speed, and to help our own prefetches.
+constexpr double leading_lines = 128;
 
 // How far these lines pass a share of a cache, in caches.
 double overflow(double lines, const Cache& cache, double share) {
@@ -22,6 +24,7 @@ void count_fetches(const Traffic& traffic, bool with_dst, const Machine& machine
   work.fetched_src_lines = src.lines;
   work.fetched_src_runs = src.runs;
   work.fetched_src_pages = std::max(src.runs, src.lines * line_bytes / machine.page_bytes);
+  work.leading_src_lines = std::min(src.lines, src.runs * leading_lines);
   work.fetched_dst_lines = dst.lines;
   work.fetched_dst_runs = dst.runs;
   work.crowded_fetches = src.lines * src.l2_crowding + dst.lines * dst.l2_crowding;

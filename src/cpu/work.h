@@ -65,8 +65,8 @@ struct Traffic {
   X(loaded_lines) X(loaded_runs) X(buffered_lines) X(l1_overflow) X(crowded_loads)                \
   X(crowded_stores)                                                                               \
   /* From further away, with prefetching. */                                                      \
-  X(fetched_src_lines) X(fetched_src_runs) X(fetched_src_pages) X(fetched_dst_lines)              \
-  X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)                         \
+  X(fetched_src_lines) X(fetched_src_runs) X(fetched_src_pages) X(leading_src_lines)              \
+  X(fetched_dst_lines) X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)    \
   /* And without: the hardware follows a few long runs, but not many short ones. */               \
   X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
   X(unfetched_flat_lines) X(unfetched_cast_lines) X(unfetched_dst_lines) X(unfetched_dst_runs)    \

@@ -81,8 +81,11 @@ constexpr int64_t ahead_bytes = 16 * line_bytes;
 // Where pages are longer, some touches are in vain.
 constexpr int64_t least_page = 4096;
 
-// How a loop streams: with an idle Prefetcher, beside one that has work, or as in WriteContext.
-enum class Pace : uint8_t { alone, prefetcher, in_parts };
+// Runs of up to so many bytes report their progress at once.
+constexpr int64_t short_run_bytes = 4 * line_bytes;
+
+// How a loop streams: with an idle Prefetcher, reporting to one, or as in WriteContext.
+enum class Pace : uint8_t { alone, by_line, by_run, in_parts };
 
 // The two sources of lines for stream_runs: an operation on vectors, and the Converter.
 template <class Operation>
@@ -109,14 +112,12 @@ class Computed {
     if constexpr (pace == Pace::in_parts) {
       return take_steps(lines, true, [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
         prefetch_ahead<line_bytes>(src + at + i * line_bytes);
-        stream_lines<Pace::prefetcher>(src, at + i * line_bytes, dst + i * line_bytes, 1,
-                                       prefetcher);
+        stream_lines<Pace::by_line>(src, at + i * line_bytes, dst + i * line_bytes, 1, prefetcher);
       });
     }
     for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
-      if constexpr (pace == Pace::prefetcher) {
-        prefetcher.advance(line_bytes);
-      } else {
+      if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
+      if constexpr (pace == Pace::alone) {
         prefetch<Into::l2>(reinterpret_cast<uintptr_t>(src) + ahead_bytes);
       }
       RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
@@ -228,6 +229,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     int64_t tail;
     for (;; head = InPhase ? head : -tail & (line_bytes - 1)) {
       const uint64_t rest = bytes - head;
+      if constexpr (pace == Pace::by_run) prefetcher.advance(runs.bytes);
       lines.template stream_lines<pace>(src, head, dst + head, rest / line_bytes, prefetcher);
       tail = rest % line_bytes;
       dst += runs.bytes;
@@ -238,7 +240,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
                                 (least_page - 1));
       }
       if (tail == 0) continue;
-      if constexpr (pace != Pace::alone) prefetcher.advance(line_bytes);
+      if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
       if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]]
         continue;
       std::byte* const sides = meet(dst, *joints);
@@ -246,7 +248,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       lines.store_line(src, 0, sides + line_bytes);
     }
     if (tail == 0 || runs.ends_at_line) continue;
-    prefetcher.advance(line_bytes);
+    if constexpr (pace != Pace::by_run) prefetcher.advance(line_bytes);
     join<Joints::Side::before>(lines, src, runs.bytes - line_bytes, dst, *joints);
   }
   context.prefetcher = prefetcher;
@@ -258,9 +260,12 @@ void stream_runs(const Runs& runs, const WriteContext& context) {
   if (context.in_parts) return stream_runs_as<Lines, in_parts, false>(runs, context);
   if constexpr (!std::is_same_v<Lines, Converted>) {
     if (context.prefetcher.is_idle()) return stream_runs_as<Lines, alone, false>(runs, context);
-    if (runs.bytes % line_bytes == 0) return stream_runs_as<Lines, prefetcher, true>(runs, context);
+    if (runs.bytes % line_bytes == 0) {
+      return runs.bytes <= short_run_bytes ? stream_runs_as<Lines, by_run, true>(runs, context)
+                                           : stream_runs_as<Lines, by_line, true>(runs, context);
+    }
   }
-  stream_runs_as<Lines, prefetcher, false>(runs, context);
+  stream_runs_as<Lines, by_line, false>(runs, context);
 }
 
 // For a prefetch, which may point anywhere.
@@ -336,7 +341,8 @@ void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
           store(lines[i].bytes + k, load(rests[i].src + at + k));
         }
       }
-      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) stream_line(rests[i].dst + at, lines[i].bytes);
+      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i)
+          stream_line(rests[i].dst + at, lines[i].bytes);
     }
     for (FlatCopy& rest : rests) skip(rest, bytes);
   }
