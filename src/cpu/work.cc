@@ -31,6 +31,8 @@ void count_fetches(const Traffic& traffic, bool with_dst, const Machine& machine
   const double lines = src.lines + dst.lines;
   work.fetch_distance = lines * overflow(lines / traffic.tiles, machine.l2, 0);
   work.l2_overflow = lines * overflow(lines / traffic.tiles, machine.l2, 0.3);
+  // It starts sooner where another thread shares the core.
+  work.l2_pressure = lines * overflow(lines / traffic.tiles, machine.l2, 0.15);
 }
 
 // The hardware's prefetcher follows a band along its rows, if those are few, long and apart.
@@ -84,6 +86,7 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   const double spread = std::min(1.0, traffic.band_columns / 8);
   if (streams) {
     work.crowded_band_stores = lines * traffic.dst.channel_crowding * spread;
+    work.crowded_across_lines = across * traffic.dst.channel_crowding;
     work.scattered_band_stores = across * traffic.dst.l2_crowding;
   } else {
     work.crowded_stores = lines * traffic.dst.channel_crowding * spread;

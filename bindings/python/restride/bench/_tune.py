@@ -121,6 +121,26 @@ def _ragged(rng: random.Random, number: int, footprint: float) -> Case:
     return _equal(number, count, shape, (2, 1, 0), dtype)
 
 
+def _blocked(rng: random.Random, number: int, footprint: float) -> Case:
+    """Nor many whose short rows stay, or whose extents are all powers of two: in one large tensor,
+    where strides are long, or in many that L1 holds."""
+    dtype = rng.choice(("float16", "float32", "float32", "float64"))
+    elements = footprint / (2 * ITEMSIZE[dtype])
+    size = rng.choice((elements, elements / 4, log_uniform(rng, 2048, 16384)))
+    row = (64 * rng.randint(1, 4) // ITEMSIZE[dtype],) if rng.random() < 0.5 else ()
+    rank = rng.randint(2, 5 if size > 16384 else 3)
+    weights = [rng.uniform(0.5, 1) for _ in range(rank)]
+    bits = [math.log2(size / math.prod(row)) * weight / sum(weights) for weight in weights]
+    if not row or rng.random() < 0.3:
+        bits = [round(each) for each in bits]
+    shape = (*(round(2**each) for each in bits), *row)
+    perm = list(range(rank))
+    while perm[-1] == rank - 1:
+        rng.shuffle(perm)
+    count = max(1, round(elements / math.prod(shape)))
+    return _equal(number, count, shape, (*perm, *range(rank, len(shape))), dtype)
+
+
 def _varied(rng: random.Random, case: Case) -> Case:
     """Now and then a batch of float32 is cast or scaled."""
     if case.src_dtype != "float32":
@@ -145,6 +165,7 @@ def cases(seed: int) -> Iterator[Case | View]:
             if number % 4 != 0:
                 kind = _stacked if number % 2 == 1 else _ragged
                 yield _varied(rng, kind(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
+            yield _varied(rng, _blocked(rng, number, log_uniform(rng, cache / 2, 8 * cache)))
         yield from (view for view in everyday(seed, 28) if view.traffic > cache / 256)
         seed += 1
 
