@@ -86,6 +86,8 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   const double spread = std::min(1.0, traffic.band_columns / 8);
   if (streams) {
     work.crowded_band_stores = lines * traffic.dst.channel_crowding * spread;
+    // They matter less where a tile has its columns whole.
+    work.crowded_cut_stores = traffic.dst.runs > traffic.seams ? work.crowded_band_stores : 0;
     work.crowded_across_lines = across * traffic.dst.channel_crowding;
     work.scattered_band_stores = across * traffic.dst.l2_crowding;
   } else {

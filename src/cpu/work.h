@@ -79,7 +79,7 @@ struct Traffic {
   X(band_lines) X(unfetched_band_lines) X(narrow_band_lines) X(crowded_band_loads)                \
   X(crowded_band_stores) X(relayed_lines) X(seams) X(stored_band_lines) X(split_band_lines)       \
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
-  X(scattered_band_lines) X(crowded_across_lines)
+  X(scattered_band_lines) X(crowded_across_lines) X(crowded_cut_stores)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

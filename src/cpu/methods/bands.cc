@@ -96,8 +96,11 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size)
     succession_ = {matrix.columns(), matrix.columns()};
   }
   // Tiles are as high as a strip of 16 columns. The last may have half of that, and needs 2 bands.
-  const int64_t bands = std::clamp<int64_t>(size.strip_bytes / (16 * line_bytes), 4,
-                                            Matrix::most_tile_rows / 2 / line_rows_);
+  // Columns of a few lines are not cut: their halves would be written far apart in time.
+  const int64_t all_bands = divide_up(matrix.rows(), line_rows_);
+  const int64_t bands =
+      std::clamp<int64_t>(size.strip_bytes / (16 * line_bytes), all_bands <= 8 ? 8 : 4,
+                          Matrix::most_tile_rows / 2 / line_rows_);
   matrix_.cut(size, bands * line_rows_, 2 * divide_up(line_bytes, matrix.column_step));
   tile_count_ = matrix_.tile_count();
   // A strip is a band as wide as the tile, or else a few columns that go down all of it. The tiles

@@ -261,6 +261,10 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   Side& src = traffic.src;
   src.runs = traffic.tiles * (tile_rows + overlap) / slices / touching;
   src.lines = src.runs * lines_of(touching * row_bytes);
+  if (is_one_run_ && rows_.count * columns_.count == 1) {
+    src.runs = traffic.tiles;
+    src.lines = src.runs * lines_of(static_cast<double>(rows()) * columns() * src_unit);
+  }
   const int64_t joined =
       strip_columns * column_step == row.src_stride ? std::min(strip_rows, touching) : 1;
   src.strip_runs = traffic.strips * (strip_rows + overlap) / slices / joined;
