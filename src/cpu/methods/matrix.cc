@@ -128,11 +128,15 @@ Succession Matrix::succession() const {
   return {distance, distance};
 }
 
+// Tables that are large beside the item take longer to read than to list.
+bool Matrix::keeps_tables() const {
+  const int64_t bytes = count_ * rows() * columns() * src_unit;
+  return rows() + columns() <= std::min(most_tile_rows, bytes / 32);
+}
+
 void Matrix::prepare(int64_t wrap, Arena& arena) {
   wrap_ = wrap;
-  // Tables that are large beside the item take longer to read than to list.
-  const int64_t entries = rows() + columns();
-  if (entries > std::min(most_tile_rows, count_ * rows() * columns() * src_unit / 32)) return;
+  if (!keeps_tables()) return;
   row_table_ = arena.array<int64_t>(rows() + std::min(rows(), divide_up(line_bytes, dst_unit)));
   column_table_ = arena.array<int64_t>(columns());
   write_rows(0, row_table_);
@@ -269,6 +273,11 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
       strip_columns * column_step == row.src_stride ? std::min(strip_rows, touching) : 1;
   src.strip_runs = traffic.strips * (strip_rows + overlap) / slices / joined;
   src.strip_lines = src.strip_runs * lines_of(joined * strip_columns * column_step);
+  // Narrow strips come back to each line, and find it in L1 if the tile is small.
+  if (2 * tile_rows * row_bytes <= static_cast<double>(slices * machine.l1.bytes)) {
+    const double once = traffic.tiles * tile_rows / slices * lines_of(row_bytes);
+    src.strip_lines = std::min(src.strip_lines, once);
+  }
   src.l2_crowding = crowding(machine.l2, steps_of(whole_row_loops(), &Loop::src_stride),
                              divide_up(rows_.usual(), slices), columns_.usual() * column_step);
   src.l1_crowding = row_crowding(machine.l1, std::clamp<int64_t>(32 / src_unit, 1, 16));
@@ -279,7 +288,7 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   dst.strip_lines = all_columns * rows() * dst_unit / line_bytes;
   dst.l2_crowding = crowding(machine.l2, steps_of(column_loops_, &Loop::dst_stride),
                              columns_.usual(), rows_.usual() * dst_unit);
-  traffic.offsets = traffic.tiles * (rows_.usual() + columns_.usual());
+  traffic.offsets = keeps_tables() ? 0 : traffic.tiles * (rows_.usual() + columns_.usual());
   traffic.joints = all_columns;
   dst.channel_crowding = channel_crowding(column.dst_stride);
   src.channel_crowding = channel_crowding(row.src_stride);

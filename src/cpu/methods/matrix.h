@@ -132,6 +132,7 @@ class Matrix {
     return follows_src_lines_ && bytes % 16 == 0 ? bytes >> std::countr_zero<uint64_t>(column_step)
                                                  : 0;
   }
+  bool keeps_tables() const;
   void write_rows(int64_t first, std::span<int64_t> offsets) const;
 
   std::span<const Loop> row_loops_;
