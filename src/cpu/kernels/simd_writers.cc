@@ -115,6 +115,12 @@ class Computed {
         stream_lines<Pace::by_line>(src, at + i * line_bytes, dst + i * line_bytes, 1, prefetcher);
       });
     }
+    if constexpr (pace == Pace::by_line) {
+      for (; lines >= 4; lines -= 4, at += 4 * line_bytes, dst += 4 * line_bytes) {
+        prefetcher.advance(4 * line_bytes);
+        stream_lines<Pace::by_run>(src, at, dst, 4, prefetcher);
+      }
+    }
     for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
       if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
       if constexpr (pace == Pace::alone) {
