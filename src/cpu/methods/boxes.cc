@@ -35,7 +35,10 @@ auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops
 
 // Sizes are in bytes of the source, unless the destination's elements are far wider.
 int64_t volume_in(int64_t bytes, const Nest& nest) {
-  return bytes / std::max<int64_t>(src_pitch(nest.loops, nest.src.size), nest.dst.size / 4);
+  // A row that repeats one element passes the gap after it only once.
+  const int64_t repeats = nest.loops[0].src_stride == 0 ? nest.loops[0].extent : 1;
+  const int64_t pitch = src_pitch(nest.loops, nest.src.size) / repeats;
+  return bytes / std::max<int64_t>({pitch, nest.src.size, nest.dst.size / 4});
 }
 
 Box strip_for(const Problem& problem, Path path, const Size& size) {
