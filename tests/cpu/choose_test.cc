@@ -94,6 +94,18 @@ TEST_F(Choosing, ABatchThatIsWorthSeveralThreadsHasTilesForThem) {
   EXPECT_GE(Choices(batch_of({matrix(400)}), settings, Form::plain)[0].tile_count, 4);
 }
 
+TEST_F(Choosing, TheGapsOfABroadcastColumnDoNotShrinkItsTiles) {
+  settings.forcing = {&direct_method, 0};
+  const auto tiles = [this](int64_t stride) {
+    const Dims shape{8000, 300};
+    const Copy copy{Layout::strided(shape, {stride, 0}, DType::uint8),
+                    {0, 1},
+                    Layout::contiguous(shape, DType::uint8)};
+    return Choices(batch_of({copy}), settings, Form::plain)[0].tile_count;
+  };
+  EXPECT_EQ(tiles(143), tiles(1));
+}
+
 TEST_F(Choosing, AMachineTakesItsMakersProfileWithTheNearestCaches) {
   const auto name_for = [](int64_t l2, int64_t l1, bool is_intel = false) {
     return Tuning(Machine{4096, {l1, 8}, {l2, 8}, 32 << 20, is_intel}).profile.name;

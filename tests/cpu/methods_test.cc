@@ -237,6 +237,14 @@ TEST_F(Streaming, LongRunsInParts) {
   }
 }
 
+// Up to four lines, a row reports its progress at once. Longer ones do so four lines at a time.
+TEST_F(Streaming, RowsOfWholeLines) {
+  for (const int64_t lines : {1, 3, 4, 5, 9}) {
+    const Copy copy = dense_copy({7, 11, 16 * lines}, {1, 0, 2}, float32, float32);
+    expect_right(rows_method, copy, 4, {.prefetch = true, .stream = true});
+  }
+}
+
 TEST_F(Streaming, ColumnsOfSeveralLoops) {
   for (const Method* const method : {&bands_method, &columns_method}) {
     expect_right(*method, dense_copy({3, 3, 64, 3, 5}, {4, 3, 0, 1, 2}, float32, float32));

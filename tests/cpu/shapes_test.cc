@@ -168,6 +168,16 @@ TEST(Shapes, FillsFromABroadcastSource) {
   }
 }
 
+TEST(Shapes, FillsFromAColumnWithGaps) {
+  for (const DType dtype : widths) {
+    for (const int64_t length : {2, 67, 600}) {
+      const Dims shape{40000 / length, length};
+      expect_right(
+          {{{Layout::strided(shape, {9, 0}, dtype), {0, 1}, Layout::contiguous(shape, dtype)}}});
+    }
+  }
+}
+
 TEST(Shapes, RowsOfEveryLength) {
   Case batch;
   for (int64_t bytes = 1; bytes < 700; bytes += 1 + bytes / 40) {
