@@ -94,8 +94,12 @@ class Computed {
   explicit Computed(const WriteContext& context) : operation_(context.alpha, 0) {}
 
   HWY_INLINE void store_line(const std::byte* src, int64_t at, std::byte* dst) const {
-    RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-      store(dst + k, operation_(load(src + at + k), nullptr));
+    Bytes vectors[vectors_per_line];
+    RESTRIDE_UNROLL for (int i = 0; i < vectors_per_line; ++i) {
+      vectors[i] = operation_(load(src + at + i * vector_bytes), nullptr);
+    }
+    RESTRIDE_UNROLL for (int i = 0; i < vectors_per_line; ++i) {
+      store(dst + i * vector_bytes, vectors[i]);
     }
   }
 
