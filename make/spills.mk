@@ -4,7 +4,7 @@
 .PHONY: test-spills
 
 SPILL_CHECKED := $(addprefix CMakeFiles/restride_objects.dir/src/cpu/kernels/simd_,\
-	bands.cc.o gathers.cc.o writers.cc.o)
+	bands.cc.o flats.cc.o gathers.cc.o writers.cc.o)
 
 test-all: test-spills
 test-spills: build arm-env

@@ -8,8 +8,8 @@ target_sources(restride_objects PRIVATE
                methods/table.cc
                threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
                values/epilogue.cc values/route.cc)
-set(simd_sources
-    kernels/simd_bands.cc kernels/simd_gathers.cc kernels/simd_stages.cc kernels/simd_writers.cc)
+set(simd_sources kernels/simd_bands.cc kernels/simd_flats.cc kernels/simd_gathers.cc
+                 kernels/simd_stages.cc kernels/simd_writers.cc)
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
 set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/simd_stages.cc
@@ -18,9 +18,10 @@ set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/si
 # Loading two fields as one vector, just after they were stored one by one, waits until all earlier
 # stores have left the core. Behind streaming stores that takes long.
 set_property(SOURCE mover.cc memory/footprint.cc methods/bands.cc methods/boxes.cc
-                            methods/columns.cc methods/small.cc values/epilogue.cc kernels/simd_bands.cc kernels/simd_gathers.cc
-                            kernels/simd_writers.cc TARGET_DIRECTORY restride_objects
-                            APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+                    methods/columns.cc methods/small.cc values/epilogue.cc kernels/simd_bands.cc
+                    kernels/simd_flats.cc kernels/simd_gathers.cc kernels/simd_writers.cc
+             TARGET_DIRECTORY restride_objects
+             APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 if(RESTRIDE_HIGHWAY)
   find_package(hwy 1.0.3 CONFIG QUIET)

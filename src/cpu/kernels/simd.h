@@ -23,6 +23,7 @@
 namespace restride::cpu {
 
 void add_simd_bands(int64_t target, Kernels& table);
+void add_simd_flats(int64_t target, Kernels& table);
 void add_simd_gathers(int64_t target, Kernels& table);
 void add_simd_stages(int64_t target, Kernels& table);
 /// Also names the table.

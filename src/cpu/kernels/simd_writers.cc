@@ -75,12 +75,6 @@ void store_runs(const Runs& given, const WriteContext& context) {
   context.prefetcher = prefetcher;
 }
 
-// A loop that only streams what it reads prefetches so far ahead. Without that, the hardware's
-// prefetcher falls behind.
-constexpr int64_t ahead_bytes = 16 * line_bytes;
-// Where pages are longer, some touches are in vain.
-constexpr int64_t least_page = 4096;
-
 // Runs of up to so many bytes report their progress at once.
 constexpr int64_t short_run_bytes = 4 * line_bytes;
 
@@ -127,7 +121,7 @@ class Computed {
     }
     for (src += at; lines > 0; --lines, src += line_bytes, dst += line_bytes) {
       if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
-      if constexpr (pace == Pace::alone) {
+      if constexpr (pace == Pace::alone) {  // Or else the hardware's prefetcher falls behind.
         prefetch<Into::l2>(reinterpret_cast<uintptr_t>(src) + ahead_bytes);
       }
       RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
@@ -278,86 +272,6 @@ void stream_runs(const Runs& runs, const WriteContext& context) {
   stream_runs_as<Lines, by_line, false>(runs, context);
 }
 
-// For a prefetch, which may point anywhere.
-HWY_INLINE uintptr_t address(const std::byte* start, int64_t at) {
-  return reinterpret_cast<uintptr_t>(start) + at;
-}
-
-// The first and the last line are seldom whole, and get ordinary stores.
-HWY_INLINE void prefetch_ends(const FlatCopy& item) {
-  prefetch(address(item.dst, 0));
-  prefetch(address(item.dst, item.bytes - 1));
-}
-
-HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ahead) {
-  const auto src_at = [&](int64_t at) {
-    return at < item.bytes ? address(item.src, at) : address(next.src, at - item.bytes);
-  };
-  prefetch_ends(next);
-  int64_t at = std::min(item.bytes, bytes_to_line(item.dst));
-  move_few_bytes(item.dst, item.src, at);
-  for (; at + line_bytes <= item.bytes; at += line_bytes) {
-    // This starts the walks of the page table early, and the hardware's prefetcher on the next
-    // page.
-    if (address(item.src, at) % least_page < line_bytes) {
-      for (int k = 0; k < 4; ++k) prefetch<Into::l2>(src_at(at + least_page) + k * line_bytes);
-      prefetch<Into::l2>(address(next.dst, std::min(at, next.bytes)) | (least_page - 1));
-    }
-    prefetch<Into::l2>(src_at(at + ahead));
-    stream_line(item.dst + at, item.src + at);
-  }
-  move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
-}
-
-void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
-  for (size_t i = 0; i < items.size(); ++i) {
-    stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
-  }
-}
-
-// Four items move side by side, and as one ends another takes its place. They come from the four
-// quarters of the list, so that each is likely to follow its forerunner in memory.
-void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
-  constexpr size_t ways = 4;
-  const size_t quarter = items.size() / ways;
-  stream_items(items.subspan(ways * quarter), ahead);
-  const auto skip = [](FlatCopy& rest, int64_t bytes) {
-    rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
-  };
-  FlatCopy rests[ways] = {};
-  for (size_t taken = 0;;) {
-    int64_t bytes = INT64_MAX;
-    for (FlatCopy& rest : rests) {
-      for (; rest.bytes < line_bytes; ++taken) {
-        if (taken == ways * quarter) return stream_items(rests, ahead);
-        move_few_bytes(rest.dst, rest.src, rest.bytes);
-        const size_t index = taken % ways * quarter + taken / ways;
-        const FlatCopy& next = items[std::min(index + 1, items.size() - 1)];
-        prefetch(address(next.src, 0));
-        prefetch_ends(next);
-        rest = items[index];
-        const int64_t head = std::min(rest.bytes, bytes_to_line(rest.dst));
-        move_few_bytes(rest.dst, rest.src, head);
-        skip(rest, head);
-      }
-      bytes = std::min(bytes, rest.bytes & -line_bytes);
-    }
-    for (int64_t at = 0; at < bytes; at += line_bytes) {
-      // All are loaded first, since a load waits for a store to the same place in another page.
-      Line lines[ways];
-      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
-        prefetch(address(rests[i].src, at + ahead));
-        RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-          store(lines[i].bytes + k, load(rests[i].src + at + k));
-        }
-      }
-      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i)
-          stream_line(rests[i].dst + at, lines[i].bytes);
-    }
-    for (FlatCopy& rest : rests) skip(rest, bytes);
-  }
-}
-
 void finish_streaming(Joints& joints) {
   for (size_t i = 0; i < Joints::delay; ++i) meet(nullptr, joints);
   joints.flush();
@@ -380,8 +294,6 @@ void add_writers(Kernels& table) {
   streaming.scale_float32 = stream_runs<Computed<Scale<float, false>>>;
   streaming.scale_float64 = stream_runs<Computed<Scale<double, false>>>;
   streaming.convert = stream_runs<Converted>;
-  streaming.copy_items = stream_items;
-  streaming.copy_items_abreast = stream_items_abreast;
   streaming.finish = finish_streaming;
 }
 #else

@@ -33,12 +33,16 @@ template <Into cache = Into::l1>
 /// A loop over a run of more bytes than this asks for its own lines a little ahead, on both sides.
 /// On Ice Lake that gains up to a quarter in the caches. A shorter run is likely to be in L1.
 inline constexpr int64_t long_run_bytes = 8 << 10;
+inline constexpr int64_t ahead_bytes = 16 * line_bytes;
 
-/// For such a loop, which is about to use the `Bytes` at `address`.
+/// For loops that touch each page early. Where pages are longer, some touches are in vain.
+inline constexpr int64_t least_page = 4096;
+
+/// For a loop over a long run, which is about to use the `Bytes` at `address`.
 template <int64_t Bytes>
 [[gnu::always_inline]] inline void prefetch_ahead(const std::byte* address) {
   for (int64_t k = 0; k < Bytes; k += line_bytes) {
-    prefetch(reinterpret_cast<uintptr_t>(address) + 16 * line_bytes + k);
+    prefetch(reinterpret_cast<uintptr_t>(address) + ahead_bytes + k);
   }
 }
 

@@ -1,0 +1,122 @@
+// Many small flat copies with streaming stores, for each instruction set.
+#include <algorithm>
+#include <bit>
+
+#include "cpu/kernels/simd.h"
+#include "cpu/memory/move_bytes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/simd_flats.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace restride::cpu::HWY_NAMESPACE {
+namespace {
+
+#if RESTRIDE_TARGET_HAS_VECTORS
+#include "cpu/kernels/vectors-inl.h"
+
+// For a prefetch, which may point anywhere.
+HWY_INLINE uintptr_t address(const std::byte* start, int64_t at) {
+  return reinterpret_cast<uintptr_t>(start) + at;
+}
+
+// The first and the last line are seldom whole, and get ordinary stores.
+HWY_INLINE void prefetch_ends(const FlatCopy& item) {
+  prefetch(address(item.dst, 0));
+  prefetch(address(item.dst, item.bytes - 1));
+}
+
+HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ahead) {
+  const auto src_at = [&](int64_t at) {
+    return at < item.bytes ? address(item.src, at) : address(next.src, at - item.bytes);
+  };
+  prefetch_ends(next);
+  int64_t at = std::min(item.bytes, bytes_to_line(item.dst));
+  move_few_bytes(item.dst, item.src, at);
+  for (; at + line_bytes <= item.bytes; at += line_bytes) {
+    // This starts the walks of the page table early, and the hardware's prefetcher on the next
+    // page.
+    if (address(item.src, at) % least_page < line_bytes) {
+      for (int k = 0; k < 4; ++k) prefetch<Into::l2>(src_at(at + least_page) + k * line_bytes);
+      prefetch<Into::l2>(address(next.dst, std::min(at, next.bytes)) | (least_page - 1));
+    }
+    prefetch<Into::l2>(src_at(at + ahead));
+    stream_line(item.dst + at, item.src + at);
+  }
+  move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
+}
+
+void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
+  }
+}
+
+// Four items move side by side, and as one ends another takes its place. They come from the four
+// quarters of the list, so that each is likely to follow its forerunner in memory.
+void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
+  constexpr size_t ways = 4;
+  const size_t quarter = items.size() / ways;
+  stream_items(items.subspan(ways * quarter), ahead);
+  const auto skip = [](FlatCopy& rest, int64_t bytes) {
+    rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
+  };
+  FlatCopy rests[ways] = {};
+  for (size_t taken = 0;;) {
+    int64_t bytes = INT64_MAX;
+    for (FlatCopy& rest : rests) {
+      for (; rest.bytes < line_bytes; ++taken) {
+        if (taken == ways * quarter) return stream_items(rests, ahead);
+        move_few_bytes(rest.dst, rest.src, rest.bytes);
+        const size_t index = taken % ways * quarter + taken / ways;
+        const FlatCopy& next = items[std::min(index + 1, items.size() - 1)];
+        prefetch(address(next.src, 0));
+        prefetch_ends(next);
+        rest = items[index];
+        const int64_t head = std::min(rest.bytes, bytes_to_line(rest.dst));
+        move_few_bytes(rest.dst, rest.src, head);
+        skip(rest, head);
+      }
+      bytes = std::min(bytes, rest.bytes & -line_bytes);
+    }
+    for (int64_t at = 0; at < bytes; at += line_bytes) {
+      // All are loaded first, since a load waits for a store to the same place in another page.
+      Line lines[ways];
+      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
+        prefetch(address(rests[i].src, at + ahead));
+        RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
+          store(lines[i].bytes + k, load(rests[i].src + at + k));
+        }
+      }
+      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
+        stream_line(rests[i].dst + at, lines[i].bytes);
+      }
+    }
+    for (FlatCopy& rest : rests) skip(rest, bytes);
+  }
+}
+
+void add_flats(Kernels& table) {
+  table.streaming.copy_items = stream_items;
+  table.streaming.copy_items_abreast = stream_items_abreast;
+}
+#else
+void add_flats(Kernels&) {}
+#endif
+
+}  // namespace
+}  // namespace restride::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace restride::cpu {
+
+HWY_EXPORT(add_flats);
+void add_simd_flats(int64_t target, Kernels& table) {
+  dispatch(HWY_DISPATCH_TABLE(add_flats), target, table);
+}
+
+}  // namespace restride::cpu
+#endif
