@@ -54,8 +54,13 @@ void Footprint::add(const std::byte* base, const int64_t* offsets, int64_t count
 void Footprint::add_in_parts(const std::byte* start, int64_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
   constexpr int64_t step_bytes = Sequences::count * line_bytes;
-  const int64_t part = (bytes_into_line(start) + bytes + step_bytes - 1) / step_bytes * line_bytes;
+  const int64_t all = bytes_into_line(start) + bytes;
+  int64_t part = (all + step_bytes - 1) / step_bytes * line_bytes;
+  // Long parts start a quarter of a page apart, so that they do not all come to a new page at once.
+  if (part > 2 * least_page) part -= (part - least_page / 4 - line_bytes) % least_page;
   push<line_bytes>({first, first + part, first + 2 * part, first + 3 * part}, part);
+  const uintptr_t rest = first + Sequences::count * part;
+  if (rest < first + all) push_in_order(rest, first + all - rest);
 }
 
 // The last line of a page misleads the hardware's prefetcher least.

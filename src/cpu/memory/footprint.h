@@ -48,10 +48,7 @@ class Footprint {
   void add(const std::byte* start, int64_t bytes) {
     if (!fetches_lines) return;
     if (fetching_.in_parts && bytes >= page_bytes_) return add_in_parts(start, bytes);
-    const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
-    push<Sequences::count * line_bytes>(
-        {first, first + line_bytes, first + 2 * line_bytes, first + 3 * line_bytes},
-        bytes_into_line(start) + bytes);
+    push_in_order(reinterpret_cast<uintptr_t>(start) & -line_bytes, bytes_into_line(start) + bytes);
   }
   /// Adds such a run at base + offsets[i], for each i below `count`.
   void add(const std::byte* base, const int64_t* offsets, int64_t count, int64_t bytes);
@@ -73,6 +70,10 @@ class Footprint {
  private:
   std::span<const int64_t> list_runs(const Cover& cover);
   void add_in_parts(const std::byte* start, int64_t bytes);
+  void push_in_order(uintptr_t first, int64_t bytes) {
+    push<Sequences::count * line_bytes>(
+        {first, first + line_bytes, first + 2 * line_bytes, first + 3 * line_bytes}, bytes);
+  }
   template <int16_t Stride>
   void push(const std::array<uintptr_t, Sequences::count>& starts, int64_t bytes) {
     assert(bytes > 0 && bytes <= INT32_MAX);
