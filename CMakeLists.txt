@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.24)
 project(restride VERSION 0.1.0 LANGUAGES C CXX
-        DESCRIPTION "Batched tensor permutes and casts at the speed of a plain copy")
+        DESCRIPTION "Batched tensor permutes and casts in one pass over memory")
 
 option(RESTRIDE_TESTS "Build the C++ tests (needs GoogleTest)" OFF)
 option(RESTRIDE_FUZZ "With the tests, build the fuzzers (needs Clang and the build type Check)" OFF)
@@ -8,6 +8,7 @@ option(RESTRIDE_DEVICE_TEST "Build only the test that runs on a GPU (needs nothi
 option(RESTRIDE_PYTHON "Build the Python extension (needs nanobind)" OFF)
 option(RESTRIDE_BENCH "Build the benchmark's native peers, where they are installed" OFF)
 option(RESTRIDE_HIGHWAY "Use Highway's SIMD kernels if it is installed" ON)
+option(RESTRIDE_PRECOMPILE "Precompile headers, for a quicker first build" OFF)
 option(RESTRIDE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -21,7 +22,6 @@ endif()
 
 include(cmake/library.cmake)
 
-# Each layer may use only those above it in this list.
 add_subdirectory(src/core)
 add_subdirectory(src/plan)
 add_subdirectory(src/cpu)
@@ -33,6 +33,10 @@ add_subdirectory(src/dist)
 
 if(RESTRIDE_PYTHON)
   add_subdirectory(bindings/python)
+endif()
+
+if(RESTRIDE_PRECOMPILE)
+  include(cmake/precompile.cmake)
 endif()
 
 if(RESTRIDE_BENCH)

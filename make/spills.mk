@@ -3,7 +3,7 @@
 
 .PHONY: test-spills
 
-SPILL_CHECKED := $(addprefix CMakeFiles/restride_objects.dir/src/cpu/kernels/simd_,\
+SPILL_CHECKED := $(addprefix src/cpu/CMakeFiles/restride_cpu.dir/kernels/simd_,\
 	bands.cc.o flats.cc.o gathers.cc.o writers.cc.o)
 
 test-all: test-spills

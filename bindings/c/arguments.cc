@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "restride/detail/message.h"
+
 namespace restride::c {
 namespace {
 
@@ -28,7 +30,7 @@ auto labelled(const char* list, size_t index, const Read& read) {
   try {
     return read();
   } catch (const Error& error) {
-    throw Error(error.code(), list + ("[" + to_string(index) + "]: ") + error.what());
+    fail(error.code(), Label{list, index}, ": ", error);
   }
 }
 

@@ -1,7 +1,9 @@
 #include "status.h"
 
 #include <cstdio>
+#include <cstring>
 #include <exception>
+#include <iterator>
 #include <new>
 
 #include "restride/error.h"
@@ -10,7 +12,41 @@ namespace restride::c {
 namespace {
 
 // Of a fixed size, since "no memory" must be recorded without any. It holds two shapes of rank 64.
-thread_local char last_error[2048];
+using Text = char[2048];
+
+struct LastError {
+  // Where the text names a source or a destination.
+  struct Place {
+    size_t begin;
+    size_t end;
+    size_t index;
+    bool is_dst;
+  };
+
+  Text text;
+  size_t cause;  // Where the text goes on after the function's name.
+  Place places[8];
+  size_t place_count;
+  Text reworded;
+};
+thread_local LastError last;
+
+void find_places(const Error& error) noexcept {
+  size_t at = last.cause;
+  for (const Error::Part& part : error.parts()) {
+    const auto* const mention = std::get_if<Error::Mention>(&part);
+    if (mention == nullptr) {
+      at += std::get_if<std::string>(&part)->size();
+      continue;
+    }
+    const size_t begin = at;
+    at += std::snprintf(nullptr, 0, "%s[%zu]", mention->list.c_str(), mention->index);
+    if (at > std::strlen(last.text) || last.place_count == std::size(last.places)) return;
+    if (mention->list == "src" || mention->list == "dst") {
+      last.places[last.place_count++] = {begin, at, mention->index, mention->list == "dst"};
+    }
+  }
+}
 
 restride_status status_of(ErrorCode code) noexcept {
   switch (code) {
@@ -32,13 +68,17 @@ restride_status status_of(ErrorCode code) noexcept {
 
 restride_status record_exception(const char* function) noexcept {
   const auto record = [function](restride_status status, const char* why) {
-    std::snprintf(last_error, sizeof last_error, "%s: %s", function, why);
+    std::snprintf(last.text, sizeof last.text, "%s: %s", function, why);
+    last.cause = std::strlen(function) + 2;
+    last.place_count = 0;
     return status;
   };
   try {
     throw;
   } catch (const Error& error) {
-    return record(status_of(error.code()), error.what());
+    const restride_status status = record(status_of(error.code()), error.what());
+    find_places(error);
+    return status;
   } catch (const std::bad_alloc&) {
     return record(RESTRIDE_ERROR_MEMORY, "no memory");
   } catch (const std::exception& error) {
@@ -50,4 +90,21 @@ restride_status record_exception(const char* function) noexcept {
 
 }  // namespace restride::c
 
-const char* restride_last_error() { return restride::c::last_error; }
+const char* restride_last_error() { return restride::c::last.text; }
+
+const char* restride_last_error_cause(const char* srcs, const char* dsts, size_t first_index) {
+  auto& last = restride::c::last;
+  size_t from = last.cause, used = 0;
+  for (size_t i = 0; i < last.place_count; ++i) {
+    const auto& [begin, end, index, is_dst] = last.places[i];
+    const char* const given = is_dst ? dsts : srcs;
+    const char* const usual = is_dst ? "dst" : "src";
+    used += std::snprintf(last.reworded + used, sizeof last.reworded - used, "%.*s%s[%zu]",
+                          static_cast<int>(begin - from), last.text + from,
+                          given != nullptr ? given : usual, first_index + index);
+    if (used >= sizeof last.reworded) return last.reworded;
+    from = end;
+  }
+  std::snprintf(last.reworded + used, sizeof last.reworded - used, "%s", last.text + from);
+  return last.reworded;
+}

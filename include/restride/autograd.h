@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "restride/error.h"
@@ -16,6 +17,7 @@ namespace restride {
 class RESTRIDE_API GradientError : public Error {
  public:
   explicit GradientError(const std::string& message) : Error(ErrorCode::value, message) {}
+  explicit GradientError(std::vector<Part> parts) : Error(ErrorCode::value, std::move(parts)) {}
 };
 
 /// While it lives, this thread records no nodes.

@@ -32,22 +32,73 @@ enum class DType : uint8_t {
   complex128,
 };
 
-/// The bytes of one element; 0 for DType::opaque.
-constexpr int size_of(DType dtype) noexcept {
-  constexpr int sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8, 4, 8, 16};
-  const auto index = static_cast<size_t>(dtype);
-  return index < sizeof sizes / sizeof *sizes ? sizes[index] : 0;
+namespace detail {
+
+enum class Family : uint8_t { opaque, boolean, signed_integer, unsigned_integer, real, complex };
+
+struct DTypeFacts {
+  std::string_view name;
+  uint8_t size;
+  Family family;
+  DType part;  ///< That of a complex number's two parts; else the dtype itself.
+  uint8_t dlpack_code;
+};
+
+/// In the order of DType.
+inline constexpr DTypeFacts dtype_facts[] = {
+    {"opaque", 0, Family::opaque, DType::opaque, 3},
+    {"bool", 1, Family::boolean, DType::boolean, 6},
+    {"int8", 1, Family::signed_integer, DType::int8, 0},
+    {"int16", 2, Family::signed_integer, DType::int16, 0},
+    {"int32", 4, Family::signed_integer, DType::int32, 0},
+    {"int64", 8, Family::signed_integer, DType::int64, 0},
+    {"uint8", 1, Family::unsigned_integer, DType::uint8, 1},
+    {"uint16", 2, Family::unsigned_integer, DType::uint16, 1},
+    {"uint32", 4, Family::unsigned_integer, DType::uint32, 1},
+    {"uint64", 8, Family::unsigned_integer, DType::uint64, 1},
+    {"float8_e4m3fn", 1, Family::real, DType::float8_e4m3fn, 10},
+    {"float8_e5m2", 1, Family::real, DType::float8_e5m2, 12},
+    {"float16", 2, Family::real, DType::float16, 2},
+    {"bfloat16", 2, Family::real, DType::bfloat16, 4},
+    {"float32", 4, Family::real, DType::float32, 2},
+    {"float64", 8, Family::real, DType::float64, 2},
+    {"complex32", 4, Family::complex, DType::float16, 5},
+    {"complex64", 8, Family::complex, DType::float32, 5},
+    {"complex128", 16, Family::complex, DType::float64, 5},
+};
+inline constexpr size_t dtype_count = sizeof dtype_facts / sizeof *dtype_facts;
+
+constexpr bool is_known(DType dtype) noexcept { return static_cast<size_t>(dtype) < dtype_count; }
+
+/// An unknown dtype has those of DType::opaque.
+constexpr const DTypeFacts& facts_of(DType dtype) noexcept {
+  return dtype_facts[is_known(dtype) ? static_cast<size_t>(dtype) : 0];
 }
 
+/// The first dtype whose facts fit, or DType::opaque.
+template <class Fits>
+constexpr DType find_dtype(Fits fits) {
+  for (size_t i = 1; i < dtype_count; ++i) {
+    if (fits(dtype_facts[i])) return static_cast<DType>(i);
+  }
+  return DType::opaque;
+}
+
+}  // namespace detail
+
+/// The bytes of one element; 0 for DType::opaque.
+constexpr int size_of(DType dtype) noexcept { return detail::facts_of(dtype).size; }
+
 constexpr bool is_integer(DType dtype) noexcept {
-  return dtype >= DType::int8 && dtype <= DType::uint64;
+  const detail::Family family = detail::facts_of(dtype).family;
+  return family == detail::Family::signed_integer || family == detail::Family::unsigned_integer;
 }
 /// True for the real floating-point dtypes.
 constexpr bool is_float(DType dtype) noexcept {
-  return dtype >= DType::float8_e4m3fn && dtype <= DType::float64;
+  return detail::facts_of(dtype).family == detail::Family::real;
 }
 constexpr bool is_complex(DType dtype) noexcept {
-  return dtype >= DType::complex32 && dtype <= DType::complex128;
+  return detail::facts_of(dtype).family == detail::Family::complex;
 }
 
 /// The name that NumPy or PyTorch gives the dtype, such as "bool" or "bfloat16".

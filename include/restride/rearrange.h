@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "restride/export.h"
+#include "restride/options.h"
 #include "restride/tensor.h"
 
 namespace restride {
@@ -38,5 +39,14 @@ RESTRIDE_API Tensor rearrange(std::span<const Tensor> xs, std::string_view patte
 RESTRIDE_API std::vector<Tensor> batched_rearrange(std::span<const Tensor> xs,
                                                    std::string_view pattern,
                                                    const RearrangeOptions& options = {});
+
+/// Both again, into memory that is there: dst = convert(alpha * rearrange(src) + beta * dst), with
+/// any strides. They record no gradient. The first stacks `srcs`, and takes scalars for each.
+RESTRIDE_API void rearrange_into(std::span<const View> srcs, std::string_view pattern,
+                                 const View& dst, const AxisSizes& sizes = {},
+                                 const RunOptions& options = {});
+RESTRIDE_API void batched_rearrange_into(std::span<const View> srcs, std::string_view pattern,
+                                         std::span<const View> dsts, const AxisSizes& sizes = {},
+                                         const RunOptions& options = {});
 
 }  // namespace restride

@@ -1,3 +1,3 @@
-target_sources(restride_objects PRIVATE
-               algebra.cc backward.cc dot.cc graph.cc leaf_gradients.cc rearrange.cc tensor.cc
-               views.cc)
+restride_layer(autograd USES tensor SOURCES
+               algebra.cc backward.cc dot.cc front_ends.cc graph.cc leaf_gradients.cc rearrange.cc
+               tensor.cc views.cc)

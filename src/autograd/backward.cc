@@ -6,9 +6,9 @@
 #include "autograd/graph.h"
 #include "autograd/leaf_gradients.h"
 #include "autograd/rules.h"
-#include "core/message.h"
 #include "restride/autograd.h"
 #include "restride/copy.h"
+#include "restride/detail/message.h"
 #include "tensor/convert.h"
 
 namespace restride {
@@ -22,14 +22,15 @@ Tensor fitted(Tensor gradient, const Node& node) {
 
 Tensor seed_for(const Tensor& output, const std::optional<Tensor>& given, Label label) {
   if (!output.requires_grad()) {
-    throw GradientError(concat(label, " requires no gradient: none of its inputs does, or it was ",
-                               "computed under no_grad"));
+    throw GradientError(message_of(label,
+                                   " requires no gradient: none of its inputs does, or it was ",
+                                   "computed under no_grad"));
   }
   if (!given) {
     if (output.view().layout.count() != 1 || is_complex(output.dtype())) {
-      throw GradientError(concat(label, " is ", name_of(output.dtype()), " with shape ",
-                                 output.shape(), "; only for one real element may its gradient ",
-                                 "be left out"));
+      throw GradientError(
+          message_of(label, " is ", name_of(output.dtype()), " with shape ", output.shape(),
+                     "; only for one real element may its gradient ", "be left out"));
     }
     return make_tensor(constant(1, output.dtype(), output.device()).split(output.shape()));
   }
@@ -139,7 +140,7 @@ std::vector<Tensor> grad(std::span<const Tensor> outputs, std::span<const Tensor
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].requires_grad()) {
       throw GradientError(
-          concat(Label{"inputs", i}, " requires no gradient, so none was recorded"));
+          message_of(Label{"inputs", i}, " requires no gradient, so none was recorded"));
     }
     targets.push_back(node_of(inputs[i]).get());
   }

@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "autograd/graph.h"
-#include "core/message.h"
 #include "restride/autograd.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {

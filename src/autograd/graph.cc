@@ -4,9 +4,9 @@
 #include <atomic>
 #include <unordered_set>
 
-#include "core/message.h"
 #include "restride/autograd.h"
-#include "tensor/order.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 #include "tensor/promotion.h"
 
 namespace restride {

@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "autograd/graph.h"
-#include "core/message.h"
 #include "restride/autograd.h"
 #include "restride/copy.h"
-#include "tensor/order.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 
 namespace restride {
 namespace {

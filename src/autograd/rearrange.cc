@@ -6,9 +6,9 @@
 
 #include "autograd/graph.h"
 #include "autograd/rules.h"
-#include "core/message.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 #include "tensor/convert.h"
-#include "tensor/order.h"
 #include "tensor/pattern.h"
 
 namespace restride {
@@ -38,17 +38,17 @@ std::vector<Tensor> regroup_each(std::span<const Tensor> xs,
                        xs[i], regroupings[i]));
     dsts.push_back(results.back().view().data);
   }
-  restride::regroup_each(views_on(xs, stream), regroupings, elements, dsts, stream);
+  restride::regroup_each(views_on(xs, stream), regroupings, elements, dsts, {.stream = stream});
   return results;
 }
 
-Tensor regroup_stacked(std::span<const Tensor> xs, const Pattern& pattern,
+Tensor regroup_stacked(std::span<const Tensor> xs, std::string_view pattern, const AxisSizes& sizes,
                        std::optional<Element> dtype, Stream stream) {
   const std::vector<View> srcs = views_on(xs, stream);
-  const Regrouping regrouping = pattern.apply(stacked_shape(srcs), std::nullopt);
+  const Regrouping regrouping = regrouping_of_stack(srcs, pattern, sizes);
   const Element element = dtype ? *dtype : stacked_element(srcs);
   Array result = empty_result(regrouping.dst_shape, element, xs[0].device(), stream);
-  restride::regroup_stacked(srcs, regrouping, element, result.view().data, stream);
+  restride::regroup_stacked(srcs, regrouping, result.view(), {.stream = stream});
   return record_stacked_regroup(std::move(result), Gradients(xs.begin(), xs.end()), regrouping);
 }
 
@@ -129,7 +129,7 @@ Tensor rearrange(const Tensor& x, std::string_view pattern, const RearrangeOptio
 
 Tensor rearrange(std::span<const Tensor> xs, std::string_view pattern,
                  const RearrangeOptions& options) {
-  return regroup_stacked(xs, Pattern(pattern, options.sizes), options.dtype, options.stream);
+  return regroup_stacked(xs, pattern, options.sizes, options.dtype, options.stream);
 }
 
 std::vector<Tensor> batched_rearrange(std::span<const Tensor> xs, std::string_view pattern,

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "restride/detail/regrouping.h"
 #include "restride/tensor.h"
 #include "tensor/array.h"
-#include "tensor/regrouping.h"
 
 namespace restride {
 

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "autograd/graph.h"
-#include "core/message.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 #include "tensor/convert.h"
-#include "tensor/order.h"
 
 namespace restride {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "autograd/graph.h"
 #include "autograd/rules.h"
-#include "core/message.h"
 #include "core/permutation.h"
-#include "tensor/order.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 #include "tensor/promotion.h"
 
 namespace restride {

@@ -1,2 +1,2 @@
-target_sources(restride_objects PRIVATE
-               layout.cc message.cc names.cc overlap.cc permutation.cc region.cc)
+restride_layer(core SOURCES
+               canvas.cc layout.cc message.cc names.cc overlap.cc permutation.cc region.cc)

@@ -29,7 +29,7 @@ void check_shape(const Dims& shape, Element element, Label label) {
 }  // namespace
 
 void check_element(Element element, Label label) {
-  if (element.dtype > DType::complex128) {
+  if (!detail::is_known(element.dtype)) {
     fail(ErrorCode::type, label, " has the unknown dtype ", static_cast<int>(element.dtype));
   }
   const bool opaque = element.dtype == DType::opaque;

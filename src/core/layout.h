@@ -1,7 +1,7 @@
 // Checks on layouts. Once a layout has passed, no product of its extents or strides overflows.
 #pragma once
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "restride/layout.h"
 
 namespace restride {

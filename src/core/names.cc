@@ -1,8 +1,10 @@
 // The names of dtypes, devices and strategies, in both directions.
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <span>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "restride/options.h"
 
 namespace restride {
@@ -11,10 +13,11 @@ namespace {
 using Names = std::span<const std::string_view>;
 
 // Each in the order of its enum.
-constexpr std::string_view dtype_names[] = {
-    "opaque",  "bool",    "int8",      "int16",         "int32",       "int64",   "uint8",
-    "uint16",  "uint32",  "uint64",    "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16",
-    "float32", "float64", "complex32", "complex64",     "complex128"};
+constexpr auto dtype_names = [] {
+  std::array<std::string_view, detail::dtype_count> names;
+  std::ranges::transform(detail::dtype_facts, names.begin(), &detail::DTypeFacts::name);
+  return names;
+}();
 constexpr std::string_view device_names[] = {"cpu", "cuda", "hip", "opencl"};
 constexpr std::string_view strategy_names[] = {"auto", "elementwise", "threadtile", "grouptile"};
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/canvas.h"
+
 namespace restride {
 namespace {
 
@@ -11,7 +13,9 @@ constexpr size_t small_group = 4;
 // The most strides that are tried as a modulus for one group.
 constexpr size_t max_moduli = 8;
 // A group that still splits after this many rounds loses only a few regions in each.
-constexpr int max_depth = 64;
+constexpr int max_depth = 16;
+// The test of one pair takes about as long as so many strokes on a canvas.
+constexpr double strokes_per_pair = 32;
 
 // A region's shadow on the line of addresses, or on the circle of addresses modulo a stride.
 struct Shadow {
@@ -64,10 +68,7 @@ class Splitter {
     for (Shadow& shadow : group) {
       const Region& region = regions_[shadow.region];
       shadow.begin = (region.begin - origin) % modulus;
-      shadow.end = shadow.begin + region.width;
-      for (const Step& step : region.steps) {
-        shadow.end += (step.extent - 1) * (step.stride % modulus);
-      }
+      shadow.end = shadow.begin + width_modulo(region, modulus);
     }
     std::ranges::sort(group, {}, &Shadow::begin);
   }
@@ -121,6 +122,44 @@ void retire(std::vector<Shadow>& open, uint64_t address) {
   std::erase_if(open, [address](const Shadow& shadow) { return shadow.end <= address; });
 }
 
+// The pairs in a sorted group whose ranges meet.
+double pairs_in(Group group) {
+  double pairs = 0;
+  for (auto shadow = group.begin(); shadow != group.end(); ++shadow) {
+    pairs += static_cast<double>(
+        std::ranges::lower_bound(shadow + 1, group.end(), shadow->end, {}, &Shadow::begin) -
+        (shadow + 1));
+  }
+  return pairs;
+}
+
+// A canvas for the group, if that is quicker than its pairs, or if they are more than the budget.
+std::optional<Canvas> canvas_for(Group group, std::span<const Region> regions) {
+  if (group.size() <= small_group) return std::nullopt;
+  std::vector<const Region*> members;
+  for (const Shadow& shadow : group) members.push_back(&regions[shadow.region]);
+  const double pairs = pairs_in(group);
+  // Regions that are apart take no more strokes than the canvas has bits.
+  const bool too_many = 16 * pairs > max_overlap_steps;
+  return Canvas::for_regions(members,
+                             too_many ? 16.0 * Canvas::max_bytes : pairs * strokes_per_pair);
+}
+
+std::optional<Collision> paint_collision(Canvas& canvas, Group group,
+                                         std::span<const Region> regions) {
+  const auto is_shown = [&](const Shadow& x) { return canvas.shows_any_of(regions[x.region]); };
+  for (const Shadow& next : group) {
+    const bool collides = is_shown(next);
+    if (collides) canvas.clear();
+    canvas.paint(regions[next.region]);
+    if (!collides) continue;
+    const auto [first, second] =
+        std::minmax(std::ranges::find_if(group, is_shown)->region, next.region);
+    return Collision{first, second, Overlap::yes};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Collision> find_collision(std::span<const Region> regions) {
@@ -128,6 +167,11 @@ std::optional<Collision> find_collision(std::span<const Region> regions) {
   int64_t budget = max_overlap_steps;
   std::vector<Shadow> open;
   Splitter(regions, [&](Group group) {
+    if (collision) return;
+    if (std::optional<Canvas> canvas = canvas_for(group, regions)) {
+      collision = paint_collision(*canvas, group, regions);
+      return;
+    }
     open.clear();
     for (size_t i = 0; i < group.size() && !collision; ++i) {
       earn_steps(budget);
@@ -157,6 +201,16 @@ std::vector<bool> find_overwritten(std::span<const Region> regions, size_t writt
   std::vector<Shadow> reads;  // Those not yet known to be overwritten.
   std::vector<Shadow> writes;
   Splitter(regions, [&](Group group) {
+    if (std::optional<Canvas> canvas = canvas_for(group, regions)) {
+      for (const Shadow& each : group) {
+        if (each.region < written_count) canvas->paint(regions[each.region]);
+      }
+      for (const Shadow& each : group) {
+        if (each.region < written_count) continue;
+        overwritten[each.region - written_count] = canvas->shows_any_of(regions[each.region]);
+      }
+      return;
+    }
     reads.clear();
     writes.clear();
     for (const Shadow& next : group) {

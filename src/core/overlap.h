@@ -2,8 +2,8 @@
 //
 // Regions whose address ranges are apart cannot overlap, nor can those whose addresses are apart
 // modulo some number. The blocks of one matrix are apart either in range (its rows) or modulo the
-// row's stride (its columns), so splitting the set by both in turn takes about n log n. Only what
-// no split separates is tested in pairs.
+// row's stride (its columns), so splitting the set by both in turn takes about n log n. What no
+// split separates is tested in pairs, or painted on a canvas where the pairs are many.
 #pragma once
 
 #include <cstddef>

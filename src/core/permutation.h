@@ -1,7 +1,7 @@
 // Permuting and broadcasting layouts. Neither moves data: each gives a new view of the same bytes.
 #pragma once
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "restride/layout.h"
 
 namespace restride {

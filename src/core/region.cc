@@ -101,6 +101,12 @@ uint64_t Region::end() const {
   return end;
 }
 
+uint64_t width_modulo(const Region& region, uint64_t modulus) {
+  uint64_t width = region.width;
+  for (const Step& step : region.steps) width += (step.extent - 1) * (step.stride % modulus);
+  return width;
+}
+
 Overlap overlap(const Region& a, const Region& b, int64_t& budget) {
   // Count a's elements up from its first and b's down from its last, so all terms are positive.
   Equation equation;

@@ -29,6 +29,9 @@ struct Region {
 /// The bytes of a checked view. If it has none, a region of width 0.
 Region region_of(const View& view);
 
+/// Modulo `modulus`, the region's addresses lie within so many bytes from its `begin`.
+uint64_t width_modulo(const Region& region, uint64_t modulus);
+
 enum class Overlap : uint8_t { no, yes, undecided };
 
 /// The most steps that one exact test takes before it answers `undecided`.

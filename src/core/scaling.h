@@ -13,11 +13,7 @@ inline bool is_scaled(std::complex<double> alpha, std::complex<double> beta) noe
 }
 
 /// The dtype of a complex number's parts; any other dtype is its own.
-constexpr DType part_of(DType dtype) noexcept {
-  if (dtype == DType::complex32) return DType::float16;
-  if (dtype == DType::complex64) return DType::float32;
-  return dtype == DType::complex128 ? DType::float64 : dtype;
-}
+constexpr DType part_of(DType dtype) noexcept { return detail::facts_of(dtype).part; }
 
 /// The dtype in which alpha * x + beta * y is computed: x, y, alpha and beta are each rounded to it
 /// first. It is complex if either side is, and a real x or y then has an imaginary part of +0.

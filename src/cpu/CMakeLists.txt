@@ -1,4 +1,4 @@
-target_sources(restride_objects PRIVATE
+restride_layer(cpu USES plan SOURCES
                backend.cc choose.cc explain.cc machine.cc mover.cc program.cc settings.cc survey.cc
                tuning.cc work.cc workspace.cc
                kernels/kernels.cc kernels/portable.cc
@@ -13,14 +13,12 @@ set(simd_sources kernels/simd_bands.cc kernels/simd_flats.cc kernels/simd_gather
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
 set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/simd_stages.cc
-                            TARGET_DIRECTORY restride_objects
                             PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Loading two fields as one vector, just after they were stored one by one, waits until all earlier
 # stores have left the core. Behind streaming stores that takes long.
 set_property(SOURCE mover.cc memory/footprint.cc methods/bands.cc methods/boxes.cc
                     methods/columns.cc methods/small.cc values/epilogue.cc kernels/simd_bands.cc
                     kernels/simd_flats.cc kernels/simd_gathers.cc kernels/simd_writers.cc
-             TARGET_DIRECTORY restride_objects
              APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 if(RESTRIDE_HIGHWAY)
@@ -32,8 +30,11 @@ if(NOT hwy_FOUND)
   return()
 endif()
 
-target_sources(restride_objects PRIVATE ${simd_sources})
-target_link_libraries(restride_objects PUBLIC hwy::hwy)
+target_sources(restride_cpu PRIVATE ${simd_sources})
+target_link_libraries(restride_cpu PRIVATE hwy::hwy)
+# Only its assertions, in a build without NDEBUG, call into its library.
+target_link_libraries(restride_objects INTERFACE hwy::hwy)
+target_link_options(restride_objects INTERFACE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
 # The kernels need vectors of a size that is known when compiling, which rules out SVE and RVV. The
 # other targets left out would compile to the same code as a neighbour, or serve no CPU in use.
 set(unused HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128 HWY_RVV HWY_SSSE3 HWY_AVX3_DL)
@@ -43,6 +44,6 @@ endif()
 # A preset names more, to build and test sooner.
 list(APPEND unused ${RESTRIDE_SKIPPED_TARGETS})
 list(JOIN unused "|" unused)
-set_source_files_properties(kernels/kernels.cc ${simd_sources} TARGET_DIRECTORY restride_objects
+set_source_files_properties(kernels/kernels.cc ${simd_sources}
                             PROPERTIES COMPILE_DEFINITIONS
                             "RESTRIDE_HAS_HIGHWAY;HWY_DISABLED_TARGETS=(${unused})")

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/message.h"
 #include "cpu/program.h"
 #include "cpu/threads/count.h"
+#include "restride/detail/message.h"
 
 namespace restride::cpu {
 namespace {
@@ -31,9 +31,7 @@ class CpuBackend final : public Backend {
     if (posix_memalign(&memory, huge ? huge_page_bytes : line_bytes, std::max<int64_t>(bytes, 1))) {
       fail(ErrorCode::memory, "cannot allocate ", bytes, " bytes on cpu");
     }
-#ifdef MADV_HUGEPAGE
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
+    if (huge) ask_for_huge_pages(memory, bytes);
     return {memory, [](void* allocated) { std::free(allocated); }};
   }
 
@@ -56,5 +54,25 @@ constinit Instance instance;
 }  // namespace
 
 Backend& backend() { return instance.backend; }
+
+std::shared_ptr<void> allocate_zeros(int64_t bytes) {
+  // calloc leaves fresh pages untouched, but aligns less than we do.
+  size_t room = static_cast<size_t>(bytes) + line_bytes;
+  void* const memory = std::calloc(room, 1);
+  if (memory == nullptr) fail(ErrorCode::memory, "cannot allocate ", bytes, " bytes on cpu");
+  void* start = memory;
+  std::align(line_bytes, bytes, start, room);
+  ask_for_huge_pages(start, bytes);
+  return {start, [memory](void*) { std::free(memory); }};
+}
+
+void ask_for_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] int64_t bytes) noexcept {
+#ifdef MADV_HUGEPAGE
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  const uintptr_t first = (address + huge_page_bytes - 1) & -huge_page_bytes;
+  const uintptr_t last = (address + bytes) & -huge_page_bytes;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+#endif
+}
 
 }  // namespace restride::cpu

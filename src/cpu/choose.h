@@ -90,6 +90,7 @@ class Choices {
   const Choice& operator[](uint32_t recipe) const { return choices_[recipe]; }
   /// Has each part that any of them has.
   Policy policy() const { return policy_; }
+  size_t held_bytes() const { return arena_.held_bytes() + choices_.size() * sizeof(Choice); }
 
  private:
   Arena arena_;

@@ -6,8 +6,8 @@
 #include <map>
 #include <vector>
 
-#include "core/message.h"
 #include "cpu/survey.h"
+#include "restride/detail/message.h"
 
 namespace restride::cpu {
 namespace {

@@ -18,6 +18,9 @@ class Lazy {
     return *value_;
   }
 
+  /// Null until it is made.
+  const T* peek() const { return value_.load(std::memory_order_acquire); }
+
   void destroy() { delete value_.exchange(nullptr); }
 
  private:

@@ -57,6 +57,7 @@ class Arena {
   template <class T>
   std::span<T> array(size_t count) {
     static_assert(std::is_trivially_destructible_v<T>);
+    used_ += count * sizeof(T);
     return {static_cast<T*>(memory_.allocate(count * sizeof(T), alignof(T))), count};
   }
   template <class T, class... Arguments>
@@ -64,8 +65,12 @@ class Arena {
     return std::construct_at(array<T>(1).data(), std::forward<Arguments>(arguments)...);
   }
 
+  /// At most. Each block that it takes is half as large again as the last.
+  size_t held_bytes() const { return used_ + used_ / 2; }
+
  private:
   std::pmr::monotonic_buffer_resource memory_;
+  size_t used_ = 0;
 };
 
 /// A part of an item that moves as one: it is prefetched whole, and one thread moves it.

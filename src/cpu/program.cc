@@ -103,6 +103,14 @@ class CpuProgram final : public Program {
     return std::make_unique<Bound>(*this, buffers);
   }
 
+  size_t held_bytes() const override {
+    size_t bytes = batch_.items.size() * sizeof(int64_t);  // The schedule's.
+    for (const Lazy<Choices>& each : choices_) {
+      if (const Choices* const made = each.peek()) bytes += made->held_bytes();
+    }
+    return bytes;
+  }
+
   std::string explain() const override {
     return cpu::explain(batch_, tuned_, threads_used(),
                         [this](Form form) -> const Choices& { return choices(form); });

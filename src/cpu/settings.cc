@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/message.h"
 #include "cpu/lazy.h"
+#include "restride/detail/message.h"
 
 namespace restride::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride::cpu {
 

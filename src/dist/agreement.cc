@@ -1,13 +1,15 @@
 #include "dist/agreement.h"
 
 #include <array>
-#include <cstring>
+#include <iomanip>
 #include <new>
 #include <optional>
+#include <sstream>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride::dist {
 namespace {
@@ -38,10 +40,31 @@ int rank_of_hand(const Transport& transport, int64_t hand) {
   return static_cast<int>(transport.size() - hand);
 }
 
+// The code; then each part's text, and its index or -1.
+std::string encoded(const Error& error) {
+  std::ostringstream out;
+  out << static_cast<int>(error.code());
+  for (const Error::Part& part : error.parts()) {
+    if (const auto* const mention = std::get_if<Error::Mention>(&part)) {
+      out << std::quoted(mention->list) << std::to_string(mention->index);
+    } else {
+      out << std::quoted(std::get<std::string>(part)) << -1;
+    }
+  }
+  return out.str();
+}
+
 Error report_failure(Transport& transport, int culprit, const Error* own) {
-  const std::string report = broadcast(
-      transport, culprit, own ? static_cast<char>(own->code()) + std::string(own->what()) : "");
-  return {static_cast<ErrorCode>(report[0]), concat("on rank ", culprit, ": ", report.substr(1))};
+  std::istringstream report(broadcast(transport, culprit, own ? encoded(*own) : ""));
+  int code = 0;
+  report >> code;
+  Message message = message_of("on rank ", culprit, ": ");
+  std::string text;
+  for (int64_t index = 0; report >> std::quoted(text) >> index;) {
+    if (index < 0) append(message, text);
+    if (index >= 0) append(message, Label{text.c_str(), static_cast<size_t>(index)});
+  }
+  return {static_cast<ErrorCode>(code), std::move(message)};
 }
 
 Error report_disagreement(Transport& transport, const std::string& intent) {

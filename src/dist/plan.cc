@@ -7,7 +7,6 @@
 #include <string>
 #include <utility>
 
-#include "core/message.h"
 #include "core/permutation.h"
 #include "cpu/threads/count.h"
 #include "dist/agreement.h"
@@ -18,6 +17,7 @@
 #include "engine/watch.h"
 #include "restride/copy.h"
 #include "restride/detail/dist.h"
+#include "restride/detail/message.h"
 
 namespace restride::mpi::detail {
 namespace {

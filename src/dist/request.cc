@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/layout.h"
-#include "core/message.h"
 #include "core/permutation.h"
+#include "restride/detail/message.h"
 
 namespace restride::dist {
 namespace {

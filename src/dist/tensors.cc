@@ -1,8 +1,8 @@
 #include "dist/tensors.h"
 
 #include "core/layout.h"
-#include "core/message.h"
 #include "core/region.h"
+#include "restride/detail/message.h"
 
 namespace restride::dist {
 namespace {

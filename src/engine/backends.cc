@@ -10,6 +10,8 @@ Backend& backend_for(Device device) {
   return gpu::backend(device);
 }
 
+std::shared_ptr<void> allocate_host_zeros(int64_t bytes) { return cpu::allocate_zeros(bytes); }
+
 std::vector<std::string> backend_names() { return {"cpu", "cuda", "hip", "opencl"}; }
 
 std::vector<Device> devices() {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/layout.h"
-#include "core/message.h"
 #include "core/scaling.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {
@@ -67,8 +67,8 @@ Device common_device(std::span<const View> srcs, std::span<const View> dsts) {
   const auto check = [device](std::span<const View> views, const char* list) {
     for (size_t i = 0; i < views.size(); ++i) {
       if (views[i].device == device) continue;
-      fail(ErrorCode::value, Label{list, i}, " is on ", views[i].device, ", but src[0] is on ",
-           device, "; one call takes tensors of one device");
+      fail(ErrorCode::value, Label{list, i}, " is on ", views[i].device, ", but ", Label{"src", 0},
+           " is on ", device, "; one call takes tensors of one device");
     }
   };
   check(srcs, "src");

@@ -10,6 +10,29 @@
 #include "engine/plan_state.h"
 
 namespace restride {
+namespace {
+
+// What a SmallVector may have on the heap, with malloc's own word.
+template <class T, size_t InlineCount>
+size_t heap_bytes(const SmallVector<T, InlineCount>& values) {
+  return values.size() > InlineCount ? 2 * values.size() * sizeof(T) + sizeof(size_t) : 0;
+}
+
+// All that the cache holds for a plan, but for its programs.
+size_t bytes_of(const Description& description, const Permutations& perms) {
+  const Batch& batch = description.batch;
+  size_t bytes = batch.items.size() * (sizeof(Item) + sizeof(uint32_t) + 2 * sizeof(void*)) +
+                 batch.recipes.capacity() * sizeof(Recipe) +
+                 description.signatures.capacity() * sizeof(Signature);
+  for (const Recipe& recipe : batch.recipes) bytes += heap_bytes(recipe.loops);
+  for (const Signature& signature : description.signatures) {
+    bytes += 2 * (heap_bytes(signature.src.shape) + heap_bytes(signature.dst.shape));
+  }
+  for (size_t i = 0; i < perms.size(); ++i) bytes += sizeof(Dims) + heap_bytes(perms[i]);
+  return bytes;
+}
+
+}  // namespace
 
 // The plans of one thread's recent one-shot calls. Being per thread, it needs no lock.
 class PlanCache {
@@ -40,14 +63,18 @@ class PlanCache {
  private:
   static constexpr size_t max_plans = 1024;
   static constexpr size_t max_bytes = size_t{64} << 20;
+  // A program makes its tables as it runs. Until then, a recipe is taken to need this much.
+  static constexpr size_t guessed_table_bytes = 4 << 10;
 
   struct Entry {
     Call call;
     Permutations perms;
     std::optional<Element> dtype;
     Plan plan;
-    size_t bytes;
+    size_t plan_bytes;
+    size_t program_bytes;
     uint64_t hash = 0;
+    uint32_t turns = 0;  // The times that it has left the front.
     KnownApart known = {};
   };
   using Entries = std::list<Entry>;
@@ -68,8 +95,14 @@ class PlanCache {
 
   static Entry new_entry(const Request& request) {
     const Plan plan = build(request);
-    return {request.call, request.perms, request.dtype, plan,
-            bytes_of(plan.state_->description, request.perms)};
+    const Description& description = plan.state_->description;
+    const size_t tables = description.batch.recipes.size() * guessed_table_bytes;
+    return {request.call,
+            request.perms,
+            request.dtype,
+            plan,
+            bytes_of(description, request.perms),
+            std::min(tables, max_bytes / 2)};
   }
 
   static Plan build(const Request& request) {
@@ -114,37 +147,44 @@ class PlanCache {
     return hash.value();
   }
 
-  // Roughly, with room for what a back end keeps for each item and recipe.
-  static size_t bytes_of(const Description& description, const Permutations& perms) {
-    const Batch& batch = description.batch;
-    const size_t table_bytes = std::min<size_t>(batch.src_bytes, 64 << 10);
-    return batch.items.size() * (2 * sizeof(Item) + 2 * sizeof(void*)) + table_bytes +
-           batch.recipes.size() * 4 * sizeof(Recipe) +
-           description.signatures.size() * sizeof(Signature) + perms.size() * sizeof(Dims);
+  [[gnu::noinline]] Entry& find_or_add(const Request& request, Entries& uncached) {
+    if (!entries_.empty()) weigh(entries_.front());
+    if (!move_to_front(request, hash_of(request), uncached)) return uncached.front();
+    while (entries_.size() > max_plans || (bytes_ > max_bytes && entries_.size() > 1))
+      drop_oldest();
+    return entries_.front();
   }
 
-  [[gnu::noinline]] Entry& find_or_add(const Request& request, Entries& uncached) {
-    const uint64_t hash = hash_of(request);
+  // Its first run makes most of its tables, and later ones seldom add any.
+  void weigh(Entry& entry) {
+    if (entry.turns++ % 8 != 0 && entry.program_bytes < max_bytes / max_plans) return;
+    bytes_ -= entry.program_bytes;
+    entry.program_bytes = entry.plan.state_->program_bytes();
+    bytes_ += entry.program_bytes;
+  }
+
+  // False if the plan is too large to keep, and is in `uncached`.
+  bool move_to_front(const Request& request, uint64_t hash, Entries& uncached) {
     for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash;
          ++found) {
       if (!serves(*found->second, request)) continue;
       entries_.splice(entries_.begin(), entries_, found->second);
-      return entries_.front();
+      return true;
     }
     Entry& entry = uncached.emplace_back(new_entry(request));
-    if (entry.bytes > max_bytes) return entry;
+    if (entry.plan_bytes > max_bytes) return false;
     entry.hash = hash;
     by_hash_.emplace(hash, uncached.begin());
     entries_.splice(entries_.begin(), uncached);
-    for (bytes_ += entry.bytes; entries_.size() > max_plans || bytes_ > max_bytes;) drop_oldest();
-    return entry;
+    bytes_ += entry.plan_bytes + entry.program_bytes;
+    return true;
   }
 
   void drop_oldest() {
     auto found = by_hash_.equal_range(entries_.back().hash).first;
     while (&*found->second != &entries_.back()) ++found;
     by_hash_.erase(found);
-    bytes_ -= entries_.back().bytes;
+    bytes_ -= entries_.back().plan_bytes + entries_.back().program_bytes;
     entries_.pop_back();
   }
 

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "core/message.h"
 #include "engine/backends.h"
 #include "engine/checks.h"
 #include "engine/plan_state.h"
@@ -14,6 +13,7 @@
 #include "engine/tournament.h"
 #include "engine/watch.h"
 #include "plan/hazards.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {
@@ -49,7 +49,7 @@ class Addresses {
   SmallVector<void*, 8> dst_;
 };
 
-std::vector<size_t> hazards_of(const Description& description, Buffers buffers) {
+Hazards hazards_of(const Description& description, Buffers buffers) {
   if (description.batch.shares_buffers) {
     // Two buffers that are apart settle it for all blocks.
     const Signature& flat = description.signature_of(0);
@@ -105,6 +105,14 @@ const Program& Plan::State::adopt(Device device, std::unique_ptr<Program> progra
   return *node->program;
 }
 
+size_t Plan::State::program_bytes() const {
+  size_t bytes = 0;
+  for (const Compiled* node = compiled_; node != nullptr; node = node->next) {
+    bytes += node->program->held_bytes();
+  }
+  return bytes;
+}
+
 void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> dsts,
                               const RunOptions& options, KnownApart* known) const {
   const Batch& batch = description.batch;
@@ -112,10 +120,10 @@ void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> 
   check_scalars(batch, options);
   const Addresses addresses(srcs, dsts);
   Buffers buffers = addresses.buffers();
-  std::vector<size_t> hazards;
+  Hazards hazards;
   if (known == nullptr || !known->holds(buffers, device)) {
     hazards = hazards_of(description, buffers);
-    if (!hazards.empty()) leave_in_place(batch, backend_for(device), hazards, buffers);
+    if (!hazards.empty()) leave_in_place(batch, backend_for(device), hazards.overwritten, buffers);
     if (known != nullptr && hazards.empty()) known->remember(buffers, device);
   } else {
     buffers.in_place = known->in_place();
@@ -219,8 +227,8 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
   auto bound = std::make_shared<BoundPlan::State>(
       BoundPlan::State{*this, description.batch, Addresses(srcs, dsts), nullptr, nullptr});
   Buffers buffers = bound->addresses.buffers();
-  std::vector<size_t> hazards = hazards_of(description, buffers);
-  leave_in_place(description.batch, backend_for(device), hazards, buffers);
+  Hazards hazards = hazards_of(description, buffers);
+  leave_in_place(description.batch, backend_for(device), hazards.overwritten, buffers);
   if (hazards.empty()) {
     bound->binding = state_->program(device).bind(buffers);
   } else {
@@ -249,8 +257,13 @@ Plan Plan::tuned(std::span<const View> srcs, std::span<const View> dsts,
       exact ? planned : describe_recoded(planned, srcs, dsts), state_->strategy, device);
   const Batch& batch = state->description.batch;
   const Addresses addresses(srcs, dsts);
-  if (const auto hazards = hazards_of(state->description, addresses.buffers()); !hazards.empty()) {
-    fail(ErrorCode::value, Label{batch.shares_buffers ? "blocks" : "src", hazards.front()},
+  const Hazards hazards = hazards_of(state->description, addresses.buffers());
+  if (!hazards.repeats.empty()) {
+    fail(ErrorCode::value, Label{"dst", hazards.repeats[0].item}, " overlaps ",
+         Label{"dst", hazards.repeats[0].original}, "; tuning takes separate destinations");
+  }
+  if (!hazards.overwritten.empty()) {
+    fail(ErrorCode::value, Label{batch.shares_buffers ? "blocks" : "src", hazards.overwritten[0]},
          " overlaps a destination, and tuning would overwrite it many times; pass separate "
          "destinations");
   }

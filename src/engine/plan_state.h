@@ -47,6 +47,9 @@ struct Plan::State {
   /// Makes this the device's program.
   const Program& adopt(Device device, std::unique_ptr<Program> program) const;
 
+  /// The memory of its programs' tables so far.
+  size_t program_bytes() const;
+
   /// Runs on tensors that are known to match exactly.
   void run_matched(std::span<const View> srcs, std::span<const View> dsts,
                    const RunOptions& options, KnownApart* known = nullptr) const;

@@ -1,10 +1,10 @@
 #include "restride/runtime.h"
 
-#include "core/message.h"
 #include "cpu/settings.h"
 #include "cpu/threads/count.h"
 #include "cpu/threads/host.h"
 #include "engine/backends.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 

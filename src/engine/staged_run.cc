@@ -1,6 +1,8 @@
 #include "engine/staged_run.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
 #include "engine/profile.h"
@@ -25,6 +27,26 @@ std::vector<size_t> take_mirrored(const Batch& batch, Buffers buffers, Room room
   return mirrored;
 }
 
+std::vector<size_t> with_repeats(std::vector<size_t> items, std::span<const Repeat> repeats) {
+  for (const Repeat& repeat : repeats) items.push_back(repeat.item);
+  std::ranges::sort(items);
+  return items;
+}
+
+// Copying once is the same as copying twice only if the copies are equal, and add to nothing.
+void check_repeats(std::span<const Repeat> repeats, const RunOptions& options) {
+  const auto bits_of = [&options](size_t item) {
+    return std::bit_cast<std::array<uint64_t, 2>>(options.alpha[item]);
+  };
+  for (const auto& [item, original] : repeats) {
+    if (bits_of(item) != bits_of(original) || options.beta[item] != 0.0 ||
+        options.beta[original] != 0.0) {
+      fail(ErrorCode::value, Label{"dst", item}, " overlaps ", Label{"dst", original},
+           "; the same copy may come twice only with the same alpha, and no beta");
+    }
+  }
+}
+
 }  // namespace
 
 void leave_in_place(const Batch& batch, const Backend& backend, std::vector<size_t>& hazards,
@@ -34,14 +56,15 @@ void leave_in_place(const Batch& batch, const Backend& backend, std::vector<size
       std::erase_if(hazards, [&](size_t item) { return is_in_place(batch, buffers, item); }) > 0;
 }
 
-StagedRun::StagedRun(const Batch& batch, Buffers buffers, std::vector<size_t> hazards,
-                     Backend& backend, Strategy strategy)
+StagedRun::StagedRun(const Batch& batch, Buffers buffers, Hazards hazards, Backend& backend,
+                     Strategy strategy)
     : batch_(batch),
       buffers_(buffers),
       backend_(backend),
-      saved_(std::move(hazards)),
+      repeats_(std::move(hazards.repeats)),
+      saved_(std::move(hazards.overwritten)),
       mirrored_(take_mirrored(batch, buffers, backend.room(), saved_)),
-      staging_(stage_sources(batch, saved_, mirrored_)),
+      staging_(stage_sources(batch, saved_, with_repeats(mirrored_, repeats_))),
       save_(backend.compile(staging_.save, strategy)),
       finish_(backend.compile(staging_.finish, strategy)) {
   for (const size_t item : mirrored_) {
@@ -50,6 +73,7 @@ StagedRun::StagedRun(const Batch& batch, Buffers buffers, std::vector<size_t> ha
 }
 
 void StagedRun::run(const RunOptions& options) const {
+  check_repeats(repeats_, options);
   const auto options_of = [&options](size_t item) {
     return RunOptions{options.alpha[item], options.beta[item], options.conj, options.stream};
   };
@@ -59,7 +83,8 @@ void StagedRun::run(const RunOptions& options) const {
     run.prepare(options_of(item));
     bytes = std::max(bytes, run.temporary_bytes());
   }
-  const std::shared_ptr<void> temporary = backend_.allocate(bytes, options.stream);
+  const std::shared_ptr<void> temporary =
+      bytes > 0 ? backend_.allocate(bytes, options.stream) : nullptr;
 
   std::vector<const void*> srcs;
   std::vector<void*> dsts;
@@ -81,7 +106,7 @@ void StagedRun::run(const RunOptions& options) const {
     launches +=
         by_recipe_.at(batch_.items[item].recipe).run(start, temporary.get(), options_of(item));
   }
-  count_pass(batch_, options, launches);
+  count_pass(mirrored_.empty() ? staging_.finish : batch_, options, launches);
 }
 
 }  // namespace restride

@@ -1,4 +1,5 @@
-// Runs a batch whose destinations overlap some of its sources, as if every source were read first.
+// Runs a batch whose destinations overlap some of its sources, as if every source were read first,
+// or that has the same copy twice.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +10,7 @@
 
 #include "engine/mirrored_run.h"
 #include "plan/backend.h"
+#include "plan/hazards.h"
 #include "plan/staging.h"
 
 namespace restride {
@@ -21,7 +23,7 @@ void leave_in_place(const Batch& batch, const Backend& backend, std::vector<size
 /// threads may share one.
 class StagedRun {
  public:
-  StagedRun(const Batch& batch, Buffers buffers, std::vector<size_t> hazards, Backend& backend,
+  StagedRun(const Batch& batch, Buffers buffers, Hazards hazards, Backend& backend,
             Strategy strategy);
 
   void run(const RunOptions& options) const;
@@ -30,7 +32,8 @@ class StagedRun {
   const Batch& batch_;
   Buffers buffers_;
   Backend& backend_;
-  // Each hazard is in one of these two.
+  std::vector<Repeat> repeats_;
+  // Each overwritten source is in one of these two.
   std::vector<size_t> saved_;
   std::vector<size_t> mirrored_;
   Staging staging_;

@@ -5,7 +5,7 @@
 #include <iomanip>
 #include <vector>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {

@@ -1,4 +1,4 @@
-target_sources(restride_objects PRIVATE
+restride_layer(gpu USES plan SOURCES
                backend.cc cuda.cc devices.cc geometry.cc hip.cc library.cc opencl.cc opencl_api.cc
                program.cc rtc.cc schedule.cc signals.cc source.cc stream_driver.cc table_pool.cc
                tiling.cc)
@@ -10,5 +10,5 @@ set(text ${CMAKE_CURRENT_BINARY_DIR}/kernel_text.inc)
 execute_process(COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/embed.sh ${text}.new
                 COMMAND_ERROR_IS_FATAL ANY)
 file(COPY_FILE ${text}.new ${text} ONLY_IF_DIFFERENT)
-set_property(SOURCE source.cc TARGET_DIRECTORY restride_objects
+set_property(SOURCE source.cc
              APPEND PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

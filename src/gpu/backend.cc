@@ -1,24 +1,25 @@
 #include "gpu/backend.h"
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
-#include "core/message.h"
 #include "gpu/program.h"
 #include "gpu/signals.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 
 DeviceBackend::DeviceBackend(Device device, std::unique_ptr<Driver> driver)
     : device_(device), driver_(std::move(driver)), tables_(*driver_) {}
 
+void refuse_after_fork(Device device) {
+  fail(ErrorCode::device, "the driver of ", device,
+       " was started before this process was forked, and GPU drivers do not survive a fork; "
+       "start workers with the \"spawn\" method");
+}
+
 Driver& DeviceBackend::driver() {
-  if (!tables_.in_own_process()) {
-    fail(ErrorCode::device, device_,
-         " was opened before this process was forked, and GPU drivers do not survive a fork; "
-         "start workers with the \"spawn\" method");
-  }
+  if (!tables_.in_own_process()) refuse_after_fork(device_);
   return *driver_;
 }
 
@@ -78,20 +79,6 @@ Kernel DeviceBackend::kernel(const Variant& variant) {
     cached.kernel = driver_->compile(move_source(variant));
   }
   return cached.kernel;
-}
-
-void DeviceBackend::copy_flat(void* dst, const void* src, int64_t bytes, Stream stream) {
-  Driver& driver = this->driver();
-  const std::lock_guard lock(ceiling_.mutex);
-  if (ceiling_.kernel == nullptr) {
-    const KeptSignals signals;
-    ceiling_.kernel = driver.compile(ceiling_source());
-  }
-  const FlatCopy copy{reinterpret_cast<u64>(src), reinterpret_cast<u64>(dst),
-                      static_cast<u64>(bytes)};
-  const int64_t groups = (bytes - 1) / (THREADS * ACCESS_BYTES) + 1;
-  driver.launch(ceiling_.kernel, groups, std::as_bytes(std::span(&copy, 1)),
-                {{{&src, 1}, {&dst, 1}}, {}}, stream);
 }
 
 }  // namespace restride::gpu

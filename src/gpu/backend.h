@@ -32,8 +32,6 @@ class DeviceBackend final : public Backend {
   TablePool& tables() { return tables_; }
   /// Compiles the variant on first use. Throws Error if the device lacks what it needs.
   Kernel kernel(const Variant& variant);
-  /// Queues a plain copy kernel, the benchmark's ceiling. All three are multiples of 16.
-  void copy_flat(void* dst, const void* src, int64_t bytes, Stream stream);
 
  private:
   struct CachedKernel {
@@ -48,8 +46,9 @@ class DeviceBackend final : public Backend {
   TablePool tables_;
   std::mutex kernels_mutex_;
   std::map<Variant, CachedKernel> kernels_;
-  CachedKernel ceiling_;
 };
+
+[[noreturn]] void refuse_after_fork(Device device);
 
 /// Opens the device on first use, and never closes it: plans may die as late as the process does.
 /// Throws Error if the device does not work here.

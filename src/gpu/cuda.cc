@@ -2,9 +2,9 @@
 // runtime uses too, so PyTorch's and CuPy's pointers and streams are valid here.
 #include <limits>
 
-#include "core/message.h"
 #include "gpu/rtc.h"
 #include "gpu/stream_driver.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {

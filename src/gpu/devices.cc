@@ -1,11 +1,15 @@
 // Finds each vendor's devices, and keeps the ones that were opened.
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <utility>
 
-#include "core/message.h"
 #include "gpu/backend.h"
 #include "gpu/signals.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {
@@ -23,24 +27,45 @@ const Vendor& vendor_of(DeviceKind kind) {
   }
 }
 
+// For each kind of device, the process that started its runtime. Listing the devices is enough to
+// start its threads, which a forked child then waits for in vain.
+std::array<std::atomic<pid_t>, static_cast<size_t>(DeviceKind::opencl) + 1> starters;
+
+bool started_before_fork(DeviceKind kind) {
+  const auto index = static_cast<size_t>(kind);
+  return index < starters.size() && starters[index] != 0 && starters[index] != getpid();
+}
+
+int start_and_count(const Vendor& vendor, DeviceKind kind) {
+  std::atomic<pid_t>& starter = starters[static_cast<size_t>(kind)];
+  const pid_t before = starter.exchange(getpid());
+  try {
+    return vendor.count_devices();
+  } catch (const Error&) {
+    starter = before;  // There is no such runtime.
+    throw;
+  }
+}
+
 std::unique_ptr<Driver> open(Device device) {
   const Vendor& vendor = vendor_of(device.kind);
   const KeptSignals signals;
   try {
-    const int count = vendor.count_devices();
+    const int count = start_and_count(vendor, device.kind);
     if (device.index < 0 || device.index >= count) {
       fail(ErrorCode::device, "this machine has ", count, count == 1 ? " device" : " devices",
            " of that kind");
     }
     return vendor.open(device.index);
   } catch (const Error& error) {
-    fail(error.code(), device, " is not available: ", error.what());
+    fail(error.code(), device, " is not available: ", error);
   }
 }
 
 }  // namespace
 
 DeviceBackend& backend(Device device) {
+  if (started_before_fork(device.kind)) refuse_after_fork(device);
   static std::mutex mutex;
   static auto& opened = *new std::map<std::pair<DeviceKind, int>, DeviceBackend>;
   const std::lock_guard lock(mutex);
@@ -51,9 +76,10 @@ DeviceBackend& backend(Device device) {
 }
 
 int count_devices(DeviceKind kind) {
+  if (started_before_fork(kind)) return 0;
   const KeptSignals signals;
   try {
-    return vendor_of(kind).count_devices();
+    return start_and_count(vendor_of(kind), kind);
   } catch (const Error&) {
     return 0;
   }

@@ -16,5 +16,4 @@ constant() {
 {
   constant common_text dialect.cl tables.h
   constant move_text bits.cl values.cl move.cl
-  constant ceiling_text ceiling.cl
 } >"$1"

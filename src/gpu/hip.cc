@@ -2,10 +2,10 @@
 #include <limits>
 #include <string>
 
-#include "core/message.h"
 #include "gpu/kernel/tables.h"
 #include "gpu/rtc.h"
 #include "gpu/stream_driver.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 #ifdef __linux__
 #include <link.h>

@@ -12,10 +12,10 @@
 #include <set>
 #include <vector>
 
-#include "core/message.h"
 #include "gpu/driver.h"
 #include "gpu/kernel/tables.h"
 #include "gpu/opencl_api.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {
@@ -120,7 +120,11 @@ class OpenClDriver final : public Driver {
 
   void* allocate(size_t bytes) override {
     void* const memory = api().SVMAlloc(context_, cl::mem_read_write, bytes, allocation_alignment);
-    if (memory == nullptr) fail(ErrorCode::memory, "OpenCL failed to allocate ", bytes, " bytes");
+    if (memory == nullptr) {
+      fail(ErrorCode::memory, "OpenCL failed to allocate ", bytes,
+           " bytes; the largest allocation on this device is ",
+           property<uint64_t>(device_, cl::device_max_mem_alloc_size));
+    }
     const std::lock_guard lock(mutex_);
     allocations_[static_cast<char*>(memory)] = bytes;
     return memory;

@@ -14,6 +14,7 @@ enum : unsigned {
   device_type = 0x1000,
   device_max_work_group_size = 0x1004,
   device_address_bits = 0x100D,
+  device_max_mem_alloc_size = 0x1010,
   device_single_fp_config = 0x101B,
   device_endian_little = 0x1026,
   device_compiler_available = 0x1028,

@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/message.h"
 #include "core/scaling.h"
 #include "gpu/schedule.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {
@@ -241,6 +241,10 @@ class DeviceProgram final : public Program {
   void prepare(const RunOptions&) const override { resident(); }
 
   std::unique_ptr<Binding> bind(Buffers buffers) const override;
+
+  size_t held_bytes() const override {
+    return batch_.items.size() * sizeof(Task) + batch_.recipes.size() * sizeof(Geometry);
+  }
 
   std::string explain() const override {
     return concat("hardware: ", backend_.driver().hardware().name, "\n",

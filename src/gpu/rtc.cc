@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {

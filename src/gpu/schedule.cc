@@ -5,9 +5,9 @@
 #include <map>
 #include <tuple>
 
-#include "core/message.h"
 #include "gpu/geometry.h"
 #include "gpu/tiling.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {

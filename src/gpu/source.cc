@@ -1,6 +1,6 @@
 #include "gpu/source.h"
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {
@@ -23,8 +23,8 @@ Source move_source(const Variant& variant) {
           "restride_move"};
 }
 
-Source ceiling_source() {
-  return {concat(preamble, common_text, ceiling_text), "restride_ceiling"};
+Source source_in_dialect(const char* kernel, const char* entry) {
+  return {concat(preamble, common_text, kernel), entry};
 }
 
 }  // namespace restride::gpu

@@ -13,6 +13,7 @@ struct Source {
 };
 
 Source move_source(const Variant& variant);
-Source ceiling_source();
+/// Any other kernel that is written in kernel/dialect.cl.
+Source source_in_dialect(const char* kernel, const char* entry);
 
 }  // namespace restride::gpu

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/message.h"
 #include "gpu/kernel/tables.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {

@@ -1,2 +1,2 @@
-target_sources(restride_objects PRIVATE batch.cc describe.cc hazards.cc loops.cc mirror.cc
-               staging.cc)
+restride_layer(plan USES core SOURCES
+               batch.cc describe.cc hazards.cc loops.cc mirror.cc staging.cc)

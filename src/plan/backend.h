@@ -61,6 +61,8 @@ class Program {
   virtual void prepare(const RunOptions& options) const = 0;
   /// The program and the arrays behind `buffers` outlive the binding.
   virtual std::unique_ptr<Binding> bind(Buffers buffers) const = 0;
+  /// The memory of its tables, with those that runs have added so far.
+  virtual size_t held_bytes() const = 0;
   /// Lines on how this device moves the batch, for Plan::explain.
   virtual std::string explain() const = 0;
   /// What Plan::tuned times beside this program, the most promising first. This outlives the list.

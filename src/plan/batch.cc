@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "core/hash.h"
-#include "core/message.h"
 #include "core/scaling.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {
@@ -77,7 +77,7 @@ void BatchBuilder::push(Item item) {
   if (!add_bytes(batch_.src_bytes, recipe.count, recipe.src.size) ||
       !add_bytes(batch_.dst_bytes, recipe.count, recipe.dst.size)) {
     fail(ErrorCode::value, "with item ", batch_.items.size(),
-         ", the bytes that the batch moves overflow 63 bits");
+         ", the call reads or writes more than 2^61 - 1 bytes, which is the most");
   }
   batch_.items.push_back(item);
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/layout.h"
-#include "core/message.h"
 #include "core/permutation.h"
 #include "plan/hazards.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {

@@ -1,6 +1,8 @@
 #include "plan/hazards.h"
 
 #include <algorithm>
+#include <numeric>
+#include <tuple>
 
 #include "core/overlap.h"
 
@@ -86,21 +88,47 @@ class Written {
   bool ranges_met_ = false;
 };
 
-// The regions of the items that are not empty; `items` gets their indices.
-std::vector<Region> regions_of(const Side& side, std::vector<size_t>& items) {
+std::vector<Repeat> find_repeats(const Side& src, const Side& dst) {
+  const Batch& batch = dst.batch;
+  const auto copy_of = [&](size_t item) {
+    return std::tuple(dst.range(item).begin, src.range(item).begin, batch.items[item].recipe);
+  };
+  std::vector<size_t> items(batch.items.size());
+  std::iota(items.begin(), items.end(), 0);
+  std::ranges::sort(items, {}, [&](size_t item) { return std::pair(copy_of(item), item); });
+  std::vector<Repeat> repeats;
+  for (size_t k = 1, original = items[0]; k < items.size(); ++k) {
+    if (copy_of(items[k]) != copy_of(original)) {
+      original = items[k];
+    } else if (batch.recipe_of(original).count != 0) {
+      repeats.push_back({items[k], original});
+    }
+  }
+  std::ranges::sort(repeats, {}, &Repeat::item);
+  return repeats;
+}
+
+bool moves_bytes(const Batch& batch, std::span<const Repeat> repeats, size_t item) {
+  return batch.recipe_of(item).count != 0 &&
+         !std::ranges::binary_search(repeats, item, {}, &Repeat::item);
+}
+
+// The regions of the items that move bytes; `items` gets their indices.
+std::vector<Region> regions_of(const Side& side, std::span<const Repeat> repeats,
+                               std::vector<size_t>& items) {
   std::vector<Region> regions;
   regions.reserve(side.batch.items.size());
   for (size_t i = 0; i < side.batch.items.size(); ++i) {
-    if (side.batch.recipe_of(i).count == 0) continue;
+    if (!moves_bytes(side.batch, repeats, i)) continue;
     regions.push_back(side.region(i));
     items.push_back(i);
   }
   return regions;
 }
 
-void check_dsts_apart(const Side& dst, const char* list) {
+void check_dsts_apart(const Side& dst, std::span<const Repeat> repeats, const char* list) {
   std::vector<size_t> items;
-  const std::optional<Collision> collision = find_collision(regions_of(dst, items));
+  const std::optional<Collision> collision = find_collision(regions_of(dst, repeats, items));
   if (!collision) return;
   const Label first{list, items[collision->first]};
   const Label second{list, items[collision->second]};
@@ -132,36 +160,42 @@ void check_dst_elements_apart(const Recipe& recipe, Label label) {
 void check_blocks_apart(const Batch& batch) {
   const void* const origin = nullptr;
   const Side dst = Side::dst(batch, &origin);
-  if (Written(dst).ranges_met()) check_dsts_apart(dst, "the destination of blocks");
+  if (Written(dst).ranges_met()) check_dsts_apart(dst, {}, "the destination of blocks");
 }
 
 Region dst_region(const Batch& batch, Buffers buffers, size_t item) {
   return Side::dst(batch, buffers.dst.data()).region(item);
 }
 
-std::vector<size_t> find_hazards(const Batch& batch, Buffers buffers) {
+Hazards find_hazards(const Batch& batch, Buffers buffers) {
   const Side src = Side::src(batch, buffers.src.data());
   const Side dst = Side::dst(batch, buffers.dst.data());
   const Written written(dst);
-  if (written.ranges_met() && !batch.shares_buffers) check_dsts_apart(dst, "dst");
+  Hazards hazards;
+  if (written.ranges_met() && !batch.shares_buffers) {
+    hazards.repeats = find_repeats(src, dst);
+    check_dsts_apart(dst, hazards.repeats, "dst");
+  }
 
-  std::vector<size_t> suspects;
+  std::vector<size_t>& suspects = hazards.overwritten;
   for (size_t i = 0; i < batch.items.size(); ++i) {
-    if (batch.recipe_of(i).count != 0 && written.meets(src.range(i))) suspects.push_back(i);
+    if (moves_bytes(batch, hazards.repeats, i) && written.meets(src.range(i)))
+      suspects.push_back(i);
   }
   const auto is_certain = [&](size_t item) {
     return src.range(item).begin == dst.range(item).begin;
   };
-  if (std::ranges::all_of(suspects, is_certain)) return suspects;
+  if (std::ranges::all_of(suspects, is_certain)) return hazards;
 
   std::vector<size_t> written_items;
-  std::vector<Region> regions = regions_of(dst, written_items);
+  std::vector<Region> regions = regions_of(dst, hazards.repeats, written_items);
   for (const size_t item : suspects) regions.push_back(src.region(item));
   const std::vector<bool> overwritten = find_overwritten(regions, written_items.size());
-  std::vector<size_t> hazards;
+  size_t kept = 0;
   for (size_t k = 0; k < suspects.size(); ++k) {
-    if (overwritten[k]) hazards.push_back(suspects[k]);
+    if (overwritten[k]) suspects[kept++] = suspects[k];
   }
+  suspects.resize(kept);
   return hazards;
 }
 

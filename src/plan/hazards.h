@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <vector>
 
-#include "core/message.h"
 #include "core/region.h"
 #include "plan/backend.h"
 #include "plan/batch.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 
@@ -21,8 +21,22 @@ void check_blocks_apart(const Batch& batch);
 /// The bytes that an item writes. Expects one that is not empty.
 Region dst_region(const Batch& batch, Buffers buffers, size_t item);
 
-/// The items whose source a destination may overwrite, in rising order. Throws if two destinations
-/// share a byte, except for blocks, which check_blocks_apart has covered.
-std::vector<size_t> find_hazards(const Batch& batch, Buffers buffers);
+/// An item that copies the very same source into the very same destination as an earlier one.
+struct Repeat {
+  size_t item;
+  size_t original;
+};
+
+/// Why a batch cannot just run. Both lists are in rising order of items.
+struct Hazards {
+  bool empty() const { return overwritten.empty() && repeats.empty(); }
+
+  std::vector<size_t> overwritten;  ///< The items whose source a destination may overwrite.
+  std::vector<Repeat> repeats;      ///< These are left out, as tied weights are copied once.
+};
+
+/// Throws if two destinations share a byte, except for repeats, and for blocks, which
+/// check_blocks_apart has covered.
+Hazards find_hazards(const Batch& batch, Buffers buffers);
 
 }  // namespace restride

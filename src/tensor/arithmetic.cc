@@ -2,11 +2,11 @@
 
 #include <cstdlib>
 
-#include "core/message.h"
 #include "restride/copy.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 #include "tensor/convert.h"
 #include "tensor/host_loops.h"
-#include "tensor/order.h"
 #include "tensor/promotion.h"
 
 namespace restride {

@@ -7,8 +7,8 @@
 #include "core/layout.h"
 #include "core/permutation.h"
 #include "engine/backends.h"
-#include "tensor/order.h"
-#include "tensor/regrouping.h"
+#include "restride/detail/orders.h"
+#include "restride/detail/regrouping.h"
 
 namespace restride {
 
@@ -29,6 +29,13 @@ Array Array::empty(const Dims& shape, const Dims& order, Element element, Device
   std::shared_ptr<void> memory = backend_for(device).allocate(bytes, stream);
   View view(memory.get(), std::move(layout), device);
   return {std::move(view), order, std::make_shared<Storage>(std::move(memory), stream, true)};
+}
+
+Array Array::host_zeros(const Dims& shape, const Dims& order, Element element) {
+  Layout layout = dense_layout(shape, order, element);
+  std::shared_ptr<void> memory = allocate_host_zeros(layout.count() * element.size);
+  View view(memory.get(), std::move(layout));
+  return {std::move(view), order, std::make_shared<Storage>(std::move(memory), nullptr, true)};
 }
 
 Array Array::wrap(const View& view, std::shared_ptr<const void> owner, Stream stream) {

@@ -14,6 +14,7 @@ class Array {
   /// Dense in `order`, which has been resolved.
   static Array empty(const Dims& shape, const Dims& order, Element element, Device device,
                      Stream stream = nullptr);
+  static Array host_zeros(const Dims& shape, const Dims& order, Element element);
   /// `stream` is where the work that fills the memory was queued.
   static Array wrap(const View& view, std::shared_ptr<const void> owner, Stream stream = nullptr);
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "tensor/product.h"
 
 namespace restride {

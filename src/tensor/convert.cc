@@ -6,7 +6,7 @@
 #include "core/scaling.h"
 #include "engine/backends.h"
 #include "restride/copy.h"
-#include "tensor/order.h"
+#include "restride/detail/orders.h"
 #include "tensor/promotion.h"
 
 namespace restride {
@@ -79,12 +79,8 @@ Array constant(Number number, DType dtype, Device device) {
 }
 
 Array zeros(const Dims& shape, const Dims& order, Element element, Device device, Stream stream) {
-  if (device.kind != DeviceKind::cpu) {
-    return copy_of(constant(0, DType::float32, device).broadcast(shape), order, element, stream);
-  }
-  Array result = Array::empty(shape, order, element, device);
-  std::memset(result.view().data, 0, result.bytes());
-  return result;
+  if (device.kind == DeviceKind::cpu) return Array::host_zeros(shape, order, element);
+  return copy_of(constant(0, DType::float32, device).broadcast(shape), order, element, stream);
 }
 
 }  // namespace restride

@@ -1,5 +1,3 @@
-#include "tensor/order.h"
-
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -7,6 +5,7 @@
 
 #include "core/layout.h"
 #include "core/permutation.h"
+#include "restride/detail/orders.h"
 
 namespace restride {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {
@@ -13,15 +13,15 @@ constexpr size_t max_names = 1024;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-std::string subject(std::optional<size_t> item) {
-  return item ? concat(Label{"src", *item}) : "the stacked list";
+Message subject(std::optional<size_t> item) {
+  return item ? message_of(Label{"src", *item}) : message_of("the stacked list");
 }
 
 }  // namespace
 
 template <class... Parts>
 void Pattern::reject(Place place, const Parts&... parts) const {
-  fail_at(text_, place, concat(parts...));
+  fail_at(text_, place, message_of(parts...));
 }
 
 Pattern::Pattern(std::string_view text, const AxisSizes& sizes) : text_(text) {
@@ -125,6 +125,21 @@ void Pattern::set_sizes(const AxisSizes& sizes) {
       first = &axes_[index];
     }
   }
+}
+
+std::pair<NamedAxes, NamedAxes> Pattern::sides() const {
+  const auto named = [this](const std::vector<Group>& side) {
+    NamedAxes result;
+    for (const Group& group : side) {
+      std::vector<std::string>& names = result.emplace_back();
+      for (const size_t index : group.axes) {
+        const bool merges = axes_[index].name == ellipsis_name && !group.bare_ellipsis;
+        names.emplace_back(merges ? "(...)" : axes_[index].name);
+      }
+    }
+    return result;
+  };
+  return {named(left_), named(right_)};
 }
 
 // Appends the extents of the group's axes, which multiply to `extent`.

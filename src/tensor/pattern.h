@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "restride/detail/regrouping.h"
 #include "restride/rearrange.h"
 #include "tensor/pattern_text.h"
-#include "tensor/regrouping.h"
 
 namespace restride {
 
@@ -21,6 +21,8 @@ class Pattern {
   /// Throws, pointing at the place, if the shape does not fit. The message is about source `item`,
   /// or without one about a stacked list.
   Regrouping apply(const Dims& shape, std::optional<size_t> item) const;
+
+  std::pair<NamedAxes, NamedAxes> sides() const;
 
  private:
   static constexpr int64_t unknown = -1;

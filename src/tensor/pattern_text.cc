@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <span>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {
@@ -109,7 +109,8 @@ std::vector<Token> tokenize(std::string_view text) {
     } else {
       const Spelling* const found = std::ranges::find_if(
           spellings, [rest](const Spelling& each) { return rest.starts_with(each.text); });
-      if (found == std::end(spellings)) fail_at(text, {at, at + size}, complaint_about(code));
+      if (found == std::end(spellings))
+        fail_at(text, {at, at + size}, message_of(complaint_about(code)));
       size = found->text.size();
       tokens.push_back({found->kind, {at, at + size}});
     }
@@ -119,7 +120,7 @@ std::vector<Token> tokenize(std::string_view text) {
   return tokens;
 }
 
-void fail_at(std::string_view text, Place place, const std::string& complaint) {
+void fail_at(std::string_view text, Place place, const Message& complaint) {
   std::string line;
   std::string marks;
   for (size_t at = 0; at < text.size();) {

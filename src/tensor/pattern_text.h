@@ -4,9 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
+
+#include "restride/detail/message.h"
 
 namespace restride {
 
@@ -29,6 +30,6 @@ struct Token {
 std::vector<Token> tokenize(std::string_view text);
 
 /// Throws `complaint`, followed by the pattern with `place` underlined.
-[[noreturn]] void fail_at(std::string_view text, Place place, const std::string& complaint);
+[[noreturn]] void fail_at(std::string_view text, Place place, const Message& complaint);
 
 }  // namespace restride

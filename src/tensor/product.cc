@@ -2,13 +2,13 @@
 
 #include <atomic>
 
-#include "core/message.h"
 #include "core/scaling.h"
+#include "restride/detail/message.h"
+#include "restride/detail/orders.h"
 #include "restride/matmul.h"
 #include "tensor/arithmetic.h"
 #include "tensor/convert.h"
 #include "tensor/host_loops.h"
-#include "tensor/order.h"
 #include "tensor/promotion.h"
 
 namespace restride {

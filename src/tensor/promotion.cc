@@ -2,8 +2,8 @@
 
 #include <variant>
 
-#include "core/message.h"
 #include "core/scaling.h"
+#include "restride/detail/message.h"
 
 namespace restride {
 namespace {
@@ -17,7 +17,9 @@ void check_numeric(DType dtype) {
 DType wider(DType a, DType b) { return size_of(a) >= size_of(b) ? a : b; }
 
 DType promote_integers(DType a, DType b) {
-  const auto is_signed = [](DType dtype) { return dtype <= DType::int64; };
+  const auto is_signed = [](DType dtype) {
+    return detail::facts_of(dtype).family == detail::Family::signed_integer;
+  };
   if (is_signed(a) == is_signed(b)) return wider(a, b);
   const DType with_sign = is_signed(a) ? a : b;
   const int unsigned_size = size_of(is_signed(a) ? b : a);

@@ -71,6 +71,13 @@ struct CApi : testing::Test {
   restride_plan* plan = nullptr;
 };
 
+TEST_F(CApi, GivesTheCauseInABindingsOwnWords) {
+  ASSERT_EQ(permute_with(dsts[1].shape, tall), RESTRIDE_ERROR_VALUE);
+  EXPECT_THAT(restride_last_error(), HasSubstr("dst[1]"));
+  EXPECT_THAT(restride_last_error_cause("from", "to", 1), testing::StartsWith("to[2]"));
+  EXPECT_THAT(restride_last_error_cause(nullptr, nullptr, 0), testing::StartsWith("dst[1]"));
+}
+
 TEST_F(CApi, PermutesAndConvertsWithDefaultOptions) {
   ASSERT_EQ(restride_batched_permute(2, srcs, dsts, 1, perms, nullptr), RESTRIDE_OK);
   EXPECT_THAT(out[0], ElementsAre(0, 3, 1, 4, 2, 5));

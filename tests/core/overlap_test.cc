@@ -8,6 +8,8 @@
 #include <random>
 #include <vector>
 
+#include "core/canvas.h"
+
 namespace restride {
 namespace {
 
@@ -121,6 +123,28 @@ TEST(Overlap, GivesUpAtItsBound) {
   budget = 5;
   EXPECT_EQ(overlap(easy[0], easy[1], budget), Overlap::undecided);
   EXPECT_EQ(budget, 0);
+}
+
+TEST(Canvas, AgreesWithBruteForce) {
+  for (uint64_t seed = 0; seed < 3000; ++seed) {
+    Random random(seed);
+    std::vector<Region> regions = {slice(random), irregular_region(random), slice(random)};
+    const bool shared =
+        ((bytes_of(regions[0]) | bytes_of(regions[1])) & bytes_of(regions[2])).any();
+    // Elements of several bytes share one bit.
+    const int64_t size = int64_t{1} << below(random, 4);
+    for (Region& region : regions) {
+      region.begin = region.begin * size + 4099;
+      region.width *= size;
+      for (Step& step : region.steps) step.stride *= size;
+    }
+    const Region* const all[] = {&regions[0], &regions[1], &regions[2]};
+    std::optional<Canvas> canvas = Canvas::for_regions(all, 1e9);
+    if (!canvas) FAIL() << "seed " << seed;
+    canvas->paint(regions[0]);
+    canvas->paint(regions[1]);
+    ASSERT_EQ(canvas->shows_any_of(regions[2]), shared) << "seed " << seed;
+  }
 }
 
 TEST(FindCollision, AgreesWithBruteForce) {

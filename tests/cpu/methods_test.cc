@@ -6,10 +6,10 @@
 #include <map>
 #include <numeric>
 
-#include "core/message.h"
 #include "cpu/methods/table.h"
 #include "cpu/survey.h"
 #include "plan/describe.h"
+#include "restride/detail/message.h"
 #include "support/random_case.h"
 #include "support/settings.h"
 #include "support/trial.h"

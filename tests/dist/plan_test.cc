@@ -6,9 +6,9 @@
 #include <random>
 #include <vector>
 
-#include "core/message.h"
 #include "dist/simulated_ranks.h"
 #include "engine/watch.h"
+#include "restride/detail/message.h"
 #include "restride/restride.h"
 
 namespace restride::dist {

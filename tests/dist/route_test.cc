@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/message.h"
 #include "dist/cores.h"
 #include "dist/rounds.h"
+#include "restride/detail/message.h"
 
 namespace restride::dist {
 namespace {

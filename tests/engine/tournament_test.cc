@@ -17,6 +17,7 @@ struct Pretender final : Program {
   int run(Buffers, const RunOptions&) const override { return 0; }
   void prepare(const RunOptions&) const override {}
   std::unique_ptr<Binding> bind(Buffers) const override { return nullptr; }
+  size_t held_bytes() const override { return 0; }
   std::string explain() const override { return ""; }
   std::vector<Alternative> alternatives() const override {
     std::vector<Alternative> all;

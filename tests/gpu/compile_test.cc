@@ -8,11 +8,11 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "core/message.h"
 #include "gpu/checks.h"
 #include "gpu/rtc.h"
 #include "gpu/schedule.h"
 #include "plan/describe.h"
+#include "restride/detail/message.h"
 #include "support/random_case.h"
 
 namespace restride::testing {

@@ -15,11 +15,11 @@
 #include <stdexcept>
 #include <thread>
 
-#include "core/message.h"
 #include "engine/backends.h"
 #include "gpu/backend.h"
 #include "gpu/checks.h"
 #include "gpu/on_device.h"
+#include "restride/detail/message.h"
 #include "support/random_case.h"
 #include "support/reference.h"
 

@@ -8,10 +8,10 @@
 #include <stdexcept>
 #include <utility>
 
-#include "core/message.h"
 #include "gpu/backend.h"
 #include "gpu/checks.h"
 #include "gpu/mock/machine.h"
+#include "restride/detail/message.h"
 #include "restride/restride.h"
 
 namespace restride::testing {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "core/message.h"
 #include "engine/backends.h"
+#include "restride/detail/message.h"
 
 namespace restride::testing {
 namespace {

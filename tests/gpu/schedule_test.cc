@@ -9,8 +9,8 @@
 #include <optional>
 #include <set>
 
-#include "core/message.h"
 #include "plan/describe.h"
+#include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {

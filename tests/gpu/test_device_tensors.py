@@ -170,3 +170,24 @@ else:
     rs.permute_copy(x, (1, 0), out=out)
 """)
     assert 'the "spawn" method' in output
+
+
+def test_listing_the_devices_is_enough_to_refuse_a_forked_child():
+    output = run_python(f"""
+import os, signal, restride as rs
+rs.devices()
+if os.fork() == 0:
+    signal.alarm(120)
+    try:
+        rs.zeros(2, device="{DEVICE}")
+    except RuntimeError as error:
+        print(error)
+else:
+    assert os.wait()[1] == 0
+""")
+    assert 'the "spawn" method' in output
+
+
+def test_the_largest_allocation_is_named():
+    with pytest.raises(MemoryError, match=r"the largest allocation on this device is \d+"):
+        rs.empty(2**45, device=DEVICE)

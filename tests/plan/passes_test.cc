@@ -50,7 +50,7 @@ std::vector<size_t> hazards_of(const Layout& layout, const Dims& from, const Dim
     srcs[i] = buffer + from[i];
     dsts[i] = buffer + to[i];
   }
-  return find_hazards(std::move(builder).finish(), {srcs, dsts});
+  return find_hazards(std::move(builder).finish(), {srcs, dsts}).overwritten;
 }
 
 TEST(FuseLoops, JoinsHeightAndWidthWhenMovingChannelsLast) {
@@ -124,7 +124,8 @@ TEST(BatchBuilder, RefusesWhatItCannotCount) {
   EXPECT_REFUSED(BatchBuilder{size_t{1} << 31}, "value: the batch has 2147483648 items");
   BatchBuilder builder(2);
   builder.add(dense({int64_t{1} << 60}), dense({int64_t{1} << 60}));
-  EXPECT_REFUSED(builder.repeat(), "value: with item 1, the bytes that the batch moves overflow");
+  EXPECT_REFUSED(builder.repeat(),
+                 "value: with item 1, the call reads or writes more than 2^61 - 1");
 }
 
 TEST(Describe, KeepsEachTensorsOwnSignatureAndPermutation) {

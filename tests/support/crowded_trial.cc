@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <random>
+#include <set>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "support/reference.h"
 #include "support/refusal.h"
 
@@ -105,15 +106,41 @@ class CrowdedTrial {
     }
   }
 
-  bool dsts_share_a_byte() const {
+  // The offsets of each element that copy i reads and writes.
+  std::set<std::pair<int64_t, int64_t>> moves_of(size_t i) const {
+    const Copy& copy = case_.copies[i];
+    std::set<std::pair<int64_t, int64_t>> moves;
+    for_each_element(copy.src, copy.perm, copy.dst, [&](int64_t from, int64_t to) {
+      moves.emplace(src_offsets_[i] + from, dst_offsets_[i] + to);
+    });
+    return moves;
+  }
+
+  bool repeats_an_earlier_copy(size_t i) const {
+    const Copy& a = case_.copies[i];
+    for (size_t j = 0; j < i && entry_ != Entry::blocks; ++j) {
+      const Copy& b = case_.copies[j];
+      if (a.alpha == b.alpha && a.beta == 0.0 && b.beta == 0.0 && moves_of(i) == moves_of(j)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool dsts_share_a_byte(bool with_repeats) const {
     std::vector<bool> written(memory_.size());
     bool shared = false;
-    for_each_dst_element([&](const Copy& copy, int64_t at) {
-      for (int64_t byte = at; byte < at + copy.dst.element.size; ++byte) {
-        shared = shared || written[byte];
-        written[byte] = true;
-      }
-    });
+    for (size_t i = 0; i < case_.copies.size(); ++i) {
+      if (!with_repeats && repeats_an_earlier_copy(i)) continue;
+      const Copy& copy = case_.copies[i];
+      for_each_element(copy.src, copy.perm, copy.dst, [&](int64_t, int64_t to) {
+        const int64_t at = dst_offsets_[i] + to;
+        for (int64_t byte = at; byte < at + copy.dst.element.size; ++byte) {
+          shared = shared || written[byte];
+          written[byte] = true;
+        }
+      });
+    }
     return shared;
   }
 
@@ -146,7 +173,8 @@ class CrowdedTrial {
   std::string find_fault() {
     Memory before = memory_;
     std::string refusal = refusal_of([this] { run(); });
-    if (dsts_share_a_byte()) {
+    // A repeat is made once if its dtypes are the same too, and is then compared like any other.
+    if (dsts_share_a_byte(true) && (refusal != "no error" || dsts_share_a_byte(false))) {
       if (refusal.find(" overlaps ") == std::string::npos) return "overlap gave " + refusal;
       return memory_ == before ? "" : "a refused call wrote";
     }

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <random>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "support/reference.h"
 #include "support/settings.h"
 

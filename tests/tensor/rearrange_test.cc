@@ -106,6 +106,19 @@ TEST_P(Rearrange, StacksAListInOnePass) {
               Fails(ErrorCode::value, "src[2] has shape (3,)"));
 }
 
+TEST(RearrangeInto, ScalesIntoAnyStrides) {
+  const Tensor x = counting({2, 2}), y = tensor_of({2, 2}, {1, 1, 1, 1});
+  const View xs[] = {x.view(), x.T().view()};
+  batched_rearrange_into({xs, 1}, "a b -> b a", {{y.T().view()}}, {}, {.alpha = 2, .beta = 10});
+  EXPECT_EQ(values_of(y), (Values{10, 12, 14, 16}));
+
+  const Tensor flat = counting({8});
+  rearrange_into(xs, "n a b -> (a b n)", flat.view());
+  EXPECT_EQ(values_of(flat), (Values{0, 0, 1, 2, 2, 1, 3, 3}));
+  EXPECT_THAT([&] { rearrange_into(xs, "n a b -> (a b n)", y.view()); },
+              Fails(ErrorCode::value, "(8,)"));
+}
+
 TEST_P(Rearrange, TakesARaggedBatchInOnePass) {
   const Tensor xs[] = {there(counting({2, 2})), there(counting({0, 3})),
                        there(counting({2, 1, 3}))};

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "core/message.h"
+#include "restride/detail/message.h"
 #include "restride/restride.h"
 
 namespace restride {

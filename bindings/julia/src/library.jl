@@ -86,10 +86,12 @@ check(status::Int32) = status == 0 ? nothing : throw_last_error(status)
 
 # The message belongs to the thread, so nothing may yield between the failed call and this.
 @noinline function throw_last_error(status)
-    message = unsafe_string(@ccall librestride.restride_last_error()::Cstring)
+    message = unsafe_string(
+        @ccall librestride.restride_last_error_cause(
+            "srcs"::Cstring, "dsts"::Cstring, 1::Csize_t
+        )::Cstring
+    )
     status == 4 && throw(OutOfMemoryError())
-    one_based(label) = "$(label[1:3])s[$(parse(Int, label[5:(end - 1)]) + 1)]"
-    message = replace(message, r"^restride_\w+: " => "", r"\b(src|dst)\[\d+\]" => one_based)
     throw(status <= 3 ? ArgumentError(message) : ErrorException(message))
 end
 

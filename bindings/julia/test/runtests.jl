@@ -172,7 +172,7 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         refused(DimensionMismatch, "dsts[2] has size (4, 5)", second(dsts, zeros(4, 5)), srcs)
         refused(ArgumentError, "write [A]", dsts[1], srcs[1])
         refused(ArgumentError, "dsts[2]", second(dsts, zeros(Int, 5, 4)), srcs; alpha = 2)
-        refused(ArgumentError, "dsts[2]", [dsts[1], dsts[1]], [srcs[1], srcs[1]])
+        refused(ArgumentError, "dsts[2]", [dsts[1], dsts[1]], [srcs[1], copy(srcs[1])])
         for bad in (trues(4, 5), reshape(1:20, 4, 5), view(ones(4, 5), [1, 2, 4, 3], :), nothing,
             fill("", 4, 5), fill(nothing, 4, 5), ones(ComplexF64, 4, 5), ones(Int128, 4, 5),
             ones(Complex{Int}, 5, 4)', view(ones(ComplexF64, 5, 4)', :, :),

@@ -14,12 +14,30 @@
 namespace restride::cpu {
 namespace {
 
+#ifdef RESTRIDE_HAS_HIGHWAY
+int64_t runnable_targets() {
+  int64_t targets = HWY_STATIC_TARGET;
+#if HWY_ARCH_X86
+  __builtin_cpu_init();  // A program's static constructors may call us.
+  if (__builtin_cpu_supports("sse4.2")) targets |= HWY_SSE4;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {
+    targets |= HWY_AVX2;
+  }
+  if ((targets & HWY_AVX2) != 0 && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
+    targets |= HWY_AVX3;
+  }
+#endif
+  return targets & HWY_TARGETS;
+}
+#endif
+
 std::vector<Kernels> make_tables() {
   std::vector<Kernels> tables;
 #ifdef RESTRIDE_HAS_HIGHWAY
   // The lowest bit is the best instruction set.
-  for (int64_t targets = hwy::SupportedTargets() & HWY_TARGETS; targets != 0;
-       targets &= targets - 1) {
+  for (int64_t targets = runnable_targets(); targets != 0; targets &= targets - 1) {
     const int64_t target = targets & -targets;
     Kernels table = portable_kernels();
     add_simd_bands(target, table);

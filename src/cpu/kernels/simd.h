@@ -20,7 +20,24 @@
 #endif
 #define RESTRIDE_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
+/// A function's version for one of the targets that runnable_targets() gives. Highway's own
+/// dispatch would need its shared library, whose builds do not load on the oldest systems that our
+/// wheels do.
+#define RESTRIDE_VERSION_FOR(target, function)                                               \
+  ::restride::cpu::version_for(target, HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), \
+                               HWY_CHOOSE_SSE4(function), &HWY_STATIC_DISPATCH(function))
+
 namespace restride::cpu {
+
+using AddKernels = void (*)(Kernels&);
+
+inline AddKernels version_for(int64_t target, AddKernels avx512, AddKernels avx2, AddKernels sse4,
+                              AddKernels baseline) {
+  return target == HWY_AVX3   ? avx512
+         : target == HWY_AVX2 ? avx2
+         : target == HWY_SSE4 ? sse4
+                              : baseline;
+}
 
 void add_simd_bands(int64_t target, Kernels& table);
 void add_simd_flats(int64_t target, Kernels& table);
@@ -28,13 +45,5 @@ void add_simd_gathers(int64_t target, Kernels& table);
 void add_simd_stages(int64_t target, Kernels& table);
 /// Also names the table.
 void add_simd_writers(int64_t target, Kernels& table);
-
-/// As HWY_DYNAMIC_DISPATCH, but to a given target, and with no state that other threads share.
-template <size_t Count>
-void dispatch(void (*const (&versions)[Count])(Kernels&), int64_t target, Kernels& table) {
-  hwy::ChosenTarget chosen;
-  chosen.Update(target);
-  versions[Count == 1 ? 0 : chosen.GetIndex()](table);
-}
 
 }  // namespace restride::cpu

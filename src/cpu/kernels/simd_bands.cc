@@ -356,9 +356,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace restride::cpu {
 
-HWY_EXPORT(add_bands);
 void add_simd_bands(int64_t target, Kernels& table) {
-  dispatch(HWY_DISPATCH_TABLE(add_bands), target, table);
+  RESTRIDE_VERSION_FOR(target, add_bands)(table);
 }
 
 }  // namespace restride::cpu

@@ -113,9 +113,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace restride::cpu {
 
-HWY_EXPORT(add_flats);
 void add_simd_flats(int64_t target, Kernels& table) {
-  dispatch(HWY_DISPATCH_TABLE(add_flats), target, table);
+  RESTRIDE_VERSION_FOR(target, add_flats)(table);
 }
 
 }  // namespace restride::cpu

@@ -371,9 +371,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace restride::cpu {
 
-HWY_EXPORT(add_gathers);
 void add_simd_gathers(int64_t target, Kernels& table) {
-  dispatch(HWY_DISPATCH_TABLE(add_gathers), target, table);
+  RESTRIDE_VERSION_FOR(target, add_gathers)(table);
 }
 
 }  // namespace restride::cpu

@@ -181,9 +181,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace restride::cpu {
 
-HWY_EXPORT(add_stages);
 void add_simd_stages(int64_t target, Kernels& table) {
-  dispatch(HWY_DISPATCH_TABLE(add_stages), target, table);
+  RESTRIDE_VERSION_FOR(target, add_stages)(table);
 }
 
 }  // namespace restride::cpu

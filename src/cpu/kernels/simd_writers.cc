@@ -78,6 +78,9 @@ void store_runs(const Runs& given, const WriteContext& context) {
 // Runs of up to so many bytes report their progress at once.
 constexpr int64_t short_run_bytes = 4 * line_bytes;
 
+// The least that one store can stream. Those that follow each other fill one line together.
+constexpr int64_t part_bytes = 16;
+
 // How a loop streams: with an idle Prefetcher, reporting to one, or as in WriteContext.
 enum class Pace : uint8_t { alone, by_line, by_run, in_parts };
 
@@ -139,17 +142,28 @@ class Computed {
     const __m512i first = _mm512_maskz_loadu_epi8(~in_next, end - tail);
     stream(dst, operation_(Bytes{_mm512_mask_loadu_epi8(first, in_next, next - tail)}, nullptr));
 #else
-    // Streaming stores that follow each other fill one line together.
-    constexpr int64_t part = 16;
-    if (tail % part != 0) return false;
-    const hn::FixedTag<uint8_t, part> d;
-    RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += part) {
+    if (tail % part_bytes != 0) return false;
+    const hn::FixedTag<uint8_t, part_bytes> d;
+    RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += part_bytes) {
       const std::byte* const src = (k < tail ? end : next) + (k - tail);
       hn::Stream(operation_(hn::LoadU(d, lanes_at<uint8_t>(src)), nullptr), d,
                  lanes_at<uint8_t>(dst + k));
     }
 #endif
     return true;
+  }
+
+  // Any multiple of part_bytes, to an address that is one. Only stores that come at once may fill
+  // the rest of its first and last line.
+  template <int64_t Step = part_bytes>
+  HWY_INLINE void stream_parts(const std::byte* src, std::byte* dst, int64_t bytes) const {
+    const hn::FixedTag<uint8_t, part_bytes> d;
+    for (int64_t at = 0; at < bytes; at += Step) {
+      RESTRIDE_UNROLL for (int64_t k = 0; k < Step; k += part_bytes) {
+        hn::Stream(operation_(hn::LoadU(d, lanes_at<uint8_t>(src + at + k)), nullptr), d,
+                   lanes_at<uint8_t>(dst + at + k));
+      }
+    }
   }
 
  private:
@@ -212,6 +226,35 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
   }
 }
 
+// For runs that follow each other in the destination, just before they need it.
+HWY_INLINE void translate_ahead(const std::byte* dst, int64_t run_bytes) {
+  const auto at = reinterpret_cast<uintptr_t>(dst);
+  if (at % least_page < static_cast<uint64_t>(run_bytes)) {
+    prefetch<Into::passing>((at + 2 * least_page) | (least_page - 1));
+  }
+}
+
+// Short runs of whole lines' length that follow each other need no joints: they are one stream of
+// parts. It goes from `head` bytes into run i to as far into the last of them, which is returned.
+template <class Lines>
+HWY_INLINE int64_t stream_chain(const Lines& lines, const Runs& runs, int64_t i, int64_t head,
+                                Prefetcher& prefetcher) {
+  std::byte* dst = runs.dst + runs.dst_offsets[i];
+  const auto goes_on = [&] {
+    return i + 1 < runs.count && runs.dst + runs.dst_offsets[i + 1] == dst + runs.bytes;
+  };
+  if (head == 0 || head % part_bytes != 0 || !goes_on()) return i;
+  prefetcher.advance(runs.bytes);
+  lines.stream_parts(runs.src + runs.src_offsets[i] + head, dst + head, runs.bytes - head);
+  for (++i, dst += runs.bytes; goes_on(); ++i, dst += runs.bytes) {
+    prefetcher.advance(runs.bytes);
+    translate_ahead(dst, runs.bytes);
+    lines.template stream_parts<line_bytes>(runs.src + runs.src_offsets[i], dst, runs.bytes);
+  }
+  lines.stream_parts(runs.src + runs.src_offsets[i], dst, head);
+  return i;
+}
+
 // Rows of a few lines take a tenth longer unless the loop knows whether the prefetcher has work,
 // and whether all joints cut their lines alike.
 template <class Lines, Pace pace, bool InPhase>
@@ -228,8 +271,12 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     std::byte* dst = runs.dst + runs.dst_offsets[i];
     int64_t head = bytes_to_line(dst);
     if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
-    // Runs that follow each other in the destination go as one, and have its pages translated just
-    // before they need them.
+    if constexpr (pace == Pace::by_run && !RESTRIDE_TARGET_IS_AVX512) {
+      if (may_merge) i = stream_chain(lines, runs, i, head, prefetcher);
+      src = runs.src + runs.src_offsets[i];
+      dst = runs.dst + runs.dst_offsets[i];
+    }
+    // Runs that follow each other in the destination go as one.
     int64_t tail;
     for (;; head = InPhase ? head : -tail & (line_bytes - 1)) {
       const uint64_t rest = bytes - head;
@@ -239,10 +286,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       dst += runs.bytes;
       if (++i == runs.count || !may_merge || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
-      if (reinterpret_cast<uintptr_t>(dst) % least_page < static_cast<uint64_t>(runs.bytes)) {
-        prefetch<Into::passing>((reinterpret_cast<uintptr_t>(dst) + 2 * least_page) |
-                                (least_page - 1));
-      }
+      translate_ahead(dst, runs.bytes);
       if (tail == 0) continue;
       if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
       if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]]
@@ -307,9 +351,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace restride::cpu {
 
-HWY_EXPORT(add_writers);
 void add_simd_writers(int64_t target, Kernels& table) {
-  dispatch(HWY_DISPATCH_TABLE(add_writers), target, table);
+  RESTRIDE_VERSION_FOR(target, add_writers)(table);
 }
 
 }  // namespace restride::cpu

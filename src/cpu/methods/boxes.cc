@@ -8,11 +8,11 @@
 #include <ranges>
 #include <utility>
 
-#include "core/message.h"
 #include "cpu/memory/crowding.h"
 #include "cpu/methods/parts.h"
 #include "cpu/methods/small.h"
 #include "cpu/methods/table.h"
+#include "restride/detail/message.h"
 
 namespace restride::cpu {
 namespace {

@@ -3,9 +3,9 @@
 #include <cassert>
 #include <utility>
 
-#include "core/message.h"
 #include "cpu/memory/crowding.h"
 #include "cpu/methods/offsets.h"
+#include "restride/detail/message.h"
 
 namespace restride::cpu {
 namespace {

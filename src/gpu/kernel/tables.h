@@ -137,13 +137,6 @@ typedef struct {
   u32 medium_groups;
 } Launch;
 
-// The argument of the benchmark's plain copy.
-typedef struct {
-  u64 src;
-  u64 dst;
-  u64 bytes;
-} FlatCopy;
-
 #undef TABLE_ROW
 
 #ifndef RESTRIDE_KERNEL

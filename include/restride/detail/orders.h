@@ -7,21 +7,21 @@
 namespace restride {
 
 /// (0, 1, ..., rank - 1).
-Dims c_order(size_t rank);
+RESTRIDE_API Dims c_order(size_t rank);
 
 /// The axes that `layout` stands for in a tensor of this shape, whose own order is `own`, if it has
 /// one yet. Throws unless they name each axis once.
-Dims resolve_order(const Order& layout, const Dims& shape, const Dims* own);
+RESTRIDE_API Dims resolve_order(const Order& layout, const Dims& shape, const Dims* own);
 
 /// The order that the strides suggest. Broadcast axes have no place in memory, so they keep theirs
 /// in the shape.
-Dims order_of(const Layout& layout);
+RESTRIDE_API Dims order_of(const Layout& layout);
 
 /// Throws for a shape that no tensor can have. Expects a resolved order.
-Layout dense_layout(const Dims& shape, const Dims& order, Element element);
+RESTRIDE_API Layout dense_layout(const Dims& shape, const Dims& order, Element element);
 
 /// True if the elements lie in `order` with no gaps.
-bool is_dense(const Layout& layout, const Dims& order) noexcept;
+RESTRIDE_API bool is_dense(const Layout& layout, const Dims& order) noexcept;
 
 /// How a copy of these elements is stored: in the same byte order, with no lazy flag.
 constexpr Element materialized(Element element) noexcept {

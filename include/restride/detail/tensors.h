@@ -1,0 +1,49 @@
+// What a front end needs of Tensor to mix it with other libraries' tensors in one call.
+#pragma once
+
+#include <complex>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "restride/detail/regrouping.h"
+#include "restride/export.h"
+#include "restride/tensor.h"
+
+namespace restride::detail {
+
+/// A leaf that is laid out as `layout`, which is dense, for work on `stream`.
+RESTRIDE_API Tensor allocate(const Layout& layout, Device device, Stream stream, bool zeroed);
+/// Tensor::wrap for memory whose values were queued on `stream`.
+RESTRIDE_API Tensor borrow(const View& view, std::shared_ptr<const void> owner, Stream stream);
+RESTRIDE_API const std::shared_ptr<const void>& owner_of(const Tensor& x) noexcept;
+
+/// Makes `stream` wait for the work that was queued on x: for a call that is about to use it,
+RESTRIDE_API void use_on(const Tensor& x, Stream stream);
+/// or for a reader that restride will not hear from again.
+RESTRIDE_API void publish_to(const Tensor& x, Stream stream);
+
+/// A dense copy in x's order, outside any graph.
+RESTRIDE_API Tensor untracked_copy(const Tensor& x, Device device, Element element);
+
+/// Whether an operation on x has to record a node.
+RESTRIDE_API bool needs_node(const Tensor& x) noexcept;
+/// Whether this thread records nodes. Returns the setting before.
+RESTRIDE_API bool enable_gradients(bool enabled) noexcept;
+
+/// A source of a copy that the front end has made itself: alpha * x, or alpha * conj(x).
+struct Term {
+  Tensor x;
+  std::complex<double> alpha;
+  bool conj;
+};
+
+/// Each returns `result` with the node that leads back to its sources. Nullopt stands for a source
+/// that is no Tensor.
+RESTRIDE_API Tensor as_permuted(const Tensor& result, const Term& src, const Dims& perm);
+RESTRIDE_API Tensor as_regrouped(const Tensor& result, const Term& src,
+                                 const Regrouping& regrouping);
+RESTRIDE_API Tensor as_stacked(const Tensor& result, std::span<const std::optional<Term>> srcs,
+                               const Regrouping& regrouping);
+
+}  // namespace restride::detail
