@@ -3,7 +3,7 @@
 .PHONY: pytest-env test-python test-python-torch test-python-slow
 
 pytest-env: configure
-	@$(PYPI) pytest hypothesis ml_dtypes einops
+	@$(PYPI) pytest hypothesis ml_dtypes einops astropy jax pillow
 
 test: test-python
 test-python: build pytest-env
@@ -14,5 +14,6 @@ test-python-torch: build torch-env
 	$(TORCH_PYTHON) -m pytest -m 'torch and not slow'
 
 test-all: test-python-slow
-test-python-slow: build pytest-env
+test-python-slow: build pytest-env torch-env
 	$(PYTHON) -m pytest -m 'slow and not torch'
+	$(TORCH_PYTHON) -m pytest -m 'slow and torch'

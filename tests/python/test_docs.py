@@ -25,18 +25,22 @@ def blocks_of(text):
     ]
 
 
-def imports_torch(code):
-    return re.search(r"^\s*(import|from) .*\btorch\b", code, re.M) is not None
+def imports(code, package):
+    return re.search(rf"^\s*(import|from) .*\b{package}\b", code, re.M) is not None
 
 
 def page_cases():
-    """Without PyTorch a page runs up to its first block that imports it; with it, to its end."""
+    """Without PyTorch a page runs up to its first block that imports it; with it, to its end.
+
+    JAX is in the environment that has no PyTorch.
+    """
     for page in sorted(filter(Path.exists, PAGES)):
         blocks = blocks_of(page.read_text())
-        plain = next((i for i, code in enumerate(blocks) if imports_torch(code)), len(blocks))
+        plain = next((i for i, code in enumerate(blocks) if imports(code, "torch")), len(blocks))
         if plain > 0:
             yield pytest.param(page, blocks[:plain], id=page.name)
         if plain < len(blocks):
+            blocks = [code for code in blocks if not imports(code, "jax")]
             yield pytest.param(page, blocks, id=f"{page.name}-torch", marks=pytest.mark.torch)
 
 
@@ -62,7 +66,9 @@ def docstrings():
         public = getattr(rs, name)
         yield name, public.__doc__
         if inspect.isclass(public):
-            for member in sorted(vars(public).keys() - {"__doc__", "__module__"}):
+            for member in dir(public):
+                if member.startswith("_") and member != "__call__":
+                    continue
                 yield f"{name}.{member}", getattr(public, member).__doc__
 
 

@@ -37,7 +37,7 @@ def read_only(array):
         (X, np.ma.zeros((3, 2)), TypeError, ["out[1]", "masked"]),
         (X, np.zeros((3, 2), "M8[s]"), TypeError, ["xs[1]", "float64", "M8[s]"]),
         (X.astype("M8[ms]"), np.zeros((3, 2), "M8[s]"), TypeError, ["xs[1]", "M8[ms]", "M8[s]"]),
-        (X.astype("<U3"), np.zeros((3, 2), ">U3"), TypeError, ["xs[1]", "<U3", ">U3"]),
+        (X.astype("<U3"), np.zeros((3, 2), ">U4"), TypeError, ["xs[1]", "<U3", ">U4"]),
         (X.astype(ml_dtypes.float8_e4m3fnuz), np.zeros((3, 2)), TypeError, ["xs[1]", "fnuz"]),
     ],
 )
@@ -59,7 +59,7 @@ def test_a_bad_item_stops_the_whole_batch(src, dst, error, words):
         ({"perm": range(10**12)}, ValueError, ["64"]),
         ({"perm": [(1, 0)] * 3}, ValueError, ["3 permutations", "1 tensors"]),
         ({"perm": (1.0, 0.0)}, TypeError, ["integers", "1.0"]),
-        ({"perm": None}, TypeError, ["perm", "None"]),
+        ({"perm": (1, None)}, TypeError, ["perm", "None"]),
         ({"perm": "10"}, TypeError, ["perm"]),
         ({"perm": {0, 1}}, TypeError, ["perm"]),
         ({"xs": X}, TypeError, ["list of tensors", "ndarray"]),

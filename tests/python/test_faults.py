@@ -108,3 +108,45 @@ def test_a_bad_permutation_writes_nothing(perm, error):
     with pytest.raises(error):
         rs.permute_copy(np.ones((2, 2, 2)), perm, out=out)
     assert not out.any()
+
+
+def test_tied_weights_are_copied_once():
+    a, b = np.ones(3), np.arange(3.0)
+    with rs.profile() as p:
+        rs.foreach_copy([a, a], [b, b], alpha=2)
+    assert (a.tolist(), p.copies) == ([0, 2, 4], 1)
+    for keywords in ({"alpha": [1, 2]}, {"beta": 1}, {"conj": [False, True]}):
+        z = a.astype(complex)
+        with pytest.raises(ValueError, match="overlaps"):
+            rs.foreach_copy([z, z], [b + 1j] * 2, **keywords)
+
+
+def test_thousands_of_interleaved_slices_are_apart():
+    src, dst = np.arange(100 * 10007, dtype=np.int32).reshape(100, -1), np.zeros((100, 10007))
+    rs.foreach_copy(*([a[:, j::3000] for j in range(3000)] for a in (dst, src)))
+    assert np.array_equal(dst, src)
+    with pytest.raises(ValueError, match=r"dsts\[(7|3000)\] overlaps dsts\[(7|3000)\]"):
+        rs.foreach_copy([dst[:, j::3000] for j in [*range(3000), 3007]], [np.array(0)] * 3001)
+
+
+def test_the_rows_and_columns_of_two_triangles_are_apart():
+    n = 4000
+    src = np.add.outer(np.arange(n, dtype=np.int16), 3 * np.arange(n, dtype=np.int16))
+    dst = np.zeros_like(src)
+    rs.foreach_copy(*([x for k in range(n) for x in (a[k:, k], a[k, k + 1 :])] for a in (dst, src)))
+    assert np.array_equal(dst, src)
+
+
+def test_writing_one_column_spoils_the_gradient_of_no_other():
+    memory = np.zeros((4, 300))
+    w, products = rs.asarray(np.ones(4), requires_grad=True), []
+    for t in range(300):
+        rs.foreach_copy([memory[:, t]], [np.array(t)])
+        products.append((w * memory[:, t]).sum())
+    rs.foreach_copy([memory[2, 7:9]], [np.array(0)])
+    for t, product in enumerate(products):
+        if t in (7, 8):
+            with pytest.raises(RuntimeError, match="written"):
+                rs.grad(product, w)
+        else:
+            assert rs.grad(product, w)[0].numpy().tolist() == [t] * 4

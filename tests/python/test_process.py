@@ -1,31 +1,16 @@
 """The library among threads, forks and the interpreter's exit; its settings and its profile."""
 
-import os
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from interpreter import python
 
 import restride as rs
 
 LARGE = np.arange(1500 * 1400, dtype=np.float32).reshape(1500, 1400)
-
-
-def python(code, **environment):
-    """What a new interpreter prints. The time limit only ends a hang."""
-    inherited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        env=inherited | environment,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 @pytest.fixture
@@ -179,7 +164,21 @@ for _ in range(10):
     assert python(code) == "0" * 10
 
 
-def test_python_exits_cleanly_while_a_daemon_thread_copies():
+BUSY_IN_A_CALLBACK = """
+import threading, restride as rs
+t = rs.zeros((300, 300))
+started = threading.Event()
+def multiply_for_ever():
+    while True:
+        t @ t
+        started.set()
+threading.Thread(target=multiply_for_ever, daemon=True).start()
+started.wait()
+"""
+
+
+@pytest.mark.parametrize("busy", [BUSY_THREAD, BUSY_IN_A_CALLBACK], ids=["copy", "matmul"])
+def test_python_exits_cleanly_while_a_daemon_thread_works(busy):
     # The finaliser gives the thread time to come back for the GIL.
     code = """
 import sys, time, types
@@ -190,7 +189,7 @@ sys.modules["slow"] = types.ModuleType("slow")
 sys.modules["slow"].slow = Slow()
 print("done")
 """
-    assert python(BUSY_THREAD + code) == "done"
+    assert python(busy + code) == "done"
 
 
 def test_the_environment_chooses_the_instruction_set():

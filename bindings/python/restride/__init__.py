@@ -1,4 +1,4 @@
-"""Moves tensors between memory layouts at the speed of a plain copy.
+"""Moves tensors between memory layouts, a whole batch in one pass.
 
 One call takes a batch of differently shaped tensors, and does
 `dst[i] = convert(alpha[i] * permute(src[i]) + beta[i] * dst[i])` in one pass or one GPU launch.
@@ -11,34 +11,19 @@ One call takes a batch of differently shaped tensors, and does
 import warnings as _warnings
 
 from ._blocks import Block
-from ._core import (
-    Plan,
-    Tensor,
-    asarray,
-    batched_permute,
-    batched_rearrange,
-    build_info,
-    contiguous,
-    devices,
-    empty,
-    empty_like,
-    empty_permuted,
-    foreach_copy,
-    get_num_threads,
-    grad,
-    graph_dot,
-    permute_copy,
-    profile,
-    rearrange,
-    set_num_threads,
-    zeros,
-)
-from ._no_grad import no_grad
+from ._copies import batched_permute, foreach_copy, permute_copy
+from ._factories import asarray, empty, empty_like, empty_permuted, zeros
+from ._gradients import grad, graph_dot, no_grad
+from ._plan import Plan
+from ._rearrange import batched_rearrange, contiguous, rearrange
+from ._runtime import accelerate, build_info, devices, get_num_threads, profile, set_num_threads
+from ._tensor import Tensor
 
 __all__ = [
     "Block",
     "Plan",
     "Tensor",
+    "accelerate",
     "asarray",
     "batched_permute",
     "batched_rearrange",
@@ -59,6 +44,10 @@ __all__ = [
     "set_num_threads",
     "zeros",
 ]
+
+# Pickles name each by this module, so the files behind it are free to change.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
 
 __version__: str = build_info()["version"]
 

@@ -1,5 +1,6 @@
-"""The rare questions that the extension has about NumPy's dtypes."""
+"""The rare questions that the extension has about NumPy's dtypes and arrays."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -36,3 +37,45 @@ def stacked_dtype(arrays: list[NDArray[Any]]) -> np.dtype[Any] | None:
         return np.result_type(*dict.fromkeys(array.dtype for array in arrays))
     except TypeError:
         return None
+
+
+def differ_in_byte_order(a: object, b: object) -> bool:
+    """For two dtypes that are not equal: whether that is all that sets them apart."""
+    if not isinstance(a, np.dtype) or not isinstance(b, np.dtype):
+        return False
+    return bool(a.newbyteorder("=") == b.newbyteorder("="))
+
+
+def reorder_bytes(pairs: Iterable[tuple[NDArray[Any], np.dtype[Any]]]) -> None:
+    """Converts arrays that hold the bytes of another dtype. One that is named twice, once."""
+    distinct = {(x.ctypes.data, x.shape, x.strides): (np.asarray(x), held) for x, held in pairs}
+    for array, held in distinct.values():
+        array[...] = array.view(held).copy()
+
+
+def own_meaning(cls: type) -> str | None:
+    """What a subclass of ndarray has that a copy of its memory would lose."""
+    if cls.__module__.startswith("numpy.ma") or hasattr(cls, "mask"):
+        return "with masked values"
+    hooks = ("__array_function__", "__array_ufunc__", "__setitem__")
+    if any(getattr(cls, hook) is not getattr(np.ndarray, hook) for hook in hooks):
+        return "with rules of its own, such as units,"
+    return None
+
+
+def is_array_like(x: object) -> bool:
+    names = ("__array__", "__array_interface__", "__array_struct__")
+    return not isinstance(x, type) and any(hasattr(type(x), n) or hasattr(x, n) for n in names)
+
+
+def is_immutable(x: Any, address: int, on_cpu: bool) -> bool:
+    """For an array whose DLPack capsule does not say so, as JAX's and Arrow's do not."""
+    if type(x).__module__.partition(".")[0] in ("jax", "jaxlib", "tensorflow"):
+        return True
+    if not on_cpu or hasattr(x, "__setitem__") or not is_array_like(x):
+        return False
+    try:
+        view = np.asarray(x)
+    except (RuntimeError, TypeError, ValueError):
+        return False
+    return view.ctypes.data == address and not view.flags.writeable

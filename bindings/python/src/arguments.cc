@@ -1,11 +1,9 @@
 #include "arguments.h"
 
-#include <cstring>
+#include <algorithm>
 #include <limits>
-#include <vector>
+#include <numeric>
 
-#include "imports.h"
-#include "kind.h"
 #include "kinds/numpy.h"
 #include "kinds/torch.h"
 
@@ -13,57 +11,120 @@ namespace restride::python {
 namespace {
 
 bool is_list_or_tuple(nb::handle object) {
-  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+  return PyTuple_CheckExact(object.ptr()) || PyList_Check(object.ptr()) ||
+         PyTuple_Check(object.ptr());
 }
 
 // A sequence's items, in a tuple: parsing an item may run Python code, and a list could change.
 nb::tuple items_of(nb::handle sequence) {
-  if (PyTuple_Check(sequence.ptr())) return nb::borrow<nb::tuple>(sequence);
-  const bool is_array = !is_list_or_tuple(sequence) && nb::hasattr(sequence, "tolist");
+  if (PyTuple_CheckExact(sequence.ptr())) return nb::borrow<nb::tuple>(sequence);
+  const bool is_array = !is_list_or_tuple(sequence) && has_attribute(sequence, "tolist");
   const nb::object listed = is_array ? sequence.attr("tolist")() : nb::borrow(sequence);
   return nb::borrow<nb::tuple>(checked(PySequence_Tuple(listed.ptr())));
 }
 
-template <class Parse>
-auto parse_each(const nb::tuple& items, const char* name, Parse parse) {
-  std::vector<decltype(parse(items, name))> values;
+// The first part of each parser's message is the name, which becomes that of the item.
+template <class Value, class Parse>
+std::vector<Value> parse_each(const nb::tuple& items, const char* name, Parse parse) {
+  std::vector<Value> values;
   values.reserve(items.size());
   try {
     for (const nb::handle item : items) values.push_back(parse(item, name));
+  } catch (const GradientError&) {
+    throw;
   } catch (const Error& error) {
-    // Each parser's message starts with the name.
-    fail(error.code(), Label{name, values.size()}, error.what() + std::strlen(name));
+    fail(error.code(), Label{name, values.size()},
+         Message(error.parts().begin() + 1, error.parts().end()));
   }
   return values;
 }
 
-void refuse_gradient(nb::handle value, const char* name) {
-  const Operand operand{nb::borrow(value), find_kind(value), {}, {}};
+void refuse_tracked(nb::handle value, const char* name) {
+  const Operand operand{nb::borrow(value), find_kind(value)};
   if (operand.kind != nullptr && operand.kind->find_gradient({&operand, 1})) {
-    throw GradientError(text(name) + " requires a gradient, which is not recorded; detach() it");
+    refuse_gradient(name, " requires a gradient, which is not recorded; detach() it");
   }
 }
 
 std::complex<double> parse_scalar(nb::handle value, const char* name) {
-  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
-  if (PyLong_CheckExact(value.ptr())) {
+  PyObject* const x = value.ptr();
+  if (PyFloat_CheckExact(x)) return PyFloat_AsDouble(x);
+  if (PyLong_CheckExact(x)) {
     int overflow = 0;
-    const auto small = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    const auto small = PyLong_AsLongLongAndOverflow(x, &overflow);
     if (overflow == 0) return static_cast<double>(small);
-  } else if (!PyComplex_CheckExact(value.ptr())) {
-    refuse_gradient(value, name);
+  } else if (!PyComplex_CheckExact(x)) {
+    refuse_tracked(value, name);
   }
-  const Py_complex number = PyComplex_AsCComplex(value.ptr());
-  if (number.real == -1 && PyErr_Occurred() != nullptr) {
+  // complex() would also read a str.
+  if (!PyUnicode_Check(x)) {
+    const nb::object number = nb::steal(
+        PyObject_CallFunctionObjArgs(reinterpret_cast<PyObject*>(&PyComplex_Type), x, nullptr));
+    if (number.is_valid()) {
+      return {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
+    }
     const bool too_large = PyErr_ExceptionMatches(PyExc_OverflowError) != 0;
-    PyErr_Clear();
+    dismiss_error();
     if (too_large) fail(ErrorCode::value, name, " is too large for a float64");
-    fail(ErrorCode::type, name, " must be a number, or one for each tensor; found ", value);
   }
-  return {number.real, number.imag};
+  fail(ErrorCode::type, name, " must be a number, or one for each tensor; found ", value);
+}
+
+// NumPy writes records as lists of tuples, and strings and subarrays as tuples that end in a size.
+bool lists_dtypes(nb::handle object) {
+  if (!is_list_or_tuple(object)) return false;
+  for (const nb::handle item : items_of(object)) {
+    if (PyTuple_Check(item.ptr()) || PyLong_Check(item.ptr())) return false;
+  }
+  return true;
+}
+
+Dims identity(size_t rank) {
+  Dims axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 }  // namespace
+
+Perms::Perms(nb::handle perm)
+    : perms_(perm.is_none() ? Dims() : parse_dims(perm, "perm")), all_absent_(perm.is_none()) {}
+
+Perms::Perms(nb::handle perm, size_t count) : all_absent_(perm.is_none()) {
+  if (all_absent_) return;
+  const auto lists_perms = [perm] {
+    if (!is_sequence(perm) || nb::len(perm) == 0) return false;
+    const nb::object first = PyTuple_CheckExact(perm.ptr())
+                                 ? nb::borrow(PyTuple_GetItem(perm.ptr(), 0))
+                                 : nb::object(perm[nb::int_(0)]);
+    return !PyLong_CheckExact(first.ptr()) && (first.is_none() || is_sequence(first));
+  };
+  if (!lists_perms()) {
+    perms_ = parse_dims(perm, "perm");
+    return;
+  }
+  if (nb::len(perm) != count) {
+    fail(ErrorCode::value, "perm holds ", nb::len(perm), " permutations, for ", count, " tensors");
+  }
+  size_t index = 0;
+  perms_ = parse_each<Dims>(items_of(perm), "perm", [&](nb::handle item, const char* name) {
+    if (item.is_none()) absent_.push_back(index);
+    ++index;
+    return item.is_none() ? Dims() : parse_dims(item, name);
+  });
+}
+
+const Permutations& Perms::filled_in(std::span<const size_t> ranks) {
+  if (all_absent_ && std::ranges::adjacent_find(ranks, std::not_equal_to()) == ranks.end()) {
+    return perms_ = identity(ranks.empty() ? 0 : ranks[0]);
+  }
+  std::vector<Dims> each(all_absent_ ? ranks.size() : perms_.size());
+  for (size_t i = 0; i < std::min(each.size(), ranks.size()); ++i) {
+    const bool absent = all_absent_ || std::ranges::binary_search(absent_, i);
+    each[i] = absent ? identity(ranks[i]) : perms_[i];
+  }
+  return perms_ = std::move(each);
+}
 
 bool is_sequence(nb::handle object) {
   if (is_list_or_tuple(object)) return true;
@@ -72,30 +133,46 @@ bool is_sequence(nb::handle object) {
   // PyTorch's tensors are no sequences to Python.
   if (!PySequence_Check(x) && find_kind(object) != &torch_kind()) return false;
   if (PyObject_Size(x) >= 0) return true;
-  PyErr_Clear();
+  dismiss_error();
   return false;
 }
 
 std::optional<Dtype> parse_dtype(nb::handle dtype) {
   if (dtype.is_none()) return std::nullopt;
   if (PyUnicode_Check(dtype.ptr())) {
-    const std::string_view name = utf8_of(dtype);
-    for (auto known = DType::boolean; known <= DType::complex128;
-         known = static_cast<DType>(static_cast<int>(known) + 1)) {
-      if (name == name_of(known)) return Dtype{known, {}};
-    }
+    const DType known = detail::find_dtype(
+        [name = utf8_of(dtype)](const detail::DTypeFacts& facts) { return facts.name == name; });
+    if (known != DType::opaque) return Dtype{known};
+  } else if (!PyType_Check(dtype.ptr()) && !is_numpy_dtype(dtype)) {
+    if (std::optional<Dtype> parsed = parse_torch_dtype(dtype)) return parsed;
   }
-  if (std::optional<Dtype> parsed = parse_torch_dtype(dtype)) return parsed;
   if (std::optional<Dtype> parsed = parse_numpy_dtype(dtype)) return parsed;
   fail(ErrorCode::type, "unknown dtype ", dtype,
        "; expected a name such as \"bfloat16\", or a NumPy or PyTorch dtype");
+}
+
+Dtypes parse_dtypes(nb::handle dtypes, size_t count) {
+  if (dtypes.is_none() || !lists_dtypes(dtypes)) return parse_dtype(dtypes);
+  const nb::tuple items = items_of(dtypes);
+  if (items.size() != count) {
+    fail(ErrorCode::value, "dtype holds ", items.size(), " dtypes, for ", count, " tensors");
+  }
+  const auto is_first = [&items](nb::handle item) { return item.is(items[0]); };
+  if (count != 0 && std::all_of(items.begin(), items.end(), is_first)) return parse_dtype(items[0]);
+  return parse_each<std::optional<Dtype>>(items, "dtype", [](nb::handle item, const char* name) {
+    try {
+      return parse_dtype(item);
+    } catch (const Error& error) {
+      fail(error.code(), name, ": ", error);
+    }
+  });
 }
 
 int64_t parse_integer(nb::handle value, const char* name) {
   int overflow = 0;
   const int64_t result = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
   if (result == -1 && PyErr_Occurred() != nullptr) {
-    PyErr_Clear();
+    dismiss_error();
     fail(ErrorCode::type, name, " takes integers only; found ", value);
   }
   // The nearest 64-bit value is out of every range too, and gets the right error for its place.
@@ -104,10 +181,11 @@ int64_t parse_integer(nb::handle value, const char* name) {
 }
 
 Dims parse_dims(nb::handle values, const char* name) {
-  if (!is_sequence(values)) {
+  const bool is_tuple = PyTuple_CheckExact(values.ptr());
+  if (!is_tuple && !is_sequence(values)) {
     fail(ErrorCode::type, name, " must be a sequence of integers; found ", values);
   }
-  const size_t length = PyTuple_Check(values.ptr()) ? Py_SIZE(values.ptr()) : nb::len(values);
+  const size_t length = is_tuple ? Py_SIZE(values.ptr()) : nb::len(values);
   if (length > max_rank) {
     fail(ErrorCode::value, name, " has ", length, " axes; the highest rank is ", max_rank);
   }
@@ -116,20 +194,24 @@ Dims parse_dims(nb::handle values, const char* name) {
   return dims;
 }
 
-Permutations parse_permutations(nb::handle perm, size_t count) {
-  const bool nested =
-      is_sequence(perm) && nb::len(perm) != 0 && is_sequence(nb::object(perm[nb::int_(0)]));
-  if (!nested) return parse_dims(perm, "perm");
-  if (nb::len(perm) != count) {
-    fail(ErrorCode::value, "perm holds ", nb::len(perm), " permutations, for ", count, " tensors");
-  }
-  return parse_each(items_of(perm), "perm", parse_dims);
-}
-
 Scalars parse_scalars(nb::handle values, const char* name) {
   if (!is_sequence(values)) return parse_scalar(values, name);
-  if (!is_list_or_tuple(values)) refuse_gradient(values, name);
-  return parse_each(items_of(values), name, parse_scalar);
+  if (!is_list_or_tuple(values)) refuse_tracked(values, name);
+  return parse_each<std::complex<double>>(items_of(values), name, parse_scalar);
+}
+
+bool parse_flag(nb::handle value, const char* name) {
+  if (value.is(Py_True)) return true;
+  if (value.is(Py_False) || value.is_none()) return false;
+  if (PyNumber_Check(value.ptr()) == 0 || is_sequence(value)) {
+    fail(ErrorCode::type, name, " must be True or False; found ", value);
+  }
+  return static_cast<bool>(nb::bool_(value));
+}
+
+Flags parse_flags(nb::handle values, const char* name) {
+  if (values.is_none() || !is_sequence(values)) return parse_flag(values, name);
+  return parse_each<uint8_t>(items_of(values), name, parse_flag);
 }
 
 std::optional<Stream> parse_stream(nb::handle stream) {
@@ -147,21 +229,25 @@ std::optional<Stream> parse_stream(nb::handle stream) {
   return reinterpret_cast<Stream>(address);
 }
 
-nb::tuple to_tuple(const Dims& dims) {
-  const nb::object tuple = checked(PyTuple_New(dims.size()));
-  for (size_t i = 0; i < dims.size(); ++i) {
-    PyTuple_SET_ITEM(tuple.ptr(), i, checked(PyLong_FromLongLong(dims[i])).release().ptr());
-  }
-  return nb::borrow<nb::tuple>(tuple);
+nb::object to_tuple(const Dims& dims) {
+  return tuple_of(dims.size(), [&dims](size_t i) { return checked(PyLong_FromLongLong(dims[i])); });
+}
+
+nb::object to_object(const Permutations& perms) {
+  if (perms.shared()) return to_tuple(perms[0]);
+  nb::list each;
+  for (size_t i = 0; i < perms.size(); ++i) each.append(to_tuple(perms[i]));
+  return each;
+}
+
+nb::object to_object(std::complex<double> number) {
+  return checked(PyComplex_FromDoubles(number.real(), number.imag()));
 }
 
 nb::object to_object(const Scalars& scalars) {
-  const auto number = [&](size_t i) {
-    return checked(PyComplex_FromDoubles(scalars[i].real(), scalars[i].imag()));
-  };
-  if (scalars.shared()) return number(0);
+  if (scalars.shared()) return to_object(scalars[0]);
   nb::list numbers;
-  for (size_t i = 0; i < scalars.size(); ++i) numbers.append(number(i));
+  for (size_t i = 0; i < scalars.size(); ++i) numbers.append(to_object(scalars[i]));
   return numbers;
 }
 

@@ -1,9 +1,12 @@
-// Python's spellings of dtypes, permutations, scalars and streams. Each parser throws Error.
+// Python's spellings of dtypes, permutations, scalars, flags and streams. Each parser throws Error.
 #pragma once
 
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "errors.h"
+#include "kind.h"
 #include "restride/options.h"
 
 namespace restride::python {
@@ -11,7 +14,37 @@ namespace restride::python {
 /// A dtype as the caller gave it.
 struct Dtype {
   Element element;
-  nb::object opaque;  ///< As Operand::opaque.
+  nb::object opaque = {};  ///< As Operand::opaque.
+};
+/// Those of a batch's results. Nullopt leaves a tensor its own.
+using Dtypes = PerItem<std::optional<Dtype>>;
+
+/// Permutations, some or all of which are None until the tensors' ranks are known.
+class Perms {
+ public:
+  /// One permutation.
+  explicit Perms(nb::handle perm);
+  /// That, or a sequence with one for each of `count` tensors.
+  Perms(nb::handle perm, size_t count);
+
+  template <class RankOf>
+  const Permutations& for_ranks(size_t count, RankOf rank_of) {
+    if (!all_absent_ && absent_.empty()) [[likely]]
+      return perms_;
+    std::vector<size_t> ranks(count);
+    for (size_t i = 0; i < count; ++i) ranks[i] = rank_of(i);
+    return filled_in(ranks);
+  }
+  const Permutations& for_tensors(std::span<const View> views) {
+    return for_ranks(views.size(), [views](size_t i) { return views[i].layout.rank(); });
+  }
+
+ private:
+  const Permutations& filled_in(std::span<const size_t> ranks);
+
+  Permutations perms_;
+  std::vector<size_t> absent_;
+  bool all_absent_;
 };
 
 /// False for a number, a str, and an array of rank 0, which has no length.
@@ -19,21 +52,29 @@ bool is_sequence(nb::handle object);
 
 /// A name, a PyTorch dtype, or anything that numpy.dtype() takes. None gives nullopt.
 std::optional<Dtype> parse_dtype(nb::handle dtype);
+/// That, or a list with one for each of `count` tensors.
+Dtypes parse_dtypes(nb::handle dtypes, size_t count);
 
 /// An integer, or anything with __index__. Messages call it `name`.
 int64_t parse_integer(nb::handle value, const char* name);
 /// A sequence of integers.
 Dims parse_dims(nb::handle values, const char* name);
-/// One permutation, or a sequence with one for each of `count` tensors.
-Permutations parse_permutations(nb::handle perm, size_t count);
 
 /// One number, or a sequence of them.
 Scalars parse_scalars(nb::handle values, const char* name);
 
+/// A bool, a number or None.
+bool parse_flag(nb::handle value, const char* name);
+/// That, or a sequence of them.
+Flags parse_flags(nb::handle values, const char* name);
+
 /// None, a handle as an integer, or a stream object of PyTorch, CuPy or __cuda_stream__.
 std::optional<Stream> parse_stream(nb::handle stream);
 
-nb::tuple to_tuple(const Dims& dims);
+nb::object to_tuple(const Dims& dims);
+/// One tuple of axes, or a list of them.
+nb::object to_object(const Permutations& perms);
+nb::object to_object(std::complex<double> number);
 /// One number, or a list of them.
 nb::object to_object(const Scalars& scalars);
 

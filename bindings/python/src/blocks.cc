@@ -1,6 +1,10 @@
 #include "blocks.h"
 
-#include "imports.h"
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "arguments.h"
 #include "operands.h"
 
 namespace restride::python {
@@ -14,12 +18,12 @@ enum Field : size_t { shape, src_offset, dst_offset, src_strides, dst_strides };
 bool is_block(nb::handle object) {
   return PyObject_TypeCheck(object.ptr(),
                             reinterpret_cast<PyTypeObject*>(block_type.get().ptr())) &&
-         PyTuple_GET_SIZE(object.ptr()) > static_cast<Py_ssize_t>(dst_strides);
+         PyTuple_Size(object.ptr()) > static_cast<Py_ssize_t>(dst_strides);
 }
 
 Block parse_block(nb::handle object) {
   if (!is_block(object)) fail(ErrorCode::type, "expected a restride.Block; found ", object);
-  const auto field = [&](Field i) { return nb::handle(PyTuple_GET_ITEM(object.ptr(), i)); };
+  const auto field = [&](Field i) { return nb::handle(PyTuple_GetItem(object.ptr(), i)); };
   Block block{parse_dims(field(shape), "shape"), parse_integer(field(src_offset), "src_offset"),
               parse_integer(field(dst_offset), "dst_offset")};
   const auto parse_strides = [&](Field i, const char* name) {
@@ -46,9 +50,30 @@ BlockTable::BlockTable(nb::handle blocks) {
     try {
       append(parse_block(block));
     } catch (const Error& error) {
-      fail(error.code(), Label{"blocks", size()}, ": ", error.what());
+      fail(error.code(), Label{"blocks", size()}, ": ", error);
     }
   }
+}
+
+static_assert(std::endian::native == std::endian::little);
+
+nb::object BlockTable::to_bytes() const {
+  return nb::bytes(words_.data(), words_.size() * sizeof(int64_t));
+}
+
+BlockTable BlockTable::from_bytes(const nb::bytes& bytes) {
+  BlockTable table;
+  std::vector<int64_t>& words = table.words_;
+  words.resize(bytes.size() / sizeof(int64_t));
+  if (!words.empty()) std::memcpy(words.data(), bytes.data(), words.size() * sizeof(int64_t));
+  size_t at = 0;
+  while (at + 3 <= words.size()) {
+    table.starts_.push_back(at);
+    const int64_t lengths = words[at + 2];
+    at += 3 + (lengths & 0xFF) + (lengths >> 8 & 0xFF) + (lengths >> 16 & 0xFF);
+  }
+  if (at * sizeof(int64_t) != bytes.size()) fail(ErrorCode::value, "the stored blocks are damaged");
+  return table;
 }
 
 void BlockTable::append(const Block& block) {
@@ -63,7 +88,7 @@ void BlockTable::append(const Block& block) {
 
 // Each column is an aligned matrix of int64 with a row for each block. Absent strides have width 0.
 void BlockTable::append_rows(nb::handle columns) {
-  const Operands arrays(columns, Arity::list, Access::read);
+  const Operands arrays({columns, Arity::list, Access::read});
   const std::span<const View> views = arrays.views();
   const auto at = [&](Field field, int64_t row, int64_t k) {
     const Dims& strides = views[field].layout.byte_strides;
@@ -76,6 +101,9 @@ void BlockTable::append_rows(nb::handle columns) {
   };
 
   const int64_t count = views[shape].layout.shape[0];
+  if (count > std::numeric_limits<int32_t>::max()) {
+    fail(ErrorCode::value, "there are ", count, " blocks; the most is 2^31 - 1");
+  }
   int64_t words = count;
   for (const View& view : views) words += view.layout.count();
   starts_.reserve(count);

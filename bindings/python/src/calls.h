@@ -1,65 +1,80 @@
-// The copies on Python objects, and the checks that all of them share.
+// The steps that all copies of Python objects share.
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "arguments.h"
+#include "conversions.h"
+#include "gil.h"
 #include "operands.h"
 #include "restride/plan.h"
 
 namespace restride::python {
 
 /// The arguments that may change from run to run.
-struct RunArguments {
+class RunArguments {
+ public:
   RunArguments() = default;
   RunArguments(nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream);
 
+  /// What the library is to read. A `conj` that differs among them becomes their lazy flags.
+  std::span<const View> sources(const Operands& srcs) {
+    return conj.shared() ? srcs.views() : conjugated(srcs);
+  }
+  void warn_if(bool discards) const {
+    if (discards && warns) warn_of_discarded_imaginary_parts();
+  }
+  /// Throws Error if these need an `out`, or a dtype for results that would be integers.
+  void check_fresh(const Operands& srcs, const Dtypes& dtypes) const;
+
   RunOptions options;  ///< Its stream is set by the call, from the next field or the tensors.
   std::optional<Stream> stream;
+  Flags conj = 0;
+  bool warns = true;  ///< Gradients drop their imaginary parts on purpose.
+
+ private:
+  std::span<const View> conjugated(const Operands& srcs);
+
+  std::vector<View> conjugated_;
 };
 
-/// A batched permute into fresh results, which it returns with the sources' arity. If a source
-/// requires a gradient, the call is recorded.
-nb::object permute_fresh(const Operands& srcs, const Permutations& perms,
-                         const std::optional<Dtype>& dtype, RunArguments& run);
+/// The plan of a permute into fresh results of these dtypes.
+Plan plan_fresh(std::span<const View> srcs, const Permutations& perms, const Dtypes& dtypes,
+                Strategy strategy);
 
-/// The same by a plan whose destinations are dense. `perms` are the plan's, for the gradient.
+/// Runs a plan whose destinations are dense into fresh results, which it returns with the sources'
+/// arity. If a source requires a gradient, the call is recorded. The plan was made for `perms` and
+/// `dtypes`.
 nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations& perms,
-                     RunArguments& run);
+                     const Dtypes& dtypes, RunArguments& run);
 
-/// A batched permute into the caller's tensors.
-void permute_into(const Operands& srcs, const Permutations& perms, const Operands& dsts,
-                  RunArguments& run);
+/// The kind whose graph has to record the call, or null. Throws if there are two.
+const Kind* recorder_of(const Operands& srcs);
 
-/// Calls copy(), which writes `dsts` by run.options, with what every such call needs around it: no
-/// gradient is lost, the stream is set, the GIL is released and version counters are raised.
+/// Calls copy(sources), which writes the destinations by run.options, with what every such call
+/// needs around it: no gradient or trace misses it, the stream is set, the GIL is released and
+/// version counters are raised.
 template <class Copy>
-void write_into(const Operands& srcs, const Operands& dsts, RunArguments& run, Copy copy) {
-  srcs.refuse_gradients();
-  dsts.refuse_gradients();
+void write_into(const Sides& sides, RunArguments& run, Copy copy) {
+  const auto& [srcs, dsts] = sides;
+  dsts.check_unrecorded();
+  srcs.check_unrecorded();
+  const std::span<const View> sources = run.sources(srcs);
   run.options.stream = choose_stream(run.stream, srcs, &dsts);
+  srcs.confirm();
+  dsts.confirm();
   {
     const GilRelease release(dsts.views());
-    copy();
+    copy(sources);
   }
   dsts.note_writes();
+  mend_byte_order(srcs, dsts);
 }
 
-constexpr bool discards_imaginary_part(DType from, DType to) noexcept {
-  return is_complex(from) && !is_complex(to) && to != DType::boolean;
-}
+/// The tensors along the first axis of a destination that holds the results of `count` sources.
+std::vector<View> rows_of(const View& batch, size_t count);
 
-/// Checks a conversion for what the library cannot see: throws Error if both dtypes are opaque and
-/// differ, and returns true if it discards an imaginary part.
-bool check_conversion(Element from, nb::handle from_opaque, Element to, nb::handle to_opaque,
-                      size_t index);
-/// check_conversion for each pair, or for each source and one dtype; warns as NumPy does.
-void check_conversions(const Operands& srcs, const Operands& dsts);
-void check_conversions(const Operands& srcs, const Dtype& dtype);
-void warn_of_discarded_imaginary_parts();
-
-/// Throws Error unless every destination has this dtype.
-void check_dtype_of_out(const Operands& dsts, const Dtype& dtype);
 /// Throws Error unless beta is zero, as it must be without `out`.
 void check_no_beta(const RunOptions& options);
 

@@ -10,6 +10,7 @@
 #include "calls.h"
 #include "module.h"
 #include "mpi4py_transport.h"
+#include "results.h"
 
 namespace restride::python {
 namespace {
@@ -31,11 +32,14 @@ template <class Read, class Refuse>
 void read_or_refuse(Read read, Refuse refuse) {
   try {
     read();
+  } catch (const GradientError& error) {
+    refuse({ErrorCode::device, message_of(error)});
+    throw;
   } catch (const Error& error) {
     refuse(error);
     throw;
   } catch (const nb::python_error& error) {
-    refuse({code_of(error), text(error.value())});
+    refuse({code_of(error), concat(error.value())});
     throw;
   } catch (const std::bad_alloc&) {
     refuse({ErrorCode::memory, "out of memory"});
@@ -78,7 +82,7 @@ class PyDistPlan {
           if (!given) fail(ErrorCode::type, "src_dtype is None; expected a dtype");
           from = *given;
           const Dtype to = parse_dtype(dtype).value_or(from);
-          check_conversion(from.element, from.opaque, to.element, to.opaque, 0);
+          check_conversion(from, to, 0);
           options.dtype = to.element;
           if (from.opaque.is_valid()) records = utf8_of(nb::str(from.opaque));
         },
@@ -106,6 +110,8 @@ class PyDistPlan {
                                       plan.dst_layout().element.dtype)) {
             warn_of_discarded_imaginary_parts();
           }
+          src->confirm();
+          dst->confirm();
         },
         [&](const Error& error) {
           const GilRelease release(true);
@@ -127,13 +133,13 @@ class PyDistPlan {
       : plan_(std::move(plan)), records_(std::move(records)) {}
 
   void read_part(std::optional<Operands>& part, nb::handle tensor, Access access) const {
-    const Operands& read = part.emplace(tensor, Arity::one, access);
-    read.refuse_gradients();
+    const Operands& read = part.emplace(Listed(tensor, Arity::one, access));
+    read.check_unrecorded();
     // The library checks all else, but cannot tell records of one size apart.
     const nb::handle found = read[0].opaque;
     if (records_.is_valid() && !(found.is_valid() && found.equal(records_))) {
       fail(ErrorCode::value, read.label(0), " has dtype ",
-           found.is_valid() ? text(found) : text(read.views()[0].layout.element),
+           found.is_valid() ? concat(found) : concat(read.views()[0].layout.element),
            ", but the plan was made for ", records_);
     }
   }

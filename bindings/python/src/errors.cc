@@ -3,8 +3,9 @@
 namespace restride::python {
 namespace {
 
-PyObject* exception_for(ErrorCode code) {
-  switch (code) {
+PyObject* exception_for(const Error& error) {
+  if (dynamic_cast<const GradientError*>(&error) != nullptr) return PyExc_RuntimeError;
+  switch (error.code()) {
     case ErrorCode::axis:
       return PyExc_IndexError;
     case ErrorCode::value:
@@ -19,61 +20,57 @@ PyObject* exception_for(ErrorCode code) {
   return PyExc_RuntimeError;
 }
 
-void replace_all(std::string& message, const std::string& from, const std::string& to) {
-  for (size_t at = 0; (at = message.find(from, at)) != std::string::npos; at += to.size()) {
-    message.replace(at, from.size(), to);
+}  // namespace
+
+std::string Entry::words_for(const Error& error) const {
+  std::string words = concat(operation, ": ");
+  for (const Error::Part& part : error.parts()) {
+    const auto* const mention = std::get_if<Error::Mention>(&part);
+    if (mention == nullptr) {
+      words += std::get<std::string>(part);
+      continue;
+    }
+    const bool is_src = mention->list == "src", is_dst = mention->list == "dst";
+    words += is_src ? src : is_dst ? dst : mention->list;
+    if (is_src ? lists_srcs : !is_dst || lists_dsts) words += concat('[', mention->index, ']');
+  }
+  return words;
+}
+
+void Entry::rethrow() const {
+  sleep_if_ended();
+  try {
+    throw;
+  } catch (const GradientError& error) {
+    throw GradientError(words_for(error));
+  } catch (const Error& error) {
+    throw Error(error.code(), words_for(error));
   }
 }
 
-}  // namespace
-
-std::string text(Label label) {
-  return std::string(label.list) + '[' + std::to_string(label.index) + ']';
-}
-
-std::string text(const Dims& dims) {
-  std::string values;
-  for (const int64_t value : dims) values += (values.empty() ? "" : ", ") + text(value);
-  return '(' + values + (dims.size() == 1 ? ",)" : ")");
-}
-
-std::string text(Element element) {
-  if (element.dtype == DType::opaque) return "records of " + text(element.size) + " bytes";
-  return (element.swapped ? "byte-swapped " : "") + text(name_of(element.dtype));
-}
-
-std::string text(Device device) { return name_of(device); }
-
-std::string text(nb::handle object) {
-  constexpr Py_ssize_t longest = 80;
-  const nb::str whole = nb::repr(object);
-  if (PyUnicode_GetLength(whole.ptr()) <= longest) return text(utf8_of(whole));
-  return text(utf8_of(checked(PyUnicode_Substring(whole.ptr(), 0, longest)))) + "...";
-}
-
-std::string type_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
-
-std::string_view utf8_of(nb::handle string) {
-  Py_ssize_t size = 0;
-  const char* const data = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
-  if (data == nullptr) throw nb::python_error();
-  return {data, static_cast<size_t>(size)};
-}
-
-std::string Entry::reword(std::string message) const {
-  const char* const opening = lists ? "[" : "[0]";
-  const char* const kept = lists ? "[" : "";
-  replace_all(message, text("src") + opening, text(src) + kept);
-  replace_all(message, text("dst") + opening, text(dst) + kept);
-  return text(operation) + ": " + message;
+void set_python_error() noexcept {
+  sleep_if_ended();
+  try {
+    throw;
+  } catch (const Error& error) {
+    PyErr_SetString(exception_for(error), error.what());
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError, "restride has run out of memory");
+  } catch (const std::bad_cast&) {
+    PyErr_SetString(PyExc_TypeError, "an argument has the wrong type, or was never initialised");
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
 }
 
 void register_error_translator() {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
-    } catch (const Error& error) {
-      PyErr_SetString(exception_for(error.code()), error.what());
+    } catch (const Error&) {
+      set_python_error();
     }
   });
 }

@@ -14,6 +14,7 @@ std::array<KnownType, 16> known_types{};
 size_t next_known_type = 0;
 
 [[gnu::noinline]] const Kind* find_kind_of_new_type(nb::handle object) {
+  ++callbacks;
   // The protocols come last, since the others speak them too.
   for (const Kind* kind : {&tensor_kind(), &numpy_kind(), &torch_kind(), &cupy_kind(),
                            &dlpack_kind(), &buffer_kind()}) {
@@ -23,17 +24,11 @@ size_t next_known_type = 0;
     slot = {reinterpret_cast<PyTypeObject*>(object.type().inc_ref().ptr()), kind};
     return kind;
   }
-  return nullptr;
+  // Not remembered, since one object of a type may have the attribute and another not.
+  return array_like_kind().recognises(object) ? &array_like_kind() : nullptr;
 }
 
 }  // namespace
-
-nb::object Kind::record_permute(nb::handle, nb::handle, const Permutations&,
-                                const RunOptions&) const {
-  throw GradientError(
-      "a source requires a gradient, which this call cannot record; use its permute() and "
-      "contiguous(), or detach() it");
-}
 
 const Kind* find_kind(nb::handle object) {
   for (const KnownType& known : known_types) {
@@ -43,12 +38,12 @@ const Kind* find_kind(nb::handle object) {
 }
 
 void read_tensor(nb::handle object, Operand& operand, View& view, Access access, Label label) {
-  if (!operand.object.is(object)) operand.object = nb::borrow(object);
+  operand.object = nb::borrow(object);
   operand.kind = find_kind(object);
   if (operand.kind == nullptr) {
     fail(ErrorCode::type, label, " has the type ", type_of(object),
-         ", which is no tensor; expected an array, or an object with DLPack or the buffer "
-         "protocol");
+         ", which is no tensor; expected an array, or an object with DLPack, the buffer "
+         "protocol or __array__");
   }
   operand.kind->read(operand, view, access, label);
 }

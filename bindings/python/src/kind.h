@@ -1,5 +1,6 @@
 // What the calls need to know about each kind of Python tensor: NumPy's, PyTorch's, CuPy's, our
-// own, and whatever speaks DLPack or the buffer protocol. No other code knows one from another.
+// own, and whatever speaks DLPack, the buffer protocol or NumPy's. No other code knows one from
+// another.
 #pragma once
 
 #include <optional>
@@ -13,6 +14,9 @@ namespace restride::python {
 
 class Kind;
 
+/// One flag for a whole batch, or one for each tensor. A std::vector<bool> has no references.
+using Flags = PerItem<uint8_t>;
+
 /// What a call does with a tensor.
 enum class Access : uint8_t { read, write };
 
@@ -20,8 +24,9 @@ enum class Access : uint8_t { read, write };
 struct Operand {
   nb::object object;
   const Kind* kind = nullptr;
-  nb::object keeper;  ///< Holds the memory, where `object` alone does not.
-  nb::object opaque;  ///< For DType::opaque, the real dtype. Bytes move only between equal ones.
+  nb::object keeper = {};    ///< Holds the memory, where `object` alone does not.
+  nb::object opaque = {};    ///< For DType::opaque, the real dtype.
+  bool is_subclass = false;  ///< Its results are to be of its own class.
 };
 
 /// A result to allocate.
@@ -46,8 +51,20 @@ class Kind {
   /// they apply. A read-only tensor is no error here; it clears view.writable.
   virtual void read(Operand& operand, View& view, Access access, Label label) const = 0;
 
+  /// Whether Python code could move its memory while the operand lives. If so, read() runs none.
+  virtual bool can_move(const Operand& /*operand*/) const { return false; }
+
   /// Allocates results, for work on `stream`.
   virtual void allocate(std::span<Fresh> results, Stream stream) const = 0;
+
+  /// A result as the caller gets it, for a source that is not ordinary. `opaque` may be null.
+  virtual nb::object finish(nb::handle result, const Operand& /*src*/,
+                            nb::handle /*opaque*/) const {
+    return nb::borrow(result);
+  }
+
+  /// Throws NeedsOperator if this kind's framework is recording, and would miss our work.
+  virtual void check_untraced() const {}
 
   /// Called once the tensors have been written, to raise their version counters.
   virtual void note_writes(std::span<const Operand> /*operands*/) const {}
@@ -57,10 +74,10 @@ class Kind {
     return std::nullopt;
   }
 
-  /// Calls forward(), which permutes the list `srcs` and returns a list of fresh results, as a node
-  /// of this kind's graph, and returns those results. By default it throws GradientError.
-  virtual nb::object record_permute(nb::handle forward, nb::handle srcs, const Permutations& perms,
-                                    const RunOptions& options) const;
+  /// Puts those of a list of results into this kind's graph whose sources are of this kind and
+  /// require a gradient. Result i is alpha[i] * permute(srcs[i]), conjugated first if conj[i].
+  virtual void record_permute(nb::handle /*results*/, nb::handle /*srcs*/, const Permutations&,
+                              const Scalars& /*alpha*/, const Flags& /*conj*/) const {}
 
   /// The framework's current stream on a device that is not the CPU, if it has such a notion.
   virtual std::optional<Stream> current_stream(Device /*device*/) const { return std::nullopt; }
@@ -69,8 +86,9 @@ class Kind {
   virtual void hand_over(const Operand& /*operand*/, Device /*device*/, Stream /*stream*/) const {}
 
   /// Keeps the memory where it is for as long as the operand lives. If that cannot be done it
-  /// returns false, and a bound plan reads the tensor again before each run.
-  virtual bool pin(Operand& /*operand*/) const { return true; }
+  /// returns false, and a bound plan reads the tensor again before each run. With `for_good`, it
+  /// holds that memory even if the tensor goes on to other.
+  virtual bool pin(Operand& /*operand*/, bool /*for_good*/) const { return true; }
 
  protected:
   ~Kind() = default;
@@ -89,5 +107,6 @@ const Kind& torch_kind();
 const Kind& cupy_kind();
 const Kind& dlpack_kind();
 const Kind& buffer_kind();
+const Kind& array_like_kind();
 
 }  // namespace restride::python

@@ -10,13 +10,12 @@ NB_MODULE(_core, module) {
   register_error_translator();
   import_numpy();
 
-  bind_ceiling(module);
+  bind_direct(module);
   bind_copies(module);
-  bind_device_ceiling(module);
   bind_dist(module);
+  bind_instruments(module);
   bind_plan(module);
   bind_runtime(module);
-  bind_survey(module);
   bind_tensor(module);
   bind_torch(module);
 }

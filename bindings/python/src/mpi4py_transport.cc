@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "gil.h"
+
 namespace restride::python {
 namespace {
 
@@ -31,19 +33,19 @@ class Mpi4pyTransport final : public mpi::detail::Transport {
   int size() const override { return size_; }
 
   void take_maximum(std::span<int64_t> values) override {
-    const nb::gil_scoped_acquire gil;
+    const GilHold gil;
     reduce(values, "MAX", comm_);
   }
 
   void sum_on_machine(std::span<int64_t> values) override {
-    const nb::gil_scoped_acquire gil;
+    const GilHold gil;
     const nb::object machine = comm_.attr("Split_type")(mpi_.attr("COMM_TYPE_SHARED"));
     reduce(values, "SUM", machine);
     machine.attr("Free")();
   }
 
   void start(Direction direction, std::span<const Message> messages) override {
-    const nb::gil_scoped_acquire gil;
+    const GilHold gil;
     const nb::object post = comm_.attr(direction == Direction::send ? "Isend" : "Irecv");
     for (const auto& [peer, data, bytes] : messages) {
       requests(direction).append(post(buffer(data, bytes, "BYTE"), peer, /*tag=*/0));
@@ -51,7 +53,7 @@ class Mpi4pyTransport final : public mpi::detail::Transport {
   }
 
   void wait(Direction direction) override {
-    const nb::gil_scoped_acquire gil;
+    const GilHold gil;
     mpi_.attr("Request").attr("Waitall")(requests(direction));
     requests(direction).clear();
   }

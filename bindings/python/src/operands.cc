@@ -1,63 +1,17 @@
 #include "operands.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-
 namespace restride::python {
-namespace {
 
-// Calls visit(kind, run, start) for each run of neighbours of one kind: most often, the whole list.
-template <class T, class KindOf, class Visit>
-void for_each_run(std::span<T> items, KindOf kind_of, Visit visit) {
-  for (size_t start = 0, end = 0; start < items.size(); start = end) {
-    const Kind* const kind = kind_of(items[start]);
-    while (++end < items.size() && kind_of(items[end]) == kind) continue;
-    visit(*kind, items.subspan(start, end - start), start);
-  }
-}
-
-template <class Visit>
-void for_each_run(const Operands& operands, Visit visit) {
-  const auto kind_of = [](const Operand& operand) { return operand.kind; };
-  for_each_run(operands.span(), kind_of, visit);
-}
-
-}  // namespace
-
-// An argument's tensors as an array of borrowed references.
-struct Operands::Items {
-  Items(nb::handle tensors, Arity arity, Access access) : lone(tensors.ptr()) {
-    if (arity == Arity::one) return;
-    const bool listed = PyList_CheckExact(lone) || PyTuple_CheckExact(lone);
-    const bool iterable = Py_TYPE(lone)->tp_iter != nullptr || PySequence_Check(lone);
-    if (!listed && (!iterable || find_kind(tensors) != nullptr)) {
-      fail(ErrorCode::type, "the ", access == Access::read ? "sources" : "destinations",
-           " must be a list of tensors, not one ", type_of(tensors));
-    }
-    sequence = listed ? nb::borrow(tensors) : checked(PySequence_List(lone));
-  }
-
-  size_t size() const { return sequence.is_valid() ? PySequence_Fast_GET_SIZE(sequence.ptr()) : 1; }
-  PyObject* const* data() const {
-    return sequence.is_valid() ? PySequence_Fast_ITEMS(sequence.ptr()) : &lone;
-  }
-
-  PyObject* lone;
-  nb::object sequence;
-};
-
-Operands::Operands(nb::handle tensors, Arity arity, Access access)
-    : Operands(Items(tensors, arity, access), arity, access) {}
-
-Operands::Operands(const Items& items, Arity arity, Access access)
-    : operands_(items.size()), views_(items.size()), arity_(arity), access_(access) {
-  // Reading may run Python code, which may change the list: so take every reference first.
-  PyObject* const* const objects = items.data();
-  for (size_t i = 0; i < size(); ++i) operands_[i].object = nb::borrow(objects[i]);
+Operands::Operands(const Listed& tensors)
+    : operands_(tensors.size()),
+      views_(tensors.size()),
+      arity_(tensors.arity()),
+      access_(tensors.access()) {
   for (size_t i = 0; i < size(); ++i) {
-    read_tensor(operands_[i].object, operands_[i], views_[i], access, label(i));
+    read_tensor(tensors[i], operands_[i], views_[i], access_, label(i));
+    are_ordinary_ &= !operands_[i].opaque.is_valid() && !operands_[i].is_subclass;
   }
+  refresh();
 }
 
 nb::list Operands::objects() const {
@@ -66,9 +20,38 @@ nb::list Operands::objects() const {
   return objects;
 }
 
+void Operands::refresh() {
+  if (read_at_ == callbacks) return;
+  read_at_ = callbacks;
+  for (size_t i = 0; i < size(); ++i) {
+    Operand& operand = operands_[i];
+    if (!operand.kind->can_move(operand)) continue;
+    operand.opaque.reset();
+    operand.kind->read(operand, views_[i], access_, label(i));
+    are_ordinary_ &= !operand.opaque.is_valid();
+  }
+}
+
+bool Operands::has_moved(size_t i) const {
+  Operand operand{operands_[i].object};
+  View now;
+  operands_[i].kind->read(operand, now, access_, label(i));
+  const View& then = views_[i];
+  return now.data != then.data || now.device != then.device || now.layout != then.layout;
+}
+
+void Operands::refuse_moved() const {
+  for (size_t i = 0; i < size(); ++i) {
+    if (operands_[i].kind->can_move(operands_[i]) && has_moved(i)) {
+      fail(ErrorCode::value, label(i),
+           " was moved or reshaped by a callback during the call, such as a handler of warnings");
+    }
+  }
+}
+
 std::optional<size_t> Operands::find_gradient() const {
   size_t found = size();
-  for_each_run(*this, [&](const Kind& kind, std::span<const Operand> run, size_t start) {
+  for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {
     if (found < start) return;
     if (const std::optional<size_t> i = kind.find_gradient(run)) found = start + *i;
   });
@@ -76,33 +59,21 @@ std::optional<size_t> Operands::find_gradient() const {
   return found;
 }
 
-void Operands::refuse_gradients() const {
-  if (const std::optional<size_t> i = find_gradient()) {
-    throw GradientError(text(label(*i)) +
-                        " requires a gradient, but a call that writes into given tensors records "
-                        "none; run it under no_grad(), or detach() the tensor");
-  }
+void Operands::check_unrecorded() const {
+  const Kind* checked = nullptr;
+  for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {
+    if (std::exchange(checked, &kind) != &kind) kind.check_untraced();
+    if (const std::optional<size_t> i = kind.find_gradient(run)) {
+      refuse_gradient(label(start + *i),
+                      " requires a gradient, but a call that writes into given tensors records "
+                      "none; run it under no_grad(), or detach() the tensor");
+    }
+  });
 }
 
 void Operands::note_writes() const {
   for_each_run(
-      *this, [](const Kind& kind, std::span<const Operand> run, size_t) { kind.note_writes(run); });
-}
-
-void Results::allocate(Stream stream) {
-  for_each_run(
-      results_.span(), [](const Fresh& fresh) { return fresh.like->kind; },
-      [&](const Kind& kind, std::span<Fresh> run, size_t) { kind.allocate(run, stream); });
-  for (size_t i = 0; i < results_.size(); ++i) data_[i] = results_[i].data;
-}
-
-nb::object Results::take(Arity arity) {
-  if (arity == Arity::one) return std::move(results_[0].object);
-  nb::object list = checked(PyList_New(results_.size()));
-  for (size_t i = 0; i < results_.size(); ++i) {
-    PyList_SET_ITEM(list.ptr(), i, results_[i].object.release().ptr());
-  }
-  return list;
+      [](const Kind& kind, std::span<const Operand> run, size_t) { kind.note_writes(run); });
 }
 
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
@@ -113,7 +84,7 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
   std::optional<Stream> found;
   for (const Operands* side : {&srcs, dsts}) {
     if (side == nullptr) continue;
-    for_each_run(*side, [&](const Kind& kind, std::span<const Operand>, size_t start) {
+    side->for_each_run([&](const Kind& kind, std::span<const Operand>, size_t start) {
       if (side->views()[start].device != device) return;  // The library reports it.
       const std::optional<Stream> current = kind.current_stream(device);
       if (current && found && *current != *found) {
@@ -136,33 +107,6 @@ Stream choose_stream(std::optional<Stream> given, const Operands& srcs, const Op
     }
   }
   return stream;
-}
-
-bool GilRelease::is_worthwhile(std::span<const View> views) noexcept {
-  // Up to here a copy takes about as long as handing the GIL over and back.
-  constexpr uint64_t few_kilobytes = 4096;
-  uint64_t bytes = 0;
-  for (const View& view : views) {
-    // On a GPU, even a small call may have to compile its kernel.
-    if (view.device.kind != DeviceKind::cpu) return true;
-    bytes += static_cast<uint64_t>(view.layout.count()) * view.layout.element.size;
-    if (bytes > few_kilobytes) return true;
-  }
-  return false;
-}
-
-// While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack, which
-// would abort the process at the first noexcept frame. Such a thread sleeps here instead.
-[[gnu::noinline]] void GilRelease::acquire(PyThreadState* thread) {
-  struct SleepIfUnwound {
-    ~SleepIfUnwound() {
-      if (returned) return;
-      for (;;) pause();
-    }
-    bool returned = false;
-  } guard;
-  PyEval_RestoreThread(thread);
-  guard.returned = true;
 }
 
 }  // namespace restride::python

@@ -1,4 +1,4 @@
-// The classes restride.Plan and what its bind() returns.
+// The functions behind restride.Plan, and behind what its bind() returns.
 #include "binding.h"
 #include "module.h"
 #include "planned.h"
@@ -6,11 +6,12 @@
 namespace restride::python {
 namespace {
 
-using namespace nb::literals;
+const Imported run_by_operator("restride._torch.calls", "run_planned");
 
-struct PlanObject {
-  std::shared_ptr<const Planned> planned;
-};
+const Planned& planned_in(nb::handle object) { return *nb::cast<PlanObject&>(object).planned; }
+nb::object to_object(std::shared_ptr<const Planned> planned) {
+  return nb::cast(PlanObject{std::move(planned)});
+}
 
 Entry entry_for(const char* operation, Arity arity) {
   return {operation, arity == Arity::one ? "x" : "xs", "out", arity == Arity::list};
@@ -23,172 +24,186 @@ Strategy parse_strategy(nb::handle strategy) {
   return strategy_named(utf8_of(strategy));
 }
 
-void construct(PlanObject* self, nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
-               nb::handle strategy) {
-  entry_for("Plan", arity_of(xs))([&] {
-    new (self)
-        PlanObject{plan_tensors(xs, perm, out, parse_dtype(dtype), parse_strategy(strategy))};
+nb::object from_tensors(nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
+                        nb::handle strategy) {
+  static const Imported without_memory("restride._torch.calls", "plan_tensors");
+  return entry_for("Plan", arity_of(xs))([&] {
+    return eager_or(
+        [&] { return to_object(plan_tensors(xs, perm, out, dtype, parse_strategy(strategy))); },
+        [&] { return without_memory(xs, perm, out, dtype, strategy); });
   });
 }
 
-PlanObject from_blocks(nb::handle blocks, nb::handle perm, nb::handle src_dtype, nb::handle dtype,
+nb::object from_blocks(nb::handle blocks, nb::handle perm, nb::handle src_dtype, nb::handle dtype,
                        nb::handle strategy) {
   return Entry{"Plan.from_blocks"}([&] {
     const std::optional<Dtype> from = parse_dtype(src_dtype);
     if (!from) fail(ErrorCode::type, "src_dtype is None; expected a dtype");
-    return PlanObject{plan_blocks(blocks, perm, *from, parse_dtype(dtype).value_or(*from),
-                                  parse_strategy(strategy))};
+    return to_object(plan_blocks(blocks, perm, *from, parse_dtype(dtype).value_or(*from),
+                                 parse_strategy(strategy)));
   });
 }
 
-nb::object call(const PlanObject& self, nb::handle xs, nb::handle out, nb::handle alpha,
-                nb::handle beta, nb::handle conj, nb::handle stream) {
+nb::object from_arguments(nb::handle arguments) {
+  return Entry{"a stored Plan"}([&] {
+    const auto stored = nb::cast<nb::dict>(arguments);
+    return to_object(stored.contains("blocks") ? replan_blocks(stored) : replan_tensors(stored));
+  });
+}
+
+nb::object arguments_of(nb::handle plan) { return planned_in(plan).arguments(); }
+
+// What the plan moves and how many, and the shapes and dtypes of up to `most` pairs of operands.
+nb::object outline_of(nb::handle plan, nb::handle most) {
+  const std::optional<size_t> blocks = planned_in(plan).block_count();
+  const Plan& planned = planned_in(plan).plan();
+  const size_t pairs = blocks ? 1 : planned.size();
+  const auto outline = [](const Layout& layout) {
+    return nb::make_tuple(to_tuple(layout.shape), python::to_object(name_of(layout.element.dtype)));
+  };
+  return nb::make_tuple(blocks ? "block" : "tensor", blocks.value_or(pairs),
+                        tuple_of(std::min(pairs, nb::cast<size_t>(most)), [&](size_t i) {
+                          return nb::make_tuple(outline(planned.src_layout(i)),
+                                                outline(planned.dst_layout(i)));
+                        }));
+}
+
+nb::object reverse_of(nb::handle plan) {
+  return entry_for("Plan", Arity::one)([&] { return to_object(planned_in(plan).reverse()); });
+}
+
+void run_into(const Planned& planned, const Listed& xs, const Listed& out, RunArguments& run) {
+  const Sides sides(xs, out);
+  planned.check(sides, run);
+  write_into(sides, run, [&](std::span<const View> sources) {
+    planned.plan().run(sources, sides.dsts.views(), run.options);
+  });
+}
+
+nb::object run_plan(nb::handle plan, nb::handle xs, nb::handle out, nb::handle alpha,
+                    nb::handle beta, nb::handle conj, nb::handle stream) {
   const Arity arity = arity_of(xs);
   return entry_for("Plan", arity)([&] {
-    const Planned& planned = *self.planned;
+    const Planned& planned = planned_in(plan);
     RunArguments run(alpha, beta, conj, stream);
-    const Operands srcs(xs, arity, Access::read);
-    if (out.is_none()) return planned.run_fresh(srcs, run);
-
-    const Operands dsts(out, arity, Access::write);
-    planned.check(srcs, dsts);
-    write_into(srcs, dsts, run,
-               [&] { planned.plan().run(srcs.views(), dsts.views(), run.options); });
+    const Listed srcs(xs, arity, Access::read);
+    const auto by_operator = [&](nb::handle dsts) {
+      return run_by_operator(plan, srcs.object(), dsts, alpha, beta, conj, stream);
+    };
+    if (out.is_none()) {
+      return eager_or([&] { return planned.run_fresh(Operands(srcs), run); },
+                      [&] { return by_operator(out); });
+    }
+    const Listed dsts(out, arity, Access::write);
+    eager_or([&] { return run_into(planned, srcs, dsts, run), nb::object(); },
+             [&] { return by_operator(dsts.object()); });
     return nb::borrow(out);
   });
 }
 
-Binding bind(const PlanObject& self, nb::handle xs, nb::handle out) {
-  const Arity arity = arity_of(xs);
-  return entry_for("Plan.bind", arity)([&] {
-    const auto check = [planned = self.planned](const Operands& srcs, const Operands& dsts) {
-      planned->check(srcs, dsts);
-    };
-    return Binding(self.planned->plan(), check, xs, out, arity);
+// For gradients and for PyTorch's operators. It does not warn.
+void run_blocks_quietly(nb::handle plan, nb::handle src, nb::handle out, nb::handle alpha,
+                        nb::handle beta, nb::handle conj) {
+  entry_for("Plan", Arity::one)([&] {
+    RunArguments run(alpha, beta, conj, Py_None);
+    run.warns = false;
+    run_into(planned_in(plan), {src, Arity::one, Access::read}, {out, Arity::one, Access::write},
+             run);
   });
 }
 
-PlanObject tuned(const PlanObject& self, nb::handle xs, nb::handle out, nb::handle seconds) {
+nb::object tuned(nb::handle plan, nb::handle xs, nb::handle out, nb::handle seconds) {
   const Arity arity = arity_of(xs);
   return entry_for("Plan.tuned", arity)([&] {
-    double limit = 0;
-    if (!nb::try_cast(seconds, limit)) {
+    const double limit = PyFloat_AsDouble(seconds.ptr());
+    if (PyErr_Occurred() != nullptr) {
+      dismiss_error();
       fail(ErrorCode::type, "seconds must be a number; found ", seconds);
     }
-    const Planned& planned = *self.planned;
-    const Operands srcs(xs, arity, Access::read);
-    const Operands dsts(out, arity, Access::write);
-    planned.check(srcs, dsts);
+    const Planned& planned = planned_in(plan);
+    const Listed sources(xs, arity, Access::read);
+    const Sides sides(sources, {out, arity, Access::write});
     RunArguments run;
+    planned.check(sides, run);
     std::optional<Plan> fastest;
-    write_into(srcs, dsts, run, [&] {
-      fastest = planned.plan().tuned(srcs.views(), dsts.views(), {limit, run.options.stream});
+    write_into(sides, run, [&](std::span<const View> srcs) {
+      fastest = planned.plan().tuned(srcs, sides.dsts.views(), {limit, run.options.stream});
     });
-    return PlanObject{planned.with(*std::move(fastest))};
+    return to_object(planned.with(*std::move(fastest)));
   });
 }
 
-nb::object run_bound(Binding& self, nb::handle alpha, nb::handle beta, nb::handle conj,
-                     nb::handle stream) {
-  return entry_for("bound plan", self.arity())([&] {
-    RunArguments run(alpha, beta, conj, stream);
-    return self.run(run);
-  });
-}
-
-nb::str explain(const PlanObject& self, nb::handle device) {
+nb::object explain(nb::handle plan, nb::handle device) {
   return Entry{"Plan.explain"}([&] {
     std::optional<Device> chosen;
     if (!device.is_none()) chosen = device_named(utf8_of(nb::str(device)));
-    return nb::str(self.planned->plan().explain(chosen).c_str());
+    return python::to_object(planned_in(plan).plan().explain(chosen));
   });
 }
 
-const char* const plan_doc = R"(A batched permute that is planned once and run many times.
+nb::object bind(nb::handle plan, nb::handle xs, nb::handle out, nb::handle fixed) {
+  return entry_for("Plan.bind", arity_of(xs))([&] {
+    return nb::cast(
+        Binding(nb::cast<PlanObject&>(plan).planned, xs, out, parse_flag(fixed, "fixed")));
+  });
+}
 
-Building reads only the shapes, strides and dtypes of `xs`, and of `out` if it is given. The plan
-holds no tensor and never changes, so many threads and streams may run it at once. `strategy`
-chooses the GPU kernel: "auto", "elementwise", "threadtile" or "grouptile".
+nb::object bound_tensors(nb::handle binding) { return nb::cast<Binding&>(binding).tensors(); }
 
->>> xs = [np.ones((2, 3), np.float32), np.ones((4, 5), np.float32)]
->>> plan = rs.Plan(xs, (1, 0), dtype="float16")
->>> [(y.shape, y.dtype.name) for y in plan(xs)]
-[((3, 2), 'float16'), ((5, 4), 'float16')]
-)";
+nb::object run_bound(nb::handle object, nb::handle alpha, nb::handle beta, nb::handle conj,
+                     nb::handle stream) {
+  auto& binding = nb::cast<Binding&>(object);
+  return entry_for("bound plan", binding.arity())([&] {
+    RunArguments run(alpha, beta, conj, stream);
+    return eager_or([&] { return binding.run(run); },
+                    [&] {
+                      const nb::object tensors = binding.tensors();
+                      run_by_operator(to_object(binding.planned()), tensors[0], tensors[1], alpha,
+                                      beta, conj, stream);
+                      return nb::borrow(binding.out());
+                    });
+  });
+}
 
-const char* const call_doc = R"(Runs the plan on any tensors that match it; others raise ValueError.
+int traverse_binding(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nb::inst_ready(self) ? nb::inst_ptr<Binding>(self)->traverse(visit, arg) : 0;
+}
 
-Returns fresh results, or `out`. The other arguments are those of `batched_permute`.
-)";
-
-const char* const bind_doc =
-    R"(Checks the tensors once, and returns a function that runs the plan on them.
-
-The function keeps them alive, and follows a PyTorch tensor whose memory has moved.
-
->>> xs, out = [np.ones((2, 3))], [np.zeros((3, 2))]
->>> accumulate = rs.Plan(xs, (1, 0)).bind(xs, out)
->>> for _ in range(3):
-...     _ = accumulate(alpha=2, beta=1)
->>> out[0].tolist()
-[[6.0, 6.0], [6.0, 6.0], [6.0, 6.0]]
-)";
-
-const char* const tuned_doc =
-    R"(Times the ways to run this plan on these tensors, and returns a new plan with the fastest.
-
-It overwrites `out`, which must not overlap `xs`, and takes about `seconds` at most. The bits of a
-result never depend on the way. `explain()` shows what was tried.
-
->>> xs, out = [np.ones((200, 300))], [np.empty((300, 200))]
->>> fast = rs.Plan(xs, (1, 0)).tuned(xs, out, seconds=0.01)
->>> fast(xs)[0].shape, "tuned" in fast.explain()
-((300, 200), True)
-)";
-
-const char* const from_blocks_doc =
-    R"(A plan for block-sparse data, whose blocks all live in one flat buffer.
-
-`blocks` is a list of `Block`, or one `Block` whose fields are arrays with a row for each. A call
-takes the two buffers, and scalars for each block. Without `out` it returns a flat buffer that is
-zero between the blocks.
-
->>> blocks = [rs.Block((2, 2), 0, 3), rs.Block((1, 2), 4, 0)]
->>> plan = rs.Plan.from_blocks(blocks, (1, 0), "int64")
->>> plan(np.arange(1, 7)).tolist()
-[5, 6, 0, 1, 3, 2, 4]
-)";
-
-const char* const explain_doc =
-    R"(Text for people: what a run will do, and why.
-
-It is for `device`, by default that of the tensors that the plan was built from, or tuned on.
-)";
+// torch.compile can read an attribute of this sort, and compiles again when it differs.
+PyObject* get_text(PyObject* self, void*) {
+  static const Imported text_of("restride._stored", "text_of");
+  try {
+    return text_of(nb::handle(self)).release().ptr();
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
 
 }  // namespace
 
-nb::object to_object(std::shared_ptr<const Planned> planned) {
-  return nb::cast(PlanObject{std::move(planned)});
-}
-
 void bind_plan(nb::module_& module) {
-  nb::class_<Binding>(module, "BoundPlan", "A plan and its tensors, as `Plan.bind` returns them.")
-      .def("__call__", &run_bound, "alpha"_a.none() = 1, "beta"_a.none() = 0, nb::kw_only(),
-           "conj"_a = false, "stream"_a = nb::none(), "Runs the plan, and returns `out`.");
-
-  nb::class_<PlanObject>(module, "Plan", plan_doc)
-      .def("__init__", &construct, "xs"_a.none(), "perm"_a.none(), nb::kw_only(),
-           "out"_a = nb::none(), "dtype"_a = nb::none(), "strategy"_a = "auto")
-      .def_static("from_blocks", &from_blocks, "blocks"_a.none(), "perm"_a.none(),
-                  "src_dtype"_a.none(), nb::kw_only(), "dtype"_a = nb::none(),
-                  "strategy"_a = "auto", from_blocks_doc)
-      .def("__call__", &call, "xs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
-           "alpha"_a.none() = 1, "beta"_a.none() = 0, "conj"_a = false, "stream"_a = nb::none(),
-           call_doc)
-      .def("bind", &bind, "xs"_a.none(), "out"_a.none(), bind_doc)
-      .def("tuned", &tuned, "xs"_a.none(), "out"_a.none(), nb::kw_only(), "seconds"_a.none() = 0.25,
-           tuned_doc)
-      .def("explain", &explain, "device"_a = nb::none(), explain_doc);
+  static const PyType_Slot collectable[] = {
+      {Py_tp_traverse, reinterpret_cast<void*>(traverse_binding)}, {}};
+  const nb::class_<Binding> binding(module, "Binding", nb::type_slots(collectable));
+  static PyGetSetDef attributes[] = {{"text", get_text, nullptr, nullptr, nullptr}, {}};
+  static const PyType_Slot with_text[] = {{Py_tp_getset, attributes}, {}};
+  const nb::class_<PlanObject> planned(module, "Planned", nb::is_weak_referenceable(),
+                                       nb::type_slots(with_text));
+  define<from_tensors>(module, "plan_tensors");
+  define<from_blocks>(module, "plan_blocks");
+  define<from_arguments>(module, "plan_again");
+  define<arguments_of>(module, "arguments_of");
+  define<outline_of>(module, "outline_of");
+  define<reverse_of>(module, "reverse_of");
+  define<run_plan>(module, "run_planned");
+  define<run_blocks_quietly>(module, "run_blocks_quietly");
+  define<tuned>(module, "tuned");
+  define<explain>(module, "explain");
+  define<bind>(module, "bind");
+  define<bound_tensors>(module, "bound_tensors");
+  define<run_bound>(module, "run_bound");
 }
 
 }  // namespace restride::python

@@ -15,11 +15,19 @@ class Planned {
   const Plan& plan() const noexcept { return plan_; }
 
   /// Checks what the library cannot, and warns of complex values that become real.
-  virtual void check(const Operands& srcs, const Operands& dsts) const = 0;
+  virtual void check(const Sides& sides, const RunArguments& run) const = 0;
   /// A call without `out`.
   virtual nb::object run_fresh(const Operands& srcs, RunArguments& run) const = 0;
   /// The same, run by a tuned copy of plan().
   virtual std::shared_ptr<const Planned> with(Plan tuned) const = 0;
+  /// What it was made of, as plain Python values. restride/_stored.py names them.
+  virtual nb::object arguments() const = 0;
+  /// Nullopt for a plan over tensors.
+  virtual std::optional<size_t> block_count() const { return std::nullopt; }
+  /// For blocks, the plan that moves each one back, as their gradients go. It does not warn.
+  virtual std::shared_ptr<const Planned> reverse() const {
+    fail(ErrorCode::type, "this is no block plan");
+  }
 
  protected:
   explicit Planned(Plan plan) : plan_(std::move(plan)) {}
@@ -28,17 +36,23 @@ class Planned {
   Plan plan_;
 };
 
-/// A tensor is one, and anything else is taken for a list.
-Arity arity_of(nb::handle tensors);
+/// Its Python object, which is what restride.Plan holds.
+struct PlanObject {
+  std::shared_ptr<const Planned> planned;
+};
 
 std::shared_ptr<const Planned> plan_tensors(nb::handle xs, nb::handle perm, nb::handle out,
-                                            const std::optional<Dtype>& dtype, Strategy strategy);
-
+                                            nb::handle dtype, Strategy strategy);
 std::shared_ptr<const Planned> plan_blocks(nb::handle blocks, nb::handle perm,
                                            const Dtype& src_dtype, const Dtype& dst_dtype,
                                            Strategy strategy);
 
-/// The restride.Plan for it.
-nb::object to_object(std::shared_ptr<const Planned> planned);
+/// Each from what arguments() gave.
+std::shared_ptr<const Planned> replan_tensors(const nb::dict& arguments);
+std::shared_ptr<const Planned> replan_blocks(const nb::dict& arguments);
+
+/// A dtype as arguments() holds it: its name, size, three flags, and the real one if it is opaque.
+nb::object to_stored(const Dtype& dtype);
+Dtype parse_stored_dtype(nb::handle stored);
 
 }  // namespace restride::python

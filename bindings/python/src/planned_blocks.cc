@@ -1,7 +1,7 @@
 // A plan over the blocks of one flat buffer, and the reverse plan that carries its gradient.
 #include "blocks.h"
-#include "imports.h"
 #include "planned.h"
+#include "results.h"
 
 namespace restride::python {
 namespace {
@@ -44,52 +44,91 @@ Plan plan_reverse(const Blocks& blocks, Element from, Element to) {
   return Plan::from_blocks(blocks.table.size(), read, perms, from, {to, blocks.strategy});
 }
 
-class PlannedBlocks final : public Planned {
+class PlannedBlocks final : public Planned, public std::enable_shared_from_this<PlannedBlocks> {
  public:
-  PlannedBlocks(Plan plan, Dtype from, Dtype to, bool warns, std::optional<Blocks> blocks = {})
+  /// `blocks` is null for the reverse of a plan.
+  PlannedBlocks(Plan plan, Dtype from, Dtype to, std::shared_ptr<const Blocks> blocks)
       : Planned(std::move(plan)),
         from_(std::move(from)),
         to_(std::move(to)),
-        warns_(warns),
         blocks_(std::move(blocks)) {}
 
-  void check(const Operands& srcs, const Operands& dsts) const override {
-    check_buffer(srcs, from_);
-    check_buffer(dsts, to_);
-    if (warns_) warn_of_discarded_imaginary_parts();
+  void check(const Sides& sides, const RunArguments& run) const override {
+    check_buffer(sides.srcs, from_);
+    check_buffer(sides.dsts, to_);
+    run.warn_if(discards());
   }
 
   nb::object run_fresh(const Operands& srcs, RunArguments& run) const override {
     check_buffer(srcs, from_);
     check_no_beta(run.options);
-    if (warns_) warn_of_discarded_imaginary_parts();
+    run.warn_if(discards());
+    const View& src = run.sources(srcs)[0];
     const bool tracked = srcs.find_gradient().has_value();
-    if (tracked) prepare_reverse(srcs[0]);
+    if (tracked && srcs[0].kind != &torch_kind()) refuse_to_record();
+    if (tracked) reverse();
 
     // Zeroed, since the blocks need not cover it.
     const Layout& layout = plan().dst_layout(0);
     run.options.stream = choose_stream(run.stream, srcs);
     Results results(
         srcs, 1, run.options.stream, [&](size_t) -> const Layout& { return layout; }, true);
-    const View dst(results.data()[0], layout, srcs.views()[0].device);
+    const View dst(results.data()[0], layout, src.device);
     {
       const GilRelease release({&dst, 1});
-      plan().run(srcs.views()[0], dst, run.options);
+      plan().run(src, dst, run.options);
     }
-    if (!tracked) return results.take(srcs.arity());
+    if (!tracked) return finished(results.take(srcs.arity()), srcs.arity(), srcs, {});
 
-    static const Imported record("restride._autograd", "record_blocks");
-    const nb::object quiet = to_object(std::make_shared<PlannedBlocks>(plan(), from_, to_, false));
-    nb::object recorded = record(results.take(Arity::one), srcs[0].object, quiet, reverse_,
-                                 to_object(run.options.alpha), run.options.conj);
-    return srcs.arity() == Arity::one ? nb::object(recorded[0]) : recorded;
+    static const Imported record("restride._torch.autograd", "record_blocks");
+    const nb::object recorded =
+        record(results.take(Arity::one), srcs[0].object, PlanObject{shared_from_this()},
+               to_object(run.options.alpha), run.conj[0] != 0);
+    return finished(srcs.arity() == Arity::one ? nb::object(recorded[0]) : recorded, srcs.arity(),
+                    srcs, {});
   }
 
   std::shared_ptr<const Planned> with(Plan tuned) const override {
-    return std::make_shared<PlannedBlocks>(std::move(tuned), from_, to_, warns_, blocks_);
+    return std::make_shared<PlannedBlocks>(std::move(tuned), from_, to_, blocks_);
+  }
+
+  nb::object arguments() const override {
+    if (!blocks_) fail(ErrorCode::type, "the reverse of a plan has no arguments");
+    nb::dict stored;
+    stored["blocks"] = blocks_->table.to_bytes();
+    stored["perm"] = to_object(blocks_->perms);
+    stored["src_dtype"] = to_stored(from_);
+    stored["dtype"] = to_stored(to_);
+    stored["strategy"] = to_object(name_of(blocks_->strategy));
+    return stored;
+  }
+
+  std::optional<size_t> block_count() const override { return blocks_ ? blocks_->table.size() : 0; }
+
+  std::shared_ptr<const Planned> reverse() const override {
+    if (reverse_) return reverse_;
+    if (!blocks_ || !is_differentiable(from_.element.dtype) ||
+        !is_differentiable(to_.element.dtype)) {
+      refuse_to_record();
+    }
+    try {
+      return reverse_ = std::make_shared<PlannedBlocks>(
+                 plan_reverse(*blocks_, to_.element, from_.element.dtype), to_, from_, nullptr);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::value) throw;
+      refuse_gradient(Label{"src", 0}, " requires a gradient, which cannot be recorded for source ",
+                      "blocks that overlap");
+    }
   }
 
  private:
+  bool discards() const { return discards_imaginary_part(from_.element.dtype, to_.element.dtype); }
+
+  [[noreturn]] static void refuse_to_record() {
+    refuse_gradient(Label{"src", 0},
+                    " requires a gradient, which this plan cannot record; detach() it");
+  }
+
   static void check_buffer(const Operands& side, const Dtype& planned) {
     if (side.size() != 1) {
       fail(ErrorCode::value, "a block plan takes one buffer on each side; found ", side.size());
@@ -100,42 +139,41 @@ class PlannedBlocks final : public Planned {
     }
   }
 
-  void prepare_reverse(const Operand& src) const {
-    if (src.kind != &torch_kind() || !blocks_) {
-      throw GradientError("src[0] requires a gradient, which this plan cannot record; detach() it");
-    }
-    if (reverse_.is_valid()) return;
-    try {
-      reverse_ = to_object(std::make_shared<PlannedBlocks>(
-          plan_reverse(*blocks_, to_.element, from_.element.dtype), to_, from_, false));
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::value) throw;
-      throw GradientError(
-          "src[0] requires a gradient, which cannot be recorded for source blocks that overlap");
-    }
-  }
-
   Dtype from_;
   Dtype to_;
-  bool warns_;
-  std::optional<Blocks> blocks_;  // Kept only where a gradient could ask for the reverse plan.
-  mutable nb::object reverse_;    // Set once, under the GIL.
+  std::shared_ptr<const Blocks> blocks_;
+  mutable std::shared_ptr<const Planned> reverse_;  // Set once, under the GIL.
 };
+
+std::shared_ptr<const Planned> plan_table(BlockTable table, nb::handle perm, const Dtype& from,
+                                          const Dtype& to, Strategy strategy) {
+  Block block;
+  const auto rank_of = [&](size_t i) {
+    table.read(i, block);
+    return block.shape.size();
+  };
+  Permutations perms = Perms(perm, table.size()).for_ranks(table.size(), rank_of);
+  auto blocks =
+      std::make_shared<const Blocks>(Blocks{std::move(table), std::move(perms), strategy});
+  Plan plan = plan_forward(*blocks, from.element, to.element);
+  return std::make_shared<PlannedBlocks>(std::move(plan), from, to, std::move(blocks));
+}
 
 }  // namespace
 
 std::shared_ptr<const Planned> plan_blocks(nb::handle blocks, nb::handle perm,
                                            const Dtype& src_dtype, const Dtype& dst_dtype,
                                            Strategy strategy) {
-  const Element from = src_dtype.element, to = dst_dtype.element;
-  const bool warns = check_conversion(from, src_dtype.opaque, to, dst_dtype.opaque, 0);
-  BlockTable table(blocks);
-  Permutations perms = parse_permutations(perm, table.size());
-  std::optional<Blocks> kept = Blocks{std::move(table), std::move(perms), strategy};
-  Plan plan = plan_forward(*kept, from, to);
-  if (!is_differentiable(from.dtype) || !is_differentiable(to.dtype)) kept.reset();
-  return std::make_shared<PlannedBlocks>(std::move(plan), src_dtype, dst_dtype, warns,
-                                         std::move(kept));
+  check_conversion(src_dtype, dst_dtype, 0);
+  return plan_table(BlockTable(blocks), perm, src_dtype, dst_dtype, strategy);
+}
+
+std::shared_ptr<const Planned> replan_blocks(const nb::dict& arguments) {
+  return plan_table(BlockTable::from_bytes(nb::cast<nb::bytes>(arguments["blocks"])),
+                    nb::object(arguments["perm"]),
+                    parse_stored_dtype(nb::object(arguments["src_dtype"])),
+                    parse_stored_dtype(nb::object(arguments["dtype"])),
+                    strategy_named(utf8_of(nb::object(arguments["strategy"]))));
 }
 
 }  // namespace restride::python

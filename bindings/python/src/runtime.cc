@@ -3,15 +3,13 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 
+#include "arguments.h"
+#include "gil.h"
 #include "module.h"
-#include "operands.h"
 
 namespace restride::python {
 namespace {
-
-using namespace nb::literals;
 
 void set_threads(nb::handle count) {
   Entry{"set_num_threads"}([&] {
@@ -21,7 +19,9 @@ void set_threads(nb::handle count) {
   });
 }
 
-nb::dict describe_build() {
+nb::object get_threads() { return nb::int_(get_num_threads()); }
+
+nb::object describe_build() {
   const BuildInfo info = build_info();
   nb::list backends;
   for (const std::string& backend : info.backends) backends.append(backend.c_str());
@@ -32,7 +32,7 @@ nb::dict describe_build() {
   return facts;
 }
 
-nb::list device_names() {
+nb::object device_names() {
   const std::vector<Device> found = [] {
     const GilRelease release(true);  // Loading a driver can take seconds.
     return devices();
@@ -42,73 +42,22 @@ nb::list device_names() {
   return names;
 }
 
-// Counts from __enter__ to __exit__.
-struct ProfileBlock {
-  template <int64_t Profile::Counts::*count>
-  int64_t get() const {
-    return profile ? profile->counts().*count : 0;
-  }
-
-  std::optional<Profile> profile;
-};
-
-const char* const profile_doc = R"(Counts the work that all threads do inside a `with` block.
-
->>> xs = [np.ones((2, 3), np.float32)] * 10
->>> with rs.profile() as p:
-...     ys = rs.batched_permute(xs, (1, 0))
->>> p.copies, p.launches, p.bytes
-(1, 0, 480)
-)";
-
-void bind_profile(nb::module_& module) {
-  using Counts = Profile::Counts;
-  nb::class_<ProfileBlock>(module, "profile", profile_doc)
-      .def(nb::init<>())
-      .def("__enter__",
-           [](nb::pointer_and_handle<ProfileBlock> self) {
-             self.p->profile.emplace();
-             return nb::borrow(self.h);
-           })
-      .def("__exit__",
-           [](ProfileBlock& self, const nb::args&) {
-             if (self.profile) self.profile->stop();
-           })
-      .def("__repr__",
-           [](const ProfileBlock& self) {
-             return nb::str("profile(copies={}, launches={}, bytes={})")
-                 .format(self.get<&Counts::copies>(), self.get<&Counts::launches>(),
-                         self.get<&Counts::bytes>());
-           })
-      .def_prop_ro("copies", &ProfileBlock::get<&Counts::copies>,
-                   "Passes over memory: one for a whole batch.")
-      .def_prop_ro("launches", &ProfileBlock::get<&Counts::launches>, "GPU kernel launches.")
-      .def_prop_ro("bytes", &ProfileBlock::get<&Counts::bytes>, "Bytes read plus bytes written.");
+nb::object counts_of(const Profile& profile) {
+  const Profile::Counts counts = profile.counts();
+  return nb::make_tuple(counts.copies, counts.launches, counts.bytes);
 }
 
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
-  module.def("set_num_threads", &set_threads, "n"_a,
-             "Sets the most threads that one call on the CPU uses, its caller included.");
-  module.def("get_num_threads", &get_num_threads,
-             R"(The most threads that one call on the CPU uses.
-
-The default is RESTRIDE_NUM_THREADS; else the number that PyTorch or the program's own OpenMP uses;
-else OMP_NUM_THREADS; else the usable cores.
-)");
-  module.def("build_info", &describe_build,
-             R"(The version, the instruction set in use ("none" without Highway) and the back ends.
-
->>> sorted(rs.build_info())
-['backends', 'simd', 'version']
-)");
-  module.def("devices", &device_names, R"(The names of the devices that work on this machine.
-
->>> rs.devices()[0]
-'cpu'
-)");
-  bind_profile(module);
+  define<set_threads>(module, "set_num_threads");
+  define<get_threads>(module, "get_num_threads");
+  define<describe_build>(module, "build_info");
+  define<device_names>(module, "devices");
+  nb::class_<Profile>(module, "Profile")
+      .def(nb::init<>())
+      .def("stop", &Profile::stop)
+      .def("counts", &counts_of);
 }
 
 }  // namespace restride::python

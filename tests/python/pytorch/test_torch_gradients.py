@@ -30,6 +30,17 @@ def planned(xs, dtype, alpha, conj):
     return rs.Plan(xs, PERMS, dtype=dtype)(xs, alpha=alpha, conj=conj)
 
 
+def rearranged(xs, dtype, alpha, conj):
+    return rs.batched_rearrange(xs[:2], "a ... b -> (b ...) a", dtype=dtype, alpha=alpha, conj=conj)
+
+
+def stacked(xs, dtype, alpha, conj):
+    parts = [xs[0], torch.ones_like(xs[0]), 2 * xs[0]]
+    return [
+        rs.rearrange(parts, "n a b c -> c (a n) b", dtype=dtype, alpha=[alpha, 1, 3], conj=conj)
+    ]
+
+
 def blocks(xs, dtype, alpha, conj):
     layout = [rs.Block((2, 2), 0, 3, None, (3, 1)), rs.Block((1,), 4, 0)]
     plan = rs.Plan.from_blocks(layout, [(-1, 0), (0,)], xs[0].dtype, dtype=dtype)
@@ -38,7 +49,7 @@ def blocks(xs, dtype, alpha, conj):
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-@pytest.mark.parametrize("call", [one, batched, planned, blocks])
+@pytest.mark.parametrize("call", [one, batched, planned, rearranged, stacked, blocks])
 @pytest.mark.parametrize(
     ("src_dtype", "dtype", "alpha", "conj"),
     [
@@ -55,9 +66,11 @@ def test_first_and_second_derivatives(call, src_dtype, dtype, alpha, conj):
     def function(*xs):
         return tuple(call(list(xs), dtype, alpha, conj))
 
-    xs = leaves(src_dtype)[: 1 if call in (one, blocks) else None]
-    assert gradcheck(function, xs, check_forward_ad=True)
-    assert gradgradcheck(function, xs)
+    xs = leaves(src_dtype)[
+        : 1 if call in (one, stacked, blocks) else 2 if call is rearranged else 3
+    ]
+    assert gradcheck(function, xs, check_forward_ad=True, check_batched_grad=True)
+    assert gradgradcheck(function, xs, check_batched_grad=True)
 
 
 def test_a_batch_is_one_node_and_its_backward_one_pass():

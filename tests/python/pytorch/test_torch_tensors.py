@@ -1,5 +1,6 @@
-"""PyTorch's tensors in and out, read both through the shortcut and by PyTorch's own methods."""
+"""PyTorch's tensors in and out, read in each of the three ways."""
 
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,10 +9,10 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 
 import restride as rs
-from restride import _core, _torch, _torch_offsets
+from restride import _core
+from restride._torch import offsets, tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf support is experimental")
 
@@ -22,11 +23,11 @@ NAMES = (
 DTYPES = [getattr(torch, name) for name in NAMES.split()]
 
 
-@pytest.fixture(autouse=True, params=[True, False], ids=["shortcut", "methods"])
-def shortcut(request):
-    assert _core._use_torch_shortcut(request.param) == request.param
+@pytest.fixture(autouse=True, params=["structs", "exchange", "methods"])
+def way(request):
+    assert _core.read_torch_by(request.param)
     yield request.param
-    _core._use_torch_shortcut(True)
+    _core.read_torch_by("structs")
 
 
 def assert_same(found, expected):
@@ -38,43 +39,43 @@ def assert_same(found, expected):
 def read_by_methods(monkeypatch, xs):
     """Checks a copy of the tensors, and returns how many reads of a tensor took the long way."""
     calls = []
-    monkeypatch.setattr(_torch, "_device_name", lambda device: calls.append(device) or "cpu")
+    monkeypatch.setattr(tensors, "_device_name", lambda device: calls.append(device) or "cpu")
     for x in xs:
         assert_same(rs.permute_copy(x, range(x.ndim)), x)
     return len(calls)
 
 
-def test_only_the_first_tensor_of_a_sort_is_read_by_its_methods(shortcut, monkeypatch):
+def test_only_the_first_tensor_of_a_sort_is_read_by_its_methods(way, monkeypatch):
     x = torch.arange(128.0)
     xs = [x[2:], x[3], x.reshape(8, 16).T, x[:1].expand(3, 1), x.reshape([2] * 7).mT, x.half()]
-    assert read_by_methods(monkeypatch, xs) == (2 if shortcut else 2 * len(xs))
+    assert read_by_methods(monkeypatch, xs) == {"structs": 2, "exchange": 0, "methods": 12}[way]
 
 
 @pytest.mark.parametrize("fields", [("shape", "strides"), ("base", "capacity")])
 def test_the_shortcut_closes_if_it_disagrees_with_the_methods(monkeypatch, fields):
     a, b = fields
-    right = _torch_offsets.find_offsets()
+    right = offsets.find_offsets()
     wrong = right._replace(**{a: getattr(right, b), b: getattr(right, a)})
     with monkeypatch.context() as patch:
-        patch.setattr(_torch_offsets, "_find_all", lambda: wrong)
-        assert _core._use_torch_shortcut(True)
-    assert read_by_methods(monkeypatch, [torch.arange(60.0)[:6].reshape(2, 3)] * 3) == 6
+        patch.setattr(offsets, "_find_all", lambda: wrong)
+        assert _core.read_torch_by("structs")
+    assert read_by_methods(monkeypatch, [torch.arange(60.0)[:6].reshape(2, 3)] * 3) == 1
 
 
 def test_the_shortcut_stays_closed_if_a_field_is_not_found(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_torch_offsets, "_STORAGE_BYTES", 8)
-        assert not _core._use_torch_shortcut(True)
-    assert read_by_methods(monkeypatch, [torch.arange(6.0)] * 3) == 6
+        patch.setattr(offsets, "_STORAGE_BYTES", 8)
+        assert not _core.read_torch_by("structs")
+    assert read_by_methods(monkeypatch, [torch.arange(6.0)] * 3) == 0
 
 
 @pytest.mark.parametrize(
     "mode", [torch.inference_mode, lambda: torch.device("meta"), FakeTensorMode]
 )
 def test_the_fields_are_found_whatever_mode_the_caller_is_in(mode):
-    expected = _torch_offsets.find_offsets()
+    expected = offsets.find_offsets()
     with mode():
-        assert _torch_offsets.find_offsets() == expected is not None
+        assert offsets.find_offsets() == expected is not None
 
 
 @pytest.mark.filterwarnings("ignore:Casting complex values to real")
@@ -165,7 +166,7 @@ def test_a_parameter_is_copied_only_under_no_grad(write):
     assert parameter.tolist() == [0] * 3
 
 
-@pytest.mark.parametrize("increment", [_torch.increment_versions, _torch._increment_each])
+@pytest.mark.parametrize("increment", [tensors.increment_versions, tensors._increment_each])
 def test_inference_tensors_have_no_version_to_raise(increment):
     with torch.inference_mode():
         y = rs.permute_copy(torch.ones(2), [0])
@@ -226,7 +227,6 @@ class Wrapper(torch.Tensor):
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: torch.ones(2, device="meta"), ValueError, "meta"),
         (lambda: torch.ones(2).to_sparse(), TypeError, "sparse"),
         (lambda: torch.nested.nested_tensor([torch.ones(2)]), TypeError, "nested"),
         (
@@ -244,9 +244,21 @@ def test_what_is_not_plain_memory_is_refused_by_name(make, error, message):
         rs.batched_permute([torch.ones(2), make()], [0])
 
 
-def test_a_tensor_under_vmap_is_refused():
-    with pytest.raises(TypeError, match=r"torch\.func"):
-        torch.vmap(lambda x: rs.permute_copy(x, [0]))(torch.ones(2, 3))
+@pytest.mark.parametrize(
+    ("version", "setting", "reads"),
+    [
+        ("2.13.1+cu130", "", True),
+        ("2.13.0.dev20260101+cpu", "", False),
+        ("2.13.0a0+git1234", "", False),
+        ("2.14.0", "", False),
+        ("2.14.0", "1", True),
+        ("2.13.0", "0", False),
+    ],
+)
+def test_structs_are_read_only_in_tested_releases(monkeypatch, version, setting, reads):
+    monkeypatch.setattr(torch, "__version__", version)
+    monkeypatch.setenv("RESTRIDE_TORCH_SHORTCUT", setting)
+    assert tensors.may_read_structs() is reads
 
 
 def test_no_memory():
@@ -269,10 +281,10 @@ def test_a_hundred_thousand_tensors():
 @pytest.mark.parametrize(("hip", "name"), [(None, "cuda:1"), ("6.3", "hip:1")])
 def test_devices_get_our_names(monkeypatch, hip, name):
     monkeypatch.setattr(torch.version, "hip", hip)
-    assert _torch._device_name(torch.device("cuda:1")) == name
+    assert tensors._device_name(torch.device("cuda:1")) == name
     for other in ("xpu", "mps"):
         with pytest.raises(ValueError, match=other):
-            _torch._device_name(torch.device(other))
+            tensors._device_name(torch.device(other))
 
 
 @pytest.mark.parametrize(("stream", "entered"), [(8192, []), (4096, [4096]), (0, ["default"])])
@@ -289,8 +301,8 @@ def test_a_gpu_result_is_allocated_on_the_calls_stream(monkeypatch, stream, ente
         empty_strided=lambda shape, strides, dtype, device: device,
     )
     device = torch.device("cuda:1")
-    monkeypatch.setattr(_torch, "torch", stand_in)
-    assert _torch.allocate((2,), (1,), torch.float32, device, stream, False) is device
+    monkeypatch.setattr(tensors, "torch", stand_in)
+    assert tensors.allocate((2,), (1,), torch.float32, device, stream, False) is device
     assert seen == entered
 
 
@@ -306,9 +318,70 @@ def test_tensors_serve_as_permutations_scalars_and_shapes():
         rs.batched_permute([x], (1, 0), alpha=torch.ones(1, requires_grad=True))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("trace", [torch.jit.trace, lambda function, x: make_fx(function)(x)])
-def test_a_trace_is_refused_since_it_would_replay_an_unfilled_result(trace):
-    rs.permute_copy(torch.ones(2, 3), (1, 0))
-    with pytest.raises(TypeError, match="tracing"):
-        trace(lambda x: rs.permute_copy(x, (1, 0)), torch.ones(2, 3))
+def test_a_fixed_binding_holds_the_memory_and_leaves_versions_alone():
+    x, out = torch.ones(2, 3), torch.zeros(3, 2)
+    first = out.detach()
+    run = rs.Plan(x, (1, 0)).bind(x, out, fixed=True)
+    x.data, out.data = torch.full((2, 3), 5.0), torch.zeros(3, 2)
+    run(alpha=2)
+    assert first.eq(2).all() and not out.any() and first._version == out._version == 0
+    with pytest.raises(RuntimeError, match="not resizable"):
+        first.resize_(100_000)
+
+
+def test_a_generator_may_move_a_destination():
+    dst = torch.zeros(3)
+
+    def sources():
+        dst.data = torch.zeros(100_000)
+        yield torch.ones(100_000)
+
+    rs.foreach_copy([dst], sources())
+    assert dst.eq(1).all()
+
+
+def test_an_axis_may_resize_the_source():
+    x = torch.ones(2, 3)
+
+    class Axis:
+        def __index__(self):
+            x.resize_(500, 400).fill_(2)
+            return 1
+
+    assert_same(rs.permute_copy(x, (Axis(), 0)), torch.full((400, 500), 2.0))
+
+
+def test_a_dlpack_producer_may_move_another_tensor():
+    x = torch.ones(3)
+
+    class Producer:
+        def __dlpack__(self, **keywords):
+            x.data = torch.full((70_000,), 2.0)
+            return np.ones(2).__dlpack__(**keywords)
+
+    assert_same(rs.batched_permute([x, Producer()])[0], torch.full((70_000,), 2.0))
+
+
+def test_a_handler_of_warnings_cannot_move_a_destination_unseen():
+    dst = torch.zeros(3)
+    with warnings.catch_warnings(), pytest.raises(ValueError, match="was moved"):
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *_: dst.resize_(100_000)
+        rs.foreach_copy([dst], [torch.full((3,), 1j)])
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+def test_a_result_has_its_sources_subclass():
+    x = torch.arange(6.0).reshape(2, 3).requires_grad_().as_subclass(Tagged)
+    for y in (
+        rs.rearrange(x, "a b -> b a"),
+        rs.rearrange([x], "() a b -> b a"),
+        rs.permute_copy(x, (1, 0)),
+        rs.Plan([x], (1, 0))([x])[0],
+        rs.contiguous(x.T),
+    ):
+        assert type(y) is Tagged and y.requires_grad and torch.equal(y, x.T)
+    assert type(rs.permute_copy(torch.nn.Parameter(torch.ones(2)))) is torch.Tensor

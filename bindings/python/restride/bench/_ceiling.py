@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from .._core import _Copier
+from ._ceilings import Copier
 from ._data import Array, fill, poison, same_bits
 from ._timing import Entry, Timer, audition
 
@@ -22,7 +22,7 @@ _STREAMING = {
 _ONE_THREAD_BYTES = 8 << 20
 _HUGE_PAGE = 2 << 20
 
-_copier = cache(_Copier)
+_copier = cache(Copier)
 
 
 def _aligned(size: int) -> Array:

@@ -7,7 +7,7 @@ from functools import partial
 
 import restride as rs
 
-from .._core import _force, _survey
+from .._core import force, survey
 from ._data import Buffers
 from ._timing import Timer, timed
 
@@ -23,11 +23,11 @@ class Choice:
 @contextmanager
 def forced(forcing: str) -> Iterator[None]:
     """Holds for the plans that are bound, run or explained for the first time inside the block."""
-    _force(forcing)
+    force(forcing)
     try:
         yield
     finally:
-        _force("")
+        force("")
 
 
 def bound(data: Buffers, forcing: str = "") -> tuple[Timer, Callable[[], str]]:
@@ -44,5 +44,5 @@ def choices(data: Buffers, forcing: str = "") -> list[Choice]:
     """Every method, size and policy that suits the case, as far as `forcing` leaves them open."""
     case = data.case
     with forced(forcing):
-        blend, found = _survey(data.srcs, case.perm, data.dsts, case.alpha != 1, case.beta != 0)
+        blend, found = survey(data.srcs, case.perm, data.dsts, case.alpha != 1, case.beta != 0)
     return [Choice(text, description, blend, counts) for text, description, counts in found]

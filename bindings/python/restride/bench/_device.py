@@ -9,8 +9,9 @@ from typing import Any
 
 import restride as rs
 
-from .._core import _DeviceCopier
+from .._core import wait_for
 from ._cases import Case
+from ._ceilings import DeviceCopier
 from ._data import Array, Data, NotRun, same_bits
 from ._peers import PyTorch
 from ._report import Table
@@ -92,7 +93,7 @@ class DeviceBenchmark:
 
     def __init__(self, device: str, rounds: int, with_torch: bool) -> None:
         self._device, self._rounds = device, rounds
-        self._copier = _DeviceCopier(device)
+        self._copier = DeviceCopier(device)
         self.rows: list[DeviceRow] = []
         self.not_run: dict[str, str] = {}
         self._torch = None
@@ -133,7 +134,7 @@ class DeviceBenchmark:
             if not same_bits([tensor.to(device="cpu").numpy() for tensor in found], data.expected):
                 raise WrongResult(f"wrong result ({strategy}) on {case.name}")
             run = partial(plan.bind(srcs, dsts), case.alpha, case.beta)
-            yield _entry(strategy, _queued(run, self._copier.wait))
+            yield _entry(strategy, _queued(run, partial(wait_for, self._device)))
 
     def report(self) -> str:
         """In Markdown."""

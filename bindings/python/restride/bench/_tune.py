@@ -23,7 +23,7 @@ from scipy.optimize import minimize
 
 import restride as rs
 
-from .._core import _profile
+from .._core import profile_name
 from ._cases import ALPHA, BETA, ITEMSIZE, Case, Shape, spell
 from ._choices import bound, choices
 from ._data import Array, Buffers
@@ -309,7 +309,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if args.samples:
             with args.samples.open("a") as file:
                 print(json.dumps(asdict(samples[-1])), file=file)
-    (args.costs / f"{_profile()}.inc").write_text(source(samples))
+    (args.costs / f"{profile_name()}.inc").write_text(source(samples))
 
 
 if __name__ == "__main__":

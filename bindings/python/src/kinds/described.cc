@@ -14,6 +14,9 @@ void read_described(const Imported& describe, Operand& operand, View& view, Labe
     fail(bad_type ? ErrorCode::type : ErrorCode::value, label, " ",
          utf8_of(nb::str(error.value())));
   }
+  if (PyUnicode_Check(description.ptr())) {
+    throw NeedsOperator(ErrorCode::type, message_of(label, " ", utf8_of(description)));
+  }
   enum Field { address, shape, byte_strides, dtype, device, conjugated, negated };
   const auto field = [fields = nb::cast<nb::tuple>(description)](size_t i) -> nb::object {
     return fields[i];

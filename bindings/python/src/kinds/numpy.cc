@@ -6,12 +6,11 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
-#include <bit>
 #include <limits>
+#include <map>
 
-#include "imports.h"
 #include "kind.h"
-#include "kinds/plain_array.h"
+#include "kinds/slabs.h"
 
 namespace restride::python {
 namespace {
@@ -57,15 +56,15 @@ DType dtype_of(const PyArray_Descr* descr) {
   const auto number = static_cast<size_t>(descr->type_num);
   if (number < element_by_number.size()) return element_by_number[number].dtype;
 
+  // NumPy never forgets a dtype that has been registered under a number.
+  if (descr->type_num < NPY_USERDEF || descr->type_num >= NPY_VSTRING) return DType::opaque;
+  static auto& registered = *new std::map<size_t, DType>;
+  if (const auto found = registered.find(number); found != registered.end()) return found->second;
   // ml_dtypes spells its names as we do.
-  constexpr std::string_view package = "ml_dtypes.";
-  const std::string_view type = descr->typeobj->tp_name;
-  if (!type.starts_with(package)) return DType::opaque;
-  for (const DType dtype :
-       {DType::bfloat16, DType::float8_e4m3fn, DType::float8_e5m2, DType::complex32}) {
-    if (type.substr(package.size()) == name_of(dtype)) return dtype;
-  }
-  return DType::opaque;
+  const std::string type(utf8_of(nb::type_name(reinterpret_cast<PyObject*>(descr->typeobj))));
+  return registered[number] = detail::find_dtype([&type](const detail::DTypeFacts& facts) {
+           return type == concat("ml_dtypes.", facts.name);
+         });
 }
 
 // Nullopt unless the dtype is plain data.
@@ -90,7 +89,7 @@ nb::object native_dtype_of(DType dtype) {
     }
   }
   static const Imported extension_dtype("restride._numpy", "extension_dtype");
-  nb::object descr = extension_dtype(text(name_of(dtype)).c_str());
+  nb::object descr = extension_dtype(to_object(name_of(dtype)));
   if (descr.is_none()) {
     fail(ErrorCode::type, "NumPy has no ", Element(dtype), "; install or upgrade ml_dtypes");
   }
@@ -104,63 +103,7 @@ void read_geometry(PyArrayObject* array, View& view) {
   view.layout.byte_strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + rank);
 }
 
-// Hands out results from shared buffers, each aligned to a cache line so that the kernels can
-// stream whole lines. Together, a batch of middling tensors fills huge pages, and so takes a few
-// page faults instead of thousands.
-class Slabs {
- public:
-  explicit Slabs(std::span<const Fresh> results) : results_(results) {
-    int64_t total = 0;
-    for (size_t i = 0; i < results.size() && total < least_batch; ++i) total += room_for(i);
-    in_use_ = total >= least_batch;
-  }
-
-  /// The place of result i, to be asked in order; null if it is better off with its own memory.
-  char* place(size_t i) {
-    const int64_t room = in_use_ ? room_for(i) : 0;
-    if (room == 0) return nullptr;
-    if (room > left_) open(i);
-    left_ -= room;
-    return std::exchange(next_, next_ + room);
-  }
-  /// The array that owns the last place.
-  nb::object owner() const { return slab_; }
-
- private:
-  static constexpr int64_t line = 64;
-  static constexpr int64_t huge_page = 2 << 20;
-  static constexpr int64_t least_result = 1 << 10;  // Below it NumPy keeps freed blocks at hand.
-  static constexpr int64_t least_batch = 64 << 10;  // Below it a slab costs more than it saves.
-  static constexpr int64_t most_shared = 8 << 20;   // What one small result can keep alive.
-  static constexpr int64_t most_result = int64_t{1} << 62;  // NumPy reports anything larger.
-
-  int64_t room_for(size_t i) const {
-    const int64_t bytes = results_[i].layout->count() * results_[i].layout->element.size;
-    if (results_[i].zeroed || bytes < least_result || bytes > most_result) return 0;
-    return (bytes + line - 1) / line * line;
-  }
-
-  void open(size_t first) {
-    left_ = room_for(first);
-    for (size_t i = first + 1; i < results_.size() && room_for(i) <= most_shared - left_; ++i) {
-      left_ += room_for(i);
-    }
-    // NumPy asks for huge pages from 4 MiB up. The padding is never touched.
-    const int64_t alignment = left_ >= huge_page ? huge_page : line;
-    npy_intp bytes = (left_ + alignment - 1) / alignment * alignment + alignment;
-    slab_ = checked(PyArray_SimpleNew(1, &bytes, NPY_UBYTE));
-    next_ = PyArray_BYTES(as_array(slab_));
-    next_ += -reinterpret_cast<uintptr_t>(next_) & (alignment - 1);
-  }
-
-  std::span<const Fresh> results_;
-  bool in_use_;
-  nb::object slab_;
-  char* next_ = nullptr;
-  int64_t left_ = 0;
-};
-
-class NumpyKind final : public Kind {
+class NumpyKind : public Kind {
  public:
   bool recognises(nb::handle object) const override {
     return PyArray_Check(object.ptr()) || PyArray_IsScalar(object.ptr(), Generic);
@@ -170,12 +113,11 @@ class NumpyKind final : public Kind {
     if (!PyArray_CheckExact(operand.object.ptr())) [[unlikely]] {
       prepare_other_type(operand, label);
     }
-    PyArrayObject* const array = array_of(operand);
-    const Element* const usual = usual_element_of(PyArray_DESCR(array));
-    view.layout.element = usual != nullptr ? *usual : read_other_dtype(operand, access, label);
-    read_geometry(array, view);
-    view.device = {};
-    view.writable = PyArray_ISWRITEABLE(array);
+    read_array(operand, view, access, label);
+  }
+
+  bool can_move(const Operand& operand) const override {
+    return PyArray_Check(operand.object.ptr());
   }
 
   void allocate(std::span<Fresh> results, Stream) const override {
@@ -201,9 +143,14 @@ class NumpyKind final : public Kind {
     }
   }
 
+  nb::object finish(nb::handle result, const Operand& src, nb::handle opaque) const override {
+    if (!opaque.is_valid() || opaque.equal(src.opaque)) return nb::borrow(result);
+    return result.attr("astype")(opaque);
+  }
+
   // An array with a weak reference refuses resize(), even with refcheck=False. What could move
   // a view's memory is a resize() of the last array in its chain of bases.
-  bool pin(Operand& operand) const override {
+  bool pin(Operand& operand, bool) const override {
     if (!PyArray_Check(operand.object.ptr())) return true;
     nb::handle owner = operand.object;
     for (PyObject* base = owner.ptr(); base != nullptr && PyArray_Check(base);
@@ -212,6 +159,25 @@ class NumpyKind final : public Kind {
     }
     operand.keeper = nb::weakref(owner);
     return true;
+  }
+
+ protected:
+  static void read_array(Operand& operand, View& view, Access access, Label label) {
+    PyArrayObject* const array = array_of(operand);
+    const Element* const usual = usual_element_of(PyArray_DESCR(array));
+    view.layout.element = usual != nullptr ? *usual : read_other_dtype(operand, access, label);
+    read_geometry(array, view);
+    view.device = {};
+    view.writable = PyArray_ISWRITEABLE(array);
+  }
+
+  // Units or a mask would be lost, or mixed up.
+  static void refuse_own_meaning(nb::handle array, Label label) {
+    static const Imported meaning_of("restride._numpy", "own_meaning");
+    if (const nb::object meaning = meaning_of(array.type()); !meaning.is_none()) {
+      fail(ErrorCode::type, label, " is a ", type_of(array), ", ", utf8_of(meaning),
+           " that a copy of its memory would lose; pass np.asarray() of it for the bare numbers");
+    }
   }
 
  private:
@@ -223,8 +189,8 @@ class NumpyKind final : public Kind {
     if (!PyArray_Check(operand.object.ptr())) {
       operand.keeper = checked(PyArray_FromScalar(operand.object.ptr(), nullptr));
       PyArray_CLEARFLAGS(as_array(operand.keeper), NPY_ARRAY_WRITEABLE);
-    } else if (is_instance_of(operand.object, "numpy.ma", "MaskedArray")) {
-      fail(ErrorCode::type, label, " is a masked array, whose mask would be lost; pass its data");
+    } else {
+      refuse_own_meaning(operand.object, label);
     }
   }
 
@@ -265,11 +231,34 @@ class NumpyKind final : public Kind {
   }
 };
 
+// Whatever NumPy can make an array of. That array may be a copy, so it is never written.
+class ArrayLikeKind final : public NumpyKind {
+ public:
+  bool recognises(nb::handle object) const override {
+    static const Imported is_array_like("restride._numpy", "is_array_like");
+    return is_array_like(object).is(Py_True);
+  }
+
+  void read(Operand& operand, View& view, Access access, Label label) const override {
+    static const Imported to_array("numpy", "asanyarray");
+    ++callbacks;
+    const nb::object array = to_array(operand.object);
+    refuse_own_meaning(array, label);
+    operand.keeper = checked(PyArray_View(as_array(array), nullptr, &PyArray_Type));
+    read_array(operand, view, access, label);
+    view.writable = false;
+  }
+
+  bool pin(Operand&, bool) const override { return false; }
+};
+
 constexpr NumpyKind kind;
+constexpr ArrayLikeKind like_kind;
 
 }  // namespace
 
 const Kind& numpy_kind() { return kind; }
+const Kind& array_like_kind() { return like_kind; }
 
 void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
@@ -286,7 +275,7 @@ bool read_plain_array(nb::handle object, View& view) {
 
 nb::object new_plain_array(nb::handle like, const Dims& shape, void*& data) {
   PyArray_Descr* const descr = PyArray_DESCR(as_array(like));
-  Py_INCREF(descr);  // The constructor steals it.
+  as_handle(descr).inc_ref();  // The constructor steals it.
   nb::object array = checked(PyArray_NewFromDescr(
       &PyArray_Type, descr, static_cast<int>(shape.size()),
       reinterpret_cast<const npy_intp*>(shape.data()), nullptr, nullptr, 0, nullptr));
@@ -294,10 +283,32 @@ nb::object new_plain_array(nb::handle like, const Dims& shape, void*& data) {
   return array;
 }
 
+nb::object array_in(const View& view, nb::object base) {
+  const Layout& layout = view.layout;
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, as_descr(numpy_dtype_of(layout.element).release()),
+      static_cast<int>(layout.rank()), reinterpret_cast<const npy_intp*>(layout.shape.data()),
+      reinterpret_cast<const npy_intp*>(layout.byte_strides.data()), view.data,
+      view.writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (base.is_valid() && PyArray_SetBaseObject(as_array(array), base.release().ptr()) != 0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+nb::object new_bytes(int64_t count, void*& data) {
+  npy_intp length = count;
+  nb::object array = checked(PyArray_SimpleNew(1, &length, NPY_UBYTE));
+  data = PyArray_DATA(as_array(array));
+  return array;
+}
+
+bool is_numpy_dtype(nb::handle object) { return PyArray_DescrCheck(object.ptr()); }
+
 std::optional<Dtype> parse_numpy_dtype(nb::handle dtype) {
   PyArray_Descr* converted = nullptr;
   if (PyArray_DescrConverter(dtype.ptr(), &converted) != NPY_SUCCEED) {
-    PyErr_Clear();
+    dismiss_error();
     return std::nullopt;
   }
   const nb::object descr = nb::steal(as_handle(converted));

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <bit>
+#include <memory>
 
 #include "dlpack.h"
 #include "kind.h"
@@ -30,7 +31,7 @@ std::string name_of(dlpack::Place place) {
                                    "webgpu", "hexagon",   "maia",    "trainium"};
   const auto type = static_cast<size_t>(place.type);
   const bool named = type < std::size(names) && *names[type] != '\0';
-  return (named ? names[type] : "of DLPack type " + text(type)) + ':' + text(place.index);
+  return concat(named ? names[type] : concat("of DLPack type ", type), ':', place.index);
 }
 
 bool is_in_this_library(const void* function) {
@@ -44,10 +45,10 @@ bool is_in_this_library(const void* function) {
 class DlpackKind final : public ProtocolKind {
  public:
   bool recognises(nb::handle object) const override {
-    return !PyType_Check(object.ptr()) && nb::hasattr(object, "__dlpack__");
+    return !PyType_Check(object.ptr()) && has_attribute(object, "__dlpack__");
   }
 
-  void read(Operand& operand, View& view, Access, Label label) const override {
+  void read(Operand& operand, View& view, Access access, Label label) const override {
     operand.keeper = export_on(operand.object, nb::none(), label);
     PyObject* const capsule = operand.keeper.ptr();
     if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
@@ -69,18 +70,29 @@ class DlpackKind final : public ProtocolKind {
       fail(ErrorCode::type, label, ".__dlpack__() returned ", operand.keeper,
            ", which is no unused DLPack capsule");
     }
+    // The older capsule has no flags, and JAX uses it for arrays that must never change.
+    static const Imported is_immutable("restride._numpy", "is_immutable");
+    if (access == Access::write && view.writable) {
+      view.writable = is_immutable(operand.object, reinterpret_cast<uintptr_t>(view.data),
+                                   view.device == Device{})
+                          .is(Py_False);
+    }
   }
 
   // The first export ordered the default stream; another one orders this.
   void hand_over(const Operand& operand, Device device, Stream stream) const override {
     if (stream == nullptr) return;
     if (device.kind != DeviceKind::cuda && device.kind != DeviceKind::hip) return;
-    export_on(operand.object, nb::int_(reinterpret_cast<uintptr_t>(stream)), {"a tensor", 0});
+    export_on(operand.object, nb::int_(reinterpret_cast<uintptr_t>(stream)), lone_tensor);
   }
 
  private:
   static nb::object export_on(nb::handle object, nb::handle stream, Label label) {
-    const nb::object method = object.attr("__dlpack__");
+    ++callbacks;
+    const auto method = [&object](auto&&... keywords) {
+      return or_sleep(
+          [&] { return object.attr("__dlpack__")(std::forward<decltype(keywords)>(keywords)...); });
+    };
     const dlpack::OwnRequest request;
     try {
       try {
@@ -113,7 +125,7 @@ class DlpackKind final : public ProtocolKind {
     const dlpack::DataType dtype = tensor.dtype;
     const std::optional<Element> element = dlpack::element_of(dtype);
     if (!element) {
-      fail(ErrorCode::type, label, " has elements of ", dtype.bits, " bits; expected whole bytes");
+      fail(ErrorCode::type, label, " has elements of ", +dtype.bits, " bits; expected whole bytes");
     }
     if (element->dtype == DType::opaque) {
       operand.opaque = nb::make_tuple("DLPack", dtype.code, dtype.bits, dtype.lanes);
@@ -134,25 +146,24 @@ std::optional<Element> element_of(std::string_view format, Py_ssize_t size) {
   const bool complex = format.starts_with('Z');
   if (format.size() != (complex ? 2 : 1)) return std::nullopt;
 
-  struct Family {
-    std::string_view letters;
-    std::initializer_list<DType> dtypes;
+  using detail::Family;
+  const auto is_among = [&](std::string_view letters) {
+    return letters.find(format.back()) != std::string_view::npos;
   };
-  using enum DType;
-  for (const Family& family : {Family{"?", {boolean}},
-                               {"bhilqn", {int8, int16, int32, int64}},
-                               {"cBHILQN", {uint8, uint16, uint32, uint64}},
-                               {"efd", {float16, float32, float64}},
-                               {"efd", {complex32, complex64, complex128}},
-                               {"FD", {complex64, complex128}}}) {
-    if (family.letters.find(format.back()) == std::string_view::npos) continue;
-    for (Element element : family.dtypes) {
-      const bool wanted = is_complex(element.dtype) == (complex || family.letters == "FD");
-      element.swapped = swapped && size > 1;
-      if (wanted && element.size == size) return element;
-    }
-  }
-  return std::nullopt;
+  const Family family = is_among(complex ? "efd" : "FD") ? Family::complex
+                        : complex                        ? Family::opaque
+                        : is_among("?")                  ? Family::boolean
+                        : is_among("bhilqn")             ? Family::signed_integer
+                        : is_among("cBHILQN")            ? Family::unsigned_integer
+                        : is_among("efd")                ? Family::real
+                                                         : Family::opaque;
+  // Of two dtypes of one size, IEEE's comes first.
+  Element element = detail::find_dtype([&](const detail::DTypeFacts& facts) {
+    return facts.family == family && facts.size == size;
+  });
+  if (element.dtype == DType::opaque) return std::nullopt;
+  element.swapped = swapped && size > 1;
+  return element;
 }
 
 class BufferKind final : public ProtocolKind {
@@ -161,12 +172,16 @@ class BufferKind final : public ProtocolKind {
 
   void read(Operand& operand, View& view, Access, Label label) const override {
     // While this memoryview lives, the exporter neither moves nor frees its memory.
+    ++callbacks;
     operand.keeper = nb::steal(PyMemoryView_FromObject(operand.object.ptr()));
-    if (!operand.keeper.is_valid()) {
+    Py_buffer buffer;
+    if (!operand.keeper.is_valid() ||
+        PyObject_GetBuffer(operand.keeper.ptr(), &buffer, PyBUF_FULL_RO) != 0) {
+      if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
       const nb::python_error error;
       fail(ErrorCode::value, label, " gives no buffer: ", utf8_of(nb::str(error.value())));
     }
-    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(operand.keeper.ptr());
+    const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
     const std::optional<Element> element = element_of(buffer.format, buffer.itemsize);
     if (!element) {
       fail(ErrorCode::type, label, " is a buffer of format \"", buffer.format,

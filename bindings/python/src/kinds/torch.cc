@@ -1,28 +1,32 @@
 // PyTorch's tensors, with no PyTorch at build time. What need not be fast lives in
-// restride/_torch.py and restride/_autograd.py.
+// restride/_torch/.
 #include "kinds/torch.h"
-
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "kinds/described.h"
 #include "kinds/torch_shortcut.h"
 #include "module.h"
+#include "operands.h"
+#include "pages.h"
 
 namespace restride::python {
 namespace {
 
-const Imported describe("restride._torch", "describe");
-const Imported allocate_tensor("restride._torch", "allocate");
-const Imported increment_versions("restride._torch", "increment_versions");
-const Imported is_tracing("restride._torch", "is_tracing");
-const Imported stream_of("restride._torch", "current_stream");
-const Imported cpu_device("restride._torch", "CPU");
-const Imported record("restride._autograd", "record_permute");
-const Imported find_tangent("restride._autograd", "find_tangent");
+const Imported describe("restride._torch.tensors", "describe");
+const Imported allocate_tensor("restride._torch.tensors", "allocate");
+const Imported increment_versions("restride._torch.tensors", "increment_versions");
+const Imported is_tracing("restride._torch.tensors", "is_tracing");
+const Imported as_subclass("restride._torch.tensors", "as_subclass");
+const Imported hold("restride._torch.tensors", "hold");
+const Imported may_read_structs("restride._torch.tensors", "may_read_structs");
+const Imported stream_of("restride._torch.tensors", "current_stream");
+const Imported cpu_device("restride._torch.tensors", "CPU");
+const Imported record("restride._torch.autograd", "record_permute");
+const Imported find_tangent("restride._torch.autograd", "find_tangent");
 const Imported forward_ad_globals("torch.autograd.forward_ad", "__dict__");
 const Imported is_grad_enabled("torch", "is_grad_enabled");
 const Imported empty_strided("torch", "empty_strided");
@@ -32,22 +36,32 @@ struct Torch {
   Torch() {
     const nb::module_ torch = nb::module_::import_("torch");
     for (size_t i = 1; i < dtypes.size(); ++i) {
-      dtypes[i] = nb::getattr(torch, text(name_of(static_cast<DType>(i))).c_str(), nb::none());
+      dtypes[i] = nb::getattr(torch, to_object(detail::dtype_facts[i].name), nb::none());
     }
-    shortcut.open();
+    tensor_type = torch.attr("Tensor");
+    parameter_type = torch.attr("nn").attr("Parameter");
+    for (const nb::handle test : Imported("restride._torch.tensors", "MODE_TESTS").get()) {
+      mode_tests.push_back(nb::borrow(test));
+    }
+    exchange.open();
+    if (may_read_structs().is(Py_True)) shortcut.open();
   }
 
-  std::array<nb::object, static_cast<size_t>(DType::complex128) + 1> dtypes;
+  std::array<nb::object, detail::dtype_count> dtypes;
+  nb::object tensor_type;
+  nb::object parameter_type;
+  std::vector<nb::object> mode_tests;
   TorchShortcut shortcut;
-  nb::object requires_grad = checked(PyUnicode_InternFromString("requires_grad"));
-  nb::object dual_level = checked(PyUnicode_InternFromString("_current_level"));
-  nb::object keywords = nb::make_tuple(checked(PyUnicode_InternFromString("dtype")),
-                                       checked(PyUnicode_InternFromString("device")));
+  TorchExchange exchange;
+  nb::handle requires_grad = interned("requires_grad");
+  nb::handle dual_level = interned("_current_level");
+  nb::object keywords = nb::make_tuple(interned("dtype"), interned("device"));
 };
 
 Torch* the_torch = nullptr;
 
 [[gnu::cold]] Torch& load_torch() {
+  ++callbacks;
   // Another thread may get here while this one runs Python code.
   auto made = std::make_unique<Torch>();
   if (the_torch == nullptr) the_torch = made.release();
@@ -65,14 +79,9 @@ nb::handle torch_dtype_of(const Fresh& fresh) {
 }
 
 // PyTorch's allocator does not ask, and a fresh result then spends most of its time in page faults.
-void ask_for_huge_pages([[maybe_unused]] const View& view) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t huge_page = 2 << 20;
-  const auto start = reinterpret_cast<uintptr_t>(view.data);
-  const uintptr_t first = (start + huge_page - 1) & -huge_page;
-  const uintptr_t last = (start + view.layout.count() * view.layout.element.size) & -huge_page;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
-#endif
+void prepare_pages(const View& view) {
+  if (view.device.kind != DeviceKind::cpu) return;
+  ask_for_huge_pages(view.data, view.layout.count() * view.layout.element.size);
 }
 
 class TorchKind final : public Kind {
@@ -82,31 +91,54 @@ class TorchKind final : public Kind {
   }
 
   void read(Operand& operand, View& view, Access, Label label) const override {
-    TorchShortcut& shortcut = torch().shortcut;
-    if (shortcut.read(operand.object, view, label)) [[likely]]
+    Torch& state = torch();
+    const nb::handle type = operand.object.type();
+    operand.is_subclass = !type.is(state.tensor_type) && !type.is(state.parameter_type);
+    if (state.shortcut.read(operand.object, view, label)) [[likely]]
       return;
-    read_described(describe, operand, view, label);
-    shortcut.learn(operand.object, view, label);
+    if (state.shortcut.is_open() || operand.is_subclass ||
+        !state.exchange.read(operand.object, view, label)) {
+      read_described(describe, operand, view, label);
+    }
+    state.shortcut.learn(operand.object, view, label);
+  }
+
+  // `p.data = ...`, set_() and resize_() all move a tensor's memory.
+  bool can_move(const Operand&) const override { return true; }
+
+  void check_untraced() const override {
+    if (!torch().shortcut.may_be_traced()) return;
+    const auto holds = [](nb::handle test) {
+      return PyObject_IsTrue(checked(PyObject_CallNoArgs(test.ptr())).ptr()) != 0;
+    };
+    if (std::ranges::none_of(torch().mode_tests, holds)) [[likely]]
+      return;
+    ++callbacks;  // A mode sees what we ask of PyTorch.
+    if (is_tracing().is(Py_True)) {
+      throw NeedsOperator(ErrorCode::type,
+                          "PyTorch is tracing or transforming, and cannot see this call");
+    }
   }
 
   void allocate(std::span<Fresh> results, Stream stream) const override {
-    if (checked(PyObject_CallNoArgs(is_tracing.get().ptr())).is(Py_True)) {
-      fail(ErrorCode::type, "PyTorch is tracing, and cannot record this call; wrap it in a ",
-           "torch.library.custom_op");
-    }
+    check_untraced();
     for (size_t i = 0; i < results.size(); ++i) {
       Fresh& fresh = results[i];
-      Operand made{new_tensor(fresh, stream), this, {}, {}};
+      Operand made{new_tensor(fresh, stream), this};
       View view;
       read(made, view, Access::write, {"dst", i});
-      if (view.device.kind == DeviceKind::cpu) ask_for_huge_pages(view);
+      prepare_pages(view);
       fresh.data = view.data;
       fresh.object = std::move(made.object);
     }
   }
 
+  nb::object finish(nb::handle result, const Operand& src, nb::handle) const override {
+    return src.is_subclass ? as_subclass(result, src.object) : nb::borrow(result);
+  }
+
   void note_writes(std::span<const Operand> operands) const override {
-    increment_versions(tuple_of(operands));
+    increment_versions(objects_of(operands));
   }
 
   std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {
@@ -125,38 +157,36 @@ class TorchKind final : public Kind {
     // Tangents of forward-mode differentiation exist only inside a dual level.
     PyObject* const level = PyDict_GetItem(forward_ad_globals.get().ptr(), state.dual_level.ptr());
     if (level != nullptr && PyLong_AsLong(level) < 0) return std::nullopt;
-    const nb::object found = find_tangent(tuple_of(operands));
+    const nb::object found = find_tangent(objects_of(operands));
     return found.is_none() ? std::nullopt : std::optional(nb::cast<size_t>(found));
   }
 
-  nb::object record_permute(nb::handle forward, nb::handle srcs, const Permutations& perms,
-                            const RunOptions& options) const override {
-    nb::list each;
-    for (size_t i = 0; i < perms.size(); ++i) each.append(to_tuple(perms[i]));
-    return record(forward, srcs, each, to_object(options.alpha), options.conj);
+  void record_permute(nb::handle results, nb::handle srcs, const Permutations& perms,
+                      const Scalars& alpha, const Flags& conj) const override {
+    record(results, srcs, tuple_of(nb::len(srcs), [&](size_t i) {
+             return nb::make_tuple(to_tuple(perms[i]), to_object(alpha[i]), conj[i] != 0);
+           }));
   }
 
   std::optional<Stream> current_stream(Device device) const override {
     return parse_stream(stream_of(device.index));
   }
 
-  // `p.data = ...`, set_() and resize_() all move a tensor's memory.
-  bool pin(Operand&) const override { return false; }
+  bool pin(Operand& operand, bool for_good) const override {
+    if (for_good) operand.keeper = hold(operand.object);
+    return for_good;
+  }
 
  private:
-  static nb::object tuple_of(std::span<const Operand> operands) {
-    nb::object tuple = checked(PyTuple_New(operands.size()));
-    for (size_t i = 0; i < operands.size(); ++i) {
-      PyTuple_SET_ITEM(tuple.ptr(), i, operands[i].object.inc_ref().ptr());
-    }
-    return tuple;
+  static nb::object objects_of(std::span<const Operand> operands) {
+    return tuple_of(operands.size(), [operands](size_t i) { return operands[i].object; });
   }
 
   static nb::object new_tensor(const Fresh& fresh, Stream stream) {
     const Layout& layout = *fresh.layout;
     Dims element_strides = layout.byte_strides;
     for (int64_t& stride : element_strides) stride /= layout.element.size;
-    const nb::tuple shape = to_tuple(layout.shape), strides = to_tuple(element_strides);
+    const nb::object shape = to_tuple(layout.shape), strides = to_tuple(element_strides);
     const nb::handle dtype = torch_dtype_of(fresh);
     try {
       if (fresh.device.kind != DeviceKind::cpu || fresh.zeroed) {
@@ -165,8 +195,9 @@ class TorchKind final : public Kind {
       }
       PyObject* const arguments[] = {shape.ptr(), strides.ptr(), dtype.ptr(),
                                      cpu_device.get().ptr()};
-      return checked(
-          PyObject_Vectorcall(empty_strided.get().ptr(), arguments, 2, torch().keywords.ptr()));
+      return checked(or_sleep([&] {
+        return PyObject_Vectorcall(empty_strided.get().ptr(), arguments, 2, torch().keywords.ptr());
+      }));
     } catch (const nb::python_error& error) {
       // PyTorch reports a lack of memory as a RuntimeError.
       const std::string message(utf8_of(nb::str(error.value())));
@@ -178,26 +209,40 @@ class TorchKind final : public Kind {
 
 constexpr TorchKind kind;
 
+// For the tests and the benchmark: "structs", "exchange" or "methods". Returns whether it can.
+nb::object read_torch_by(nb::handle way) {
+  Torch& state = torch();
+  state.shortcut.close();
+  state.exchange.close();
+  if (utf8_of(way) == "methods") return nb::bool_(true);
+  state.exchange.open();
+  if (utf8_of(way) == "exchange") return nb::bool_(state.exchange.is_open());
+  state.shortcut.open();
+  return nb::bool_(state.shortcut.is_open());
+}
+
+// For a dense tensor that PyTorch has just allocated.
+void prepare_fresh(nb::handle tensor) {
+  prepare_pages(Operands({tensor, Arity::one, Access::write}).views()[0]);
+}
+
 }  // namespace
 
 const Kind& torch_kind() { return kind; }
 
 std::optional<Dtype> parse_torch_dtype(nb::handle dtype) {
-  if (std::string_view(Py_TYPE(dtype.ptr())->tp_name) != "torch.dtype") return std::nullopt;
+  if (the_torch == nullptr && !is_instance_of(dtype, "torch", "dtype")) return std::nullopt;
   const auto& dtypes = torch().dtypes;
+  if (!dtype.type().is(dtypes[static_cast<size_t>(DType::float32)].type())) return std::nullopt;
   for (size_t i = 1; i < dtypes.size(); ++i) {
-    if (dtype.is(dtypes[i])) return Dtype{static_cast<DType>(i), {}};
+    if (dtype.is(dtypes[i])) return Dtype{static_cast<DType>(i)};
   }
   return Dtype{Element::opaque(nb::cast<int32_t>(dtype.attr("itemsize"))), nb::borrow(dtype)};
 }
 
 void bind_torch(nb::module_& module) {
-  // For the tests, which run both ways of reading a tensor. Returns whether the shortcut is open.
-  module.def("_use_torch_shortcut", [](bool wanted) {
-    torch().shortcut.close();
-    if (wanted) torch().shortcut.open();
-    return torch().shortcut.is_open();
-  });
+  define<read_torch_by>(module, "read_torch_by");
+  define<prepare_fresh>(module, "prepare_fresh");
 }
 
 }  // namespace restride::python

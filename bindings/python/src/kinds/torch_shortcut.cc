@@ -1,8 +1,8 @@
 #include "kinds/torch_shortcut.h"
 
-#include <cstring>
+#include <dlfcn.h>
 
-#include "imports.h"
+#include <cstring>
 
 namespace restride::python {
 namespace {
@@ -12,17 +12,6 @@ T load(uintptr_t address) noexcept {
   T value{};
   std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
   return value;
-}
-
-// The bytes from a tensor's first element to the end of its last. PyTorch has no negative strides,
-// and has checked this sum against the storage that the tensor first had.
-uint64_t reach_of(const Layout& layout) noexcept {
-  uint64_t reach = layout.element.size;
-  for (size_t axis = 0; axis < layout.rank(); ++axis) {
-    if (layout.shape[axis] == 0) return 0;
-    reach += static_cast<uint64_t>(layout.shape[axis] - 1) * layout.byte_strides[axis];
-  }
-  return reach;
 }
 
 // Some releases export another stride than their own for an extent of 1, where it means nothing.
@@ -35,30 +24,22 @@ bool same_elements(const View& a, const View& b) noexcept {
   return true;
 }
 
-const dlpack::ExchangeApi* find_exchange_api() {
-  static const Imported tensor_type("torch", "Tensor");
-  const char* const name = "dlpack_exchange_api";
-  const nb::object capsule =
-      nb::getattr(tensor_type.get(), "__dlpack_c_exchange_api__", nb::none());
-  if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
-  const auto* api = static_cast<dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
-  while (api != nullptr && api->version.major != dlpack::version.major) api = api->older;
-  return api;
-}
-
 }  // namespace
 
 void TorchShortcut::open() {
-  const dlpack::ExchangeApi* const api = find_exchange_api();
-  if (api == nullptr) return;
-  static const Imported find_offsets("restride._torch_offsets", "find_offsets");
+  const Describe describe = find_exchange_function();
+  if (describe == nullptr) return;
+  static const Imported find_offsets("restride._torch.offsets", "find_offsets");
   const nb::object found = find_offsets();
   if (found.is_none()) return;
   const auto at = [&](const char* name) { return nb::cast<uintptr_t>(found.attr(name)); };
   at_ = {at("impl"),     at("keys"),  at("dtype"),      at("rank"),     at("shape"),
          at("strides"),  at("start"), at("storage"),    at("autograd"), at("base"),
          at("capacity"), at("guard"), at("inline_rank")};
-  describe_ = api->describe;
+  library_ = reinterpret_cast<void*>(at("library"));
+  mode_symbol_ = utf8_of(nb::str(found.attr("mode_symbol")));
+  default_keys_ = at("default_keys");
+  describe_ = describe;
 }
 
 void TorchShortcut::close() noexcept {
@@ -85,7 +66,7 @@ bool TorchShortcut::read(nb::handle tensor, View& view, Label label) const {
   } else {
     // This also gives a storage that waits to be copied on write its own memory.
     if (describe_(tensor.ptr(), &described) != 0) {
-      PyErr_Clear();
+      dismiss_error();
       return false;
     }
     const std::optional<Device> device = dlpack::device_of(described.place);
@@ -113,6 +94,15 @@ void TorchShortcut::learn(nb::handle tensor, const View& view, Label label) {
 
 bool TorchShortcut::may_have_gradient(nb::handle tensor) const noexcept {
   return !is_open() || load(impl_of(tensor) + at_.autograd) != 0;
+}
+
+bool TorchShortcut::may_be_traced() const noexcept {
+  if (!is_open()) return true;
+  // The variable is thread-local, and dlsym gives the caller's.
+  thread_local const void* keys = nullptr;
+  if (keys == nullptr) keys = dlsym(library_, mode_symbol_.c_str());
+  return keys == nullptr ||
+         (load<uint64_t>(reinterpret_cast<uintptr_t>(keys)) & ~default_keys_) != 0;
 }
 
 const TorchShortcut::Sort* TorchShortcut::find_sort(uintptr_t impl) const noexcept {

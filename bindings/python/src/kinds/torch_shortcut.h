@@ -1,11 +1,11 @@
 // Reads a PyTorch tensor without calling into Python.
 //
-// PyTorch's methods cost many times as much as copying a small tensor. Even DLPack's exchange
-// function costs about as much, and leaves out the lazy conjugate and negative bits, the storage's
-// size and gradients. So we read PyTorch's own structs, and never write them. Two checks guard
-// this, and if either fails, every tensor is read by its methods:
+// DLPack's exchange function costs about as much as copying a small tensor,
+// and leaves out the lazy conjugate and negative bits, the storage's
+// size and gradients. So in the releases that we test, we read PyTorch's own structs, and never
+// write them. Two checks guard this, and if either fails, every tensor is read by TorchExchange:
 //
-//   1. restride/_torch_offsets.py must find every field by experiment, in the running PyTorch.
+//   1. restride/_torch/offsets.py must find every field by experiment, in the running PyTorch.
 //   2. The first tensor of each sort is read both ways, and the two must agree.
 //
 // The exchange function describes what the experiment cannot reach, such as a GPU's index.
@@ -13,9 +13,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
-#include "dlpack.h"
+#include "kinds/torch_exchange.h"
 
 namespace restride::python {
 
@@ -37,6 +38,9 @@ class TorchShortcut {
   /// False only if the tensor has neither requires_grad nor a tangent.
   bool may_have_gradient(nb::handle tensor) const noexcept;
 
+  /// False only if this thread is under no tracer, transform or dispatch mode.
+  bool may_be_traced() const noexcept;
+
  private:
   struct Sort {
     uintptr_t keys;
@@ -47,11 +51,14 @@ class TorchShortcut {
   const Sort* find_sort(uintptr_t impl) const noexcept;
   uintptr_t impl_of(nb::handle tensor) const noexcept;
 
-  int (*describe_)(PyObject*, dlpack::Tensor*) = nullptr;
+  Describe describe_ = nullptr;
   struct Offsets {
     uintptr_t impl, keys, dtype, rank, shape, strides, start, storage, autograd;
     uintptr_t base, capacity, guard, inline_rank;
   } at_{};
+  void* library_ = nullptr;
+  std::string mode_symbol_;
+  uint64_t default_keys_ = 0;
   std::vector<Sort> sorts_;
 };
 

@@ -1,96 +1,72 @@
 // Lending a restride.Tensor's memory to other libraries: to NumPy, and to any through DLPack.
-#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
-#include <Python.h>
-#include <numpy/arrayobject.h>
-
+#include <cstring>
 #include <memory>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include "autograd/graph.h"
 #include "dlpack.h"
-#include "imports.h"
 #include "kinds/numpy.h"
+#include "restride/detail/orders.h"
 #include "restride/matmul.h"
-#include "tensor/convert.h"
 #include "tensor/objects.h"
-#include "tensor/order.h"
 
 namespace restride::python {
 namespace {
-
-using namespace nb::literals;
 
 [[noreturn]] void refuse(PyObject* exception, const std::string& message) {
   PyErr_SetString(exception, message.c_str());
   throw nb::python_error();
 }
 
-Array copied(const Tensor& x, Device device, Element element) {
-  return unlocked(x, [&] { return copy_to(array_of(x), device, x.dim_order(), element); });
+Tensor copied(const Tensor& x, Device device, Element element) {
+  return unlocked(x, [&] { return detail::untracked_copy(x, device, element); });
 }
 
-// The caller keeps the memory alive.
-nb::object numpy_view(const View& view) {
-  const Layout& layout = view.layout;
-  auto* const descr =
-      reinterpret_cast<PyArray_Descr*>(numpy_dtype_of(layout.element).release().ptr());
-  return checked(PyArray_NewFromDescr(&PyArray_Type, descr, static_cast<int>(layout.rank()),
-                                      reinterpret_cast<const npy_intp*>(layout.shape.data()),
-                                      reinterpret_cast<const npy_intp*>(layout.byte_strides.data()),
-                                      view.data, view.writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+bool numpy_can_share(const Tensor& x) {
+  const Element element = x.view().layout.element;
+  return x.device() == Device{} && element == materialized(element);
 }
 
-bool numpy_can_share(const Array& x) {
-  return x.on_host() && x.element() == materialized(x.element());
-}
-
-nb::object to_numpy(const Tensor& self) {
-  const Array& own = array_of(self);
-  const Array array = numpy_can_share(own) ? own : copied(self, {}, materialized(own.element()));
-  nb::object result = numpy_view(array.view());
+// None if it would take a copy that is not allowed.
+nb::object to_numpy(nb::handle self, nb::handle may_copy) {
+  const Tensor& x = own_tensor(self);
+  if (!numpy_can_share(x) && !may_copy.is(Py_True)) return nb::none();
   // The base holds the memory, but not the graph.
-  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(result.ptr()),
-                            nb::cast(make_tensor(array)).release().ptr()) != 0) {
-    throw nb::python_error();
-  }
-  return result;
+  const Tensor base =
+      numpy_can_share(x) ? x.detach() : copied(x, {}, materialized(x.view().layout.element));
+  return array_in(base.view(), to_object(base));
 }
 
-nb::object to_array(const Tensor& self, nb::handle dtype, nb::handle copy) {
-  static const Imported make_array("numpy", "array");
-  // NumPy's functions come here unseen, and would drop the gradient in silence.
-  if (is_tracked(self)) {
-    throw GradientError(
-        "the tensor requires a gradient, which NumPy would lose; call detach() or numpy() first");
-  }
-  if (copy.is(Py_False) && !numpy_can_share(array_of(self))) {
-    fail(ErrorCode::value, "NumPy cannot see this tensor without a copy");
-  }
-  nb::object array = to_numpy(self);
-  if (dtype.is_none() && copy.is_none()) return array;
-  return make_array(array, dtype, "copy"_a = copy);
+// The values in the order of the tensor's own memory, with no gaps and in this host's byte order.
+nb::object to_bytes(nb::handle self) {
+  const Tensor& x = own_tensor(self);
+  const Tensor dense = copied(x, {}, x.dtype());
+  return nb::bytes(dense.view().data, dense.view().layout.count() * size_of(x.dtype()));
 }
 
-nb::object only_value(const Tensor& self) {
-  if (self.view().layout.count() != 1) {
-    fail(ErrorCode::value, "the tensor has shape ", self.shape(), ", so it is no single number");
+nb::object from_bytes(nb::handle bytes, nb::handle shape, nb::handle layout, nb::handle dtype) {
+  const auto values = nb::cast<nb::bytes>(bytes);
+  const Tensor x = Tensor::empty(parse_dims(shape, "shape"),
+                                 {parse_dims(layout, "layout"), dtype_named(utf8_of(dtype))});
+  if (std::cmp_not_equal(values.size(), x.view().layout.count() * size_of(x.dtype()))) {
+    fail(ErrorCode::value, "the stored tensor is damaged");
   }
-  return to_numpy(self).attr("item")();
+  std::memcpy(x.view().data, values.data(), values.size());
+  return to_object(x);
 }
 
 void numpy_matmul(const View& a, const View& b, const View& out) {
   static const Imported matmul("numpy", "matmul");
-  const nb::gil_scoped_acquire gil;
-  matmul(numpy_view(a), numpy_view(b), numpy_view(out));
+  const GilHold gil;
+  matmul(array_in(a), array_in(b), array_in(out));
 }
 
 // DLPack has no byte order, no lazy flags, and strides that count elements.
-bool dlpack_can_share(const Array& x) {
-  if (x.element() != x.dtype()) return false;
+bool dlpack_can_share(const Layout& x) {
+  if (x.element != x.element.dtype) return false;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis] > 1 && x.layout().byte_strides[axis] % x.element().size != 0) return false;
+    if (x.shape[axis] > 1 && x.byte_strides[axis] % x.element.size != 0) return false;
   }
   return true;
 }
@@ -102,11 +78,11 @@ struct Loan {
       std::is_same_v<Export, dlpack::Export> ? "dltensor_versioned" : "dltensor";
 
   explicit Loan(const Tensor& lent)
-      : array(array_of(lent)), shape(lent.shape()), strides(lent.strides()) {
-    exported.tensor = {array.view().data,
-                       dlpack::place_of(array.device()),
-                       static_cast<int32_t>(array.rank()),
-                       dlpack::data_type_of(array.dtype()),
+      : tensor(lent.detach()), shape(lent.shape()), strides(lent.strides()) {
+    exported.tensor = {tensor.view().data,
+                       dlpack::place_of(tensor.device()),
+                       static_cast<int32_t>(tensor.rank()),
+                       dlpack::data_type_of(tensor.dtype()),
                        shape.data(),
                        strides.data(),
                        0};
@@ -127,7 +103,7 @@ struct Loan {
   }
 
   Export exported{};  // NOLINT(bugprone-invalid-enum-default-initialization): set above.
-  Array array;
+  Tensor tensor;
   Dims shape;
   Dims strides;
 };
@@ -140,7 +116,7 @@ Device requested_device(const Tensor& self, nb::handle dl_device) {
                        : dlpack::device_of({static_cast<dlpack::DeviceType>(pair[0]),
                                             static_cast<int32_t>(pair[1])});
   if (!device || static_cast<int64_t>(dlpack::place_of(*device).type) != pair[0]) {
-    refuse(PyExc_BufferError, "restride cannot export to the DLPack device " + text(pair));
+    refuse(PyExc_BufferError, concat("restride cannot export to the DLPack device ", pair));
   }
   return *device;
 }
@@ -157,26 +133,28 @@ std::optional<Stream> consumer_stream(Device device, nb::handle stream) {
   return number == 1 ? nullptr : reinterpret_cast<Stream>(number);
 }
 
-nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_version,
+nb::object to_dlpack(nb::handle object, nb::handle stream, nb::handle max_version,
                      nb::handle dl_device, nb::handle copy) {
-  if (is_tracked(self)) {
+  const Tensor& self = own_tensor(object);
+  const bool must_copy = parse_flag(copy, "copy"), may_copy = must_copy || copy.is_none();
+  if (detail::needs_node(self)) {
     refuse(PyExc_BufferError,
            "the tensor requires a gradient, which DLPack would lose; detach() it");
   }
   const Device device = requested_device(self, dl_device);
   // To DLPack, OpenCL's memory is a cl_mem. Ours is an address in a context of our own.
   if (device.kind == DeviceKind::opencl && !dlpack::OwnRequest::is_open()) {
-    refuse(PyExc_BufferError, "no other library can address restride's memory on " + text(device) +
-                                  "; copy the tensor with to(\"cpu\")");
+    refuse(PyExc_BufferError, "no other library can address restride's memory on " +
+                                  name_of(device) + "; copy the tensor with to(\"cpu\")");
   }
   const std::optional<Stream> consumer = consumer_stream(device, stream);
-  const bool shares = device == self.device() && dlpack_can_share(array_of(self));
-  if (!shares && copy.is(Py_False)) {
+  const bool shares = device == self.device() && dlpack_can_share(self.view().layout);
+  if (!shares && !may_copy) {
     refuse(PyExc_BufferError, "this tensor's device, strides or storage need a copy for DLPack");
   }
-  const bool copies = !shares || copy.is(Py_True);
-  const Tensor lent = copies ? make_tensor(copied(self, device, self.dtype())) : self;
-  if (consumer) array_of(lent).publish_to(*consumer);
+  const bool copies = !shares || must_copy;
+  const Tensor lent = copies ? copied(self, device, self.dtype()) : self;
+  if (consumer) detail::publish_to(lent, *consumer);
 
   const Dims version = max_version.is_none() ? Dims{} : parse_dims(max_version, "max_version");
   if (version.empty() || version[0] < 1) {
@@ -193,31 +171,20 @@ nb::object to_dlpack(const Tensor& self, nb::handle stream, nb::handle max_versi
   return Loan<dlpack::Export>::capsule_of(std::move(loan));
 }
 
-const char* const numpy_doc = R"(The values as a NumPy array, outside any graph.
-
-On the CPU it shares this tensor's memory. From a device it is a copy.
-
->>> t = rs.zeros((2, 3), layout="fortran")
->>> t.numpy().flags.f_contiguous, np.shares_memory(t.numpy(), t.T.numpy())
-(True, True)
-)";
+nb::object dlpack_place(nb::handle self) {
+  const dlpack::Place place = dlpack::place_of(own_tensor(self).device());
+  return nb::make_tuple(static_cast<int>(place.type), place.index);
+}
 
 }  // namespace
 
-void bind_exports(nb::class_<Tensor>& tensor) {
-  if (_import_array() < 0) throw nb::python_error();  // Each file has its own table of NumPy's.
+void bind_exports(nb::module_& module) {
   set_matmul_hook(numpy_matmul);
-  tensor.def("numpy", &to_numpy, numpy_doc)
-      .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("__bool__", [](const Tensor& self) { return nb::bool_(only_value(self)); })
-      .def("__float__", [](const Tensor& self) { return nb::float_(only_value(self)); })
-      .def("__dlpack__", &to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
-           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
-           "A DLPack capsule. The consumer's `stream` waits for the work queued on this tensor.")
-      .def("__dlpack_device__", [](const Tensor& self) {
-        const dlpack::Place place = dlpack::place_of(self.device());
-        return nb::make_tuple(static_cast<int>(place.type), place.index);
-      });
+  define<to_numpy>(module, "tensor_numpy");
+  define<to_bytes>(module, "tensor_bytes");
+  define<from_bytes>(module, "tensor_from_bytes");
+  define<to_dlpack>(module, "tensor_dlpack");
+  define<dlpack_place>(module, "tensor_dlpack_device");
 }
 
 }  // namespace restride::python

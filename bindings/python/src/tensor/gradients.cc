@@ -1,20 +1,10 @@
 // The gradients of restride.Tensor.
-#include <nanobind/stl/string.h>
-
 #include <vector>
 
-#include "autograd/graph.h"
 #include "tensor/objects.h"
 
 namespace restride::python {
 namespace {
-
-using namespace nb::literals;
-
-/// What Tensor.grad_fn gives.
-struct GradFn {
-  std::string name;
-};
 
 std::optional<Tensor> parse_gradient(nb::handle gradient, Label label = {"src", 0}) {
   return gradient.is_none() ? std::nullopt : std::optional(as_tensor(gradient, label));
@@ -39,20 +29,23 @@ std::vector<Tensor> parse_tensors(nb::handle objects, const char* name) {
   return tensors;
 }
 
-void backward(const Tensor& self, nb::handle gradient, bool create_graph) {
+void backward(nb::handle self, nb::handle gradient, nb::handle create_graph) {
   enter("backward", "gradient", [&] {
+    const bool differentiable = parse_flag(create_graph, "create_graph");
     const std::optional<Tensor> seed = parse_gradient(gradient);
+    const Tensor& y = own_tensor(self);
     const GilRelease release(true);
-    self.backward(seed, create_graph);
+    y.backward(seed, differentiable);
   });
 }
 
 nb::object gradients_of(nb::handle outputs, nb::handle inputs, nb::handle grad_outputs,
-                        bool create_graph) {
+                        nb::handle create_graph) {
   return enter("grad", [&] {
     const std::vector<Tensor> ys = parse_tensors(outputs, "outputs");
     const std::vector<Tensor> xs = parse_tensors(inputs, "inputs");
-    Gradients seeds;
+    const bool differentiable = parse_flag(create_graph, "create_graph");
+    std::vector<std::optional<Tensor>> seeds;
     if (!grad_outputs.is_none()) {
       for (const nb::handle seed : as_list(grad_outputs)) {
         seeds.push_back(parse_gradient(seed, {"grad_outputs", seeds.size()}));
@@ -60,86 +53,55 @@ nb::object gradients_of(nb::handle outputs, nb::handle inputs, nb::handle grad_o
     }
     const std::vector<Tensor> found = [&] {
       const GilRelease release(true);
-      return grad(ys, xs, seeds, create_graph);
+      return grad(ys, xs, seeds, differentiable);
     }();
-    nb::list results;
-    for (const Tensor& gradient : found) results.append(nb::cast(gradient, nb::rv_policy::copy));
-    return checked(PyList_AsTuple(results.ptr()));
+    return tuple_of(found.size(), [&found](size_t i) { return to_object(found[i]); });
   });
 }
 
-const char* const backward_doc =
-    R"(Adds this tensor's gradient to the `grad` of each leaf behind it.
+nb::object node_name(nb::handle self) {
+  const std::optional<std::string_view> name = own_tensor(self).grad_fn();
+  return name ? to_object(*name) : nb::none();
+}
 
-`gradient` may be left out for one real element. With `create_graph`, the gradients can be
-differentiated in turn. The graph stays, so backward may run again.
+nb::object get_grad(nb::handle self) {
+  std::optional<Tensor> gradient = own_tensor(self).grad();
+  return gradient ? to_object(std::move(*gradient)) : nb::none();
+}
 
->>> x = rs.asarray(np.array([1.0, 2.0]), requires_grad=True)
->>> (x * x).sum().backward()
->>> x.grad.numpy().tolist()
-[2.0, 4.0]
-)";
+void set_grad(nb::handle self, nb::handle gradient) {
+  enter("grad", "the gradient", [&] {
+    std::optional<Tensor> value = parse_gradient(gradient);
+    // backward() adds in place, which another library's checks would not notice.
+    if (value && tensor_in(gradient) == nullptr) value = value->clone();
+    own_tensor(self).set_grad(std::move(value));
+  });
+}
 
-const char* const grad_doc =
-    R"(The gradients of `outputs`, as a tuple with one for each of `inputs`.
+nb::object detach(nb::handle self) { return to_object(own_tensor(self).detach()); }
 
-Each argument is a tensor or a sequence of them. An input that the outputs do not depend on gets
-zeros. No tensor's `grad` changes.
+nb::object needs_node(nb::handle self) { return nb::bool_(detail::needs_node(own_tensor(self))); }
 
->>> x = rs.asarray(np.array(2.0), requires_grad=True)
->>> (slope,) = rs.grad(x * x * x, x, create_graph=True)
->>> slope.numpy().item(), rs.grad(slope, x)[0].numpy().item()
-(12.0, 12.0)
-)";
+nb::object drawing_of(nb::handle tensor) { return to_object(graph_dot(own_tensor(tensor))); }
 
-const char* const graph_dot_doc =
-    R"doc(The graph behind `t` as Graphviz text, with names, permutations and shapes.
-
->>> "permute (1, 0)" in rs.graph_dot(rs.zeros((2, 3), requires_grad=True).T)
-True
-)doc";
+nb::object enable_gradients(nb::handle enabled) {
+  return nb::bool_(detail::enable_gradients(enabled.is(Py_True)));
+}
 
 }  // namespace
 
 void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor) {
-  nb::class_<GradFn>(module, "_GradFn", "The operation that made a tensor.")
-      .def_ro("name", &GradFn::name)
-      .def("__repr__", [](const GradFn& self) { return '<' + self.name + '>'; });
-
   tensor.def_prop_ro("requires_grad", [](const Tensor& self) { return self.requires_grad(); })
-      .def_prop_ro("is_leaf", [](const Tensor& self) { return self.is_leaf(); })
-      .def_prop_ro(
-          "grad_fn",
-          [](const Tensor& self) {
-            return self.is_leaf() ? nb::none() : nb::cast(GradFn{text(*self.grad_fn())});
-          },
-          "The recorded operation that made this tensor, which has a `name`; None for a leaf.")
-      .def_prop_rw(
-          "grad",
-          [](const Tensor& self) {
-            std::optional<Tensor> gradient = self.grad();
-            return gradient ? nb::cast(std::move(*gradient)) : nb::none();
-          },
-          [](const Tensor& self, nb::handle gradient) {
-            enter("grad", "the gradient", [&] {
-              std::optional<Tensor> value = parse_gradient(gradient);
-              // backward() adds in place, which another library's checks would not notice.
-              if (value && tensor_in(gradient) == nullptr) value = value->clone();
-              self.set_grad(std::move(value));
-            });
-          },
-          nb::for_setter("gradient"_a.none()),
-          "What backward() has accumulated, in this leaf's layout. Set it to None to start again.")
-      .def(
-          "detach", [](const Tensor& self) { return self.detach(); },
-          "A tensor in the same memory, outside the graph.")
-      .def("backward", &backward, "gradient"_a = nb::none(), "create_graph"_a = false,
-           backward_doc);
-
-  module.def("grad", &gradients_of, "outputs"_a, "inputs"_a, "grad_outputs"_a = nb::none(),
-             "create_graph"_a = false, grad_doc);
-  module.def("graph_dot", &graph_dot, "t"_a, graph_dot_doc);
-  module.def("_set_grad_enabled", &set_grad_enabled);
+      .def_prop_ro("is_leaf", [](const Tensor& self) { return self.is_leaf(); });
+  define<node_name>(module, "tensor_node_name");
+  define<needs_node>(module, "tensor_needs_node");
+  define<get_grad>(module, "tensor_grad");
+  define<set_grad>(module, "tensor_set_grad");
+  define<detach>(module, "tensor_detach");
+  define<backward>(module, "tensor_backward");
+  define<gradients_of>(module, "grad");
+  define<drawing_of>(module, "graph_dot");
+  define<enable_gradients>(module, "enable_gradients");
 }
 
 }  // namespace restride::python

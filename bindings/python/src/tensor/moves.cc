@@ -1,138 +1,128 @@
 #include "tensor/moves.h"
 
 #include <utility>
+#include <vector>
 
-#include "autograd/graph.h"
-#include "autograd/rules.h"
-#include "imports.h"
+#include "restride/copy.h"
+#include "restride/detail/orders.h"
+#include "results.h"
 #include "tensor/objects.h"
-#include "tensor/order.h"
 
 namespace restride::python {
 namespace {
 
-const Imported record_each("restride._torch_layouts", "record_each");
-const Imported record_stacked("restride._torch_layouts", "record_stacked");
+const Imported record_regrouped("restride._torch.autograd", "record_regrouped");
+const Imported record_stacked("restride._torch.autograd", "record_stacked");
+const Imported record_reordered("restride._torch.autograd", "record_reordered");
 
-nb::object run(const Operands& srcs, const Moves& moves, std::optional<Stream> given) {
-  Stream stream = choose_stream(given, srcs);
-  Results results(srcs, srcs.size(), stream,
-                  [&](size_t i) -> const Layout& { return moves.layouts[i]; });
-  std::vector<Element> elements;
-  elements.reserve(srcs.size());
-  for (const Layout& layout : moves.layouts) elements.push_back(layout.element);
-  {
-    const GilRelease release(srcs.views());
-    regroup_each(srcs.views(), moves.regroupings, elements, results.data(), stream);
-  }
-  return results.take(Arity::list);
+nb::object to_python(const Regrouping& regrouping) {
+  return nb::make_tuple(to_tuple(regrouping.extents), to_tuple(regrouping.perm),
+                        to_tuple(regrouping.dst_shape));
 }
 
-// For PyTorch's graph: a function of positions and tensors, which runs the moves at those
-// positions.
-nb::object as_function(Moves moves) {
-  return nb::cpp_function([all = std::move(moves)](const nb::list& positions, nb::handle tensors) {
-    const Operands srcs(tensors, Arity::list, Access::read);
-    Moves chosen;
-    for (size_t k = 0; k < srcs.size(); ++k) {
-      const auto i = nb::cast<size_t>(positions[k]);
-      if (srcs.views()[k].layout.shape != all.regroupings.at(i).src_shape) {
-        fail(ErrorCode::value, "a gradient has shape ", srcs.views()[k].layout.shape, "; expected ",
-             all.regroupings[i].src_shape);
-      }
-      chosen.add(all.regroupings[i], all.layouts[i]);
-    }
-    return run(srcs, chosen, std::nullopt);
+nb::object scalings_of(const Operands& srcs, const RunArguments& run) {
+  return tuple_of(srcs.size(), [&run](size_t i) {
+    return nb::make_tuple(to_object(run.options.alpha[i]), run.conj[i] != 0);
   });
 }
 
-Moves one_move(const Regrouping& regrouping, Element element) {
-  return {{regrouping}, {Layout::contiguous(regrouping.dst_shape, element)}};
-}
-
-Moves move_into_order(const Dims& shape, const Dims& order, Element element) {
-  return {{{shape, shape, order, shape}}, {dense_layout(shape, order, element)}};
-}
-
-// The positions of the sources of this kind that require a gradient.
-nb::list tracked_in(const Operands& srcs, const Kind& kind) {
-  nb::list positions;
-  for (size_t i = 0; i < srcs.size(); ++i) {
-    if (srcs[i].kind == &kind && kind.find_gradient({&srcs[i], 1})) positions.append(i);
-  }
-  return positions;
+// Nullopt unless source i is a restride.Tensor that needs a node.
+std::optional<detail::Term> term_of(const Operands& srcs, size_t i, const RunArguments& run) {
+  const Tensor* const x = tensor_in(srcs[i].object);
+  if (x == nullptr || !detail::needs_node(*x)) return std::nullopt;
+  return detail::Term{*x, run.options.alpha[i], run.conj[i] != 0};
 }
 
 }  // namespace
 
-nb::object rearrange_each(const Operands& srcs, const Moves& moves, std::optional<Stream> stream) {
-  nb::object results = run(srcs, moves, stream);
-  if (!srcs.find_gradient()) return results;
-
-  for (const nb::handle position : tracked_in(srcs, tensor_kind())) {
-    const auto i = nb::cast<size_t>(position);
-    results[i] = nb::cast(record_regroup(array_of(*tensor_in(results[i])),
-                                         *tensor_in(srcs[i].object), moves.regroupings[i]));
-  }
-  const nb::list tracked = tracked_in(srcs, torch_kind());
-  if (tracked.empty()) return results;
-  Moves back;
+nb::object regroup_each(const Operands& srcs, std::span<const Regrouping> regroupings,
+                        const Dtypes& dtypes, RunArguments& run) {
+  run.check_fresh(srcs, dtypes);
+  std::vector<Element> elements;
+  std::vector<Layout> layouts;
+  elements.reserve(srcs.size());
+  layouts.reserve(srcs.size());
   for (size_t i = 0; i < srcs.size(); ++i) {
-    const Layout& src = srcs.views()[i].layout;
-    back.add(moves.regroupings[i].inverse(),
-             Layout::contiguous(src.shape, materialized(src.element)));
+    elements.push_back(dtypes[i] ? dtypes[i]->element
+                                 : materialized(srcs.views()[i].layout.element));
+    layouts.push_back(Layout::contiguous(regroupings[i].dst_shape, elements[i]));
   }
-  return record_each(srcs.objects(), results, tracked, as_function(moves),
-                     as_function(std::move(back)));
+  const std::span<const View> sources = run.sources(srcs);
+  run.options.stream = choose_stream(run.stream, srcs);
+  Results results(srcs, srcs.size(), run.options.stream,
+                  [&](size_t i) -> const Layout& { return layouts[i]; });
+  {
+    const GilRelease release(sources);
+    restride::regroup_each(sources, regroupings, elements, results.data(), run.options);
+  }
+  if (!srcs.find_gradient())
+    return finished(results.take(srcs.arity()), srcs.arity(), srcs, dtypes);
+
+  const nb::object list = results.take(Arity::list);
+  bool in_torch = false;
+  for (size_t i = 0; i < srcs.size(); ++i) {
+    if (const std::optional<detail::Term> term = term_of(srcs, i, run)) {
+      list[i] = to_object(detail::as_regrouped(own_tensor(list[i]), *term, regroupings[i]));
+    }
+    in_torch |= srcs[i].kind == &torch_kind() && srcs[i].kind->find_gradient({&srcs[i], 1});
+  }
+  if (in_torch) {
+    record_regrouped(list, srcs.objects(),
+                     tuple_of(srcs.size(), [&](size_t i) { return to_python(regroupings[i]); }),
+                     scalings_of(srcs, run));
+  }
+  return finished(srcs.arity() == Arity::one ? nb::object(list[0]) : list, srcs.arity(), srcs,
+                  dtypes);
 }
 
-nb::object rearrange_stacked(const Operands& srcs, const Regrouping& regrouping, Element element,
-                             std::optional<Stream> given) {
-  const Kind& kind = *srcs[0].kind;
-  bool tracked = false;
-  for (size_t i = 0; i < srcs.size(); ++i) {
-    if (!srcs[i].kind->find_gradient({&srcs[i], 1})) continue;
-    if (srcs[i].kind != &kind) {
-      throw GradientError(text(srcs.label(i)) + " requires a gradient, but the result is of the " +
-                          "kind of src[0], which cannot carry it; convert or detach() one of them");
-    }
-    tracked = true;
+nb::object regroup_stacked(const Operands& srcs, const Regrouping& regrouping, const Dtype& dtype,
+                           RunArguments& run) {
+  const Kind* const recorder = recorder_of(srcs);
+  if (recorder != nullptr && recorder != srcs[0].kind) {
+    refuse_gradient(srcs.label(*srcs.find_gradient()),
+                    " requires a gradient, but the result is of the kind of ", srcs.label(0),
+                    ", which cannot carry it; convert or detach() one of them");
   }
-
-  Stream stream = choose_stream(given, srcs);
-  const Moves whole = one_move(regrouping, element);
-  Results results(srcs, 1, stream, [&](size_t) -> const Layout& { return whole.layouts[0]; });
+  const bool converts = dtype.element.dtype != srcs.views()[0].layout.element.dtype;
+  run.check_fresh(srcs, converts ? Dtypes(dtype) : Dtypes());
+  const std::span<const View> sources = run.sources(srcs);
+  run.options.stream = choose_stream(run.stream, srcs);
+  const Layout layout = Layout::contiguous(regrouping.dst_shape, dtype.element);
+  Results results(srcs, 1, run.options.stream, [&](size_t) -> const Layout& { return layout; });
   {
-    const GilRelease release(srcs.views());
-    regroup_stacked(srcs.views(), regrouping, element, results.data()[0], stream);
+    const GilRelease release(sources);
+    restride::regroup_stacked(sources, regrouping, {results.data()[0], layout, sources[0].device},
+                              run.options);
   }
   nb::object result = results.take(Arity::one);
-  if (!tracked) return result;
-
-  if (&kind == &torch_kind()) {
-    return record_stacked(srcs.objects(), result, tracked_in(srcs, kind), as_function(whole),
-                          as_function(one_move(regrouping.inverse(), element)));
+  if (recorder == &torch_kind()) {
+    result = record_stacked(result, srcs.objects(), to_python(regrouping), scalings_of(srcs, run));
+  } else if (recorder != nullptr) {
+    std::vector<std::optional<detail::Term>> terms;
+    terms.reserve(srcs.size());
+    for (size_t i = 0; i < srcs.size(); ++i) terms.push_back(term_of(srcs, i, run));
+    result = to_object(detail::as_stacked(own_tensor(result), terms, regrouping));
   }
-  Gradients xs(srcs.size());
-  for (size_t i = 0; i < srcs.size(); ++i) {
-    if (const Tensor* x = tensor_in(srcs[i].object)) xs[i] = *x;
-  }
-  return nb::cast(record_stacked_regroup(array_of(*tensor_in(result)), xs, regrouping));
+  return finished(result, Arity::one, srcs, dtype);
 }
 
-nb::object copy_in_order(const Operands& src, const Dims& order, Element element,
-                         std::optional<Stream> stream) {
-  const Layout& layout = src.views()[0].layout;
-  const Moves there = move_into_order(layout.shape, order, element);
-  nb::object results = run(src, there, stream);
-  if (src.find_gradient()) {
-    // The gradient comes back in the source's order, which is where a leaf keeps it.
-    const Moves back =
-        move_into_order(layout.shape, order_of(layout), materialized(layout.element));
-    results = record_each(src.objects(), results, tracked_in(src, torch_kind()), as_function(there),
-                          as_function(back));
+nb::object copy_in_order(const Operands& src, const Dims& order, const Dtype& dtype,
+                         std::optional<Stream> given) {
+  // Memory that is dense in `order` is the C order of the tensor permuted by it.
+  const Layout& own = src.views()[0].layout;
+  const Layout layout = dense_layout(own.shape, order, dtype.element);
+  const Plan plan = cached_permute_plan(src.views(), order, dtype.element);
+  Stream stream = choose_stream(given, src);
+  Results results(src, 1, stream, [&](size_t) -> const Layout& { return layout; });
+  {
+    const GilRelease release(src.views());
+    plan.run_fresh(src.views(), results.data(), {.stream = stream});
   }
-  return results[0];
+  nb::object result = results.take(Arity::one);
+  if (src.find_gradient()) {
+    result = record_reordered(result, src[0].object, to_tuple(order), to_tuple(order_of(own)));
+  }
+  return finished(result, Arity::one, src, dtype);
 }
 
 }  // namespace restride::python

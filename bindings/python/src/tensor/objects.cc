@@ -3,16 +3,10 @@
 #include <memory>
 #include <utility>
 
-#include "autograd/graph.h"
-#include "autograd/rules.h"
-#include "imports.h"
-#include "tensor/convert.h"
-#include "tensor/order.h"
-
 namespace restride::python {
 namespace {
 
-// The deleter of an Array's owner, when its memory is another library's. The last view may die on
+// The deleter of a tensor's owner, when its memory is another library's. The last view may die on
 // any thread, or after the interpreter.
 //
 // The lender may be a borrower in turn: each round of `t = asarray(t.numpy())` adds a link. So
@@ -28,7 +22,7 @@ struct Borrowed {
     thread_local bool draining = false;
     operand->next = std::exchange(queue, operand);
     if (std::exchange(draining, true)) return;
-    const nb::gil_scoped_acquire gil;
+    const GilHold gil;
     while (queue != nullptr) delete std::exchange(queue, queue->next);
     draining = false;
   }
@@ -36,9 +30,7 @@ struct Borrowed {
   Lender* operand;
 };
 
-const Array& array_in(const Operand& operand) {
-  return array_of(*nb::inst_ptr<Tensor>(operand.object));
-}
+nb::handle tensor_class;
 
 class TensorKind final : public Kind {
  public:
@@ -54,19 +46,17 @@ class TensorKind final : public Kind {
     for (Fresh& fresh : results) {
       const Layout& layout = *fresh.layout;
       if (layout.element.dtype == DType::opaque) refuse_records(fresh.like->opaque);
-      const Dims order = order_of(layout);
-      Array array = fresh.zeroed
-                        ? zeros(layout.shape, order, layout.element, fresh.device, stream)
-                        : Array::empty(layout.shape, order, layout.element, fresh.device, stream);
-      fresh.data = array.view().data;
-      fresh.object = nb::cast(make_tensor(std::move(array)));
+      Tensor tensor = detail::allocate(layout, fresh.device, stream, fresh.zeroed);
+      fresh.data = tensor.view().data;
+      fresh.object = to_object(std::move(tensor));
     }
   }
 
   // Our own graph sees every write by its address. A library that lent its memory has to be told.
   void note_writes(std::span<const Operand> operands) const override {
     for (const Operand& operand : operands) {
-      if (const Borrowed* lent = std::get_deleter<Borrowed>(array_in(operand).owner())) {
+      if (const Borrowed* lent =
+              std::get_deleter<Borrowed>(detail::owner_of(own_tensor(operand.object)))) {
         const Operand* const lender = lent->operand;
         lender->kind->note_writes({lender, 1});
       }
@@ -76,27 +66,23 @@ class TensorKind final : public Kind {
   std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {
     for (size_t i = 0; i < operands.size(); ++i) {
       const Tensor* const tensor = tensor_in(operands[i].object);
-      if (tensor != nullptr && is_tracked(*tensor)) return i;
+      if (tensor != nullptr && detail::needs_node(*tensor)) return i;
     }
     return std::nullopt;
   }
 
-  nb::object record_permute(nb::handle forward, nb::handle srcs, const Permutations& perms,
-                            const RunOptions& options) const override {
-    nb::object results = forward();
+  void record_permute(nb::handle results, nb::handle srcs, const Permutations& perms,
+                      const Scalars& alpha, const Flags& conj) const override {
     for (size_t i = 0; i < nb::len(srcs); ++i) {
       const Tensor* const x = tensor_in(srcs[i]);
-      if (x == nullptr || !is_tracked(*x)) continue;
-      results[i] = nb::cast(translating([&] {
-        return record_permute_copy(array_of(*tensor_in(results[i])), *x, perms[i], options.alpha[i],
-                                   options.conj);
-      }));
+      if (x == nullptr || !detail::needs_node(*x)) continue;
+      results[i] = to_object(
+          detail::as_permuted(own_tensor(results[i]), {*x, alpha[i], conj[i] != 0}, perms[i]));
     }
-    return results;
   }
 
   void hand_over(const Operand& operand, Device, Stream stream) const override {
-    array_in(operand).view_on(stream);
+    detail::use_on(own_tensor(operand.object), stream);
   }
 };
 
@@ -111,36 +97,49 @@ const Tensor* tensor_in(nb::handle object) {
   return is_tensor ? nb::inst_ptr<Tensor>(object) : nullptr;
 }
 
+const Tensor& own_tensor(nb::handle object) {
+  const Tensor* const tensor = tensor_in(object);
+  if (tensor == nullptr)
+    fail(ErrorCode::type, "expected a restride.Tensor; found a ", type_of(object));
+  return *tensor;
+}
+
+nb::object to_object(Tensor tensor) {
+  nb::object object = nb::inst_alloc(tensor_class);
+  new (nb::inst_ptr<Tensor>(object)) Tensor(std::move(tensor));
+  nb::inst_mark_ready(object);
+  return object;
+}
+
+void set_tensor_class(nb::handle subclass) { tensor_class = subclass.inc_ref(); }
+
 Tensor as_tensor(nb::handle object, Label label) {
   if (const Tensor* tensor = tensor_in(object)) return *tensor;
 
   auto operand = std::make_unique<Borrowed::Lender>();
   View view;
-  read_tensor(object, *operand, view, Access::read, label);
+  read_tensor(object, *operand, view, Access::write, label);  // It may be written later.
   if (view.layout.element.dtype == DType::opaque) refuse_records(operand->opaque);
   const Kind& kind = *operand->kind;
   if (kind.find_gradient({static_cast<const Operand*>(operand.get()), 1})) {
-    throw GradientError(text(label) + " requires a gradient in its own framework, which a " +
-                        "restride.Tensor cannot carry; detach() it");
+    refuse_gradient(label, " requires a gradient in its own framework, which a restride.Tensor ",
+                    "cannot carry; detach() it");
   }
-  if (&kind == &torch_kind()) {
-    static const Imported hold("restride._torch_layouts", "hold");
-    operand->object = hold(object);
-  } else {
-    kind.pin(*operand);
-  }
+  kind.pin(*operand, true);
+  // PyTorch's alias shares the version counter, and stays in this memory.
+  if (&kind == &torch_kind()) operand->object = operand->keeper;
   const bool on_host = view.device.kind == DeviceKind::cpu;
   Stream stream = on_host ? nullptr : kind.current_stream(view.device).value_or(nullptr);
   std::shared_ptr<const void> owner(view.data, Borrowed{operand.release()});
-  return make_tensor(Array::wrap(view, std::move(owner), stream));
+  return detail::borrow(view, std::move(owner), stream);
 }
 
 Order parse_layout(nb::handle layout, Format fallback) {
   if (layout.is_none()) return fallback;
   if (PyUnicode_Check(layout.ptr())) return format_named(utf8_of(layout));
   // PyTorch's memory formats print as their names.
-  if (type_of(layout) == "torch.memory_format") {
-    const std::string name = text(layout);
+  if (!PyTuple_Check(layout.ptr()) && is_instance_of(layout, "torch", "memory_format")) {
+    const std::string name = concat(layout);
     if (name == "torch.contiguous_format") return Format::contiguous;
     return name == "torch.preserve_format" ? Format::preserve : Format::channels_last;
   }
@@ -149,7 +148,7 @@ Order parse_layout(nb::handle layout, Format fallback) {
 
 std::optional<Device> parse_device(nb::handle device) {
   if (device.is_none()) return std::nullopt;
-  if (!PyUnicode_Check(device.ptr()) && type_of(device) != "torch.device") {
+  if (!PyUnicode_Check(device.ptr()) && !is_instance_of(device, "torch", "device")) {
     fail(ErrorCode::type, "device must be a name such as \"cpu\" or \"cuda:0\"; found ", device);
   }
   return device_named(utf8_of(nb::str(device)));

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "arguments.h"
+#include "gil.h"
+#include "module.h"
 #include "operands.h"
-#include "restride/autograd.h"
+#include "restride/detail/tensors.h"
 #include "restride/order.h"
 #include "restride/tensor.h"
 
@@ -14,9 +15,15 @@ namespace restride::python {
 
 /// Null unless the object is a restride.Tensor.
 const Tensor* tensor_in(nb::handle object);
+/// Throws unless it is one.
+const Tensor& own_tensor(nb::handle object);
 /// A restride.Tensor itself, or a new one in the memory of any other tensor. Throws if that would
 /// lose another framework's gradient.
 Tensor as_tensor(nb::handle object, Label label = {"src", 0});
+
+/// A new restride.Tensor: the subclass that the package has given to set_tensor_class.
+nb::object to_object(Tensor tensor);
+void set_tensor_class(nb::handle subclass);
 
 /// A name, or a sequence of axes. None gives `fallback`.
 Order parse_layout(nb::handle layout, Format fallback);
@@ -26,20 +33,10 @@ std::optional<Device> parse_device(nb::handle device);
 std::optional<DType> parse_tensor_dtype(nb::handle dtype);
 [[noreturn]] void refuse_records(nb::handle dtype);
 
-/// Runs body(), and turns the library's GradientError into the extension's.
-template <class Body>
-auto translating(Body&& body) {
-  try {
-    return body();
-  } catch (const restride::GradientError& error) {
-    throw GradientError(error.what());
-  }
-}
-
 /// Runs body() as a public call on one tensor, which its messages call `argument`.
 template <class Body>
 auto enter(const char* operation, const char* argument, Body&& body) {
-  return Entry{operation, argument, "the result", false}([&] { return translating(body); });
+  return Entry{operation, argument, "the result", false}(body);
 }
 template <class Body>
 auto enter(const char* operation, Body&& body) {
@@ -54,7 +51,7 @@ auto unlocked(const Tensor& x, Work&& work) {
 }
 
 // The parts of bind_tensor.
-void bind_exports(nb::class_<Tensor>& tensor);
+void bind_exports(nb::module_& module);
 void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor);
 void bind_factories(nb::module_& module);
 void bind_rearrange(nb::module_& module);

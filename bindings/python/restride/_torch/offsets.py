@@ -18,6 +18,8 @@ _IMPL_BYTES = 22 * _WORD
 _STORAGE_BYTES = 8 * _WORD
 # Up to this rank, the shape and the strides lie in the TensorImpl itself.
 _INLINE_RANK = 5
+# The dispatch keys that this thread includes, xor those that every thread starts with.
+_MODE_SYMBOL = "_ZN3c104impl26raw_local_dispatch_key_setE"
 
 
 class Offsets(NamedTuple):
@@ -38,8 +40,11 @@ class Offsets(NamedTuple):
     base: int
     capacity: int
     guard: int
-    # No offset.
+    # No offsets.
     inline_rank: int
+    library: int
+    mode_symbol: str
+    default_keys: int
 
 
 def _read(address: int, ctype: Any = ctypes.c_uint64) -> int:
@@ -105,6 +110,17 @@ def _find_guard(ordinary: Sequence[torch.UntypedStorage]) -> int:
     return _only(_STORAGE_BYTES, fits, step=1)
 
 
+def _find_modes(default_keys: int) -> int:
+    """The handle of the library that has _MODE_SYMBOL, if that shows a key come and go."""
+    library = ctypes.CDLL(torch._C.__file__)
+    keys = ctypes.c_uint64.in_dll(library, _MODE_SYMBOL)
+    with torch._C._IncludeDispatchKeyGuard(torch._C.DispatchKey.Functionalize):
+        found, told = keys.value, torch._C._dispatch_tls_local_include_set().raw_repr()
+    if found == 0 or found ^ default_keys != told or keys.value != 0:
+        raise ValueError("the thread's dispatch keys were not found")
+    return library._handle
+
+
 def _find_all() -> Offsets:
     probes = [
         _tensor(3, 5, 2, 7, 4)[1:, :, :, ::2].mT,
@@ -114,6 +130,7 @@ def _find_all() -> Offsets:
         torch.frombuffer(bytearray(88), dtype=torch.uint8),
     ]
     storages = [t.untyped_storage() for t in probes]
+    default_keys = torch._C._dispatch_tls_local_include_set().raw_repr()
     return Offsets(
         impl=_only(
             torch.Tensor.__basicsize__,
@@ -131,14 +148,17 @@ def _find_all() -> Offsets:
         capacity=_holding(_STORAGE_BYTES, storages, lambda s: [s.nbytes()]),
         guard=_find_guard(storages),
         inline_rank=_INLINE_RANK,
+        library=_find_modes(default_keys),
+        mode_symbol=_MODE_SYMBOL,
+        default_keys=default_keys,
     )
 
 
 def find_offsets() -> Offsets | None:
-    """None if any cannot be found, and the extension then uses PyTorch's methods."""
+    """None if any cannot be found, and the extension then does without."""
     try:
         # A new thread is in none of the caller's modes: inference, tracing, fake tensors.
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(_find_all).result()
-    except (AttributeError, RuntimeError, TypeError, ValueError):
+    except (AttributeError, OSError, RuntimeError, TypeError, ValueError):
         return None

@@ -1,0 +1,71 @@
+"""The stored forms of plans and tensors. Pickles name the functions here, so those never move.
+
+In version 1 a plan is the dict of its arguments:
+
+    over tensors    srcs, dsts: a (dtype, shape, strides in bytes) for each tensor; device
+    over blocks     blocks: the words of src/blocks.h; src_dtype, dtype
+    both            perm: one tuple, or a list of them; strategy
+
+A dtype there is (name, size, swapped, conjugated, negated, opaque). The last is the framework's own
+dtype if restride only moves it, and else None. A tensor is its values, dense and little-endian.
+"""
+
+import base64
+import functools
+import json
+import weakref
+import zlib
+from typing import Any
+
+from . import _core
+
+VERSION = 1
+
+
+def _check(version: int, what: str) -> None:
+    if version != VERSION:
+        raise ValueError(
+            f"this {what} is stored in version {version}, and this restride reads up to version "
+            f"{VERSION}; upgrade restride"
+        )
+
+
+def load_plan(version: int, cls: Any, arguments: dict[str, Any]) -> Any:
+    _check(version, "plan")
+    return cls._of(_core.plan_again(arguments))
+
+
+def load_bound_plan(version: int, plan: Any, xs: Any, out: Any, fixed: bool) -> Any:
+    _check(version, "bound plan")
+    return plan.bind(xs, out, fixed=fixed)
+
+
+def load_tensor(version: int, fields: dict[str, Any]) -> Any:
+    _check(version, "tensor")
+    tensor = _core.tensor_from_bytes(*(fields[k] for k in ("values", "shape", "layout", "dtype")))
+    tensor = _core.asarray(tensor.to(device=fields["device"]), fields["requires_grad"])
+    if fields["grad"] is not None:
+        tensor.grad = fields["grad"]
+    return tensor
+
+
+_texts: "weakref.WeakKeyDictionary[_core.Planned, str]" = weakref.WeakKeyDictionary()
+
+
+def text_of(planned: _core.Planned) -> str:
+    """A plan as one string, which is how a graph of PyTorch's holds it, in memory and on disk."""
+    if planned not in _texts:
+        arguments = _core.arguments_of(planned)
+        if "blocks" in arguments:
+            arguments["blocks"] = base64.b64encode(zlib.compress(arguments["blocks"], 1)).decode()
+        _texts[planned] = json.dumps([VERSION, arguments], default=str)
+    return _texts[planned]
+
+
+@functools.lru_cache(maxsize=256)
+def plan_in(text: str) -> _core.Planned:
+    version, arguments = json.loads(text)
+    _check(version, "plan")
+    if "blocks" in arguments:
+        arguments["blocks"] = zlib.decompress(base64.b64decode(arguments["blocks"]))
+    return _core.plan_again(arguments)

@@ -1,0 +1,121 @@
+"""The arguments of a call that goes to an operator, whose shapes may be symbols."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _core
+from .linear import Move, Tensors, is_tracked
+
+
+def is_listed(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+
+
+class Call:
+    """Parses for one call, and names it in its errors."""
+
+    def __init__(self, name: str, stream: object) -> None:
+        self.name, self.stream = name, stream
+
+    def tensors(self, values: Any, name: str) -> Tensors:
+        if not is_listed(values):
+            raise TypeError(f"{self.name}: {name} must be a list of tensors")
+        for i, x in enumerate(values):
+            if not isinstance(x, torch.Tensor):
+                raise TypeError(
+                    f"{self.name}: {name}[{i}] is a {type(x).__name__}, but this call is traced, "
+                    "transformed or on meta, and can hold PyTorch's tensors only"
+                )
+            if self.stream is not None and x.is_cuda:
+                raise ValueError(
+                    f"{self.name}: an operator takes no stream=; make it the current one"
+                )
+        return list(values)
+
+    def rows(self, out: Any, count: int) -> Tensors:
+        """A list of destinations, or those along the first axis of one."""
+        if isinstance(out, torch.Tensor):
+            out = [out[i] for i in range(len(out))]
+        if len(out) != count:
+            raise ValueError(f"{self.name}: there are {count} sources but {len(out)} destinations")
+        return self.tensors(out, "out")
+
+    def each(self, value: Any, count: int, name: str) -> list[Any]:
+        value = _plain(value)
+        if not is_listed(value):
+            return [value] * count
+        if len(value) != count:
+            raise ValueError(f"{self.name}: {name} has {len(value)} values for {count} tensors")
+        return list(value)
+
+    def scalars(self, value: Any, count: int, name: str) -> list[complex]:
+        for given in value if is_listed(value) else [value]:
+            if is_tracked(given):
+                raise RuntimeError(f"{self.name}: {name} requires a gradient; detach() it")
+        return [complex(each) for each in self.each(value, count, name)]
+
+    def perms(self, perm: Any, xs: Tensors) -> list[list[int]]:
+        perm = _plain(perm)
+        is_each = is_listed(perm) and perm and (perm[0] is None or is_listed(_plain(perm[0])))
+        perms = self.each(perm, len(xs), "perm") if is_each else [perm] * len(xs)
+        return [
+            self._perm(each, x.ndim, i) for i, (each, x) in enumerate(zip(perms, xs, strict=True))
+        ]
+
+    def _perm(self, perm: Any, rank: int, index: int) -> list[int]:
+        axes = list(range(rank) if perm is None else map(operator.index, _plain(perm)))
+        problem = f"{self.name}: perm {tuple(axes)} does not fit source {index}, of rank {rank}"
+        if len(axes) == rank and not all(-rank <= axis < rank for axis in axes):
+            raise IndexError(problem)
+        if len(axes) != rank or len({axis % rank for axis in axes}) != rank:
+            raise ValueError(problem)
+        return [axis % rank for axis in axes]
+
+    def dtype(self, dtype: Any, own: torch.dtype) -> torch.dtype:
+        if dtype is None or isinstance(dtype, torch.dtype):
+            return dtype or own
+        found = getattr(torch, _core.dtype_name(dtype) or "", None)
+        if found is None:
+            raise TypeError(f"{self.name}: PyTorch has no {dtype}")
+        return found
+
+    def moves(
+        self, perms: Sequence[Any], likes: Tensors, dtype: Any, alpha: Any, conj: Any
+    ) -> list[Move]:
+        """`likes` have the dtypes that None stands for."""
+        count = len(likes)
+        dtypes = self.each(dtype, count, "dtype")
+        alphas, conjs = self.scalars(alpha, count, "alpha"), self.each(conj, count, "conj")
+        moves = [
+            Move(perms[i], self.dtype(dtypes[i], likes[i].dtype), alphas[i], bool(conjs[i]))
+            for i in range(count)
+        ]
+        for i, move in enumerate(moves):
+            if move.alpha != 1 and not (move.dtype.is_floating_point or move.dtype.is_complex):
+                raise TypeError(
+                    f"{self.name}: result {i} is {move.dtype}, and alpha needs a float or complex "
+                    "one; pass that as dtype="
+                )
+        return moves
+
+    def check_no_beta(self, beta: Any) -> None:
+        if any(_plain(beta) if is_listed(_plain(beta)) else [beta]):
+            raise ValueError(f"{self.name}: beta is not 0, but there is no `out` for it to scale")
+
+    def check_unrecorded(self, tensors: Tensors) -> None:
+        if any(map(is_tracked, tensors)):
+            raise RuntimeError(
+                f"{self.name}: a tensor requires a gradient, but a call that writes into given "
+                "tensors records none; run it under no_grad(), or detach() the tensor"
+            )
+
+    def check_shape(self, x: torch.Tensor, shape: Sequence[int], name: str) -> None:
+        if tuple(x.shape) != tuple(shape):
+            raise ValueError(f"{self.name}: {name} has shape {(*x.shape,)}; expected {(*shape,)}")

@@ -1,0 +1,44 @@
+// What the benchmark asks of the library that it measures.
+#include "restride/detail/instruments.h"
+
+#include "arguments.h"
+#include "module.h"
+#include "operands.h"
+
+namespace restride::python {
+namespace {
+
+void force(nb::handle choices) { detail::force(std::string(utf8_of(choices))); }
+
+nb::object profile_name() { return to_object(detail::profile_name()); }
+
+nb::object survey(nb::handle xs, nb::handle perm, nb::handle out, nb::handle alpha,
+                  nb::handle beta) {
+  const Listed sources(xs, Arity::list, Access::read);
+  Perms perms(perm, sources.size());
+  const Sides sides(sources, {out, Arity::list, Access::write});
+  const detail::Survey found =
+      detail::survey(sides.srcs.views(), perms.for_tensors(sides.srcs.views()), sides.dsts.views(),
+                     parse_flag(alpha, "alpha"), parse_flag(beta, "beta"));
+  nb::list blend, choices;
+  for (const double weight : found.blend) blend.append(weight);
+  for (const detail::Survey::Choice& choice : found.choices) {
+    nb::dict counts;
+    for (const auto& [name, count] : choice.counts) counts[name] = count;
+    choices.append(nb::make_tuple(choice.forcing.c_str(), choice.description.c_str(), counts));
+  }
+  return nb::make_tuple(blend, choices);
+}
+
+void wait_for(nb::handle device) { detail::wait_for(device_named(utf8_of(device))); }
+
+}  // namespace
+
+void bind_instruments(nb::module_& module) {
+  define<force>(module, "force");
+  define<profile_name>(module, "profile_name");
+  define<survey>(module, "survey");
+  define<wait_for>(module, "wait_for");
+}
+
+}  // namespace restride::python
