@@ -7,8 +7,18 @@
 
 .PHONY: demo bench tune
 
-demo: build
-	@$(PYTHON) -m restride.bench batches --case "float32 plain" --peers numpy
+# The demo has a build of its own, without the instruction sets that this CPU would not choose.
+cpu_has = $(shell grep -sow -m1 $(1) /proc/cpuinfo)
+DEMO_SKIPS = $(if $(call cpu_has,avx512bw),HWY_SSE4;HWY_AVX2,$(if $(call cpu_has,avx2),HWY_SSE4;)HWY_AVX3)
+
+demo:
+	@$(DEBIAN) g++ cmake ninja-build python3-dev python3-venv libhwy-dev
+	@$(PYPI) numpy nanobind
+	cmake --preset demo -DPython_EXECUTABLE=$(VENV)/bin/python --log-level=WARNING \
+		-DRESTRIDE_SKIPPED_TARGETS="$(DEMO_SKIPS)" >/dev/null
+	cmake --build build/demo -j $(JOBS) --target restride_python
+	@PYTHONPATH=$(CURDIR)/build/demo/python $(VENV)/bin/python -m restride.bench batches \
+		--case "float32 plain" --peers numpy
 
 # conda-forge has PyTorch for the CPU alone, and with it a newer oneDNN than Debian's.
 BENCH_CONDA := $(or $(wildcard $(ENVS)/torch/installed.txt),$(shell command -v micromamba))

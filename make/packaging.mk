@@ -1,5 +1,5 @@
 # make install         builds the C and C++ library, and installs it under PREFIX
-# make dist            the source package and a manylinux wheel, in dist/
+# make dist            the source package and the wheels, in dist/; needs conda-forge
 # make test-packaging  installs each way, outside the checkout, and runs programs against that
 
 PREFIX ?= /usr/local
@@ -15,14 +15,29 @@ library:
 install: library
 	cmake --install build/release --prefix $(PREFIX)
 
-# The wheel has Highway already. auditwheel checks that it needs nothing more, and tags it.
-dist:
-	@$(DEBIAN) g++ cmake ninja-build python3-dev python3-venv libhwy-dev
-	@$(PYPI) auditwheel build nanobind numpy patchelf scikit-build-core
-	rm -rf dist
-	PATH="$(VENV)/bin:$$PATH" python -m build --no-isolation
-	PATH="$(VENV)/bin:$$PATH" auditwheel repair --wheel-dir dist dist/*-linux_*.whl
-	rm dist/*-linux_*.whl
+# conda-forge's compiler can build for an older glibc than this machine's. Its libstdc++ is newer
+# than any there, so the wheels hold what they need of it. The wheel for 3.12 serves later versions.
+WHEEL_PYTHONS ?= 3.10 3.11 3.12
+WHEEL_TOOLS := $(ENVS)/wheel
+WHEEL_BUILD := CC=$(WHEEL_TOOLS)/bin/x86_64-conda-linux-gnu-cc \
+	CXX=$(WHEEL_TOOLS)/bin/x86_64-conda-linux-gnu-c++ hwy_ROOT=$(WHEEL_TOOLS) \
+	LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL" CMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+dist: compiler-cache
+	@$(DEBIAN) cmake ninja-build python3-venv
+	@$(PYPI) auditwheel build patchelf scikit-build-core
+	@$(CONDA) $(WHEEL_TOOLS) gxx_linux-64=14 sysroot_linux-64=2.28 libhwy
+	rm -rf dist build/wheels
+	$(VENV)/bin/python -m build --sdist --no-isolation --skip-dependency-check
+	set -e; for version in $(WHEEL_PYTHONS); do \
+		$(CONDA) $(ENVS)/python$$version python=$$version pip; \
+		rm -rf build/wheels/source && mkdir -p build/wheels/source; \
+		tar -xf dist/*.tar.gz --strip-components=1 -C build/wheels/source; \
+		$(WHEEL_BUILD) $(ENVS)/python$$version/bin/python -m pip wheel --no-deps \
+			-C build-dir=build -w build/wheels build/wheels/source; \
+	done
+	PATH="$(VENV)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
+		--wheel-dir dist build/wheels/*.whl
 
 # The tests build the library again in each way that a user can. With a compiler cache, those builds
 # take the objects that the development build has made.
@@ -34,12 +49,12 @@ compiler-cache:
 
 packaging-env: build
 	@$(DEBIAN) gfortran git
-	@$(PYPI) build patchelf pytest scikit-build-core
+	@$(PYPI) build pytest scikit-build-core
 
 test: test-packaging
 test-packaging: packaging-env
 	$(VENV)/bin/python -m pytest tests/packaging -m 'not slow'
 
 test-all: test-packaging-slow
-test-packaging-slow: packaging-env
+test-packaging-slow: packaging-env dist
 	$(VENV)/bin/python -m pytest tests/packaging -m slow

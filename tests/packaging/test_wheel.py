@@ -43,11 +43,10 @@ class Environment:
         found = self.folder.glob("venv/lib/*/site-packages/*.dist-info")
         return {path.name.partition("-")[0] for path in found}
 
-    def check_permutes_on_its_own_highway(self):
+    def check_permutes(self):
         loaded = json.loads(run(self.python, "-W", "error", "permute.py", cwd=self.folder))
         assert is_simd(loaded["simd"])
-        (highway,) = loaded["highway"]
-        assert self.folder / "venv" in Path(highway).parents
+        assert loaded["highway"] == []
         assert self.folder / "venv" in Path(loaded["package"]).parents
 
 
@@ -75,13 +74,13 @@ def sdist(clone):
 
 
 def test_pip_installs_from_git(from_git):
-    from_git.check_permutes_on_its_own_highway()
+    from_git.check_permutes()
 
 
 def test_the_wheel_runs_with_numpy_alone(wheel, tmp_path):
     environment = Environment(tmp_path).install(wheel)
     assert environment.packages() == {"numpy", "restride"}
-    environment.check_permutes_on_its_own_highway()
+    environment.check_permutes()
 
 
 def test_the_wheel_holds_the_package_its_types_and_licences(wheel):
@@ -107,15 +106,7 @@ def test_pip_installs_the_unpacked_source_package(sdist, tmp_path):
     run("tar", "--extract", "--file", sdist, cwd=tmp_path)
     environment = Environment(tmp_path)
     environment.install_folder(tmp_path / sdist.name.removesuffix(".tar.gz"))
-    environment.check_permutes_on_its_own_highway()
-
-
-@pytest.mark.slow
-def test_make_dist_builds_a_manylinux_wheel_from_the_source_package(clone, tmp_path):
-    run("make", "dist", f"VENV={sys.prefix}", cwd=clone, **reusing_objects(tmp_path))
-    (wheel,) = clone.glob("dist/*.whl")
-    assert "manylinux" in wheel.name
-    Environment(tmp_path).install(wheel).check_permutes_on_its_own_highway()
+    environment.check_permutes()
 
 
 @pytest.mark.slow
