@@ -22,7 +22,7 @@ def test_there_is_a_wheel_for_each_python_and_all_load_on_glibc_2_28():
 
 @pytest.mark.parametrize(
     ("python", "numpy"),
-    [("python=3.10", "numpy==1.25.*"), ("python=3.11", "numpy==1.26.*"), ("python-gil", "numpy")],
+    [("python=3.10", "numpy==1.25.*"), ("python=3.11", "numpy==2.3.*"), ("python-gil", "numpy")],
 )
 def test_a_wheel_passes_the_tests(python, numpy, tmp_path):
     run(ROOT / "make/setup.sh", "conda", tmp_path / "env", python, "pip")
@@ -53,4 +53,6 @@ def test_a_wheel_passes_the_tests(python, numpy, tmp_path):
     assert is_simd(loaded["simd"]) and loaded["highway"] == []
     names = ("copies", "faults", "gradients", "keywords", "other_libraries", "pickles", "process")
     tests = [ROOT / f"tests/python/test_{name}.py" for name in names]
-    run(program, "-m", "pytest", "-p", "no:cacheprovider", *tests, cwd=tmp_path)
+    # NumPy 1 has 32 axes at most, imports DLPack read-only, and cannot load the arrays of NumPy 2.
+    chosen = "not (up_to_64 or export or version_1)" if "==1." in numpy else ""
+    run(program, "-m", "pytest", "-p", "no:cacheprovider", "-k", chosen, *tests, cwd=tmp_path)

@@ -52,7 +52,7 @@ def fill_with_small_numbers(rng, array):
 
 def bits(array):
     """The bytes of the elements in C order, NaN payloads and all."""
-    return array.view(f"V{array.itemsize}").tobytes()
+    return array.squeeze().view(f"V{array.itemsize}").tobytes()  # Before 2.4, only up to rank 32.
 
 
 def assert_same(found, expected):

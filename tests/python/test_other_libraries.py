@@ -109,4 +109,5 @@ def test_numpy_takes_a_tensor():
     a[...] = t
     assert a.tolist() == np.asarray(t, dtype="f8").tolist() == [1, 2]
     assert np.result_type(t) == np.dtype(t.dtype) == np.float32
+    assert np.concatenate([t, a]).tolist() == [1, 2, 1, 2] and np.mean(t) == 1.5
     assert t.dtype == "float32" and isinstance(t.dtype, str)

@@ -192,6 +192,15 @@ class Tensor(_core.TensorBase):
     def __numpy_dtype__(self) -> np.dtype[Any]:
         return DTypeName(self._dtype).dtype
 
+    # These do not know __numpy_dtype__, and take only a dtype of their own for `dtype`.
+    if np.lib.NumpyVersion(np.__version__) < "2.4.0":
+
+        def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+            if func is np.result_type:
+                args = tuple(x.__numpy_dtype__ if isinstance(x, Tensor) else x for x in args)
+            others = tuple(each for each in types if each is not Tensor)
+            return np.empty(0).__array_function__(func, others, args, kwargs)
+
     def __dlpack__(
         self,
         *,
