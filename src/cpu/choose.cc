@@ -42,7 +42,9 @@ Problem Chooser::problem(const Nest& nest, bool streams) const {
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
   const Tuning& tuning = *settings_.tuning;
   Size size = tuning.sizes[option.size];
-  size.tile_bytes = std::min(size.tile_bytes, tuning.most_tile_bytes(batch_bytes_));
+  const bool transposes =
+      !std::ranges::is_sorted(nest.by_src) && nest.unit_length() * nest.src.size < line_bytes;
+  size.tile_bytes = std::min(size.tile_bytes, tuning.most_tile_bytes(batch_bytes_, transposes));
   return option.method->plan(problem(nest, option.policy.stream), size, arena);
 }
 

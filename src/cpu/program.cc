@@ -21,7 +21,7 @@ constexpr int64_t most_parts_per_thread = 16;
 // What the threads of one run share.
 struct SharedRun {
   static void take_pieces(void* shared) noexcept {
-    auto& [job, pieces] = *static_cast<SharedRun*>(shared);
+    auto& [job, caller, pieces] = *static_cast<SharedRun*>(shared);
     Workspace* workspace = nullptr;
     try {
       workspace = &Workspace::current();
@@ -29,7 +29,10 @@ struct SharedRun {
       return;  // Only a helper can get here, and the caller then does its share.
     }
     const DefaultFloatMode float_mode;
-    while (const std::optional<Piece> piece = pieces.take()) move_piece(job, *piece, *workspace);
+    const int seat = workspace == &caller ? 0 : helper_seat();
+    while (const std::optional<Piece> piece = pieces.take(seat)) {
+      move_piece(job, *piece, *workspace);
+    }
     finish_moving(job, *workspace);
   }
 
@@ -41,6 +44,7 @@ struct SharedRun {
   }
 
   const Job& job;
+  const Workspace& caller;
   Pieces pieces;
 };
 
@@ -72,13 +76,13 @@ class CpuProgram final : public Program {
     }
     Workspace& workspace = Workspace::current();
 
-    if (const int64_t threads = threads_used(); threads == 1) {
+    if (const int threads = threads_used(); threads == 1) {
       const DefaultFloatMode float_mode;
       move_piece(job, {{0}, {batch_.items.size()}}, workspace);
       finish_moving(job, workspace);
     } else {
-      const int64_t parts = threads * std::min(shares() / threads, most_parts_per_thread);
-      SharedRun{job, {schedule_, threads, parts}}.run(static_cast<int>(threads));
+      const auto parts = static_cast<int>(std::min(shares() / threads, most_parts_per_thread));
+      SharedRun{job, workspace, {schedule_, threads, parts}}.run(threads);
     }
     return 0;
   }
@@ -133,9 +137,9 @@ class CpuProgram final : public Program {
   }
 
   int64_t shares() const { return schedule_.cost() / settings_.tuning->thread_bytes; }
-  int64_t threads_used() const {
+  int threads_used() const {
     if (schedule_.cost() < 2 * settings_.tuning->thread_bytes) return 1;
-    return std::min<int64_t>(shares(), thread_count());
+    return static_cast<int>(std::min<int64_t>(shares(), thread_count()));
   }
 
   const Batch& batch_;

@@ -61,8 +61,12 @@ struct Tuning {
   /// The weight of each level's costs. A batch between the middles of two levels has some of both.
   std::array<double, level_count> blend_for(int64_t bytes) const;
   Work costs_for(int64_t bytes) const;
-  /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly.
-  int64_t most_tile_bytes(int64_t bytes) const { return std::max<int64_t>(128 << 10, bytes / 32); }
+  /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
+  /// a tile that `transposes` gains much from its size.
+  int64_t most_tile_bytes(int64_t bytes, bool transposes) const {
+    const bool stays_large = transposes || bytes < 2 * thread_bytes;
+    return std::max<int64_t>(stays_large ? 128 << 10 : 32 << 10, bytes / 32);
+  }
 
   Machine machine;
   Profile profile;

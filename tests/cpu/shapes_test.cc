@@ -102,6 +102,25 @@ TEST(Shapes, ManyTinyMatricesAndReversedChannels) {
   }
 }
 
+TEST(Shapes, RepeatedRowsThatAreConverted) {
+  for (const std::complex<double> beta : {0.0, 0.5}) {
+    Case batch;
+    for (const int64_t repeats : {2, 9, 150}) {
+      for (const int64_t length : {3, 10, 83, 700}) {
+        for (const double alpha : {1.0, 0.3}) {
+          batch.copies.push_back(
+              {Layout::strided({3, repeats, length}, {length, 0, 1}, DType::float64),
+               {0, 1, 2},
+               Layout::contiguous({3, repeats, length}, DType::float32),
+               alpha,
+               beta});
+        }
+      }
+    }
+    expect_right(batch);
+  }
+}
+
 TEST(Shapes, ShortAxesOnBothSides) {
   for (const DType dtype : widths) {
     for (int64_t rows = 2; rows <= 15; ++rows) {

@@ -175,6 +175,25 @@ def test_discarding_an_imaginary_part_warns_before_writing():
     assert rs.permute_copy(z, [0], dtype=bool)
 
 
+def test_the_warning_follows_the_filters_as_they_change():
+    def count_warnings():
+        rs.permute_copy(np.ones(1, complex), [0], dtype=float)
+        return len(caught)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", ComplexWarning)
+        assert count_warnings() == count_warnings() == 0
+        warnings.filters[0] = ("always", None, ComplexWarning, None, 0)
+        assert count_warnings() == 1
+        warnings.filterwarnings("ignore", module="another")
+        warnings.filterwarnings("ignore", message="Another")
+        assert count_warnings() == 2
+        warnings.filterwarnings("ignore", message="Casting complex")
+        assert count_warnings() == 2
+        warnings.filterwarnings("always", module=__name__)
+        assert count_warnings() == 3
+
+
 def test_a_hundred_thousand_items():
     rng = np.random.default_rng(0)
     ends = np.cumsum(rng.integers(4, size=100_000))

@@ -26,11 +26,37 @@ bool check_source(const Operands& srcs, size_t i, Element to, nb::handle to_opaq
   return !differ_in_byte_order(source, wanted) && check_conversion(source, wanted, i);
 }
 
+// Python takes a microsecond to find that a warning is ignored, which is more than a small copy
+// takes. So the answer is kept for as long as the filters are the very same.
+bool is_ignored(nb::handle category, const char* message) {
+  static const Imported globals("warnings", "__dict__");
+  static const Imported is_always_ignored("restride._filters", "is_always_ignored");
+  static const nb::handle name = interned("filters");
+  static nb::handle known_filters;  // A tuple.
+  static bool answer = false;
+
+  PyObject* const filters = PyDict_GetItem(globals.get().ptr(), name.ptr());
+  if (filters == nullptr || !PyList_CheckExact(filters)) return false;
+  const Py_ssize_t count = PyList_Size(filters);
+  bool is_known = known_filters.is_valid() && PyTuple_Size(known_filters.ptr()) == count;
+  for (Py_ssize_t i = 0; is_known && i < count; ++i) {
+    is_known = PyList_GetItem(filters, i) == PyTuple_GetItem(known_filters.ptr(), i);
+  }
+  if (is_known) return answer;
+
+  ++callbacks;
+  nb::object now = checked(PyList_AsTuple(filters));
+  answer = is_always_ignored(now, category, message).is(Py_True);
+  const nb::object outdated = nb::steal(std::exchange(known_filters, now.release()));
+  return answer;
+}
+
 }  // namespace
 
 void warn_of_discarded_imaginary_parts() {
   static const Imported category("numpy.exceptions", "ComplexWarning");
   const char* const message = "Casting complex values to real discards the imaginary part";
+  if (is_ignored(category.get(), message)) return;
   ++callbacks;
   if (or_sleep([&] { return PyErr_WarnEx(category.get().ptr(), message, 1); }) != 0) {
     throw nb::python_error();

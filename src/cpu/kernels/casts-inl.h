@@ -336,6 +336,12 @@ struct Cast {
                            hn::DemoteTo(d, read_floats<From, To>(Floats(), from)));
       };
       store(dst, hn::Combine(BytesTag(), half(src + word_lanes * from_bytes), half(src)));
+    } else if constexpr (to_bytes == 8 && From == uint32) {
+      const hn::RebindToUnsigned<Longs> d;
+      store_reals(hn::PromoteTo(d, read(hn::Rebind<uint32_t, Longs>(), src)), d, dst);
+    } else if constexpr (to_bytes == 8 && !is_float(part_of(From))) {
+      const auto words = read_words<From>(hn::Rebind<int32_t, Longs>(), src);
+      store_reals(hn::PromoteTo(Longs(), words), Longs(), dst);
     } else if constexpr (to_bytes == 8) {
       const auto x = read_doubles<From, float64>(src);
       const auto base = hn::Set(Doubles(), anchor);

@@ -69,16 +69,6 @@ struct GatherKernel {
   double starts;    ///< Times that the innermost loop starts.
 };
 
-/// Turns `count` contiguous numbers into as many others, in another buffer.
-struct Stage {
-  explicit operator bool() const { return store != nullptr; }
-
-  void (*store)(const std::byte* src, std::byte* dst, int64_t count) = nullptr;
-  /// The same, for whole aligned lines of a destination, with streaming stores. May be null.
-  void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
-                 Prefetcher&) = nullptr;
-};
-
 /// Runs of `bytes` each, from src + src_offsets[i] to dst + dst_offsets[i].
 struct Runs {
   const std::byte* src;
@@ -91,6 +81,21 @@ struct Runs {
   /// neighbour writes what is then left out, and the source has what is then added.
   bool starts_at_line = false;
   bool ends_at_line = false;
+};
+
+inline Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes) {
+  return {src, dst, bytes, 1, &no_offset, &no_offset};
+}
+
+/// Turns contiguous numbers into as many others, in another buffer.
+struct Stage {
+  explicit operator bool() const { return store != nullptr; }
+
+  /// Here Runs::bytes counts numbers.
+  void (*store)(const Runs& runs) = nullptr;
+  /// For whole aligned lines of a destination, with streaming stores. May be null.
+  void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
+                 Prefetcher&) = nullptr;
 };
 
 /// Values that take stages to make, as a streaming writer sees them.

@@ -32,7 +32,10 @@ void add_integer_casts(Stages& stages) {
   }
   if constexpr (sizeof(Integer) == 8) {
     add_integer_pair<Integer, uint32_t>(stages);
+    stages.convert[boolean][dtype] = stage<numbers::from_boolean<uint64_t>>;
     stages.to_odd_float64[dtype] = stage<numbers::to_odd_double<Integer>>;
+  } else {
+    add_integer_pair<Integer, uint64_t>(stages);
   }
 }
 

@@ -32,8 +32,6 @@ HWY_INLINE void apply_to_groups(const std::byte* src, std::byte* dst, int64_t co
   }
 }
 
-using Store = void (*)(const std::byte* src, std::byte* dst, int64_t count);
-
 // Copies so many bytes, which lie in whole vectors on the `to` side or else on the `from` side.
 template <bool PadsTo>
 HWY_INLINE void move_padded(const std::byte* from, std::byte* to, int64_t bytes) {
@@ -49,44 +47,55 @@ HWY_INLINE void move_padded(const std::byte* from, std::byte* to, int64_t bytes)
 }
 
 // Fewer numbers than a group go through two buffers that hold one.
-HWY_NOINLINE void store_few(Store store_group, int64_t group, int64_t from_bytes, int64_t to_bytes,
-                            const std::byte* src, std::byte* dst, int64_t count) {
+HWY_NOINLINE void store_few(void (*store_groups)(const Runs&), int64_t group, int64_t from_bytes,
+                            int64_t to_bytes, const Runs& runs) {
   Line from[16];
   Line to[16];
+  const int64_t count = runs.bytes;
   for (int64_t at = count * from_bytes & -vector_bytes; at < group * from_bytes;
        at += vector_bytes) {
     store(from->bytes + at, hn::Zero(BytesTag()));
     asm("");  // Or the compiler would call memset.
   }
-  move_padded<true>(src, from->bytes, count * from_bytes);
-  store_group(from->bytes, to->bytes, group);
-  move_padded<false>(to->bytes, dst, count * to_bytes);
+  for (int64_t i = 0; i < runs.count; ++i) {
+    move_padded<true>(runs.src + runs.src_offsets[i], from->bytes, count * from_bytes);
+    store_groups(one_run(from->bytes, to->bytes, group));
+    move_padded<false>(to->bytes, runs.dst + runs.dst_offsets[i], count * to_bytes);
+  }
 }
 
-// The first and the last group overlap those between, which are aligned on the side that gains
-// more, unless they are few.
+// The last group of a run overlaps the one before it. In a long run so does the second, which
+// aligns the rest on the side that gains more.
 template <class Cast>
-void store_cast(const std::byte* src, std::byte* dst, int64_t count) {
+HWY_NOINLINE void store_cast(const Runs& given) {
   constexpr int64_t from = Cast::from_bytes;
   constexpr int64_t to = Cast::to_bytes;
   constexpr int64_t group = Cast::group;
+  constexpr int64_t pair = 2 * group;
   static_assert(group * std::max(from, to) <= 16 * line_bytes);
-  if (count < group) return store_few(store_cast<Cast>, group, from, to, src, dst, count);
-  const int64_t skew = count < 4 * group ? 0
-                       : from > 2 * to   ? bytes_to_line(src) / from
-                                         : bytes_to_line(dst) / to;
-  const int64_t last = count - group;
-  Cast::apply(src, dst);
-  if (last == 0) return;
-  const bool is_long = count * std::min(from, to) > long_run_bytes;
-  for (int64_t i = group - (-skew & (group - 1)); i < last; i += group) {
-    if (is_long) {
-      prefetch_ahead<group * from>(src + i * from);
-      prefetch_ahead<group * to>(dst + i * to);
+  if (given.bytes < group) return store_few(store_cast<Cast>, group, from, to, given);
+  const Runs runs = given;
+  const int64_t last = runs.bytes - group;
+  const bool is_long = runs.bytes * std::max(from, to) > 2 * long_run_bytes;
+  for (int64_t run = 0; run < runs.count; ++run) {
+    const std::byte* const src = runs.src + runs.src_offsets[run];
+    std::byte* const dst = runs.dst + runs.dst_offsets[run];
+    for (int64_t i = 0;; i = std::min(i, last)) {
+      Cast::apply(src + i * from, dst + i * to);
+      if (i == last) break;
+      i += group;
+      if (last < 6 * group || i > group) continue;
+      i -= -(from > 2 * to ? bytes_to_line(src) / from : bytes_to_line(dst) / to) & (group - 1);
+      for (; i <= last - pair; i += pair) {
+        if (is_long) {
+          prefetch_ahead<pair * from>(src + i * from);
+          prefetch_ahead<pair * to>(dst + i * to);
+        }
+        Cast::apply(src + i * from, dst + i * to);
+        Cast::apply(src + (i + group) * from, dst + (i + group) * to);
+      }
     }
-    Cast::apply(src + i * from, dst + i * to);
   }
-  Cast::apply(src + last * from, dst + last * to);
 }
 
 // Converts the fewest numbers that fill whole lines on both sides, which then stay in registers.
@@ -110,8 +119,8 @@ void stream_cast(const std::byte* src, std::byte* dst, int64_t lines, bool in_pa
   });
   if (const int64_t rest = lines % group; rest > 0) {
     Line result[group];
-    store_cast<Cast>(src + steps * count * from, reinterpret_cast<std::byte*>(result),
-                     rest * line_bytes / to);
+    store_cast<Cast>(one_run(src + steps * count * from, reinterpret_cast<std::byte*>(result),
+                             rest * line_bytes / to));
     dst += steps * count * to;
     for (int i = 0; i < rest; ++i) stream_line(dst + i * line_bytes, result[i].bytes);
   }
@@ -154,6 +163,8 @@ void add_cast(Stages& stages) {
   } else if constexpr (is_whole(From) && is_whole(To)) {
     if constexpr (size_of(From) >= 4 && size_of(From) > size_of(To)) {
       stages.convert[From][To] = cast_stage<Cast<unsigned_of(From), unsigned_of(To)>>;
+    } else if constexpr (size_of(From) < 8 && size_of(To) == 8) {
+      stages.convert[From][To] = cast_stage<Cast<From, DType::uint64>>;
     }
   } else if constexpr (To != DType::boolean || size_of(From) >= 4) {
     stages.convert[From][To] = cast_stage<Cast<From, To>>;

@@ -63,8 +63,40 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   store(dst + last, last_vector);
 }
 
+// Runs of up to so many bytes report their progress at once.
+constexpr int64_t short_run_bytes = 4 * line_bytes;
+
+// For runs of so many vectors, the last of which may overlap the one before it. Aligning them would
+// take more stores than it saves.
+template <class Operation, int Vectors = short_run_bytes / vector_bytes>
+void store_few_vectors(const Runs& given, const WriteContext& context) {
+  if constexpr (Vectors > 1) {
+    if (given.bytes <= (Vectors - 1) * vector_bytes) {
+      return store_few_vectors<Operation, Vectors - 1>(given, context);
+    }
+  }
+  const Runs runs = given;
+  const Operation operation(context.alpha, context.beta);
+  Prefetcher prefetcher = context.prefetcher;
+  const int64_t last = runs.bytes - vector_bytes;
+  for (int64_t i = 0; i < runs.count; ++i) {
+    prefetcher.advance(runs.bytes);
+    const std::byte* const src = runs.src + runs.src_offsets[i];
+    std::byte* const dst = runs.dst + runs.dst_offsets[i];
+    const Bytes last_vector = operation(load(src + last), dst + last);
+    RESTRIDE_UNROLL for (int64_t at = 0; at < (Vectors - 1) * vector_bytes; at += vector_bytes) {
+      store(dst + at, operation(load(src + at), dst + at));
+    }
+    store(dst + last, last_vector);
+  }
+  context.prefetcher = prefetcher;
+}
+
 template <class Operation>
 void store_runs(const Runs& given, const WriteContext& context) {
+  if (given.bytes >= vector_bytes && given.bytes <= short_run_bytes) {
+    return store_few_vectors<Operation>(given, context);
+  }
   const Runs runs = given;
   const Operation operation(context.alpha, context.beta);
   Prefetcher prefetcher = context.prefetcher;
@@ -74,9 +106,6 @@ void store_runs(const Runs& given, const WriteContext& context) {
   }
   context.prefetcher = prefetcher;
 }
-
-// Runs of up to so many bytes report their progress at once.
-constexpr int64_t short_run_bytes = 4 * line_bytes;
 
 // The least that one store can stream. Those that follow each other fill one line together.
 constexpr int64_t part_bytes = 16;

@@ -16,11 +16,17 @@ struct Map {
 
   [[gnu::always_inline]] static void map(const std::byte* __restrict src, std::byte* __restrict dst,
                                          int64_t count) {
+    // GCC does not vectorise all that it has unrolled.
+#pragma GCC unroll 1
     for (int64_t i = 0; i < count; ++i) {
       store_as<To>(dst + i * sizeof(To), Convert(load_as<From>(src + i * sizeof(From))));
     }
   }
-  static void store(const std::byte* src, std::byte* dst, int64_t count) { map(src, dst, count); }
+  static void store(const Runs& runs) {
+    for (int64_t i = 0; i < runs.count; ++i) {
+      map(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.bytes);
+    }
+  }
 };
 
 template <auto Convert>
@@ -64,11 +70,12 @@ void add_integer(Stages& stages) {
   if constexpr (sizeof(Integer) == 2) add_integer_pair<Integer, uint8_t>(stages);
   if constexpr (sizeof(Integer) < 2) add_integer_pair<Integer, uint16_t>(stages);
   if constexpr (sizeof(Integer) < 4) add_integer_pair<Integer, uint32_t>(stages);
-  if constexpr (sizeof(Integer) < 8) add_integer_pair<Integer, uint64_t>(stages);
   if constexpr (sizeof(Integer) < 4) {
     stages.convert[dtype][DType::boolean] = stage<numbers::integer_is_nonzero<Bits>>;
   }
-  stages.convert[DType::boolean][dtype] = stage<numbers::from_boolean<Bits>>;
+  if constexpr (sizeof(Integer) < 8) {
+    stages.convert[DType::boolean][dtype] = stage<numbers::from_boolean<Bits>>;
+  }
   stages.negate[dtype] = stage<numbers::negate_integer<Bits>>;
   if constexpr (sizeof(Integer) >= 2) stages.swap_bytes[dtype] = stage<numbers::swap_bytes<Bits>>;
 }

@@ -69,7 +69,9 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
     return box;
   }
-  if (path != Path::ungathered && inner.src_stride != 0) {
+  // A fill of a line or more takes so long that it does not matter where its source lies.
+  if (path != Path::ungathered &&
+      (inner.src_stride != 0 || inner.extent * nest.dst.size < line_bytes)) {
     const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
     const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
     grow(nest, nest.by_src, width / nest.src.size, granule, box);
@@ -297,13 +299,23 @@ double Boxes::lost_joints(const Nest& nest, double joints) const {
   return std::min(joints, lost + runs - 1);
 }
 
+// True for rows of a vector or more that are repeated many times, which the epilogue notices.
+bool is_converted_once(const Problem& problem) {
+  const Nest& nest = problem.nest;
+  return nest.src != nest.dst && problem.form != Form::updated && !problem.streams &&
+         nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
+         nest.unit_length() * nest.dst.size >= 32;
+}
+
 template <Path path>
 Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
   const Nest& nest = problem.nest;
   const Loop& inner = nest.loops[0];
   const int64_t row_bytes = inner.src_stride == nest.src.size ? inner.extent * nest.src.size : 0;
   const bool is_one_row = row_bytes != 0 && nest.loops.size() == 1;
-  if (path == Path::ungathered) {
+  if (is_converted_once(problem)) {
+    if (path == Path::buffered) return "a row that is repeated is best converted once";
+  } else if (path == Path::ungathered) {
     if (row_bytes < line_bytes && !is_one_row) return "no row of a cache line stays as it is";
   } else if (row_bytes >= problem.tuning.small_bytes || is_one_row) {
     return "the rows are long enough as they are";

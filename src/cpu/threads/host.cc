@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 
@@ -18,6 +19,7 @@ namespace {
 
 std::atomic<ThreadPool*> lent{nullptr};
 std::atomic<bool> forked{false};
+thread_local int seat = 0;  // Or 0 if the thread has none yet.
 
 [[maybe_unused]] const int forget_on_fork = pthread_atfork(nullptr, nullptr, [] {
   lent = nullptr;
@@ -51,7 +53,8 @@ class OpenMp final : public ThreadPool {
     void* const max_threads = dlsym(RTLD_DEFAULT, "omp_get_max_threads");
     if (max_threads == nullptr) return false;
     if (was_forked()) forked = true;
-    max_threads_ = reinterpret_cast<MaxThreads>(max_threads);
+    max_threads_ = reinterpret_cast<Number>(max_threads);
+    thread_number_ = reinterpret_cast<Number>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
     parallel_ = reinterpret_cast<Parallel>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
     return parallel_ != nullptr;
   }
@@ -64,21 +67,24 @@ class OpenMp final : public ThreadPool {
     struct Team {
       Task task;
       void* argument;
-      std::atomic<int> seats;
-    } team{task, argument, count};
+      int count;
+      Number thread_number;
+    } team{task, argument, count, thread_number_};
     const auto join = [](void* shared) {
-      Team& team = *static_cast<Team*>(shared);
-      if (team.seats-- > 0) team.task(team.argument);
+      const Team& team = *static_cast<Team*>(shared);
+      seat = team.thread_number();
+      if (seat < team.count) team.task(team.argument);
     };
     // libgomp ends the threads that a smaller team leaves out.
     parallel_.load()(join, &team, std::max(count, size()), 0);
   }
 
  private:
-  using MaxThreads = int (*)();
+  using Number = int (*)();
   using Parallel = void (*)(Task task, void* argument, unsigned threads, unsigned flags);
 
-  std::atomic<MaxThreads> max_threads_{nullptr};
+  std::atomic<Number> max_threads_{nullptr};
+  std::atomic<Number> thread_number_{nullptr};
   std::atomic<Parallel> parallel_{nullptr};
   std::atomic<std::chrono::steady_clock::time_point> next_look_{};
 };
@@ -92,6 +98,12 @@ void lend_pool(ThreadPool* pool) noexcept { lent = pool; }
 ThreadPool* host_pool() noexcept {
   if (ThreadPool* const pool = lent) return pool;
   return openmp.is_loaded() ? &openmp : nullptr;
+}
+
+int helper_seat() noexcept {
+  static constinit std::atomic<unsigned> seated{0};
+  if (seat == 0) seat = static_cast<int>(1 + seated++ % INT_MAX);
+  return seat;
 }
 
 }  // namespace restride::cpu

@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace restride::cpu {
+namespace {
+
+// Beyond what the caches hold, memory sets the pace for any shape.
+constexpr int64_t most_extra_bytes = 1 << 20;
+
+}  // namespace
 
 Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
   cost_before_.reserve(batch.items.size() + 1);
@@ -10,7 +16,10 @@ Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
     const int64_t bytes = recipe.count * recipe.src.size + recipe.count * recipe.dst.size;
-    cost_before_.push_back(cost_before_.back() + (bytes == 0 ? 0 : bytes + item_bytes));
+    const int64_t step = recipe.loops.empty() ? 0 : recipe.loops.back().src_stride;
+    const bool is_gathered = step != 0 && step != recipe.src.size;
+    const int64_t extra = item_bytes + (is_gathered ? std::min(bytes, most_extra_bytes) : 0);
+    cost_before_.push_back(cost_before_.back() + (bytes == 0 ? 0 : bytes + extra));
   }
 }
 
@@ -23,12 +32,19 @@ Position Schedule::start_of(int64_t index, int64_t count) const {
           after[0] - after[-1]};
 }
 
-std::optional<Piece> Pieces::take() {
-  for (int64_t first = next_; first < parts_;) {
-    // Each start costs a tile that nobody has prefetched, so few are made while much is left.
-    const int64_t end = first + std::max<int64_t>(1, (parts_ - first) / (2 * threads_));
-    if (next_.compare_exchange_weak(first, end)) {
-      return Piece{schedule_.start_of(first, parts_), schedule_.start_of(end, parts_)};
+std::optional<Piece> Pieces::take(int seat) {
+  const int own = seat == 0 ? 0 : 1 + (seat - 1) % (seats_ - 1);
+  for (int i = 0; i < seats_; ++i) {
+    const int stretch = (own + i) % seats_;
+    const auto start_of = [&](int part) {
+      return schedule_.start_of(stretch * parts_ + part, seats_ * parts_);
+    };
+    for (int first = taken_[stretch]; first < parts_;) {
+      // Each start costs a tile that nobody has prefetched, so few are made while much is left.
+      const int end = first + std::max(1, (parts_ - first) / 2);
+      if (taken_[stretch].compare_exchange_weak(first, end)) {
+        return Piece{start_of(first), start_of(end)};
+      }
     }
   }
   return std::nullopt;

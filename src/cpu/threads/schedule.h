@@ -2,6 +2,7 @@
 // tensor is split between them, and hundreds of tiny ones are grouped.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -31,7 +32,8 @@ struct Piece {
 
 class Schedule {
  public:
-  /// An item costs the bytes that it reads and writes, and `item_bytes` more.
+  /// An item costs the bytes that it reads and writes, and `item_bytes` more. In the caches, those
+  /// that a gather takes count twice.
   Schedule(const Batch& batch, int64_t item_bytes);
 
   int64_t cost() const { return cost_before_.back(); }
@@ -42,19 +44,28 @@ class Schedule {
   std::vector<int64_t> cost_before_;  // For each item, and for the end.
 };
 
-/// Hands out the pieces of one run, to any number of threads at once.
+/// Hands out the pieces of one run, to any number of threads at once. Each seat has a stretch of
+/// the line, as in a static loop of OpenMP. So a thread finds in its own cache what it touched in
+/// the last run, or in PyTorch's last operation. Once its stretch is done, it helps with the
+/// others.
 class Pieces {
  public:
-  Pieces(const Schedule& schedule, int64_t threads, int64_t parts)
-      : schedule_(schedule), threads_(threads), parts_(parts) {}
+  /// Each stretch is cut into so many parts. A piece is one or more.
+  Pieces(const Schedule& schedule, int threads, int parts)
+      : schedule_(schedule),
+        seats_(std::min(threads, most_seats)),
+        parts_(parts * threads / seats_) {}
 
-  std::optional<Piece> take();
+  /// Seat 0 is the caller's. Helpers have any number from 1, and may share a stretch.
+  std::optional<Piece> take(int seat);
 
  private:
+  static constexpr int most_seats = 64;
+
   const Schedule& schedule_;
-  int64_t threads_;
-  int64_t parts_;
-  std::atomic<int64_t> next_{0};
+  int seats_;
+  int parts_;
+  std::atomic<int> taken_[most_seats] = {};  // The parts of each stretch.
 };
 
 }  // namespace restride::cpu

@@ -10,10 +10,6 @@
 namespace restride::cpu {
 namespace {
 
-Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes) {
-  return {src, dst, bytes, 1, &no_offset, &no_offset};
-}
-
 Runs in_bytes(const ElementRuns& runs) {
   return {runs.src,         runs.dst,         runs.length * runs.dst_step, runs.count,
           runs.src_offsets, runs.dst_offsets, runs.starts_at_line,         runs.ends_at_line};
@@ -66,6 +62,10 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   if (storer_ != nullptr && runs.dst_step == src_size) {
     return storer_(in_bytes(runs), {request_.alpha.real(), request_.beta.real(), prefetcher});
   }
+  if (runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0] && request_.beta == 0.0 &&
+      runs.dst_step == request_.dst.size && runs.length <= chunk_length_) {
+    return store_repeated_runs(runs, prefetcher);
+  }
   const auto touches_next = [&](const int64_t& offset) {
     return offset == (&offset - runs.src_offsets) * runs.length * src_size;
   };
@@ -75,10 +75,14 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
   if (arithmetic_ == nullptr && to_dst_.is_one_stage() && runs.dst_step == request_.dst.size &&
       runs.src != runs.dst && (prefetcher.is_idle() || runs.length <= chunk_length_)) {
-    for (int64_t i = 0; i < runs.count; ++i) {
-      prefetcher.advance(runs.length * runs.dst_step);
-      to_dst_.run_one_stage(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i],
-                            runs.length);
+    // With prefetches to pace, a few lines at a time.
+    const int64_t bytes = runs.length * runs.dst_step;
+    const int64_t most = prefetcher.is_idle() ? runs.count : 1 + 4 * line_bytes / bytes;
+    for (int64_t i = 0; i < runs.count; i += most) {
+      const int64_t count = std::min(most, runs.count - i);
+      prefetcher.advance(count * bytes);
+      to_dst_.run_one_stage(
+          {runs.src, runs.dst, runs.length, count, runs.src_offsets + i, runs.dst_offsets + i});
     }
     return;
   }
@@ -127,6 +131,22 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
                      prefetcher);
     }
     dst += bytes;
+  }
+}
+
+// Runs that repeat one source are converted once.
+void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher) {
+  static constexpr int64_t no_offsets[64] = {};
+  for (int64_t first = 0, end = 0; first < runs.count; first = end) {
+    const int64_t offset = runs.src_offsets[first];
+    if (first == 0 || offset != runs.src_offsets[first - 1]) {
+      store_chunk(runs.src + offset, packed_.bytes, runs.length, runs.dst_step);
+    }
+    const int64_t most = std::min(runs.count, first + std::ssize(no_offsets));
+    while (++end < most && runs.src_offsets[end] == offset) continue;
+    kernels_->copy({packed_.bytes, runs.dst, runs.length * runs.dst_step, end - first, no_offsets,
+                    runs.dst_offsets + first},
+                   {1, 0, prefetcher});
   }
 }
 

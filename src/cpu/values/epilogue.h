@@ -53,6 +53,7 @@ class Epilogue final : Converter {
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines, bool in_parts,
                     Prefetcher& prefetcher) override;
 
+  void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
   const std::byte* compute(const std::byte* src, const std::byte* dst, int64_t count,

@@ -31,14 +31,16 @@ class Route {
   const std::byte* run(const std::byte* src, std::byte* dst, int64_t count, Chunk* chunks) const {
     for (int i = 0; i < length_; ++i) {
       std::byte* const out = dst != nullptr && i + 1 == length_ ? dst : spare(chunks, src);
-      steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
+      steps_[i].stage.store(one_run(src, out, count * steps_[i].numbers_per_element));
       src = out;
     }
     return src;
   }
 
-  void run_one_stage(const std::byte* src, std::byte* dst, int64_t count) const {
-    steps_[0].stage.store(src, dst, count * steps_[0].numbers_per_element);
+  /// Here Runs::bytes counts elements.
+  void run_one_stage(Runs runs) const {
+    runs.bytes *= steps_[0].numbers_per_element;
+    steps_[0].stage.store(runs);
   }
 
   /// Converts into whole aligned lines, with streaming stores. Expects a stage at least.
@@ -46,7 +48,7 @@ class Route {
               Chunk* chunks, Prefetcher& prefetcher) const {
     for (int i = 0; i + 1 < length_; ++i) {
       std::byte* const out = spare(chunks, src);
-      steps_[i].stage.store(src, out, count * steps_[i].numbers_per_element);
+      steps_[i].stage.store(one_run(src, out, count * steps_[i].numbers_per_element));
       src = out;
     }
     steps_[length_ - 1].stage.stream(src, dst, lines, in_parts, prefetcher);
