@@ -1,12 +1,14 @@
 # The GPU back end, which docs/gpu.md describes.
 #
-#   make test-gpu           with no GPU: the kernels on PoCL and Oclgrind, NVRTC, a mock CUDA driver
+#   make test-gpu           with no GPU: the kernels on PoCL, Oclgrind and Intel's CPU runtime; NVRTC
+#                           and ocloc; a mock CUDA driver; a rehearsal of `make gpu`
 #   make test-hip           with no GPU: hipRTC from conda-forge, and a mock HIP runtime
+#   make gpu-counts         with no GPU: what a run costs on the device, and on the host
 #   make gpu DEVICE=cuda:0  with a GPU: builds, tests and benchmarks there, and installs nothing
 #   make gpu-kit            fetches nanobind for `make gpu`, before the network goes
 
-.PHONY: gpu-programs test-gpu test-pocl test-oclgrind test-nvrtc test-hip test-gpu-python \
-	test-gpu-torch test-gpu-slow gpu gpu-kit
+.PHONY: gpu-programs mock-cuda test-gpu test-pocl test-oclgrind test-intel test-nvrtc test-counts \
+	test-hip test-gpu-python test-gpu-torch test-gpu-slow gpu-counts gpu gpu-kit
 
 GPU_TESTS := $(BUILD)/tests/gpu
 # PoCL compiles twice as fast if it does not vectorise across a group's threads.
@@ -19,13 +21,13 @@ gpu-programs:
 	cmake --build $(BUILD) -j $(JOBS) --target gpu_programs
 
 test: test-gpu
-test-gpu: test-pocl test-oclgrind test-nvrtc test-gpu-python
+test-gpu: test-pocl test-oclgrind test-nvrtc test-counts test-gpu-python
 
 test-pocl: gpu-programs
 	$(POCL) $(GPU_TESTS)/gpu_device_test opencl:0 $(GPU_LEVEL)
 
 test-gpu-python: gpu-programs build pytest-env
-	$(POCL) $(PYTHON) -m pytest tests/gpu -m 'not torch'
+	$(POCL) $(PYTHON) -m pytest tests/gpu -m 'not torch and not mock and not slow'
 
 # Oclgrind exits with 0 whatever it finds, so its log is the verdict. The last run shows that it
 # does find a race: there the kernel's barrier is a mere fence.
@@ -43,34 +45,56 @@ test-oclgrind: gpu-programs
 		$(GPU_TESTS)/gpu_device_test opencl:0 tiny one_transpose >/dev/null || true
 	grep -m 1 'data race at local memory' $(OCLGRIND_LOG)
 
+# Intel's packages are for x86-64 alone. ocloc compiles for its GPUs, and its runtime runs on a CPU.
+ifeq ($(shell uname -m),x86_64)
+test-gpu: test-intel
+endif
+INTEL_CHECKS := every_strategy fused_casts blocks_from_threads
+
+test-intel: gpu-programs build
+	@$(DEBIAN) intel-opencl-icd
+	$(PYTHON) tests/gpu/ocloc.py $(GPU_TESTS)/gpu_dump
+	@make/setup.sh pypi $(ENVS)/intel intel-opencl-rt intel-cmplr-lib-rt
+	OCL_ICD_VENDORS=$(ENVS)/intel/lib/libintelocl.so \
+		$(GPU_TESTS)/gpu_device_test opencl:0 quick $(INTEL_CHECKS)
+
 # $(call mock_driver,NAME,SONAME,HEADERS) builds tests/gpu/mock/NAME.cc as the vendor's library.
 mock_driver = mkdir -p $(GPU_TESTS)/$(1) && $(CXX) -std=c++20 -Wall -Werror -shared -fPIC -Itests \
 	-isystem $(3) tests/gpu/mock/$(1).cc $(GPU_TESTS)/libmock_machine.so \
-	-Wl,-soname,$(2) -o $(GPU_TESTS)/$(1)/$(2)
+	-Wl,-soname,$(2),-rpath,$(CURDIR)/$(GPU_TESTS) -o $(GPU_TESTS)/$(1)/$(2)
 
-# The toolkit, or else NVIDIA's wheels, which have the same layout.
-CUDA_TOOLKIT := $(firstword $(foreach home,$(CUDA_HOME) /usr/local/cuda, \
-	$(if $(wildcard $(home)/lib64/libnvrtc.so.1[23]),$(home))))
-CUDA_FOLDER = $(or $(CUDA_TOOLKIT),$$(echo $(ENVS)/nvrtc/lib/python*/site-packages/nvidia/cu13))
-CUDA_WHEELS := 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
-NVRTC_PATH = $(CUDA_FOLDER)/lib$(if $(CUDA_TOOLKIT),64)
+# NVIDIA's wheels. The older NVRTC is for the GPUs that 13 has dropped.
+WHEELS = $$(echo $(ENVS)/nvrtc/lib/python*/site-packages)
+CUDA = $(WHEELS)/nvidia/cu13
+ON_MOCK_CUDA = MOCK_DEVICE=cuda:0 NVIDIA_WHEELS=$(WHEELS) LD_LIBRARY_PATH=$(GPU_TESTS)/cuda
 
-test-nvrtc: gpu-programs
-	@$(if $(CUDA_TOOLKIT),,make/setup.sh pypi $(ENVS)/nvrtc $(CUDA_WHEELS))
-	LD_LIBRARY_PATH=$(NVRTC_PATH) $(GPU_TESTS)/gpu_compile_test nvrtc $(GPU_LEVEL)
-	$(call mock_driver,cuda,libcuda.so.1,$(CUDA_FOLDER)/include)
-	LD_LIBRARY_PATH=$(GPU_TESTS)/cuda:$(NVRTC_PATH) $(GPU_TESTS)/gpu_driver_test cuda
+mock-cuda: gpu-programs
+	@make/setup.sh pypi $(ENVS)/nvrtc 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*' \
+		nvidia-cuda-nvdisasm nvidia-cuda-nvrtc-cu11
+	$(call mock_driver,cuda,libcuda.so.1,$(CUDA)/include)
+
+test-nvrtc: mock-cuda build pytest-env
+	LD_LIBRARY_PATH=$(CUDA)/lib $(GPU_TESTS)/gpu_compile_test nvrtc $(GPU_LEVEL)
+	LD_LIBRARY_PATH=$(GPU_TESTS)/cuda:$(CUDA)/lib $(GPU_TESTS)/gpu_driver_test cuda
+	$(ON_MOCK_CUDA):$(CUDA)/lib $(PYTHON) -m pytest tests/gpu -m mock
+
+test-counts: mock-cuda build
+	LD_LIBRARY_PATH=$(CUDA)/lib $(PYTHON) tests/gpu/counts.py $(GPU_TESTS)/gpu_dump $(CUDA)/bin/nvdisasm
+
+gpu-counts: test-counts
+	$(ON_MOCK_CUDA):$(CUDA)/lib $(PYTHON) tests/gpu/host_time.py
 
 # conda-forge's HIP has no headers. Debian's are unpacked, since installing them brings an old HIP.
 HIP := $(ENVS)/hip
 
 test-conda: test-hip
-test-hip: gpu-programs
+test-hip: gpu-programs build pytest-env
 	@$(CONDA) $(HIP) hip-runtime-amd=6.3
 	@test -d $(HIP)/usr || (cd $(HIP) && apt-get -qq download libamdhip64-dev && dpkg -x *.deb .)
 	ROCM_PATH=$(HIP) $(GPU_TESTS)/gpu_compile_test hiprtc $(GPU_LEVEL)
 	$(call mock_driver,hip,libamdhip64.so.6,$(HIP)/usr/include)
 	ROCM_PATH=$(HIP) LD_LIBRARY_PATH=$(GPU_TESTS)/hip $(GPU_TESTS)/gpu_driver_test hip
+	MOCK_DEVICE=hip:0 ROCM_PATH=$(HIP) LD_LIBRARY_PATH=$(GPU_TESTS)/hip $(PYTHON) -m pytest tests/gpu -m mock
 	@# The real runtime has every function that the driver binds, or the error would be another.
 	LD_LIBRARY_PATH=$(HIP)/lib $(GPU_TESTS)/gpu_device_test hip:99 tiny 2>&1 | grep 'this machine has'
 
@@ -78,23 +102,20 @@ test-conda: test-gpu-torch
 test-gpu-torch: gpu-programs build torch-env
 	$(POCL) $(TORCH_PYTHON) -m pytest tests/gpu -m torch
 
+# For narrow elements, Oclgrind's optimiser makes funnel shifts, which its simulator does not know.
 test-all: test-gpu-slow
-test-gpu-slow:
-	$(MAKE) test-pocl test-oclgrind test-nvrtc GPU_LEVEL=full OCLGRIND_CHECKS=
+test-gpu-slow: gpu-programs
+	$(MAKE) test-gpu GPU_LEVEL=full INTEL_CHECKS= \
+		OCLGRIND_CHECKS="$$($(GPU_TESTS)/gpu_device_test list tiny | grep -vx every_width | xargs)"
+	$(MAKE) test-oclgrind OCLGRIND_CHECKS=every_width \
+		OCLGRIND_BUILD_OPTIONS='-cl-opt-disable -Dalways_inline=unused'
+	$(POCL) $(PYTHON) -m pytest tests/gpu -m slow
 
-# This needs a C++20 compiler and CMake; for the benchmark also Python's headers, NumPy and nanobind.
 DEVICE ?= cuda:0
 GPU_PYTHON ?= python3
-GPU_BUILD := build/gpu
-WITH_KIT := PYTHONPATH=$(CURDIR)/$(GPU_BUILD)/python:$(CURDIR)/build/gpu-kit
 
 gpu:
-	$(WITH_KIT) cmake -B $(GPU_BUILD) --log-level=ERROR -DRESTRIDE_DEVICE_TEST=ON \
-		-DRESTRIDE_HIGHWAY=OFF -DRESTRIDE_PYTHON=ON -DPython_EXECUTABLE=$$(command -v $(GPU_PYTHON))
-	$(WITH_KIT) cmake --build $(GPU_BUILD) -j $(JOBS) --target gpu_device_test restride_python
-	$(GPU_BUILD)/tests/gpu/gpu_device_test $(DEVICE) $(GPU_LEVEL) $(CHECKS)
-	$(WITH_KIT) $(GPU_PYTHON) -W 'ignore:restride was built without Highway' \
-		-m restride.bench --device $(DEVICE) $(ARGS)
+	$(GPU_PYTHON) tests/gpu/first_run.py --device $(DEVICE) --level $(GPU_LEVEL) -- $(ARGS)
 
 gpu-kit:
 	$(GPU_PYTHON) -m pip install -q --upgrade --target build/gpu-kit nanobind

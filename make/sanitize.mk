@@ -27,6 +27,9 @@ arm-env:
 $(CHECKS:%=configure-%): configure-%: check-env
 	cmake --preset $* --log-level=WARNING >/dev/null
 
+# Of the OpenCL runtimes, PoCL alone: Intel's loads a library in a way that the sanitizers refuse.
+$(CHECKS:%=test-%) test-fuzz fuzz: export OCL_ICD_VENDORS = pocl.icd
+
 # Some tests ask for more memory than there is, and expect an error.
 $(CHECKS:%=test-%): test-%: configure-%
 	cmake --build build/$* -j $(JOBS) --target $(or $(TESTS),restride_tests)

@@ -29,6 +29,16 @@ Tensor allocate(const Layout& layout, Device device, Stream stream, bool zeroed)
                             : Array::empty(layout.shape, order, layout.element, device, stream));
 }
 
+std::vector<Tensor> allocate_each(std::span<const Layout* const> layouts, Device device,
+                                  Stream stream) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(layouts.size());
+  for (Array& array : Array::empty_each(layouts, device, stream)) {
+    tensors.push_back(make_tensor(std::move(array)));
+  }
+  return tensors;
+}
+
 Tensor borrow(const View& view, std::shared_ptr<const void> owner, Stream stream) {
   return make_tensor(Array::wrap(view, std::move(owner), stream));
 }

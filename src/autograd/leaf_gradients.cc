@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "autograd/graph.h"
+#include "plan/backend.h"
 #include "restride/autograd.h"
 #include "restride/copy.h"
 #include "restride/detail/message.h"
@@ -56,6 +57,7 @@ void add_to(std::vector<Additions>& batches, const Tensor& total, const Tensor& 
 void accumulate(const std::vector<LeafGradient>& gradients) {
   Gradients totals;  // The new gradients, and at the end the old ones, which die after the lock.
   totals.reserve(gradients.size());
+  const KeepHeld keep_held;
   const std::lock_guard lock(gradients_mutex);
   std::vector<Additions> batches;
   for (const auto& [leaf, gradient] : gradients) {

@@ -29,9 +29,11 @@ Element element_for(const Tensor& x, std::optional<Element> dtype) {
 
 }  // namespace
 
+// A call on views orders nothing, so the memory must be free for any stream.
 Tensor Tensor::empty(const Dims& shape, const TensorOptions& options) {
-  return make_leaf(Array::empty(shape, order_for(shape, options), options.dtype, options.device),
-                   options.requires_grad);
+  return make_leaf(
+      Array::empty(shape, order_for(shape, options), options.dtype, options.device, std::nullopt),
+      options.requires_grad);
 }
 
 Tensor Tensor::zeros(const Dims& shape, const TensorOptions& options) {
@@ -42,7 +44,8 @@ Tensor Tensor::zeros(const Dims& shape, const TensorOptions& options) {
 Tensor Tensor::empty_like(const Tensor& other, const Conversion& changes) {
   return make_tensor(Array::empty(other.shape(), order_for(other, changes.layout),
                                   element_for(other, changes.dtype),
-                                  changes.device.value_or(other.device()), changes.stream));
+                                  changes.device.value_or(other.device()),
+                                  changes.stream ? std::optional(changes.stream) : std::nullopt));
 }
 
 Tensor Tensor::wrap(const View& view, std::shared_ptr<const void> owner) {

@@ -24,7 +24,7 @@ class CpuBackend final : public Backend {
 
   Room room() const override { return {settings().tuning->thread_bytes * thread_count(), 0, true}; }
 
-  std::shared_ptr<void> allocate(int64_t bytes, Stream) override {
+  std::shared_ptr<void> allocate(int64_t bytes, std::optional<Stream>) override {
     // A page fault costs more than copying its page, so large buffers ask for huge pages.
     const bool huge = bytes >= 2 * huge_page_bytes;
     void* memory = nullptr;

@@ -1,7 +1,11 @@
 #include "engine/backends.h"
 
+#include <utility>
+
 #include "cpu/backend.h"
 #include "gpu/backend.h"
+#include "gpu/library.h"
+#include "restride/detail/devices.h"
 
 namespace restride {
 
@@ -13,6 +17,12 @@ Backend& backend_for(Device device) {
 std::shared_ptr<void> allocate_host_zeros(int64_t bytes) { return cpu::allocate_zeros(bytes); }
 
 std::vector<std::string> backend_names() { return {"cpu", "cuda", "hip", "opencl"}; }
+
+void detail::add_wheel_root(std::string folder) { gpu::add_wheel_root(std::move(folder)); }
+
+void detail::hold(Device device, const std::shared_ptr<const void>& owner) noexcept {
+  if (gpu::DeviceBackend* const backend = gpu::opened_backend(device)) backend->hold(owner);
+}
 
 std::vector<Device> devices() {
   std::vector<Device> found = {Device{}};

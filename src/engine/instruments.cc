@@ -2,6 +2,7 @@
 
 #include "cpu/survey.h"
 #include "engine/backends.h"
+#include "gpu/backend.h"
 #include "plan/describe.h"
 
 namespace restride::detail {
@@ -34,5 +35,9 @@ Survey survey(std::span<const View> srcs, const Permutations& perms, std::span<c
 }
 
 void wait_for(Device device) { backend_for(device).wait(nullptr); }
+
+double time_on(Device device, const std::function<void()>& queue) {
+  return gpu::backend(device).driver().time(queue);
+}
 
 }  // namespace restride::detail

@@ -1,10 +1,12 @@
 #include "restride/plan.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <utility>
 
+#include "core/scaling.h"
 #include "engine/backends.h"
 #include "engine/checks.h"
 #include "engine/plan_state.h"
@@ -214,6 +216,8 @@ struct BoundPlan::State {
   // One of these two.
   std::unique_ptr<Binding> binding;
   std::unique_ptr<StagedRun> staged;
+  // Whether all items have been seen to take real scalars, and complex ones.
+  mutable std::atomic<bool> takes_scalars[2] = {};
 };
 
 BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) const {
@@ -224,8 +228,8 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
     return recoded.bind(srcs, dsts);
   }
   const Device device = common_device(srcs, dsts);
-  auto bound = std::make_shared<BoundPlan::State>(
-      BoundPlan::State{*this, description.batch, Addresses(srcs, dsts), nullptr, nullptr});
+  const std::shared_ptr<BoundPlan::State> bound(
+      new BoundPlan::State{*this, description.batch, Addresses(srcs, dsts), nullptr, nullptr});
   Buffers buffers = bound->addresses.buffers();
   Hazards hazards = hazards_of(description, buffers);
   leave_in_place(description.batch, backend_for(device), hazards.overwritten, buffers);
@@ -235,11 +239,21 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
     bound->staged = std::make_unique<StagedRun>(description.batch, buffers, std::move(hazards),
                                                 backend_for(device), state_->strategy);
   }
-  return BoundPlan(std::move(bound));
+  return BoundPlan(bound);
 }
 
 void BoundPlan::run(const RunOptions& options) const {
-  check_scalars(state_->batch, options);
+  const Scalars &alpha = options.alpha, &beta = options.beta;
+  if (!alpha.shared() || !beta.shared()) {
+    check_scalars(state_->batch, options);
+  } else if (is_scaled(alpha[0], beta[0])) {
+    std::atomic<bool>& is_known =
+        state_->takes_scalars[alpha[0].imag() != 0 || beta[0].imag() != 0];
+    if (!is_known) {
+      check_scalars(state_->batch, options);
+      is_known = true;
+    }
+  }
   Watch::note_writes(state_->batch, state_->addresses.buffers());
   if (state_->staged) return state_->staged->run(options);
   count_pass(state_->batch, options, state_->binding->run(options));
@@ -272,6 +286,7 @@ Plan Plan::tuned(std::span<const View> srcs, std::span<const View> dsts,
   const RunOptions plain{.stream = options.stream};
   const auto stopwatch = [&](const Program& program, int64_t runs) {
     const std::unique_ptr<Binding> binding = program.bind(addresses.buffers());
+    program.prepare(plain);  // Compiling a kernel does not count.
     backend.wait(options.stream);
     const auto start = std::chrono::steady_clock::now();
     for (int64_t i = 0; i < runs; ++i) count_pass(batch, plain, binding->run(plain));

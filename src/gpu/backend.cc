@@ -1,16 +1,46 @@
 #include "gpu/backend.h"
 
-#include <algorithm>
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
 #include <utility>
 
+#include "gpu/parts.h"
 #include "gpu/program.h"
 #include "gpu/signals.h"
 #include "restride/detail/message.h"
 
 namespace restride::gpu {
+namespace {
+
+// So much may lie unused: this share of the device's memory, and the tables of some 30 GB of
+// tensors.
+constexpr size_t spare_share = 8;
+constexpr size_t spare_table_bytes = size_t{64} << 20;
+
+// Asking for the process's number would be a tenth of a bound run.
+std::atomic<unsigned> forks{0};
+[[maybe_unused]] const int count_forks = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+
+std::atomic<bool> is_exiting{false};
+
+}  // namespace
 
 DeviceBackend::DeviceBackend(Device device, std::unique_ptr<Driver> driver)
-    : device_(device), driver_(std::move(driver)), tables_(*driver_) {}
+    : device_(device),
+      driver_(std::move(driver)),
+      forks_(forks),
+      timeline_(*driver_),
+      tensors_(*driver_, timeline_, Pool::Kind::device,
+               driver_->hardware().memory_bytes / spare_share),
+      tables_(*driver_, timeline_, Pool::Kind::device, spare_table_bytes),
+      pinned_(*driver_, timeline_, Pool::Kind::pinned, spare_table_bytes),
+      zero_(upload_table(std::array<std::byte, ACCESS_BYTES>{})) {
+  // This runs before the vendor's static destructors, one of which releases HIP's devices.
+  std::atexit([] { is_exiting = true; });
+}
 
 void refuse_after_fork(Device device) {
   fail(ErrorCode::device, "the driver of ", device,
@@ -19,53 +49,141 @@ void refuse_after_fork(Device device) {
 }
 
 Driver& DeviceBackend::driver() {
-  if (!tables_.in_own_process()) refuse_after_fork(device_);
+  if (forks != forks_) refuse_after_fork(device_);
   return *driver_;
 }
 
+bool DeviceBackend::may_call_driver() const noexcept { return forks == forks_ && !is_exiting; }
+
 std::unique_ptr<Program> DeviceBackend::compile(const Batch& batch, Strategy strategy) {
-  return make_program(*this, batch, strategy);
+  return make_program(*this, batch, {.strategy = strategy});
 }
 
-std::shared_ptr<void> DeviceBackend::allocate(int64_t bytes, Stream stream) {
-  const bool captured = driver().is_capturing(stream);  // A graph may use it at any later time.
-  return {driver_->allocate(std::max<int64_t>(bytes, 1)), [this, captured](void* memory) {
-            if (!captured && tables_.in_own_process()) driver_->release(memory);
+std::shared_ptr<void> DeviceBackend::share(Pool& pool, const Pool::Range& range) {
+  return {range.start, [this, &pool, range](void*) {
+            if (!may_call_driver()) return;
+            try {
+              pool.give_back(range);
+              // A thread's plans die with it, when a runtime may have forgotten that thread.
+              if (&pool == &tensors_) pool.trim();
+            } catch (const std::exception&) {
+              // The memory is lost to this process. A fault of the device shows in the next call.
+            }
           }};
 }
 
+std::shared_ptr<void> DeviceBackend::allocate(int64_t bytes, std::optional<Stream> stream) {
+  return std::move(allocate_each({&bytes, 1}, stream)[0]);
+}
+
+std::vector<std::shared_ptr<void>> DeviceBackend::allocate_each(std::span<const int64_t> bytes,
+                                                                std::optional<Stream> stream) {
+  driver();
+  const bool is_captured = stream && timeline_.enter(*stream) != 0;
+  const std::optional<Stream> user =
+      is_captured ? std::nullopt : stream;  // A graph may run on any.
+  std::vector<Pool::Range> ranges;
+  try {
+    ranges = tensors_.take(bytes, user);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::memory) throw;
+    timeline_.collect();  // The pool has waited, so what was held for our work can go.
+    ranges = tensors_.take(bytes, user);
+  }
+  std::vector<std::shared_ptr<void>> each;
+  each.reserve(ranges.size());
+  for (const Pool::Range& range : ranges) each.push_back(share(tensors_, range));
+  if (is_captured) keep_with_graph(*stream, std::make_shared<decltype(each)>(each));
+  return each;
+}
+
+std::shared_ptr<void> DeviceBackend::allocate_table(size_t bytes, Pool::Kind kind) {
+  Pool& pool = kind == Pool::Kind::device ? tables_ : pinned_;
+  pool.trim();
+  return share(pool, pool.take(std::array{static_cast<int64_t>(bytes)}, std::nullopt)[0]);
+}
+
+std::shared_ptr<void> DeviceBackend::upload_table(std::span<const std::byte> bytes) {
+  std::shared_ptr<void> table = allocate_table(bytes.size(), Pool::Kind::device);
+  driver_->upload_now(table.get(), bytes.data(), bytes.size());
+  return table;
+}
+
+// The graph's end only hands the memory to the timeline, which frees it during a later call.
+void DeviceBackend::keep_with_graph(Stream stream, std::shared_ptr<const void> memory) {
+  const void* const address = memory.get();
+  driver_->keep_with_graph(stream,
+                           {address, [this, memory = std::move(memory)](const void*) mutable {
+                              if (may_call_driver()) timeline_.hold(std::move(memory));
+                            }});
+}
+
 void DeviceBackend::upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) {
-  if (bytes == 0) return;
-  driver().copy(Direction::to_device, device_dst, host_src, bytes, stream);
-  driver_->wait(stream);
+  transfer(Direction::to_device, device_dst, host_src, bytes, stream);
 }
 
 void DeviceBackend::download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) {
+  transfer(Direction::to_host, host_dst, device_src, bytes, stream);
+}
+
+void DeviceBackend::transfer(Direction direction, void* dst, const void* src, int64_t bytes,
+                             Stream stream) {
   if (bytes == 0) return;
-  driver().copy(Direction::to_host, host_dst, device_src, bytes, stream);
-  driver_->wait(stream);
+  check_not_captured(stream);
+  driver_->copy(direction, dst, src, bytes, stream);
+  wait(stream);
 }
 
-void DeviceBackend::wait(Stream stream) { driver().wait(stream); }
-
-void DeviceBackend::order(Stream first, Stream then) {
-  if (first != then) driver().order(first, then);
+void DeviceBackend::check_not_captured(Stream stream) {
+  if (driver().capture_of(stream) == 0) return;
+  fail(ErrorCode::value, "this call waits for ", device_, ", which cannot be captured in a graph");
 }
 
-void DeviceBackend::check_supported(const Variant& variant) {
+void DeviceBackend::wait(Stream stream) {
+  check_not_captured(stream);
+  timeline_.poll();  // So that the timeline learns of this wait too.
+  driver_->wait_for(stream);
+  timeline_.collect();
+}
+
+void DeviceBackend::note(Stream stream) {
+  driver();
+  if (timeline_.enter(stream) == 0) timeline_.note(stream);
+}
+
+void DeviceBackend::order(StreamId first, Stream then) {
+  driver();
+  timeline_.order(first, then);
+}
+
+void DeviceBackend::hold(const std::shared_ptr<const void>& owner) noexcept {
+  if (!may_call_driver()) return;
+  try {
+    timeline_.hold(owner);
+    timeline_.collect();
+  } catch (const std::exception&) {
+    // A fault of the device shows in the next call.
+  }
+}
+
+const char* DeviceBackend::lack_for(const Variant& variant) const {
   const Hardware& hardware = driver_->hardware();
   const u32 formats = variant.src.any | variant.dst.any;
   const bool scaled = variant.mode.any & SCALED;
-  if (!scaled && !(variant.mode.any & RECODED)) return;
+  if (!scaled && !(variant.mode.any & RECODED)) return nullptr;
   const bool wide_integers = (variant.src.any & INTEGER) && (variant.src.any & (4 | 8));
   if (!hardware.has_float64 && ((formats & FLOAT64) || (scaled && wide_integers))) {
-    fail(ErrorCode::type, device_, " (", hardware.name,
-         ") has no float64 arithmetic, which converting or scaling these dtypes needs");
+    return "has no float64 arithmetic, which converting or scaling these dtypes needs";
   }
   if (!hardware.has_subnormals && (formats & FLOAT)) {
-    fail(ErrorCode::type, device_, " (", hardware.name,
-         ") flushes subnormals to zero, so it cannot convert or scale floats exactly");
+    return "flushes subnormals to zero, so it cannot convert or scale floats exactly";
   }
+  return nullptr;
+}
+
+bool DeviceBackend::can_convert(Element from, Element to) const {
+  return from == to ||
+         lack_for({{format_of(from, from.size)}, {format_of(to, to.size)}, {RECODED}}) == nullptr;
 }
 
 Kernel DeviceBackend::kernel(const Variant& variant) {
@@ -74,7 +192,9 @@ Kernel DeviceBackend::kernel(const Variant& variant) {
   kernels_lock.unlock();
   const std::lock_guard lock(cached.mutex);
   if (cached.kernel == nullptr) {
-    check_supported(variant);
+    if (const char* const lack = lack_for(variant)) {
+      fail(ErrorCode::type, device_, " (", driver_->hardware().name, ") ", lack);
+    }
     const KeptSignals signals;
     cached.kernel = driver_->compile(move_source(variant));
   }

@@ -1,13 +1,17 @@
-// One GPU, of any vendor: its driver, the kernels compiled for it, and its launch tables.
+// One GPU, of any vendor: its driver, the kernels compiled for it, and its memory.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "gpu/driver.h"
-#include "gpu/table_pool.h"
+#include "gpu/pool.h"
+#include "gpu/timeline.h"
 #include "gpu/variant.h"
 #include "plan/backend.h"
 
@@ -21,15 +25,32 @@ class DeviceBackend final : public Backend {
   std::unique_ptr<Program> compile(const Batch& batch, Strategy strategy) override;
   /// A few tiles for each group of threads, which take far longer than their launch.
   Room room() const override { return {32 << 20, 4 << 20, false}; }
-  std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
+  bool can_convert(Element from, Element to) const override;
+  std::shared_ptr<void> allocate(int64_t bytes, std::optional<Stream> stream) override;
+  std::vector<std::shared_ptr<void>> allocate_each(std::span<const int64_t> bytes,
+                                                   std::optional<Stream> stream) override;
+  const void* zero() const override { return zero_.get(); }
   void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) override;
   void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) override;
   void wait(Stream stream) override;
-  void order(Stream first, Stream then) override;
+  void note(Stream stream) override;
+  void order(StreamId first, Stream then) override;
+
+  /// As detail::hold.
+  void hold(const std::shared_ptr<const void>& owner) noexcept;
 
   /// Throws Error in a forked child, where no vendor's driver works.
   Driver& driver();
-  TablePool& tables() { return tables_; }
+  Timeline& timeline() { return timeline_; }
+
+  /// Memory for a launch's table, on the device or on its way there, that no queued work uses. It
+  /// may be released while work that the timeline knows of does.
+  std::shared_ptr<void> allocate_table(size_t bytes, Pool::Kind kind);
+  /// Such memory on the device, which has these bytes on return.
+  std::shared_ptr<void> upload_table(std::span<const std::byte> bytes);
+  /// Keeps the memory for as long as the graph lasts that `stream` is being captured into.
+  void keep_with_graph(Stream stream, std::shared_ptr<const void> memory);
+
   /// Compiles the variant on first use. Throws Error if the device lacks what it needs.
   Kernel kernel(const Variant& variant);
 
@@ -39,11 +60,22 @@ class DeviceBackend final : public Backend {
     Kernel kernel = nullptr;
   };
 
-  void check_supported(const Variant& variant);
+  /// What the device lacks for it, or null.
+  const char* lack_for(const Variant& variant) const;
+  void check_not_captured(Stream stream);
+  void transfer(Direction direction, void* dst, const void* src, int64_t bytes, Stream stream);
+  bool may_call_driver() const noexcept;
+  std::shared_ptr<void> share(Pool& pool, const Pool::Range& range);
 
   const Device device_;
   const std::unique_ptr<Driver> driver_;
-  TablePool tables_;
+  const unsigned forks_;  // Before it was opened.
+  Timeline timeline_;
+  Pool tensors_;
+  // Tables are small and live long, so they do not lie between tensors.
+  Pool tables_;
+  Pool pinned_;
+  std::shared_ptr<void> zero_;
   std::mutex kernels_mutex_;
   std::map<Variant, CachedKernel> kernels_;
 };
@@ -53,6 +85,8 @@ class DeviceBackend final : public Backend {
 /// Opens the device on first use, and never closes it: plans may die as late as the process does.
 /// Throws Error if the device does not work here.
 DeviceBackend& backend(Device device);
+/// Null unless it has been opened.
+DeviceBackend* opened_backend(Device device) noexcept;
 
 /// How many devices of this kind work here; 0 if its libraries are missing.
 int count_devices(DeviceKind kind);

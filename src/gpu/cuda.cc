@@ -41,7 +41,6 @@ struct Cuda {
 
   const Library library{{"libcuda.so.1"}, {}, "install NVIDIA's driver"};
   const StreamApi api{library, DeviceKind::cuda};
-  const Nvrtc nvrtc{major_version()};
   int (*init)(unsigned flags);
   int (*error_string)(int result, const char** text);
   int (*device_count)(int* count);
@@ -64,8 +63,12 @@ class CudaDriver final : public StreamDriver {
     check(cuda().device_attribute(&major, capability_major_attribute, device), "to describe it");
     check(cuda().device_attribute(&minor, capability_minor_attribute, device), "to describe it");
     capability_ = 10 * major + minor;
+    nvrtc_ = std::make_unique<Nvrtc>(cuda().major_version(), capability_);
     check(cuda().retain_primary_context(&context_, device), "to open the device's context");
-    start(index, std::numeric_limits<int32_t>::max());
+    start(index, {.max_groups = std::numeric_limits<int32_t>::max(),
+                  .events_outlive_streams = true,
+                  .work_outlives_streams = true,
+                  .graphs_keep_objects = true});
   }
 
  private:
@@ -79,14 +82,17 @@ class CudaDriver final : public StreamDriver {
   const char* take_error(int result) const noexcept override { return cuda().describe(result); }
 
   std::string build(const Source& source) const override {
-    return cuda().nvrtc.compile(source, capability_).code;
+    return nvrtc_->compile(source, capability_).code;
   }
 
   void* context_ = nullptr;
   int capability_ = 0;
+  std::unique_ptr<Nvrtc> nvrtc_;
 };
 
 int count_devices() {
+  // A machine with no compiler at all has no device that works.
+  const Nvrtc any(cuda().major_version(), std::numeric_limits<int>::max());
   int count = 0;
   return cuda().device_count(&count) == 0 ? count : 0;
 }

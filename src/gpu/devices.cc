@@ -3,9 +3,7 @@
 
 #include <array>
 #include <atomic>
-#include <map>
 #include <mutex>
-#include <utility>
 
 #include "gpu/backend.h"
 #include "gpu/signals.h"
@@ -62,17 +60,36 @@ std::unique_ptr<Driver> open(Device device) {
   }
 }
 
+// The list only grows, and is read without a lock: every call looks here, and a destructor may.
+struct Opened {
+  Opened(Device device, Opened* next) : device(device), backend(device, open(device)), next(next) {}
+
+  Device device;
+  DeviceBackend backend;
+  Opened* next;
+};
+std::atomic<Opened*> opened{nullptr};
+
 }  // namespace
 
+DeviceBackend* opened_backend(Device device) noexcept {
+  for (Opened* each = opened; each != nullptr; each = each->next) {
+    if (each->device == device) return &each->backend;
+  }
+  return nullptr;
+}
+
 DeviceBackend& backend(Device device) {
+  if (DeviceBackend* const found = opened_backend(device)) {
+    found->driver();  // Throws in a forked child.
+    return *found;
+  }
   if (started_before_fork(device.kind)) refuse_after_fork(device);
   static std::mutex mutex;
-  static auto& opened = *new std::map<std::pair<DeviceKind, int>, DeviceBackend>;
   const std::lock_guard lock(mutex);
-  const std::pair key(device.kind, int{device.index});
-  const auto found = opened.find(key);
-  if (found != opened.end()) return found->second;
-  return opened.try_emplace(key, device, open(device)).first->second;
+  if (DeviceBackend* const found = opened_backend(device)) return *found;
+  opened = new Opened(device, opened);
+  return opened.load()->backend;
 }
 
 int count_devices(DeviceKind kind) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,9 +21,13 @@ enum class Direction : uint8_t { to_device, to_host, within_device };
 
 struct Hardware {
   std::string name;
-  int64_t max_groups;  ///< In one launch.
+  int64_t max_groups;  ///< In one launch, of up to 256 threads.
+  size_t memory_bytes;
+  size_t largest_allocation = SIZE_MAX;
   bool has_float64 = true;
   bool has_subnormals = true;
+  /// A new stream may get the handle of a destroyed one whose work is still running.
+  bool reuses_busy_handles = false;
 };
 
 /// The memory that a launch reaches through addresses in its argument and tables.
@@ -31,17 +36,20 @@ struct Reach {
   std::span<const void* const> tables;
 };
 
-/// Any thread may call any method. Failures throw Error. Only `wait` and the two that release
-/// memory may wait for the device.
+/// Tells the captures of graphs apart. 0 stands for none.
+using Capture = uint64_t;
+
+/// Any thread may call any method. Failures throw Error. Only `wait`, `upload_now`, `time` and the
+/// two that release memory may wait for the device.
 class Driver {
  public:
   virtual ~Driver() = default;
 
   virtual const Hardware& hardware() const = 0;
 
-  /// Aligned to 64 bytes at least.
+  /// Aligned to 128 bytes at least.
   virtual void* allocate(size_t bytes) = 0;
-  /// Work that is already queued may still use the memory.
+  /// No work that is queued may use the memory.
   virtual void release(void* memory) noexcept = 0;
   /// Host memory from which a copy can be queued without waiting for the stream.
   virtual void* allocate_host(size_t bytes) = 0;
@@ -54,20 +62,39 @@ class Driver {
 
   /// The kernel lives as long as the process.
   virtual Kernel compile(const Source& source) = 0;
-  /// Queues `groups` groups of THREADS threads. The argument is copied before this returns.
-  virtual void launch(Kernel kernel, int64_t groups, std::span<const std::byte> argument,
-                      const Reach& reach, Stream stream) = 0;
+  /// The argument is copied before this returns.
+  virtual void launch(Kernel kernel, int64_t groups, int threads,
+                      std::span<const std::byte> argument, const Reach& reach, Stream stream) = 0;
 
-  /// Marks the work queued so far.
-  virtual Event record(Stream stream) = 0;
-  /// If that work is done, destroys the event and returns true.
-  virtual bool retire(Event event) = 0;
-  virtual void wait(Stream stream) = 0;
-  /// Makes the work queued later on `then` wait for what is now queued on `first`.
-  virtual void order(Stream first, Stream then) = 0;
-  /// True if the stream's work goes into a graph, which may run at any later time.
-  virtual bool is_capturing(Stream stream) = 0;
+  /// Marks the work queued so far, on a stream that is not being captured. The event may outlive
+  /// the stream. It takes the place of `old`, if that is not null.
+  virtual Event mark(Stream stream, Event old) = 0;
+  virtual bool has_passed(Event event) = 0;
+  virtual void destroy(Event event) noexcept = 0;
+  /// Makes the work queued later on `stream` wait for the event.
+  virtual void order(Event event, Stream stream) = 0;
+  virtual void wait(Event event) = 0;
+  /// Returns once the work queued on the stream is done.
+  virtual void wait_for(Stream stream);
+
+  /// If it is not 0, the stream's work goes into a graph, which may run at any later time.
+  virtual Capture capture_of(Stream stream) = 0;
+  /// False while a capture is under way that any use of the default stream would ruin.
+  virtual bool may_use_default_stream() { return true; }
+  /// Makes `then` wait for `first`, and so join its capture.
+  virtual void order_in_graph(Stream /*first*/, Stream /*then*/) {}
+  /// Gives the owner to the graph that is being captured. Where that is released, no call of the
+  /// driver is allowed.
+  virtual void keep_with_graph(Stream /*stream*/, const std::shared_ptr<const void>& /*owner*/) {}
+
+  /// The seconds that the device takes for what `queue` puts on the default stream.
+  virtual double time(const std::function<void()>& queue) = 0;
 };
+
+inline void Driver::wait_for(Stream stream) {
+  const auto destroy_it = [this](Event event) { destroy(event); };
+  wait(std::unique_ptr<void, decltype(destroy_it)>(mark(stream, nullptr), destroy_it).get());
+}
 
 /// A vendor's way to its devices. Both functions throw Error if its libraries do not load.
 struct Vendor {

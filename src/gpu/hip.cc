@@ -2,7 +2,6 @@
 #include <limits>
 #include <string>
 
-#include "gpu/kernel/tables.h"
 #include "gpu/rtc.h"
 #include "gpu/stream_driver.h"
 #include "restride/detail/message.h"
@@ -11,7 +10,8 @@ namespace restride::gpu {
 namespace {
 
 // HIP counts a launch's threads, not its groups, in 32 bits.
-constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / THREADS;
+constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / 256;
+constexpr int rocm_6_3 = 60'300'000;
 
 struct Hip {
   Hip() {
@@ -19,19 +19,23 @@ struct Hip {
     library.bind(take_last_error, "hipGetLastError");
     library.bind(device_count, "hipGetDeviceCount");
     library.bind(device_properties, "hipGetDevicePropertiesR0600");
+    library.bind(runtime_version, "hipRuntimeGetVersion");
     library.bind(get_device, "hipGetDevice");
     library.bind(set_device, "hipSetDevice");
   }
 
+  // PyTorch may be imported later, and then loads its own copy whichever one we took.
   const Library library{{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"},
                         rocm_folders(),
-                        "install ROCm 6 or later, or set ROCM_PATH"};
+                        "install ROCm 6 or later, or set ROCM_PATH",
+                        wheel_folders({"torch/lib", "_rocm_sdk_core/lib"})};
   const StreamApi api{library, DeviceKind::hip};
   const Hiprtc hiprtc{library.folder()};
   const char* (*error_string)(int result);
   int (*take_last_error)();
   int (*device_count)(int* count);
   int (*device_properties)(void* properties, int index);
+  int (*runtime_version)(int* version);
   int (*get_device)(int* index);
   int (*set_device)(int index);
 };
@@ -44,7 +48,13 @@ const Hip& hip() {
 class HipDriver final : public StreamDriver {
  public:
   explicit HipDriver(int index) : StreamDriver(hip().api), index_(index) {
-    start(index, max_groups);
+    int version = 0;
+    check(hip().runtime_version(&version), "to give its version");
+    // From ROCm 6.2, a query of an event follows a pointer to its stream, unchecked.
+    start(index, {.max_groups = max_groups,
+                  .events_outlive_streams = false,
+                  .work_outlives_streams = false,
+                  .graphs_keep_objects = version >= rocm_6_3});
   }
 
  private:

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <mutex>
+#include <utility>
 
 #include "restride/detail/message.h"
 
@@ -18,19 +20,39 @@ std::string folder_of(const std::string& path) {
   return slash == std::string::npos ? "." : path.substr(0, slash);
 }
 
+struct WheelRoots {
+  static WheelRoots& instance() {
+    static WheelRoots& roots = *new WheelRoots;
+    return roots;
+  }
+
+  std::mutex mutex;
+  std::vector<std::string> folders;
+};
+
 }  // namespace
 
 Library::Library(const std::vector<std::string>& names, const std::vector<std::string>& folders,
-                 std::string_view advice) {
+                 std::string_view advice, const std::vector<std::string>& first_folders) {
   const auto try_open = [this](const std::string& path, int flags) {
     name_ = path;
     handle_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL | flags);
     return handle_ != nullptr;
   };
+  const auto try_first_folders = [&](int flags) {
+    for (const std::string& folder : first_folders) {
+      for (const std::string& name : names) {
+        if (try_open(concat(folder, "/", name), flags)) return true;
+      }
+    }
+    return false;
+  };
   // A framework's own copy comes first: its memory and streams mean nothing to another copy.
+  if (try_first_folders(RTLD_NOLOAD)) return;
   for (const std::string& name : names) {
     if (try_open(name, RTLD_NOLOAD)) return;
   }
+  if (try_first_folders(0)) return;
   std::string first_error;
   for (const std::string& name : names) {
     if (try_open(name, 0)) return;
@@ -67,10 +89,20 @@ std::vector<std::string> folders_from_environment(const std::vector<const char*>
   return folders;
 }
 
-std::string wheel_folder(std::string_view subfolder) {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&folder_of), &self);
-  return concat(folder_of(self.dli_fname != nullptr ? self.dli_fname : ""), "/../", subfolder);
+void add_wheel_root(std::string folder) {
+  WheelRoots& roots = WheelRoots::instance();
+  const std::lock_guard lock(roots.mutex);
+  roots.folders.push_back(std::move(folder));
+}
+
+std::vector<std::string> wheel_folders(const std::vector<std::string>& subfolders) {
+  WheelRoots& roots = WheelRoots::instance();
+  const std::lock_guard lock(roots.mutex);
+  std::vector<std::string> folders;
+  for (const std::string& root : roots.folders) {
+    for (const std::string& subfolder : subfolders) folders.push_back(concat(root, "/", subfolder));
+  }
+  return folders;
 }
 
 }  // namespace restride::gpu

@@ -11,11 +11,11 @@ namespace restride::gpu {
 /// Never unloaded: a driver's threads and exit handlers live in it.
 class Library {
  public:
-  /// Loads the first of `names` that it finds: among the libraries that the process has loaded, on
-  /// the loader's own path, or in one of `folders`. Throws Error, ending in `advice`, if none
-  /// loads.
+  /// Loads the first of `names` that it finds: among the libraries that the process has loaded, in
+  /// one of `first_folders`, on the loader's own path, or in one of `folders`. Throws Error, ending
+  /// in `advice`, if none loads.
   Library(const std::vector<std::string>& names, const std::vector<std::string>& folders,
-          std::string_view advice);
+          std::string_view advice, const std::vector<std::string>& first_folders = {});
 
   /// Sets a pointer to the function of that name. Throws Error if there is none.
   template <class Function>
@@ -37,7 +37,10 @@ class Library {
 std::vector<std::string> folders_from_environment(const std::vector<const char*>& variables,
                                                   std::string_view suffix);
 
-/// Where a wheel's `subfolder` would be, if restride is installed as a wheel beside it.
-std::string wheel_folder(std::string_view subfolder);
+/// Names a folder that wheels may be installed in, such as one of Python's sys.path. It counts for
+/// the libraries that are loaded from now on.
+void add_wheel_root(std::string folder);
+/// Each of these subfolders in each such folder.
+std::vector<std::string> wheel_folders(const std::vector<std::string>& subfolders);
 
 }  // namespace restride::gpu

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "gpu/driver.h"
-#include "gpu/kernel/tables.h"
 #include "gpu/opencl_api.h"
 #include "restride/detail/message.h"
 
@@ -24,8 +23,9 @@ using cl::api;
 using cl::Handle;
 
 constexpr unsigned allocation_alignment = 128;
+constexpr int most_threads = 256;
 // Some runtimes count a launch's threads in 32 bits.
-constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / THREADS;
+constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / most_threads;
 
 void check(int result, const char* doing) {
   if (result == 0) return;
@@ -68,7 +68,7 @@ bool is_usable(Handle device) {
          property<unsigned>(device, cl::device_address_bits) == 64 &&
          property<unsigned>(device, cl::device_endian_little) &&
          property<unsigned>(device, cl::device_compiler_available) &&
-         property<size_t>(device, cl::device_max_work_group_size) >= THREADS;
+         property<size_t>(device, cl::device_max_work_group_size) >= most_threads;
 }
 
 // GPUs first.
@@ -104,7 +104,10 @@ class OpenClDriver final : public Driver {
     hardware_ = {text_from([&](auto... text) {
                    return api().GetDeviceInfo(device, cl::device_name, text...);
                  }),
-                 max_groups, property<uint64_t>(device, cl::device_double_fp_config) != 0,
+                 max_groups,
+                 property<uint64_t>(device, cl::device_global_mem_size),
+                 property<uint64_t>(device, cl::device_max_mem_alloc_size),
+                 property<uint64_t>(device, cl::device_double_fp_config) != 0,
                  (property<uint64_t>(device, cl::device_single_fp_config) & cl::fp_denorm) != 0};
     int result = 0;
     context_ = api().CreateContext(nullptr, 1, &device, nullptr, nullptr, &result);
@@ -122,8 +125,7 @@ class OpenClDriver final : public Driver {
     void* const memory = api().SVMAlloc(context_, cl::mem_read_write, bytes, allocation_alignment);
     if (memory == nullptr) {
       fail(ErrorCode::memory, "OpenCL failed to allocate ", bytes,
-           " bytes; the largest allocation on this device is ",
-           property<uint64_t>(device_, cl::device_max_mem_alloc_size));
+           " bytes; the largest allocation on this device is ", hardware_.largest_allocation);
     }
     const std::lock_guard lock(mutex_);
     allocations_[static_cast<char*>(memory)] = bytes;
@@ -135,7 +137,6 @@ class OpenClDriver final : public Driver {
       const std::lock_guard lock(mutex_);
       allocations_.erase(static_cast<char*>(memory));
     }
-    api().Finish(queue_);
     api().SVMFree(context_, memory);
   }
 
@@ -173,10 +174,10 @@ class OpenClDriver final : public Driver {
     return kernel;
   }
 
-  void launch(Kernel kernel, int64_t groups, std::span<const std::byte> argument,
+  void launch(Kernel kernel, int64_t groups, int threads, std::span<const std::byte> argument,
               const Reach& reach, Stream stream) override {
     const Handle queue = queue_of(stream);
-    const size_t group_threads = THREADS, threads = groups * group_threads;
+    const size_t group_threads = threads, all_threads = groups * group_threads;
     const std::lock_guard lock(mutex_);  // The arguments are part of the kernel until it is queued.
     const std::vector<const void*> reached = allocations_of(reach);
     check(api().SetKernelExecInfo(kernel, cl::kernel_exec_info_svm_ptrs,
@@ -184,7 +185,7 @@ class OpenClDriver final : public Driver {
           "to take the kernel's memory");
     check(api().SetKernelArg(kernel, 0, argument.size(), argument.data()),
           "to take the kernel's argument");
-    check(api().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &threads, &group_threads, 0,
+    check(api().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &all_threads, &group_threads, 0,
                                      nullptr, nullptr),
           "to launch the kernel");
     // A runtime may finish compiling at the first launch, on a thread that exit would not wait for.
@@ -192,31 +193,62 @@ class OpenClDriver final : public Driver {
           "to start the kernel");
   }
 
-  Event record(Stream stream) override {
+  Event mark(Stream stream, Event old) override {
     Event event = nullptr;
     check(api().EnqueueMarkerWithWaitList(queue_of(stream), 0, nullptr, &event),
           "to mark its queue");
+    api().Flush(queue_);
+    if (old != nullptr) destroy(old);
     return event;
   }
 
-  bool retire(Event event) override {
+  bool has_passed(Event event) override {
     int status = cl::complete;  // Errors are below it, and stages of waiting above.
     api().GetEventInfo(event, cl::event_command_execution_status, sizeof status, &status, nullptr);
-    if (status > cl::complete) return false;
-    api().ReleaseEvent(event);
-    return true;
+    return status <= cl::complete;
   }
 
-  void wait(Stream stream) override { check(api().Finish(queue_of(stream)), "to finish its work"); }
+  void destroy(Event event) noexcept override { api().ReleaseEvent(event); }
 
-  void order(Stream first, Stream then) override {
-    queue_of(first);
-    queue_of(then);
-  }
+  void order(Event /*event*/, Stream stream) override { queue_of(stream); }
 
-  bool is_capturing(Stream stream) override {
+  void wait(Event event) override { check(api().WaitForEvents(1, &event), "to finish its work"); }
+
+  Capture capture_of(Stream stream) override {
     queue_of(stream);
-    return false;
+    return 0;
+  }
+
+  // Only a queue that profiles has a clock, and that would slow every launch. So it is another,
+  // which follows this one's marks.
+  double time(const std::function<void()>& queue) override {
+    std::call_once(has_clock_, [this] {
+      const uint64_t properties[] = {cl::queue_properties, cl::queue_profiling_enable, 0};
+      int result = 0;
+      clock_queue_ = api().CreateCommandQueueWithProperties(context_, device_, properties, &result);
+      check(result, "to create a queue");
+    });
+    using Owned = std::unique_ptr<void, int (*)(Handle)>;
+    const auto stamp = [this] {
+      Event reached = mark(nullptr, nullptr), event = nullptr;
+      const Owned owner(reached, api().ReleaseEvent);
+      check(api().EnqueueMarkerWithWaitList(clock_queue_, 1, &reached, &event),
+            "to mark its queue");
+      api().Flush(clock_queue_);
+      return Owned(event, api().ReleaseEvent);
+    };
+    const auto nanoseconds_of = [this](const Owned& event) {
+      wait(event.get());
+      uint64_t end = 0;
+      check(api().GetEventProfilingInfo(event.get(), cl::profiling_command_end, sizeof end, &end,
+                                        nullptr),
+            "to read its clock");
+      return end;
+    };
+    const Owned start = stamp();
+    queue();
+    const Owned end = stamp();
+    return static_cast<double>(nanoseconds_of(end) - nanoseconds_of(start)) / 1e9;
   }
 
  private:
@@ -250,6 +282,8 @@ class OpenClDriver final : public Driver {
   Handle context_ = nullptr;
   Handle queue_ = nullptr;
   Handle upload_queue_ = nullptr;
+  std::once_flag has_clock_;
+  Handle clock_queue_ = nullptr;
   std::mutex mutex_;
   std::map<const char*, size_t> allocations_;
   std::set<Kernel> launched_;

@@ -21,6 +21,8 @@ Api::Api() : library({"libOpenCL.so.1"}, {}, "install an OpenCL loader and your 
   library.bind(EnqueueNDRangeKernel, "clEnqueueNDRangeKernel");
   library.bind(EnqueueMarkerWithWaitList, "clEnqueueMarkerWithWaitList");
   library.bind(GetEventInfo, "clGetEventInfo");
+  library.bind(GetEventProfilingInfo, "clGetEventProfilingInfo");
+  library.bind(WaitForEvents, "clWaitForEvents");
   library.bind(ReleaseEvent, "clReleaseEvent");
   library.bind(Flush, "clFlush");
   library.bind(Finish, "clFinish");

@@ -16,14 +16,17 @@ enum : unsigned {
   device_address_bits = 0x100D,
   device_max_mem_alloc_size = 0x1010,
   device_single_fp_config = 0x101B,
+  device_global_mem_size = 0x101F,
   device_endian_little = 0x1026,
   device_compiler_available = 0x1028,
   device_name = 0x102B,
   device_double_fp_config = 0x1032,
   device_svm_capabilities = 0x1053,
+  queue_properties = 0x1093,
   program_build_log = 0x1183,
   kernel_exec_info_svm_ptrs = 0x11B6,
   event_command_execution_status = 0x11D3,
+  profiling_command_end = 0x1283,
 };
 
 inline constexpr uint64_t device_type_gpu = 1 << 2;
@@ -31,6 +34,7 @@ inline constexpr uint64_t device_type_all = 0xFFFFFFFF;
 inline constexpr uint64_t fp_denorm = 1 << 0;
 inline constexpr uint64_t svm_coarse_grain_buffer = 1 << 0;
 inline constexpr uint64_t mem_read_write = 1 << 0;
+inline constexpr uint64_t queue_profiling_enable = 1 << 1;
 inline constexpr int complete = 0;
 inline constexpr int mem_object_allocation_failure = -4;
 inline constexpr int out_of_host_memory = -6;
@@ -59,6 +63,8 @@ struct Api {
                               unsigned, const Handle*, Handle*);
   int (*EnqueueMarkerWithWaitList)(Handle, unsigned, const Handle*, Handle*);
   int (*GetEventInfo)(Handle, unsigned, size_t, void*, size_t*);
+  int (*GetEventProfilingInfo)(Handle, unsigned, size_t, void*, size_t*);
+  int (*WaitForEvents)(unsigned, const Handle*);
   int (*ReleaseEvent)(Handle);
   int (*Flush)(Handle);
   int (*Finish)(Handle);

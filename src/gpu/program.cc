@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cfenv>
 #include <complex>
 #include <cstddef>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -64,13 +64,27 @@ bool is_uniform(const Scalars& scalars) {
   return true;
 }
 
-Addresses addresses_of(Buffers buffers, size_t index) {
-  return {address_of(buffers.src[index]), address_of(buffers.dst[index])};
+// Scalars that do nothing are not rounded.
+Factors shared_factors_of(const RunOptions& options) {
+  if (!is_scaled(options.alpha[0], options.beta[0])) return factors_of(options, 0);
+  const DefaultFloatMode float_mode;
+  return factors_of(options, 0);
 }
+
+using Table = std::shared_ptr<void>;
 
 // A schedule whose tables are on the device.
 struct Resident {
-  bool is_aligned(Buffers buffers) const {
+  Resident(DeviceBackend& backend, Schedule schedule) : outline(std::move(schedule.outline)) {
+    if (outline.groups == 0) return;
+    std::vector<std::byte>& bytes = schedule.maps;
+    tasks_offset = bytes.size();
+    const std::span tasks = std::as_bytes(std::span(schedule.tasks));
+    bytes.insert(bytes.end(), tasks.begin(), tasks.end());
+    table = backend.upload_table(bytes);
+  }
+
+  bool suits(Buffers buffers) const {
     u64 stray_bits = 0;
     for (size_t i = 0; i < outline.alignments.size(); ++i) {
       stray_bits |= address_of(buffers.src[i]) & outline.alignments[i].src;
@@ -80,205 +94,187 @@ struct Resident {
   }
 
   Outline outline;
-  Table table;
-  Launch launch{};  // With the fields that are the same for every run.
+  Table table;  // The maps, and then the tasks.
+  size_t tasks_offset = 0;
 };
 
-Resident make_resident(DeviceBackend& backend, Schedule schedule) {
-  Resident resident{std::move(schedule.outline), nullptr};
-  if (resident.outline.groups == 0) return resident;
-  const std::pair<std::span<const std::byte>, u64*> parts[] = {
-      {std::as_bytes(std::span(schedule.tasks)), &resident.launch.tasks},
-      {std::as_bytes(std::span(schedule.geometries)), &resident.launch.geometries},
-      {std::as_bytes(std::span(schedule.digits)), &resident.launch.digits}};
-  size_t total = 0;
-  for (const auto& [bytes, address] : parts) total += bytes.size();
-  resident.table = backend.tables().take(total, false);
-  std::vector<std::byte> joined;
-  joined.reserve(total);
-  for (const auto& [bytes, address] : parts) {
-    *address = address_of(resident.table->device) + joined.size();
-    joined.insert(joined.end(), bytes.begin(), bytes.end());
-  }
-  backend.driver().upload_now(resident.table->device, joined.data(), total);
-  resident.launch.small_groups = resident.outline.small_groups;
-  resident.launch.medium_groups = resident.outline.medium_groups;
-  return resident;
-}
-
-// Buffers, with what has been worked out about them.
+// A schedule with its buffers: all of a launch but its scalars.
 struct Placement {
+  Placement(const Resident& resident, Buffers buffers, bool is_bytewise)
+      : resident(resident), buffers(buffers), is_bytewise(is_bytewise) {
+    launch.maps = address_of(resident.table.get());
+    launch.tasks = launch.maps + resident.tasks_offset;
+    launch.small_groups = resident.outline.small_groups;
+    launch.medium_groups = resident.outline.medium_groups;
+    launch.buffer_mask = count() == 1 ? 0 : ~0u;
+    for (size_t i = 0; i < count() && !needs_table(); ++i) launch.addresses[i] = addresses(i);
+  }
+
+  size_t count() const { return resident.outline.alignments.size(); }
+  bool needs_table() const { return count() > ARGUMENT_BUFFERS; }
+  Addresses addresses(size_t i) const {
+    return {address_of(buffers.src[i]), address_of(buffers.dst[i])};
+  }
+
+  const Resident& resident;
   Buffers buffers;
-  bool aligned;
+  bool is_bytewise;
+  Launch launch{};
   Table address_table;  // Only a binding has one.
 };
 
-// One run of a program: gathers the kernel's argument and the tables that it reads.
+// One run of a program: completes the kernel's argument, and gathers the tables that it reads.
 class Run {
  public:
-  Run(DeviceBackend& backend, const Resident& resident, Stream stream)
+  Run(DeviceBackend& backend, const Placement& placement, Stream stream)
       : backend_(backend),
         driver_(backend.driver()),
-        outline_(resident.outline),
+        placement_(placement),
         stream_(stream),
-        captured_(driver_.is_capturing(stream)),
-        launch_(resident.launch),
-        tables_{resident.table} {}
-
-  void set_addresses(const Placement& placement) {
-    buffers_ = placement.buffers;
-    if (!placement.aligned) modes_.any |= BYTEWISE;
-    if (outline_.alignments.size() == 1) {
-      launch_.addresses = addresses_of(buffers_, 0);
-    } else if (placement.address_table) {
-      tables_.push_back(placement.address_table);
-      launch_.address_table = address_of(placement.address_table->device);
-    } else {
-      launch_.address_table = add_table(outline_.alignments.size(),
-                                        [&](size_t i) { return addresses_of(buffers_, i); });
+        capture_(backend.timeline().enter(stream)),
+        launch_(placement.launch) {
+    reach(placement.resident.table);
+    if (placement.is_bytewise) modes_.any |= BYTEWISE;
+    if (placement.address_table) {
+      launch_.address_table = reach(placement.address_table);
+    } else if (placement.needs_table()) {
+      launch_.address_table =
+          add_table(placement.count(), [&](size_t i) { return placement.addresses(i); });
     }
   }
 
   void set_factors(const RunOptions& options, size_t items) {
+    if (is_uniform(options.alpha) && is_uniform(options.beta)) {
+      launch_.factors = shared_factors_of(options);
+      return modes_.include(launch_.factors.mode);
+    }
     const DefaultFloatMode float_mode;
-    const auto noted_factors = [&](size_t item) {
+    launch_.factor_table = add_table(items, [&](size_t item) {
       const Factors factors = factors_of(options, item);
       modes_.include(factors.mode);
       return factors;
-    };
-    if (is_uniform(options.alpha) && is_uniform(options.beta)) {
-      launch_.factors = noted_factors(0);
-    } else {
-      launch_.factor_table = add_table(items, noted_factors);
-    }
+    });
   }
 
   int launch() {
-    const Kernel kernel = backend_.kernel(outline_.variant(modes_));
-    try {
-      const int launches = queue(kernel);
-      if (captured_) {
-        backend_.tables().keep_for_ever(tables_);
-      } else {
-        backend_.tables().keep_while_queued(tables_, stream_);
-      }
-      return launches;
-    } catch (...) {
-      backend_.tables().keep_for_ever(tables_);  // We cannot tell what was queued.
-      throw;
-    }
-  }
-
- private:
-  // A table for this run alone. Returns its address on the device.
-  template <class MakeRow>
-  u64 add_table(size_t rows, MakeRow make_row) {
-    using Row = decltype(make_row(0));
-    const Table& table = tables_.emplace_back(backend_.tables().take(rows * sizeof(Row), true));
-    for (size_t i = 0; i < rows; ++i) static_cast<Row*>(table->host)[i] = make_row(i);
-    uploads_.push_back({table->device, table->host, rows * sizeof(Row)});
-    return address_of(table->device);
-  }
-
-  int queue(Kernel kernel) {
-    for (const auto& [device, host, bytes] : uploads_) {
-      // A graph gets its tables now, so that its replays copy nothing.
-      if (captured_) {
-        driver_.upload_now(device, host, bytes);
-      } else {
-        driver_.copy(Direction::to_device, device, host, bytes, stream_);
-      }
-    }
-    SmallVector<const void*, 3> reached;
-    for (const Table& table : tables_) reached.push_back(table->device);
-    const Reach reach{buffers_, {reached.data(), reached.size()}};
+    const Outline& outline = placement_.resident.outline;
+    const Kernel kernel = backend_.kernel(outline.variant(modes_));
+    const Reach reach{placement_.buffers, {reached_.data(), reached_.size()}};
     const int64_t max_groups = driver_.hardware().max_groups;
     int launches = 0;
-    for (int64_t first = 0; first < outline_.groups; first += max_groups, ++launches) {
+    for (int64_t first = 0; first < outline.groups; first += max_groups, ++launches) {
       launch_.first_group = static_cast<u32>(first);
-      driver_.launch(kernel, std::min(max_groups, outline_.groups - first),
-                     std::as_bytes(std::span(&launch_, 1)), reach, stream_);
+      driver_.launch(kernel, std::min(max_groups, outline.groups - first),
+                     outline.moving.sizes.threads, std::as_bytes(std::span(&launch_, 1)), reach,
+                     stream_);
+      if (capture_ == 0) backend_.timeline().note(stream_);
     }
+    backend_.timeline().collect();
     return launches;
   }
 
-  struct Upload {
-    void* device;
-    const void* host;
-    size_t bytes;
-  };
+ private:
+  // Returns its address.
+  u64 reach(const Table& table) {
+    if (capture_ != 0) backend_.keep_with_graph(stream_, table);
+    reached_.push_back(table.get());
+    return address_of(table.get());
+  }
+
+  // A table for this run alone. A graph gets it now, so that its replays copy nothing.
+  template <class MakeRow>
+  u64 add_table(size_t rows, MakeRow make_row) {
+    using Row = decltype(make_row(0));
+    const size_t bytes = rows * sizeof(Row);
+    const Table host = backend_.allocate_table(bytes, Pool::Kind::pinned);
+    for (size_t i = 0; i < rows; ++i) static_cast<Row*>(host.get())[i] = make_row(i);
+    const Table& table = own_.emplace_back(backend_.allocate_table(bytes, Pool::Kind::device));
+    if (capture_ != 0) {
+      driver_.upload_now(table.get(), host.get(), bytes);
+    } else {
+      driver_.copy(Direction::to_device, table.get(), host.get(), bytes, stream_);
+      backend_.timeline().note(stream_);
+    }
+    return reach(table);
+  }
 
   DeviceBackend& backend_;
   Driver& driver_;
-  const Outline& outline_;
+  const Placement& placement_;
   const Stream stream_;
-  const bool captured_;
+  const Capture capture_;
   Launch launch_;
-  Buffers buffers_;
   KnownBits modes_;
-  std::vector<Table> tables_;
-  SmallVector<Upload, 2> uploads_;
+  SmallVector<const void*, 3> reached_;
+  std::vector<Table> own_;
 };
 
 class DeviceProgram final : public Program {
  public:
-  DeviceProgram(DeviceBackend& backend, const Batch& batch, Strategy strategy)
-      : backend_(backend), batch_(batch), strategy_(strategy) {}
+  DeviceProgram(DeviceBackend& backend, const Batch& batch, const Choice& choice)
+      : backend_(backend), batch_(batch), choice_(choice) {}
 
   int run(Buffers buffers, const RunOptions& options) const override {
     return run(place(buffers), options);
   }
 
   int run(const Placement& placement, const RunOptions& options) const {
-    const Resident& resident = this->resident();
-    if (resident.outline.groups == 0) return 0;
-    Run run(backend_, resident, options.stream);
-    run.set_addresses(placement);
+    if (placement.resident.outline.groups == 0) return 0;
+    Run run(backend_, placement, options.stream);
     run.set_factors(options, batch_.items.size());
     return run.launch();
   }
 
-  void prepare(const RunOptions&) const override { resident(); }
+  void prepare(const RunOptions& options) const override {
+    const Outline& outline = resident(true).outline;
+    const u32 mode = shared_factors_of(options).mode;
+    if (outline.groups != 0) backend_.kernel(outline.variant({mode, mode}));
+  }
 
   std::unique_ptr<Binding> bind(Buffers buffers) const override;
 
-  size_t held_bytes() const override {
-    return batch_.items.size() * sizeof(Task) + batch_.recipes.size() * sizeof(Geometry);
-  }
+  size_t held_bytes() const override { return table_bytes_; }
 
   std::string explain() const override {
     return concat("hardware: ", backend_.driver().hardware().name, "\n",
-                  explain_schedule(batch_, strategy_));
+                  explain_schedule(batch_, choice_));
   }
 
   std::vector<Alternative> alternatives() const override {
     std::vector<Alternative> others;
-    std::set seen{strategies_of(batch_, strategy_)};
-    using enum Strategy;
-    for (const Strategy strategy : {automatic, grouptile, threadtile, elementwise}) {
-      if (!seen.insert(strategies_of(batch_, strategy)).second) continue;
-      others.push_back({concat("strategy ", name_of(strategy)),
-                        [this, strategy] { return make_program(backend_, batch_, strategy); }});
+    for (const auto& [choice, description] : other_choices(batch_, choice_)) {
+      others.push_back(
+          {description, [this, other = choice] { return make_program(backend_, batch_, other); }});
     }
     return others;
   }
 
  private:
   // Built on first use, since a plan may only be explained, or describe more than memory holds.
-  const Resident& resident() const {
+  const Resident& resident(bool aligned) const {
     backend_.driver();  // Throws in a forked child, before a mutex is touched.
     const std::lock_guard lock(mutex_);
-    if (!resident_) resident_ = make_resident(backend_, make_schedule(batch_, strategy_));
-    return *resident_;
+    std::optional<Resident>& resident = residents_[aligned];
+    if (resident) return *resident;
+    Schedule schedule = make_schedule(batch_, choice_, aligned);
+    table_bytes_ += schedule.maps.size() + schedule.tasks.size() * sizeof(Task);
+    return resident.emplace(backend_, std::move(schedule));
   }
 
-  Placement place(Buffers buffers) const { return {buffers, resident().is_aligned(buffers), {}}; }
+  // One buffer that is not aligned for its wide accesses gives the whole batch narrow ones. Those
+  // are still whole lines for each warp, and the kernel needs no code for both.
+  Placement place(Buffers buffers) const {
+    if (const Resident& wide = resident(true); wide.suits(buffers)) return {wide, buffers, false};
+    const Resident& narrow = resident(false);
+    return {narrow, buffers, !narrow.suits(buffers)};
+  }
 
   DeviceBackend& backend_;
   const Batch& batch_;
-  const Strategy strategy_;
+  const Choice choice_;
   mutable std::mutex mutex_;
-  mutable std::optional<Resident> resident_;
+  mutable std::optional<Resident> residents_[2];
+  mutable std::atomic<size_t> table_bytes_ = 0;
 };
 
 class DeviceBinding final : public Binding {
@@ -295,12 +291,10 @@ class DeviceBinding final : public Binding {
 
 std::unique_ptr<Binding> DeviceProgram::bind(Buffers buffers) const {
   Placement placement = place(buffers);
-  if (const size_t count = resident().outline.alignments.size(); count > 1) {
-    std::vector<Addresses> rows(count);
-    for (size_t i = 0; i < count; ++i) rows[i] = addresses_of(buffers, i);
-    const size_t bytes = count * sizeof(Addresses);
-    placement.address_table = backend_.tables().take(bytes, false);
-    backend_.driver().upload_now(placement.address_table->device, rows.data(), bytes);
+  if (placement.needs_table()) {
+    std::vector<Addresses> rows(placement.count());
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = placement.addresses(i);
+    placement.address_table = backend_.upload_table(std::as_bytes(std::span(rows)));
   }
   return std::make_unique<DeviceBinding>(*this, std::move(placement));
 }
@@ -308,8 +302,8 @@ std::unique_ptr<Binding> DeviceProgram::bind(Buffers buffers) const {
 }  // namespace
 
 std::unique_ptr<Program> make_program(DeviceBackend& backend, const Batch& batch,
-                                      Strategy strategy) {
-  return std::make_unique<DeviceProgram>(backend, batch, strategy);
+                                      const Choice& choice) {
+  return std::make_unique<DeviceProgram>(backend, batch, choice);
 }
 
 }  // namespace restride::gpu

@@ -12,26 +12,55 @@
 namespace restride::gpu {
 namespace {
 
-constexpr int oldest_cuda = 12;
+constexpr int oldest_cuda = 11;
 
-Library load_nvrtc(int cuda_major) {
-  std::vector<std::string> names;
+// The highest compute capability that an NVRTC knows, up to this one; or 0.
+int nearest_capability(const Library& nvrtc, int capability) {
+  int (*count_known)(int*) = nullptr;
+  int (*get_known)(int*) = nullptr;
+  nvrtc.bind(count_known, "nvrtcGetNumSupportedArchs");
+  nvrtc.bind(get_known, "nvrtcGetSupportedArchs");
+  int count = 0;
+  count_known(&count);
+  std::vector<int> known(count);
+  get_known(known.data());
+  int nearest = 0;
+  for (const int each : known) {
+    if (each <= capability) nearest = std::max(nearest, each);
+  }
+  return nearest;
+}
+
+Library load_nvrtc_of(int major) {
   std::vector<std::string> folders = folders_from_environment({"CUDA_HOME", "CUDA_PATH"}, "lib64");
-  for (int major = cuda_major; major >= oldest_cuda; --major) {
-    names.push_back(concat("libnvrtc.so.", major));
-    folders.push_back(wheel_folder(concat("nvidia/cu", major, "/lib")));
+  for (const auto& more :
+       {wheel_folders({concat("nvidia/cu", major, "/lib"), "nvidia/cuda_nvrtc/lib"}),
+        folders_from_environment({"CONDA_PREFIX"}, "lib"),
+        {"/usr/local/cuda/lib64"}}) {
+    folders.insert(folders.end(), more.begin(), more.end());
   }
-  names.emplace_back("libnvrtc.so.11.2");  // The name in every release from 11.2 to 11.8.
-  folders.push_back(wheel_folder("nvidia/cuda_nvrtc/lib"));
-  for (std::string& folder : folders_from_environment({"CONDA_PREFIX"}, "lib")) {
-    folders.push_back(std::move(folder));
-  }
-  folders.emplace_back("/usr/local/cuda/lib64");
-  return {names, folders,
-          concat("install the CUDA toolkit or `pip install ",
-                 cuda_major > 12 ? concat("'nvidia-cuda-nvrtc==", cuda_major, ".*'")
-                                 : concat("nvidia-cuda-nvrtc-cu", cuda_major),
+  // "11.2" is in the name of every release from 11.2 to 11.8.
+  return {{major == 11 ? "libnvrtc.so.11.2" : concat("libnvrtc.so.", major)},
+          folders,
+          concat("install the CUDA ", major, " toolkit or `pip install ",
+                 major > 12 ? concat("'nvidia-cuda-nvrtc==", major, ".*'")
+                            : concat("nvidia-cuda-nvrtc-cu", major),
                  "`, or add NVRTC's folder to LD_LIBRARY_PATH")};
+}
+
+// Each major release drops some old GPUs. The error is that of the newest one that is missing.
+Library load_nvrtc(int cuda_major, int capability) {
+  std::string missing;
+  for (int major = std::max(cuda_major, oldest_cuda); major >= oldest_cuda; --major) {
+    try {
+      Library library = load_nvrtc_of(major);
+      if (nearest_capability(library, capability) != 0) return library;
+    } catch (const Error& error) {
+      if (missing.empty()) missing = error.what();
+    }
+  }
+  fail(ErrorCode::device, "no NVRTC here compiles for this GPU", missing.empty() ? "" : ": ",
+       missing);
 }
 
 Library load_hiprtc(const std::string& folder) {
@@ -93,42 +122,22 @@ Compiled Rtc::compile(const Source& source, const std::vector<std::string>& opti
   return {fetch(program, product), prefix_ == "nvrtc" ? fetch(program, "PTX") : "", std::move(log)};
 }
 
-Nvrtc::Nvrtc(int cuda_major) : rtc_(load_nvrtc(cuda_major), "nvrtc") {
+Nvrtc::Nvrtc(int cuda_major, int capability) : rtc_(load_nvrtc(cuda_major, capability), "nvrtc") {
+  // NVRTC asks the loader for this library by name alone, which fails outside the loader's path.
   const Library& library = rtc_.library();
   int (*version)(int*, int*) = nullptr;
-  int (*count_capabilities)(int*) = nullptr;
-  int (*get_capabilities)(int*) = nullptr;
   library.bind(version, "nvrtcVersion");
-  library.bind(count_capabilities, "nvrtcGetNumSupportedArchs");
-  library.bind(get_capabilities, "nvrtcGetSupportedArchs");
-  int count = 0;
-  count_capabilities(&count);
-  capabilities_.resize(count);
-  get_capabilities(capabilities_.data());
-
-  // NVRTC asks the loader for this library by name alone, which fails outside the loader's path.
   int major = 0, minor = 0;
   version(&major, &minor);
   dlopen(concat(library.folder(), "/libnvrtc-builtins.so.", major, ".", minor).c_str(), RTLD_LAZY);
 }
 
-Compiled Nvrtc::compile(const Source& source, int capability) const {
-  if (std::ranges::count(capabilities_, capability) == 0) return compile_to_ptx(source, capability);
+Compiled Nvrtc::compile(const Source& source, int capability, bool verbose) const {
+  const int nearest = nearest_capability(rtc_.library(), capability);
+  if (nearest != capability) return rtc_.compile(source, nvrtc_options("compute_", nearest), "PTX");
   std::vector<std::string> options = nvrtc_options("sm_", capability);
-  options.emplace_back("--ptxas-options=-v");  // Registers and spills, for the log.
+  if (verbose) options.insert(options.end(), {"--ptxas-options=-v", "--generate-line-info"});
   return rtc_.compile(source, options, "CUBIN");
-}
-
-Compiled Nvrtc::compile_to_ptx(const Source& source, int capability) const {
-  int nearest = 0;
-  for (const int known : capabilities_) {
-    if (known <= capability) nearest = std::max(nearest, known);
-  }
-  if (nearest == 0) {
-    fail(ErrorCode::device, "the NVRTC in ", rtc_.library().folder(),
-         " no longer compiles for compute capability ", capability / 10, ".", capability % 10);
-  }
-  return rtc_.compile(source, nvrtc_options("compute_", nearest), "PTX");
 }
 
 Hiprtc::Hiprtc(const std::string& folder) : rtc_(load_hiprtc(folder), "hiprtc") {}
@@ -143,8 +152,6 @@ Compiled Hiprtc::compile(const Source& source, const std::string& architecture) 
 std::vector<std::string> rocm_folders() {
   std::vector<std::string> folders =
       folders_from_environment({"ROCM_PATH", "HIP_PATH", "CONDA_PREFIX"}, "lib");
-  // PyTorch may be imported later, and then brings this copy whichever one we took.
-  folders.insert(folders.begin(), wheel_folder("torch/lib"));
   folders.emplace_back("/opt/rocm/lib");
   return folders;
 }

@@ -43,17 +43,17 @@ class Rtc {
 
 class Nvrtc {
  public:
-  /// Loads the newest NVRTC whose code a driver of this major CUDA version runs.
-  explicit Nvrtc(int cuda_major);
+  /// Loads the newest NVRTC that compiles for a compute capability such as 90, and whose code a
+  /// driver of this major CUDA version runs.
+  Nvrtc(int cuda_major, int capability);
 
-  /// Machine code for a compute capability such as 90. For one that this NVRTC does not know, PTX
-  /// for the nearest below it, which the driver then compiles.
-  Compiled compile(const Source& source, int capability) const;
-  Compiled compile_to_ptx(const Source& source, int capability) const;
+  /// Machine code. For a capability that this NVRTC does not know, PTX for the nearest below it,
+  /// which the driver then compiles. If `verbose`, which NVRTC 11.2 rejects, the log has the
+  /// registers and the code has its lines.
+  Compiled compile(const Source& source, int capability, bool verbose = false) const;
 
  private:
   Rtc rtc_;
-  std::vector<int> capabilities_;
 };
 
 class Hiprtc {

@@ -2,14 +2,13 @@
 // tables hold no address, so they serve every run of a plan.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "gpu/kernel/tables.h"
-#include "gpu/variant.h"
-#include "plan/batch.h"
-#include "restride/options.h"
+#include "gpu/parts.h"
 
 namespace restride::gpu {
 
@@ -24,7 +23,7 @@ struct Outline {
   /// Without scaling or conjugation, items that keep their format need no more than its size.
   Variant moving;
   Variant computing;
-  /// For each buffer, the address bits that must be zero for its elements to be aligned.
+  /// For each buffer, the address bits that must be zero for its accesses to be aligned.
   struct Alignment {
     uint8_t src = 0;
     uint8_t dst = 0;
@@ -35,16 +34,17 @@ struct Outline {
 struct Schedule {
   Outline outline;
   std::vector<Task> tasks;
-  std::vector<Geometry> geometries;  ///< The first is empty, for the teams that have no task.
-  std::vector<Digit> digits;
+  std::vector<std::byte> maps;
 };
 
-Schedule make_schedule(const Batch& batch, Strategy strategy);
+/// Only one for `aligned` buffers has wide accesses.
+Schedule make_schedule(const Batch& batch, const Choice& choice, bool aligned = true);
 
-/// The strategy that each recipe gets, but for empty ones.
-std::vector<Strategy> strategies_of(const Batch& batch, Strategy wanted);
+/// Other choices that would move the batch differently, the most promising first, each with its
+/// description.
+std::vector<std::pair<Choice, std::string>> other_choices(const Batch& batch, const Choice& usual);
 
 /// Lines on the strategies and tiles that make_schedule chooses.
-std::string explain_schedule(const Batch& batch, Strategy strategy);
+std::string explain_schedule(const Batch& batch, const Choice& choice);
 
 }  // namespace restride::gpu

@@ -9,6 +9,10 @@ namespace {
 
 constexpr char preamble[] = "#define RESTRIDE_KERNEL\n";
 
+std::string define(const char* name, int value) {
+  return concat("#define ", name, " ", std::to_string(value), "\n");
+}
+
 std::string define(const char* name, KnownBits bits) {
   return concat("#define ANY_", name, " ", std::to_string(bits.any), "u\n",  //
                 "#define ALL_", name, " ", std::to_string(bits.all), "u\n");
@@ -17,10 +21,13 @@ std::string define(const char* name, KnownBits bits) {
 }  // namespace
 
 Source move_source(const Variant& variant) {
-  return {concat(preamble, "#define LANES ", variant.lanes, "\n#define Offset ",
-                 variant.far ? "i64\n" : "i32\n", define("SRC", variant.src),
-                 define("DST", variant.dst), define("MODE", variant.mode), common_text, move_text),
-          "restride_move"};
+  const Sizes& sizes = variant.sizes;
+  return {
+      concat(preamble, define("THREADS", sizes.threads), define("THREAD_BYTES", sizes.thread_bytes),
+             define("SRC_BYTES", sizes.src_bytes), define("LANES", sizes.lanes),
+             define("SIDE", sizes.side()), define("SRC", variant.src), define("DST", variant.dst),
+             define("MODE", variant.mode), common_text, move_text),
+      "restride_move"};
 }
 
 Source source_in_dialect(const char* kernel, const char* entry) {

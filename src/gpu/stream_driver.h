@@ -2,10 +2,13 @@
 // calls' names, how a thread chooses its device, and the compiler: see cuda.cc and hip.cc.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <forward_list>
 #include <mutex>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "gpu/driver.h"
 #include "gpu/library.h"
@@ -18,6 +21,7 @@ struct StreamApi {
 
   int (*device_get)(int* device, int index);
   int (*device_name)(char* name, int length, int device);
+  int (*device_memory)(size_t* bytes, int device);
   int (*allocate)(void** memory, size_t bytes);
   int (*release)(void* memory);
   int (*allocate_host)(void** memory, size_t bytes, unsigned flags);
@@ -31,12 +35,17 @@ struct StreamApi {
   int (*event_create)(Event* event, unsigned flags);
   int (*event_record)(Event event, Stream stream);
   int (*event_query)(Event event);
+  int (*event_elapsed)(float* milliseconds, Event start, Event end);
   int (*event_destroy)(Event event);
   int (*stream_create)(Stream* stream, unsigned flags);
-  int (*stream_wait)(Stream stream);
   int (*stream_wait_event)(Stream stream, Event event, unsigned flags);
-  int (*stream_is_capturing)(Stream stream, int* status);
+  int (*is_capturing)(Stream stream, int* status);
+  int (*capture_info)(Stream stream, int* status, unsigned long long* id, void** graph,
+                      const void** nodes, size_t* node_count);
   int (*exchange_capture_mode)(int* mode);
+  int (*object_create)(void** object, void* pointer, void (*destroy)(void*), unsigned references,
+                       unsigned flags);
+  int (*graph_retain_object)(void* graph, void* object, unsigned references, unsigned flags);
 };
 
 class StreamDriver : public Driver {
@@ -49,19 +58,36 @@ class StreamDriver : public Driver {
   void copy(Direction direction, void* dst, const void* src, size_t bytes, Stream stream) override;
   void upload_now(void* dst, const void* src, size_t bytes) override;
   Kernel compile(const Source& source) override;
-  void launch(Kernel kernel, int64_t groups, std::span<const std::byte> argument,
+  void launch(Kernel kernel, int64_t groups, int threads, std::span<const std::byte> argument,
               const Reach& reach, Stream stream) override;
-  Event record(Stream stream) override;
-  bool retire(Event event) override;
-  void wait(Stream stream) override;
-  void order(Stream first, Stream then) override;
-  bool is_capturing(Stream stream) override;
+  Event mark(Stream stream, Event old) override;
+  bool has_passed(Event event) override;
+  void destroy(Event event) noexcept override;
+  void order(Event event, Stream stream) override;
+  void wait(Event event) override;
+  void wait_for(Stream stream) override;
+  Capture capture_of(Stream stream) override;
+  bool may_use_default_stream() override;
+  void order_in_graph(Stream first, Stream then) override;
+  void keep_with_graph(Stream stream, const std::shared_ptr<const void>& owner) override;
+  double time(const std::function<void()>& queue) override;
 
  protected:
+  /// Where the vendors' rules differ.
+  struct Rules {
+    int64_t max_groups;
+    /// An event may be used after its stream has been destroyed, or has started a capture.
+    bool events_outlive_streams;
+    /// Destroying a stream does not wait for its work.
+    bool work_outlives_streams;
+    /// An executable graph keeps the objects of the graph that it was made from.
+    bool graphs_keep_objects;
+  };
+
   explicit StreamDriver(const StreamApi& api) : api_(api) {}
 
   /// For the end of a subclass's constructor, once its overrides work.
-  void start(int index, int64_t max_groups);
+  void start(int index, const Rules& rules);
   /// Throws Error unless the result is success.
   void check(int result, const char* doing) const;
 
@@ -76,13 +102,25 @@ class StreamDriver : public Driver {
  private:
   class Scope;
 
-  void release_with(int (*release)(void*), void* memory) noexcept;
+  using OwnedEvent = std::unique_ptr<void, int (*)(Event)>;
+
+  void release_with(int (*release)(void*), void* handle) noexcept;
+  /// These three are called with the device current.
+  OwnedEvent new_event(bool with_time = false) const;
+  void order_streams(Stream first, Stream then) const;
+  Stream follower_of(Stream stream);
 
   const StreamApi& api_;
   Hardware hardware_;
+  Rules rules_ = {};
   Stream upload_stream_ = nullptr;
-  std::mutex code_mutex_;
+  std::mutex mutex_;
+  // Where events die with their streams, the last few streams each have one of ours for their
+  // marks.
+  std::array<std::pair<StreamId, Stream>, 16> followers_ = {};
+  size_t next_follower_ = 0;
   std::forward_list<std::string> code_;  // HIP may read a module's code long after loading it.
+  std::set<std::shared_ptr<const void>> of_graphs_;
 };
 
 }  // namespace restride::gpu

@@ -2,179 +2,118 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdlib>
-#include <limits>
-#include <numeric>
-#include <tuple>
-#include <utility>
+#include <ranges>
 
 namespace restride::gpu {
 namespace {
 
-// Items up to these sizes share a group: they fill one round of a small team, two of a medium one.
-constexpr int64_t small_item = SMALL_TEAM * SLOTS;
-constexpr int64_t medium_item = 2 * MEDIUM_TEAM * SLOTS;
-// A run this long fills a cache line, so it is read as fast in place as through shared memory.
-constexpr int64_t line_bytes = 128;
-// Tiles are cut at multiples of this many elements, so that their runs start where lines start.
-constexpr int64_t cut_granule = 32;
+// What a tile of patches leaves over after its last whole group goes to smaller teams. With this
+// many groups that is little, and its maps still take only a few KiB.
+constexpr int64_t tile_groups = 4;
+// Memory is read and written in sectors of so many bytes.
+constexpr int64_t sector_bytes = 32;
 
-// The size of what the kernel moves. A record moves as the widest words that its strides allow.
-int unit_of(Element element, const LoopNest& loops) {
-  if (element.dtype != DType::opaque) return element.size;
-  uint64_t multiples = element.size | ACCESS_BYTES;
-  for (const Loop& loop : loops) multiples |= loop.src_stride | loop.dst_stride;
-  return 1 << std::countr_zero(multiples);
-}
-
-Tiling untiled(const Recipe& recipe) {
-  Tiling tiling;
-  tiling.src_size = unit_of(recipe.src, recipe.loops);
-  tiling.dst_size = unit_of(recipe.dst, recipe.loops);
-  LoopNest loops = recipe.loops;
-  if (const int unit = tiling.src_size; unit != recipe.src.size) {
-    loops.push_back({recipe.src.size / unit, unit, unit});
-    loops = fuse_loops(loops);
-  }
-  for (const Loop& loop : loops) tiling.loops.push_back({loop, 1});
-  return tiling;
-}
-
-int64_t count_of(const Tiling& tiling) {
-  int64_t count = 1;
-  for (const TiledLoop& loop : tiling.loops) count *= loop.extent;
-  return count;
-}
-
-// True if writing in the destination's order would read the source in pieces shorter than a line.
-bool transposes(const Tiling& tiling) {
-  const LoopOrder src = tiling.src_order(), dst = tiling.dst_order();
-  int64_t shared_bytes = tiling.src_size;
-  for (size_t i = 0; i < src.size() && shared_bytes < line_bytes; ++i) {
-    if (src[i] != dst[i]) return tiling.loops[src[i]].src_stride != 0;
-    shared_bytes *= std::min(tiling.loops[src[i]].extent, line_bytes);
-  }
-  return false;
-}
-
-std::pair<Strategy, const char*> choose_strategy(const Tiling& tiling, Strategy wanted, int lanes) {
-  const TiledLoop& inner = tiling.loops.back();
-  const bool stores_wide = inner.dst_stride == tiling.dst_size &&
-                           (inner.extent % lanes == 0 || tiling.loops.size() == 1);
-  const bool transposed = transposes(tiling);
-  if (wanted == Strategy::elementwise || (wanted == Strategy::threadtile && stores_wide) ||
-      (wanted == Strategy::grouptile && transposed)) {
-    return {wanted, "as asked"};
-  }
-  if (transposed) return {Strategy::grouptile, "the inner axes differ"};
-  if (stores_wide) return {Strategy::threadtile, "the inner axis stays"};
-  return {Strategy::elementwise, "the destination's rows do not divide into wide stores"};
-}
-
-// Splits SLOTS steps off the source's contiguous loop, if it has one to spare, as the outermost.
-void cross(Tiling& tiling) {
-  const size_t index = tiling.src_order()[0];
-  TiledLoop& loop = tiling.loops[index];
-  if (index + 1 == tiling.loops.size() || loop.src_stride != tiling.src_size ||
-      loop.extent % SLOTS != 0) {
-    return;
-  }
-  const TiledLoop neighbours{{SLOTS, loop.src_stride, loop.dst_stride}, SLOTS};
-  loop = {{loop.extent / SLOTS, loop.src_stride * SLOTS, loop.dst_stride * SLOTS}, 1};
-  tiling.loops.push_back(neighbours);
-  std::rotate(tiling.loops.begin(), tiling.loops.end() - 1, tiling.loops.end());
-  tiling.crossed = true;
-}
-
-// Lengthens the tile's run along `order` to about `wanted` elements, as far as the tile has room.
-// The run is whole loops and then at most one that is cut.
-void grow(Tiling& tiling, const LoopOrder& order, int64_t wanted, int64_t capacity, int lanes) {
+// Lengthens the tile's run along `order` to about `wanted` points, as far as the tile has room.
+// The run is whole loops, and then at most one that is cut.
+void grow(const Box& whole, const LoopOrder& order, int64_t wanted, int64_t capacity, Box& tile) {
   int64_t run = 1;
-  for (const size_t index : order) {
-    TiledLoop& loop = tiling.loops[index];
-    const int64_t room = capacity / (tiling.volume() / loop.tile);
-    const int64_t needed = (wanted - 1) / run + 1;
+  for (const size_t k : order) {
+    const int64_t extent = whole.loops[k].extent;
+    int64_t& steps = tile.loops[k].extent;
+    const int64_t room = capacity / (tile.volume() / steps);
+    const int64_t needed = divide_up(wanted, run);
     // Taking a loop whole is worth some excess: a cut could leave a sliver.
-    if (loop.tile < loop.extent && (loop.extent > room || loop.extent >= 2 * needed)) {
-      int64_t steps = std::min(room, needed);
-      int64_t granule = cut_granule / std::gcd(cut_granule, run);
-      if (steps < granule) granule = lanes / std::gcd(int64_t{lanes}, run);
-      // Keep the alignment that the other side's run has asked of this loop.
-      granule = std::max(granule, std::min(loop.tile & -loop.tile, cut_granule));
-      if (steps >= granule) steps -= steps % granule;
-      loop.tile = std::max(loop.tile, steps);
+    if (steps < extent && (extent > room || extent >= 2 * needed)) {
+      // A round number, so that tiles start where lines do, and divide into slots.
+      const auto most = static_cast<uint64_t>(std::min(room, needed));
+      const uint64_t granule = std::max<uint64_t>(std::bit_floor(most) / (most < 32 ? 2 : 8), 1);
+      steps = std::max(steps, static_cast<int64_t>(most / granule * granule));
       return;
     }
-    loop.tile = loop.extent;
-    run *= loop.extent;
+    steps = extent;
+    run *= extent;
   }
+}
+
+Box tile_within(const Part& part, int64_t wanted, int64_t capacity, int stretch) {
+  const Box& whole = part.box;
+  Box tile = whole;
+  for (Loop& loop : tile.loops) loop.extent = 1;
+  if (whole.transposes(int64_t{part.lanes} * (part.heading.src_format & SIZE))) {
+    // About square, with long runs on both sides. The source gets any room that is then left.
+    const int bits = std::max(0, std::ilogb(static_cast<double>(wanted)) / 2 + stretch);
+    grow(whole, whole.src_order(), int64_t{1} << bits, capacity, tile);
+    const int64_t shared = std::min(tile.volume(), int64_t{1} << bits);
+    grow(whole, whole.dst_order(), wanted * tile.loops[0].extent / shared, capacity, tile);
+    grow(whole, whole.dst_order(), wanted, wanted, tile);
+    grow(whole, whole.src_order(), wanted, wanted, tile);
+  } else {
+    grow(whole, whole.dst_order(), wanted, capacity, tile);
+  }
+
+  const auto reach = [](const Loop& loop) {
+    return (loop.extent - 1) * std::max(std::abs(loop.src_stride), loop.dst_stride);
+  };
+  while (std::max(tile.span(&Loop::src_stride), tile.span(&Loop::dst_stride)) > INT32_MAX) {
+    std::ranges::max_element(tile.loops, {}, reach)->extent /= 2;
+  }
+  return tile;
 }
 
 }  // namespace
 
-LoopOrder Tiling::dst_order() const {
-  LoopOrder order;
-  for (size_t index = loops.size(); index-- > 0;) order.push_back(static_cast<uint8_t>(index));
-  return order;
-}
-
-LoopOrder Tiling::src_order() const {
-  // Broadcast loops come last: stepping along them reads nothing new.
-  const auto key = [this](int index) {
-    const int64_t stride = loops[index].src_stride;
-    return std::tuple(stride == 0, std::abs(stride), -index);
-  };
-  LoopOrder order = dst_order();
-  std::ranges::sort(order, {}, key);
-  return order;
-}
-
-int64_t Tiling::volume() const {
-  int64_t volume = 1;
-  for (const TiledLoop& loop : loops) volume *= loop.tile;
-  return volume;
-}
-
-int64_t Tiling::tile_count() const {
-  int64_t count = 1;
-  for (const TiledLoop& loop : loops) count *= loop.tile_count();
-  return count;
-}
-
-int lanes_for(const Batch& batch) {
-  int widest = 1;
-  for (const Recipe& recipe : batch.recipes) {
-    if (recipe.count == 0) continue;
-    widest =
-        std::max({widest, unit_of(recipe.src, recipe.loops), unit_of(recipe.dst, recipe.loops)});
+Box tile_of(const Part& part, const Setting& setting) {
+  if (part.method == LISTED) return part.box;
+  const Sizes& sizes = setting.sizes;
+  const int stretch = setting.choice.stretch;
+  int64_t points = int64_t{sizes.threads} * part.slots;
+  if (part.method != STAGED) {
+    return tile_within(part, tile_groups * points, 2 * tile_groups * points, stretch);
   }
-  return ACCESS_BYTES / widest;
+  for (;;) {
+    Box tile = tile_within(part, points, points, stretch);
+    if (spread_staged(tile, tile.src_order(), static_cast<int>(part.heading.src_format & SIZE),
+                      sizes) &&
+        spread_staged(tile, tile.dst_order(), static_cast<int>(part.heading.dst_format & SIZE),
+                      sizes)) {
+      return tile;
+    }
+    points = tile.volume() * 7 / 8;
+  }
 }
 
-Tiling choose_tiling(const Recipe& recipe, Strategy wanted, int lanes) {
-  Tiling tiling = untiled(recipe);
-  if (const int64_t count = count_of(tiling); count <= medium_item) {
-    for (TiledLoop& loop : tiling.loops) loop.tile = loop.extent;
-    tiling.strategy = Strategy::elementwise;
-    tiling.reason = "small items share a group";
-    tiling.team = count <= small_item ? SMALL_TEAM : MEDIUM_TEAM;
-    return tiling;
+Spread spread_patches(const Box& tile, int slots) {
+  if (tile.loops.size() == 1) {
+    // Whole warps keep to whole lines, and leave few different maps for runs of any length.
+    const int64_t extent = tile.loops[0].extent;
+    return {0, std::min(extent, divide_up(extent, int64_t{slots} * MEDIUM_TEAM) * MEDIUM_TEAM)};
   }
+  const size_t src_inner = tile.src_order()[0];
+  Spread best{};
+  double best_score = 0;
+  for (size_t k = 0; k < tile.loops.size(); ++k) {
+    const int64_t extent = tile.loops[k].extent, step = divide_up(extent, slots);
+    const bool breaks_runs = (k == 0 || k == src_inner) && step < std::min<int64_t>(extent, 8);
+    const double score =
+        static_cast<double>(extent) / static_cast<double>(step) / (breaks_runs ? 2 : 1);
+    if (score < best_score) continue;
+    best = {k, step};
+    best_score = score;
+  }
+  return best;
+}
 
-  std::tie(tiling.strategy, tiling.reason) = choose_strategy(tiling, wanted, lanes);
-  const int64_t capacity = TILE_BYTES / std::max(tiling.src_size, tiling.dst_size);
-  if (!transposes(tiling)) {
-    grow(tiling, tiling.dst_order(), capacity, capacity, lanes);
-    return tiling;
+std::optional<Spread> spread_staged(const Box& tile, const LoopOrder& order, int size,
+                                    const Sizes& sizes) {
+  for (const size_t k : order | std::views::reverse) {
+    const int64_t extent = tile.loops[k].extent;
+    const int64_t step = std::min(extent, sizes.threads / (tile.volume() / extent));
+    const bool breaks_runs = k == order[0] && step < extent && step * size < sector_bytes;
+    if (step * sizes.staged_slots() >= extent && !breaks_runs) return Spread{k, step};
   }
-  if (tiling.strategy == Strategy::threadtile && lanes > 1) cross(tiling);
-  // About square, with long runs on both sides. The source gets any room that is then left.
-  const int64_t side = int64_t{1} << std::countr_zero(static_cast<uint64_t>(capacity)) / 2;
-  const LoopOrder src_order = tiling.src_order();
-  grow(tiling, src_order, side, capacity, lanes);
-  grow(tiling, tiling.dst_order(), capacity, capacity, lanes);
-  grow(tiling, src_order, capacity, capacity, lanes);
-  return tiling;
+  return std::nullopt;
 }
 
 }  // namespace restride::gpu

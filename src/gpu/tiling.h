@@ -1,47 +1,28 @@
-// Chooses a recipe's strategy, and the box of its loops that one team of threads moves.
+// Cuts a part into tiles, and gives each thread its slots in one.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 
-#include "gpu/kernel/tables.h"
-#include "plan/batch.h"
-#include "restride/options.h"
+#include "gpu/parts.h"
 
 namespace restride::gpu {
 
-struct TiledLoop : Loop {
-  /// True if the last tile along this loop is shorter than the others.
-  bool is_ragged() const { return extent % tile != 0; }
-  int64_t tile_count() const { return (extent - 1) / tile + 1; }
+/// The part's first tile. Those at its far edges may be smaller. Offsets in it fit in 31 bits.
+Box tile_of(const Part& part, const Setting& setting);
 
-  int64_t tile;  ///< The steps in one tile.
+/// A thread's slots lie along one loop, `step` points apart. So the threads cover that many points
+/// of this loop, and the whole of the others.
+struct Spread {
+  size_t loop;
+  int64_t step;
 };
 
-/// Indices of loops, from the one with the shortest stride.
-using LoopOrder = SmallVector<uint8_t, 8>;
-
-struct Tiling {
-  LoopOrder src_order() const;
-  LoopOrder dst_order() const;
-  /// The elements in a whole tile.
-  int64_t volume() const;
-  int64_t tile_count() const;
-
-  /// In the order of the recipe's. At most two are ragged.
-  SmallVector<TiledLoop, 4> loops;
-  int src_size;
-  int dst_size;
-  Strategy strategy;   ///< Never automatic.
-  const char* reason;  ///< Why that one.
-  int team = THREADS;
-  /// For a threadtile that transposes: loops[0] is SLOTS neighbours in the source.
-  bool crossed = false;
-};
-
-/// The elements in one wide access, which is the same for all of a batch's items.
-int lanes_for(const Batch& batch);
-
-/// Expects a recipe that is not empty.
-Tiling choose_tiling(const Recipe& recipe, Strategy wanted, int lanes);
+/// For patches: fills as many of the slots as it can.
+Spread spread_patches(const Box& tile, int slots);
+/// For one side of a staged tile, if a group can cover it in that side's order.
+std::optional<Spread> spread_staged(const Box& tile, const LoopOrder& order, int size,
+                                    const Sizes& sizes);
 
 }  // namespace restride::gpu

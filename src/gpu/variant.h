@@ -2,6 +2,7 @@
 // variant holds no extent, stride or address.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 
 #include "gpu/kernel/tables.h"
@@ -20,14 +21,32 @@ struct KnownBits {
   u32 all = ~0u;  ///< The bits set in every word.
 };
 
+/// How much a group and a thread take on.
+struct Sizes {
+  auto operator<=>(const Sizes&) const = default;
+
+  /// Of a thread, for patches that take so many loads of so many elements.
+  int slots(int loads, int load_lanes) const {
+    return SLOTS_OF(thread_bytes, loads, load_lanes * src_bytes);
+  }
+  int listed_slots() const { return std::min<int>(LISTED_SLOTS, slots(1, 1)); }
+  int staged_slots() const { return SLOTS_OF(STAGED_BYTES(thread_bytes), 1, src_bytes); }
+  /// Of a crossed patch, which then has 64 bytes at most.
+  int side() const { return lanes == ACCESS_BYTES ? 8 : std::min(lanes, 4); }
+
+  int threads;       ///< Of a group.
+  int thread_bytes;  ///< Of the source, that a thread has in flight.
+  int src_bytes;     ///< Of the batch's widest source element.
+  int lanes;         ///< The elements in one wide access.
+};
+
 struct Variant {
   auto operator<=>(const Variant&) const = default;
 
   KnownBits src;  ///< Formats.
   KnownBits dst;
   KnownBits mode;
-  int lanes = 1;     ///< The elements in one wide access.
-  bool far = false;  ///< Offsets within a tile need 64 bits.
+  Sizes sizes = {};
 };
 
 }  // namespace restride::gpu

@@ -1,2 +1,2 @@
 restride_layer(plan USES core SOURCES
-               batch.cc describe.cc hazards.cc loops.cc mirror.cc staging.cc)
+               backend.cc batch.cc describe.cc hazards.cc loops.cc mirror.cc staging.cc)

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,29 @@ struct Room {
   /// A smaller item is not worth runs of its own.
   int64_t least_item_bytes;
   bool moves_in_place;
+};
+
+/// Tells a device's streams apart. Their handles do not: one of them means the calling thread's
+/// own.
+enum class StreamId : uintptr_t { default_stream };
+
+StreamId id_of(Stream stream) noexcept;
+/// Nullopt for another thread's own stream.
+std::optional<Stream> handle_of(StreamId id) noexcept;
+
+/// A call on a GPU may release what was kept for earlier work, whose deleters can wait for any
+/// lock. While one of these lives, this thread's calls do not.
+class KeepHeld {
+ public:
+  KeepHeld() noexcept { ++depth(); }
+  ~KeepHeld() { --depth(); }
+  KeepHeld(const KeepHeld&) = delete;
+  KeepHeld& operator=(const KeepHeld&) = delete;
+
+  static bool is_in_force() noexcept { return depth() != 0; }
+
+ private:
+  static int& depth() noexcept;
 };
 
 /// A program with its buffers. Many threads may run it at once.
@@ -76,17 +100,27 @@ class Backend {
   /// The batch outlives the program.
   virtual std::unique_ptr<Program> compile(const Batch& batch, Strategy strategy) = 0;
   virtual Room room() const = 0;
-  /// Uninitialised memory, aligned to 64 bytes at least, for work on `stream`. It may be released
-  /// while work queued on that stream still uses it. Throws Error if there is none.
-  virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) = 0;
+  /// Whether the device has the arithmetic that this conversion needs.
+  virtual bool can_convert(Element /*from*/, Element /*to*/) const { return true; }
+
+  /// Uninitialised memory, aligned to 64 bytes at least, for work on `stream`, or without one on
+  /// any. It may be released while our queued work still uses it. Throws Error if there is none.
+  virtual std::shared_ptr<void> allocate(int64_t bytes, std::optional<Stream> stream) = 0;
+  /// The same for several at once, each of which may be released by itself.
+  virtual std::vector<std::shared_ptr<void>> allocate_each(std::span<const int64_t> bytes,
+                                                           std::optional<Stream> stream);
+  /// On a GPU, an element of any dtype that is 0, for as long as the process lasts.
+  virtual const void* zero() const { return nullptr; }
   /// Copy plain bytes between the host and this device, after the work queued on `stream`. On
   /// return the host's memory may be read or reused.
   virtual void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) = 0;
   virtual void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) = 0;
   /// Returns once the work queued on `stream` is done.
   virtual void wait(Stream /*stream*/) {}
+  /// Says that others have queued work on `stream`, which order() may be asked to wait for.
+  virtual void note(Stream /*stream*/) {}
   /// Makes the work queued later on `then` wait for what is now queued on `first`.
-  virtual void order(Stream /*first*/, Stream /*then*/) {}
+  virtual void order(StreamId /*first*/, Stream /*then*/) {}
 };
 
 }  // namespace restride

@@ -7,28 +7,61 @@
 #include "core/layout.h"
 #include "core/permutation.h"
 #include "engine/backends.h"
+#include "restride/detail/devices.h"
 #include "restride/detail/orders.h"
 #include "restride/detail/regrouping.h"
 
 namespace restride {
 
+namespace {
+
+// Even an empty tensor gets an address, which the libraries that it is exported to expect.
+int64_t bytes_for(const Layout& layout) {
+  return std::max<int64_t>(layout.count() * layout.element.size, 1);
+}
+
+}  // namespace
+
 struct Array::Storage {
-  Storage(std::shared_ptr<const void> owner, Stream stream, bool allocated)
-      : owner(std::move(owner)), last(stream), allocated(allocated) {}
+  Storage(std::shared_ptr<const void> owner, Stream stream, bool allocated, Device device = {})
+      : owner(std::move(owner)), last(id_of(stream)), allocated(allocated), device(device) {}
+  // A lender knows nothing of our queued work.
+  ~Storage() {
+    if (!allocated && owner && device.kind != DeviceKind::cpu) detail::hold(device, owner);
+  }
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
 
   const std::shared_ptr<const void> owner;
-  std::atomic<Stream> last;  ///< Has waited for all work that restride queued on this memory.
+  std::atomic<StreamId> last;  ///< Has waited for all work that restride queued on this memory.
   const bool allocated;
+  const Device device;  ///< Only of memory that is lent.
 };
 
 Array Array::empty(const Dims& shape, const Dims& order, Element element, Device device,
-                   Stream stream) {
+                   std::optional<Stream> stream) {
   Layout layout = dense_layout(shape, order, element);
-  // Even an empty tensor gets an address, which the libraries that it is exported to expect.
-  const int64_t bytes = std::max<int64_t>(layout.count() * element.size, 1);
-  std::shared_ptr<void> memory = backend_for(device).allocate(bytes, stream);
+  std::shared_ptr<void> memory = backend_for(device).allocate(bytes_for(layout), stream);
   View view(memory.get(), std::move(layout), device);
-  return {std::move(view), order, std::make_shared<Storage>(std::move(memory), stream, true)};
+  return {std::move(view), order,
+          std::make_shared<Storage>(std::move(memory), stream.value_or(nullptr), true)};
+}
+
+std::vector<Array> Array::empty_each(std::span<const Layout* const> layouts, Device device,
+                                     Stream stream) {
+  std::vector<int64_t> bytes(layouts.size());
+  std::ranges::transform(layouts, bytes.begin(),
+                         [](const Layout* each) { return bytes_for(*each); });
+  std::vector<Array> arrays;
+  arrays.reserve(layouts.size());
+  for (std::shared_ptr<void>& memory : backend_for(device).allocate_each(bytes, stream)) {
+    const Layout& layout = *layouts[arrays.size()];
+    const Dims order = order_of(layout);
+    View view(memory.get(), dense_layout(layout.shape, order, layout.element), device);
+    arrays.push_back(
+        {std::move(view), order, std::make_shared<Storage>(std::move(memory), stream, true)});
+  }
+  return arrays;
 }
 
 Array Array::host_zeros(const Dims& shape, const Dims& order, Element element) {
@@ -43,20 +76,22 @@ Array Array::wrap(const View& view, std::shared_ptr<const void> owner, Stream st
   if (view.data == nullptr && view.layout.count() != 0) {
     fail(ErrorCode::value, "the tensor has shape ", view.layout.shape, " but no data");
   }
-  return {view, order_of(view.layout), std::make_shared<Storage>(std::move(owner), stream, false)};
+  if (stream != nullptr) backend_for(view.device).note(stream);
+  return {view, order_of(view.layout),
+          std::make_shared<Storage>(std::move(owner), stream, false, view.device)};
 }
 
 const View& Array::view_on(Stream stream) const {
-  if (!on_host()) {
+  if (!on_host() && storage_->last != id_of(stream)) {
     publish_to(stream);
-    storage_->last = stream;
+    storage_->last = id_of(stream);
   }
   return view_;
 }
 
 void Array::publish_to(Stream stream) const {
-  Stream last = storage_->last;
-  if (!on_host() && last != stream) backend_for(device()).order(last, stream);
+  const StreamId last = storage_->last;
+  if (!on_host() && last != id_of(stream)) backend_for(device()).order(last, stream);
 }
 
 const std::shared_ptr<const void>& Array::owner() const noexcept { return storage_->owner; }

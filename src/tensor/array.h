@@ -3,7 +3,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "restride/layout.h"
 
@@ -11,9 +14,13 @@ namespace restride {
 
 class Array {
  public:
-  /// Dense in `order`, which has been resolved.
+  /// Dense in `order`, which has been resolved. As in Backend::allocate, it is for work on
+  /// `stream`.
   static Array empty(const Dims& shape, const Dims& order, Element element, Device device,
-                     Stream stream = nullptr);
+                     std::optional<Stream> stream = Stream{});
+  /// For layouts that are dense. A device allocates once for them all.
+  static std::vector<Array> empty_each(std::span<const Layout* const> layouts, Device device,
+                                       Stream stream);
   static Array host_zeros(const Dims& shape, const Dims& order, Element element);
   /// `stream` is where the work that fills the memory was queued.
   static Array wrap(const View& view, std::shared_ptr<const void> owner, Stream stream = nullptr);

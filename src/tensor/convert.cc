@@ -12,9 +12,12 @@
 namespace restride {
 namespace {
 
-// Expects x to be dense in `order`, and one of the two devices to be the host.
-Array transferred(const Array& x, Device device, const Dims& order, Stream stream) {
-  Array result = Array::empty(x.shape(), order, x.element(), device, stream);
+// With the same elements in the same order, between the host and a device. Gaps stay behind.
+Array transferred(const Array& view, Device device, Stream stream) {
+  const Array x = is_dense(view.layout(), view.order())
+                      ? view
+                      : copy_of(view, view.order(), view.element(), stream);
+  Array result = Array::empty(x.shape(), x.order(), x.element(), device, stream);
   if (x.bytes() == 0) return result;
   if (x.on_host()) {
     backend_for(device).upload(result.view().data, x.view().data, x.bytes(), stream);
@@ -22,6 +25,28 @@ Array transferred(const Array& x, Device device, const Dims& order, Stream strea
     backend_for(x.device()).download(result.view().data, x.view_on(stream).data, x.bytes(), stream);
   }
   return result;
+}
+
+// x itself, if it is dense in this order and has this element.
+Array as(const Array& x, const Dims& order, Element element, Stream stream) {
+  return x.element() == element && is_dense(x.layout(), order) ? x.relabelled(order)
+                                                               : copy_of(x, order, element, stream);
+}
+
+// The link is far slower than either memory, so the narrower element crosses it. One pass changes
+// both the order and the element, on the device wherever that allows.
+Array uploaded(const Array& x, Device device, const Dims& order, Element element, Stream stream) {
+  const bool converts_there =
+      x.element().size <= element.size && backend_for(device).can_convert(x.element(), element);
+  const Array sent = converts_there ? x : as(x, order, element, nullptr);
+  return as(transferred(sent, device, stream), order, element, stream);
+}
+
+Array downloaded(const Array& x, const Dims& order, Element element, Stream stream) {
+  const bool converts_there =
+      element.size <= x.element().size && backend_for(x.device()).can_convert(x.element(), element);
+  const Array sent = converts_there ? as(x, order, element, stream) : x;
+  return as(transferred(sent, Device{}, stream), order, element, nullptr);
 }
 
 template <class T>
@@ -57,16 +82,11 @@ Array copy_of(const Array& x, const Dims& order, Element element, Stream stream,
 Array copy_to(const Array& x, Device device, const Dims& order, Element element, Stream stream) {
   if (device == x.device()) return copy_of(x, order, element, stream);
   backend_for(device);  // Throws for a device that does not work, before any data moves.
-  const bool ready = x.element() == element && is_dense(x.layout(), order);
-  if (x.on_host()) {
-    return transferred(ready ? x : copy_of(x, order, element), device, order, stream);
-  }
+  if (x.on_host()) return uploaded(x, device, order, element, stream);
+  if (device.kind == DeviceKind::cpu) return downloaded(x, order, element, stream);
   // A stream belongs to one device. Between two, it is the destination's.
-  const bool to_host = device.kind == DeviceKind::cpu;
-  Stream src_stream = to_host ? stream : nullptr;
-  Array on_host =
-      transferred(ready ? x : copy_of(x, order, element, src_stream), Device{}, order, src_stream);
-  return to_host ? on_host : transferred(on_host, device, order, stream);
+  const Element narrower = element.size < x.element().size ? element : x.element();
+  return uploaded(downloaded(x, order, narrower, nullptr), device, order, element, stream);
 }
 
 Array converted(const Array& x, Element element, Device device) {
@@ -75,12 +95,14 @@ Array converted(const Array& x, Element element, Device device) {
 }
 
 Array constant(Number number, DType dtype, Device device) {
-  return converted(host_constant(number, dtype), dtype, device);
+  // Converting one number on the device would take a kernel of its own.
+  return converted(converted(host_constant(number, dtype), dtype, Device{}), dtype, device);
 }
 
 Array zeros(const Dims& shape, const Dims& order, Element element, Device device, Stream stream) {
   if (device.kind == DeviceKind::cpu) return Array::host_zeros(shape, order, element);
-  return copy_of(constant(0, DType::float32, device).broadcast(shape), order, element, stream);
+  const View zero(backend_for(device).zero(), Layout{element, shape, Dims(shape.size())}, device);
+  return copy_of(Array::wrap(zero, nullptr, stream), order, element, stream);
 }
 
 }  // namespace restride

@@ -33,7 +33,8 @@ def test_a_view_has_the_steps_and_margins_of_its_name():
     axes = Axis(3, 0), Axis(4, -2), Axis(5, 1, margin=2)
     view = View(7, "mixed", axes, (0, 2, 1), "int16", "float32")
     assert view.name == "#007 (3b,4:-2,5/9) (0,2,1) int16->float32"
-    assert (view.source().shape, view.source().strides) == ((3, 4, 5), (0, -36, 2))
+    _, source = view.source()
+    assert (source.shape, source.strides) == ((3, 4, 5), (0, -36, 2))
 
 
 def test_views_are_checked_and_timed_beside_the_peers():

@@ -17,17 +17,19 @@ if(NOT RESTRIDE_TESTS)
   return()
 endif()
 
-restride_test(gpu_schedule_test schedule_test.cc)
+restride_test(gpu_schedule_test schedule_test.cc interpreter.cc)
+target_link_libraries(gpu_schedule_test PRIVATE restride_test_support)
 
-add_library(mock_machine SHARED EXCLUDE_FROM_ALL mock/machine.cc)
+add_library(mock_machine SHARED EXCLUDE_FROM_ALL mock/machine.cc mock/handles.cc interpreter.cc)
 restride_settings(mock_machine)
-target_compile_options(mock_machine PRIVATE -O0)
+target_compile_options(mock_machine PRIVATE -O1)
 target_include_directories(mock_machine PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 
 gpu_program(gpu_compile_test compile_test.cc)
+gpu_program(gpu_dump dump.cc)
 gpu_program(gpu_driver_test driver_test.cc)
 target_link_libraries(gpu_driver_test PRIVATE mock_machine)
-add_custom_target(gpu_programs DEPENDS gpu_compile_test gpu_device_test gpu_driver_test)
+add_custom_target(gpu_programs DEPENDS gpu_compile_test gpu_device_test gpu_driver_test gpu_dump)
 
 find_library(OCLGRIND_LIBRARY oclgrind-rt PATH_SUFFIXES oclgrind)
 find_path(OPENCL_HEADERS CL/cl.h)

@@ -1,11 +1,11 @@
 // Compiles the kernel with the vendors' own compilers, which need no GPU, and reads what comes out.
+// counts.py reads NVIDIA's machine code more closely.
 //
 //   gpu_compile_test nvrtc|hiprtc quick|full [CHECK...]
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <sstream>
 #include <stdexcept>
 
 #include "gpu/checks.h"
@@ -38,7 +38,7 @@ struct Sample {
 Variant variant_for(std::span<const View> srcs, const Dims& perm, DType to, u32 mode,
                     Strategy strategy = Strategy::automatic) {
   const Description description = describe_permute(srcs, perm, Element(to));
-  return make_schedule(description.batch, strategy).outline.variant({mode, mode});
+  return make_schedule(description.batch, {strategy}).outline.variant({mode, mode});
 }
 
 Sample sample(DType from, DType to, const Dims& perm, u32 mode = 0,
@@ -56,13 +56,15 @@ std::vector<Sample> samples(bool full) {
   const View ragged[] = {{nowhere, Layout::contiguous({2048, 2048}, float32)},
                          {nowhere, Layout::contiguous({8, 8}, float32)}};
   const KnownBits any_format{2 * NEGATED - 1, 0}, any_mode{2 * BYTEWISE - 1, 0};
+  // Items of mixed widths get no patches.
+  const KnownBits mixed_mode{(any_mode.any & ~METHOD) | SINGLES | LISTED | STAGED, 0};
   std::vector<Sample> samples = {
       sample(float32, float32, transpose, SCALED | READS_DST),
       sample(float16, bfloat16, copy),
       {"large_and_small_items", variant_for(ragged, transpose, float32, 0)},
-      {"everything", {any_format, any_format, any_mode, 1, true}, false},
+      {"everything", {any_format, any_format, mixed_mode, {256, 64, 16, 1}}, false},
       sample(float32, float32, transpose),
-      sample(float32, float32, transpose, 0, Strategy::threadtile),
+      sample(float32, float32, transpose, 0, Strategy::grouptile),
       sample(float64, float64, transpose, SCALED),
       sample(uint8, uint8, transpose),
       sample(int64, float16, copy)};
@@ -84,45 +86,20 @@ int count_of(const std::string& word, const std::string& text) {
   return count;
 }
 
-// The most 16-byte accesses of this kind to separate addresses, with no `end` between them. The
-// rows of a table are not counted more than once: their other fields have offsets.
-int most_wide_accesses(const std::string& access, const std::string& end, const std::string& ptx) {
-  int most = 0, run = 0;
-  std::istringstream lines(ptx);
-  for (std::string line; std::getline(lines, line);) {
-    if (count_of(end, line) != 0) run = 0;
-    if (count_of("+", line) != 0) continue;
-    for (const char* type : {"v2.u64", "v2.b64", "v2.f64", "v4.u32", "v4.b32", "v4.f32"}) {
-      run += count_of(access + type, line);
-    }
-    most = std::max(most, run);
-  }
-  return most;
-}
-
 void check_ptx(const std::string& ptx, const Sample& sample) {
   // No division, no fused multiply-add, no flushed subnormal, no generic access, no stack.
   for (const char* word : {"\tdiv.", "\trem.", "\tfma.", ".ftz", "\tld.u", "\tld.v", "\tst.u",
                            "\tst.v", ".local", "\tcall"}) {
     require(count_of(word, ptx) == 0, concat("the PTX has ", word));
   }
-  const Variant& variant = sample.variant;
-  if (!sample.lean) return;
-  if (variant.lanes * (variant.src.any & SIZE) == ACCESS_BYTES) {
-    require(most_wide_accesses("ld.global.", "bra", ptx) >= SLOTS,
-            "no thread has 64 bytes in flight");
-  }
-  if (variant.lanes * (variant.dst.any & SIZE) == ACCESS_BYTES) {
-    require(most_wide_accesses("st.global.", "ret;", ptx) == SLOTS,
-            "the result is not written 16 bytes at a time");
-  }
-  require(count_of("bar.sync", ptx) == (variant.mode.any & STAGED ? 1 : 0), "wrong barriers");
+  require(count_of("bar.sync", ptx) == (sample.variant.mode.any & STAGED ? 1 : 0),
+          "wrong barriers");
 }
 
 void check_nvrtc(const Sample& sample, int capability) {
-  static const Nvrtc nvrtc(13);
+  static const Nvrtc nvrtc(13, capability);
   alarm(seconds_to_compile);
-  const Compiled compiled = nvrtc.compile(move_source(sample.variant), capability);
+  const Compiled compiled = nvrtc.compile(move_source(sample.variant), capability, true);
   const std::string& log = compiled.log;
   require(compiled.code.starts_with("\177ELF") && count_of("warning", log) == 0, log);
   require(count_of(" 0 bytes stack frame, 0 bytes spill stores", log) == 1, log);

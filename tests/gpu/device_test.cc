@@ -2,6 +2,7 @@
 // CPU's tests use too. It needs no GoogleTest, so that it builds on any machine that has a GPU.
 //
 //   gpu_device_test DEVICE LEVEL [CHECK...]
+//   gpu_device_test list LEVEL
 //
 // LEVEL is "tiny" for a simulator, "quick", or "full". Each new kernel variant takes PoCL seconds
 // to compile, so a check puts all that can share a variant into one large batch.
@@ -31,10 +32,10 @@ enum class Level : uint8_t { tiny, quick, full };
 Device device;
 Level level;
 
-void check(const Case& batch, Strategy strategy, Alignment alignment = Alignment::element,
+void check(const Case& batch, const gpu::Choice& choice = {}, Alignment alignment = Alignment::line,
            const Trial::Fill& fill = nullptr) {
-  const std::string fault = Trial(batch, 1, fill).check(on_device(device, strategy, alignment));
-  require(fault.empty(), concat(name_of(strategy), ": ", fault));
+  const std::string fault = Trial(batch, 1, fill).check(on_device(device, choice, alignment));
+  require(fault.empty(), concat(name_of(choice.strategy), ": ", fault));
 }
 
 std::vector<Strategy> strategies() {
@@ -46,16 +47,16 @@ Case landmarks(Element src, Element dst) {
   const std::pair<Dims, Dims> shapes[] = {
       {{0, 5}, {1, 0}},          // Empty, and the batch goes on.
       {{2, 1, 3}, {2, 1, 0}},    // An extent of 1, in a small team.
-      {{9, 17}, {1, 0}},         // A medium team.
+      {{13, 17}, {1, 0}},        // A medium team.
+      {{37, 53}, {1, 0}},        // A list for a whole group.
       {{4099}, {0}},             // Flat, with a ragged end.
-      {{3, 7, 48}, {1, 0, 2}},   // Rows.
-      {{16, 48}, {1, 0}},        // Wide on both sides.
-      {{144, 36}, {1, 0}},       // Ragged but wide.
-      {{17, 19}, {1, 0}},        // Wide on neither.
-      {{131, 37}, {1, 0}},       // Ragged and narrow.
-      {{16, 4, 16}, {2, 1, 0}},  // Several loops on each side.
-      {{2, 160, 3}, {0, 2, 1}},  // Channels out of the last place,
-      {{2, 3, 160}, {0, 2, 1}},  // and into it.
+      {{3, 7, 64}, {1, 0, 2}},   // Rows.
+      {{5, 17, 51}, {1, 0, 2}},  // Rows that are not wide.
+      {{32, 48}, {1, 0}},        // Crossed.
+      {{131, 37}, {1, 0}},       // Staged, with ragged tiles.
+      {{16, 5, 16}, {2, 1, 0}},  // Several loops on each side.
+      {{2, 800, 3}, {0, 2, 1}},  // Channels out of the last place,
+      {{2, 3, 800}, {0, 2, 1}},  // and into it.
       {Dims(9, 2), {4, 8, 0, 6, 2, 7, 1, 5, 3}}};
   Case batch{{dense_copy({}, {}, src, dst)}};  // Rank 0.
   for (const auto& [shape, perm] : shapes)
@@ -66,6 +67,10 @@ Case landmarks(Element src, Element dst) {
   batch.copies.push_back(
       {Layout::strided({20, 32}, {32, -1}, src), {0, 1}, Layout::strided({20, 32}, {-48, 1}, dst)});
   if (level == Level::tiny) return batch;
+  // Patches, and the edges that they leave.
+  batch.copies.push_back({Layout::strided({259, 261}, {272, 1}, src),
+                          {1, 0},
+                          Layout::strided({261, 259}, {288, 1}, dst)});
   for (const Dims& perm : {Dims{0, 2, 1}, Dims{2, 1, 0}, Dims{1, 0, 2}}) {
     batch.copies.push_back(dense_copy({24, 48, 48}, perm, src, dst));
   }
@@ -109,24 +114,45 @@ Case scaled(Case batch) {
   return batch;
 }
 
+// It passes through shared memory, which lets Oclgrind show that it would find a race.
 void one_transpose() {
-  check({{dense_copy({64, 64}, {1, 0}, DType::float32, DType::float32)}}, Strategy::grouptile,
-        Alignment::line);
+  check({{dense_copy({64, 64}, {1, 0}, DType::float32, DType::float32)}}, {Strategy::grouptile});
 }
 
 void every_strategy() {
   const Case batch = shapes_of(DType::float32, DType::float32);
-  for (const Strategy strategy : strategies()) check(batch, strategy);
-  check(batch, Strategy::threadtile, Alignment::line);
-  check(batch, Strategy::automatic, Alignment::line);
+  for (const Strategy strategy : strategies()) check(batch, {strategy});
+  check(batch, {}, Alignment::element);
+}
+
+// What Plan::tuned may choose.
+void other_sizes() {
+  const Case batch = shapes_of(DType::float32, DType::float32);
+  check(batch, {.threads = 128, .thread_bytes = 32, .stretch = 1});
+  check(batch, {.thread_bytes = 128, .stretch = -1});
 }
 
 void every_width() {
   for (const DType dtype : {DType::uint8, DType::float16, DType::float64, DType::complex128}) {
     const Case batch = shapes_of(dtype, dtype);
-    check(batch, Strategy::automatic);
-    if (level == Level::full || dtype == DType::float16) check(batch, Strategy::threadtile);
-    if (level == Level::full) check(batch, Strategy::elementwise);
+    check(batch);
+    if (level != Level::full) continue;
+    check(batch, {}, Alignment::element);
+    for (const Strategy strategy : strategies()) check(batch, {strategy});
+  }
+}
+
+void channels() {
+  using enum DType;
+  const std::pair<DType, DType> pairs[] = {
+      {float32, float32}, {uint8, uint8}, {uint8, float32}, {float64, float16}};
+  for (const auto& [from, to] : std::span(pairs).first(level == Level::full ? 4 : 2)) {
+    Case batch;
+    for (const int64_t count : {2, 3, 4}) {
+      batch.copies.push_back(dense_copy({2, 1200, count}, {0, 2, 1}, from, to));
+      batch.copies.push_back(dense_copy({2, count, 1200}, {0, 2, 1}, from, to));
+    }
+    check(batch);
   }
 }
 
@@ -134,9 +160,9 @@ void scaling() {
   for (const DType dtype : {DType::float32, DType::float64, DType::complex64, DType::bfloat16}) {
     Case batch = scaled(shapes_of(dtype, dtype));
     batch.conj = true;
-    check(batch, Strategy::automatic);
+    check(batch);
     if (level != Level::full) return;
-    for (const Strategy strategy : strategies()) check(batch, strategy);
+    check(batch, {}, Alignment::element);
   }
 }
 
@@ -148,7 +174,7 @@ void fused_casts() {
       {DType::float32, DType::int16},    {DType::int16, DType::int64},
       {DType::float64, DType::float16},  {DType::float8_e4m3fn, DType::float8_e5m2}};
   for (const auto& [from, to] : std::span(pairs).first(level == Level::full ? 8 : 2)) {
-    check(shapes_of(from, to), Strategy::automatic);
+    check(shapes_of(from, to));
   }
 }
 
@@ -160,8 +186,8 @@ void mixed_widths() {
         std::pair(DType::int16, DType::float32)}) {
     for (const Copy& copy : landmarks(from, to).copies) batch.copies.push_back(copy);
   }
-  check(batch, Strategy::automatic);
-  if (level == Level::full) check(scaled(batch), Strategy::threadtile);
+  check(batch);
+  if (level == Level::full) check(scaled(batch));
 }
 
 // With these in it, a batch has every dtype, flag and mode, and so always gets the same kernel.
@@ -178,6 +204,8 @@ Case with_everything(Case batch) {
   for (int i = 0; i < 7; ++i) {
     extras.copies.push_back(dense_copy({17, 19}, {1, 0}, DType::complex64, DType::complex64));
   }
+  extras.copies.push_back(dense_copy({67, 63}, {1, 0}, DType::int8, DType::int8));
+  extras.copies.push_back(dense_copy({4099}, {0}, DType::int8, DType::int8));
   for (const Copy& copy : scaled(extras).copies) batch.copies.push_back(copy);
   return batch;
 }
@@ -187,7 +215,7 @@ void random_batches() {
     const int64_t elements = level == Level::tiny ? 1000 : 20000;
     Case batch = random_case(seeded(seed), {40, elements, seed % 3 == 2});
     batch.conj = true;
-    check(with_everything(batch), Strategy::automatic, Alignment::byte);
+    check(with_everything(batch), {}, Alignment::byte);
   }
 }
 
@@ -241,7 +269,7 @@ void every_pair_of_dtypes() {
       batch.copies[i].alpha = 1;
       batch.copies[i].beta = 0;
     }
-    check(with_everything(batch), Strategy::automatic, Alignment::byte, [&](const View& src) {
+    check(with_everything(batch), {}, Alignment::byte, [&](const View& src) {
       if (src.layout.shape != Dims{std::ssize(patterns)}) return;
       for (size_t i = 0; i < patterns.size(); ++i) {
         std::memcpy(static_cast<std::byte*>(src.data) + i * size_of(from), &patterns[i],
@@ -402,7 +430,7 @@ void known_faults() {
   for (const Dims& shape : {Dims{5, 1}, Dims{8, 8}, Dims{64, 64}}) {
     batch.copies.push_back(dense_copy(shape, {1, 0}, DType::complex64, DType::complex64));
   }
-  check(with_everything(batch), Strategy::automatic, Alignment::byte);
+  check(with_everything(batch), {}, Alignment::byte);
 }
 
 // Each pair in a batch of its own gets a kernel of its own.
@@ -411,7 +439,7 @@ void every_pair_alone() {
     for (const DType to : all_dtypes()) {
       const Case batch{
           {dense_copy({4099}, {0}, from, to), dense_copy({144, 48}, {1, 0}, from, to)}};
-      check(batch, Strategy::automatic, Alignment::line);
+      check(batch);
     }
   }
 }
@@ -419,7 +447,9 @@ void every_pair_alone() {
 std::vector<Check> checks() {
   std::vector<Check> checks = {{"one_transpose", one_transpose},
                                {"every_strategy", every_strategy},
+                               {"other_sizes", other_sizes},
                                {"every_width", every_width},
+                               {"channels", channels},
                                {"scaling", scaling},
                                {"fused_casts", fused_casts},
                                {"mixed_widths", mixed_widths},
@@ -443,8 +473,12 @@ int run(std::span<const std::string> arguments) {
   if (arguments.size() < 2 || std::ranges::count(levels, arguments[1]) == 0) {
     throw std::runtime_error("usage: gpu_device_test DEVICE tiny|quick|full [CHECK...]");
   }
-  device = device_named(arguments[0]);
   level = static_cast<Level>(std::ranges::find(levels, arguments[1]) - levels);
+  if (arguments[0] == "list") {
+    for (const Check& check : checks()) std::cout << check.name << '\n';
+    return 0;
+  }
+  device = device_named(arguments[0]);
   std::cout << concat("On ", device, ", ", gpu::backend(device).driver().hardware().name, "\n");
   return run_checks(checks(), arguments.subspan(2));
 }

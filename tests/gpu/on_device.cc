@@ -4,12 +4,24 @@
 #include <stdexcept>
 
 #include "engine/backends.h"
+#include "gpu/backend.h"
+#include "gpu/program.h"
+#include "plan/describe.h"
 #include "restride/detail/message.h"
 
 namespace restride::testing {
 namespace {
 
 constexpr std::byte canary{0xA5};
+
+// Not from the pool, so that Oclgrind and compute-sanitizer know where it ends.
+std::shared_ptr<void> allocate_alone(Device device, int64_t bytes) {
+  gpu::Driver& driver = gpu::backend(device).driver();
+  return {driver.allocate(std::max<int64_t>(bytes, 1)), [&driver](void* memory) {
+            driver.wait_for(nullptr);
+            driver.release(memory);
+          }};
+}
 
 std::span<std::byte> span_of(const View& view) {
   const Layout& layout = view.layout;
@@ -25,9 +37,8 @@ std::span<std::byte> span_of(const View& view) {
 
 int64_t shift_for(Alignment alignment, const View& view, size_t salt) {
   if (alignment == Alignment::byte) return static_cast<int64_t>(salt % 19);
-  // Mostly aligned, so that a batch takes both the wide paths and the narrow ones.
-  const bool shifted = alignment == Alignment::element && salt % 7 < 2;
-  return shifted ? static_cast<int64_t>(1 + salt % 3) * view.layout.element.size : 0;
+  return alignment == Alignment::element ? static_cast<int64_t>(salt % 4) * view.layout.element.size
+                                         : 0;
 }
 
 }  // namespace
@@ -37,7 +48,7 @@ Mirror::Mirror(const View& host, Device device, int64_t shift, int64_t margin)
       host_(span_of(host)),
       shift_(shift),
       bytes_(shift + std::ssize(host_) + margin),
-      memory_(backend_->allocate(bytes_, nullptr)) {
+      memory_(allocate_alone(device, bytes_)) {
   std::vector<std::byte> image(bytes_, canary);
   std::ranges::copy(host_, image.begin() + shift);
   backend_->upload(memory_.get(), image.data(), bytes_, nullptr);
@@ -55,7 +66,7 @@ void Mirror::copy_back() const {
   }
 }
 
-Trial::Call on_device(Device device, Strategy strategy, Alignment alignment) {
+Trial::Call on_device(Device device, const gpu::Choice& choice, Alignment alignment) {
   return [=](std::span<const View> srcs, const Permutations& perms, std::span<const View> dsts,
              const RunOptions& options) {
     std::vector<Mirror> sources, results;
@@ -67,11 +78,15 @@ Trial::Call on_device(Device device, Strategy strategy, Alignment alignment) {
       src_views.push_back(sources.back().view());
       dst_views.push_back(results.back().view());
     }
-    const Profile profile;
-    Plan::permute(src_views, perms, dst_views, strategy).run(src_views, dst_views, options);
-    const Profile::Counts counts = profile.counts();
-    if (counts.launches != (counts.bytes == 0 ? 0 : 1)) {
-      throw std::runtime_error(concat("the batch took ", counts.launches, " launches"));
+    std::vector<const void*> src_addresses(srcs.size());
+    std::vector<void*> dst_addresses(srcs.size());
+    std::ranges::transform(src_views, src_addresses.begin(), &View::data);
+    std::ranges::transform(dst_views, dst_addresses.begin(), &View::data);
+    const Batch batch = describe_permute(src_views, perms, dst_views).batch;
+    const int launches = gpu::make_program(gpu::backend(device), batch, choice)
+                             ->run({src_addresses, dst_addresses}, options);
+    if (launches != (batch.dst_bytes == 0 ? 0 : 1)) {
+      throw std::runtime_error(concat("the batch took ", launches, " launches"));
     }
     for (const Mirror& result : results) result.copy_back();
   };

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "gpu/parts.h"
 #include "plan/backend.h"
 #include "support/trial.h"
 
@@ -15,7 +16,7 @@ namespace restride::testing {
 /// Where tensors start on the device.
 enum class Alignment : uint8_t {
   line,     ///< At a multiple of 64 bytes.
-  element,  ///< There, or up to three elements further on.
+  element,  ///< Up to three elements further on, which rules out wide accesses.
   byte,     ///< Anywhere.
 };
 
@@ -38,7 +39,7 @@ class Mirror {
   View view_;
 };
 
-/// Mirrors a trial's tensors, runs a plan on them, and requires it to be one launch.
-Trial::Call on_device(Device device, Strategy strategy, Alignment alignment);
+/// Mirrors a trial's tensors, runs a program on them, and requires it to be one launch.
+Trial::Call on_device(Device device, const gpu::Choice& choice, Alignment alignment);
 
 }  // namespace restride::testing

@@ -61,7 +61,7 @@ def test_a_block_plan_runs_where_its_buffers_are():
     plan = rs.Plan.from_blocks([rs.Block((2, 4), 8 * i, 8 * i) for i in range(999)], (1, 0), "f4")
     host = np.arange(8 * 999, dtype=np.float32)
     np.testing.assert_array_equal(download(plan(upload(host))), plan(host))
-    assert "32 to a group" in plan.explain(DEVICE)
+    assert "small items share a group" in plan.explain(DEVICE)
 
 
 def test_a_dlpack_producer_is_written_in_place():
@@ -77,7 +77,8 @@ def test_a_dlpack_producer_is_written_in_place():
 @pytest.mark.parametrize(
     ("perm", "strategy", "words"),
     [
-        ((0, 2, 1), "auto", "grouptile (the inner axes differ)"),
+        ((0, 2, 1), "auto", "threadtile (the inner axes cross in registers)"),
+        ((0, 2, 1), "grouptile", "grouptile (as asked)"),
         ((1, 0, 2), "auto", "threadtile (the inner axis stays)"),
         ((0, 2, 1), "elementwise", "elementwise (as asked)"),
         ((1, 0, 2), "grouptile", "grouptile does not suit them"),
@@ -88,13 +89,33 @@ def test_explain_says_what_was_picked_and_why(perm, strategy, words):
     assert words in text and "launches: 1" in text
 
 
-def test_tuning_times_the_strategies_that_differ():
+def test_tuning_times_the_choices_that_differ():
     x = np.random.default_rng(0).random((6, 48, 48), np.float32)
     xs, out = [upload(x)], [rs.empty(x.shape, device=DEVICE)]
     fast = rs.Plan(xs, (0, 2, 1)).tuned(xs, out, seconds=60)
-    assert "strategy elementwise" in fast.explain() and "strategy grouptile" not in fast.explain()
+    for choice in "strategy elementwise", "strategy grouptile", "32 bytes for each", "128 threads":
+        assert choice in fast.explain()
+    assert "strategy threadtile" not in fast.explain()  # It is auto's.
     for result in out[0], fast(xs)[0]:
         assert np.array_equal(result.to(device="cpu").numpy(), x.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize(("before", "after"), [("uint8", "float32"), ("float32", "uint8")])
+def test_a_transfer_changes_the_layout_and_the_dtype(before, after):
+    host = np.arange(240).reshape(2, 4, 6, 5).astype(before)[:, 1:, ::2]
+    there = rs.asarray(host).to(after, DEVICE, "channels_last")
+    assert (there.dtype, there.dim_order()) == (after, (0, 2, 3, 1))
+    back = there.to(before, "cpu", "contiguous").numpy()
+    assert back.flags.c_contiguous
+    np.testing.assert_array_equal(back, host, strict=True)
+
+
+def test_fresh_results_outlive_each_other():
+    hosts = ragged()
+    kept = rs.batched_permute(list(map(upload, hosts)), (1, 0))[3]
+    for _ in range(3):
+        rs.batched_permute([upload(np.zeros_like(host)) for host in hosts], (1, 0))
+    np.testing.assert_array_equal(download(kept), hosts[3].T)
 
 
 def test_bad_calls_write_nothing():

@@ -4,52 +4,13 @@ No kernel runs here. Each call ends where the library finds that the device is n
 """
 
 import sys
-from contextlib import contextmanager
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from fake_cupy import CURRENT_STREAM, FAKE
 from producers import ABSENT, Producer
 
 import restride as rs
-
-CURRENT_STREAM = 8192
-
-
-class FakeCupy:
-    def __init__(self):
-        self.device, self.stream, self.allocations = 0, CURRENT_STREAM, []
-        self.cuda = SimpleNamespace(
-            runtime=SimpleNamespace(is_hip=False),
-            Device=lambda index: self.using("device", index),
-            ExternalStream=lambda stream: self.using("stream", stream),
-            get_current_stream=lambda: SimpleNamespace(ptr=self.stream),
-        )
-
-    class ndarray:
-        def __init__(self, shape, dtype, index=ABSENT):
-            self.host = np.zeros(shape, dtype)
-            self.shape, self.strides, self.dtype = shape, self.host.strides, self.host.dtype
-            self.size = self.host.size
-            self.data = SimpleNamespace(ptr=self.host.ctypes.data)
-            self.device = SimpleNamespace(id=index)
-
-    @contextmanager
-    def using(self, name, value):
-        before = getattr(self, name)
-        setattr(self, name, value)
-        yield
-        setattr(self, name, before)
-
-    def empty(self, shape, dtype, how="empty"):
-        self.allocations.append((how, shape, dtype, self.device, self.stream))
-        return self.ndarray(shape, dtype, self.device)
-
-    def zeros(self, shape, dtype):
-        return self.empty(shape, dtype, "zeros")
-
-
-FAKE = FakeCupy()
 
 
 @pytest.fixture
@@ -65,6 +26,14 @@ def test_a_result_is_allocated_on_the_sources_device_and_the_calls_stream(cupy, 
     with pytest.raises(RuntimeError, match=r"(?i)cuda"):
         rs.permute_copy(cupy.ndarray((2, 3), "f4"), (1, 0), dtype="float16", stream=given)
     assert cupy.allocations == [("empty", (3, 2), np.float16, ABSENT, used)]
+
+
+def test_a_release_before_14_gets_an_external_stream(cupy, monkeypatch):
+    monkeypatch.setattr(cupy.cuda, "Stream", object)
+    monkeypatch.setattr(cupy.cuda, "ExternalStream", lambda at: cupy.using("stream", at), False)
+    with pytest.raises(RuntimeError, match=r"(?i)cuda"):
+        rs.permute_copy(cupy.ndarray((2,), "f4"), stream=4096)
+    assert cupy.allocations == [("empty", (2,), np.float32, ABSENT, 4096)]
 
 
 def test_a_block_plan_asks_for_zeros(cupy):

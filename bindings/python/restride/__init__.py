@@ -10,6 +10,7 @@ One call takes a batch of differently shaped tensors, and does
 
 import warnings as _warnings
 
+from . import _wheels
 from ._blocks import Block
 from ._copies import batched_permute, foreach_copy, permute_copy
 from ._factories import asarray, empty, empty_like, empty_permuted, zeros
@@ -48,6 +49,8 @@ __all__ = [
 # Pickles name each by this module, so the files behind it are free to change.
 for _name in __all__:
     globals()[_name].__module__ = __name__
+
+_wheels.announce()
 
 __version__: str = build_info()["version"]
 

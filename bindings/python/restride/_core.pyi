@@ -1,6 +1,6 @@
 """The types of the extension. It is private, and takes its arguments by position."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._tensor import Tensor
@@ -98,6 +98,9 @@ def survey(
     xs: list[Any], perm: object, out: list[Any], alpha: bool, beta: bool, /
 ) -> tuple[list[float], list[tuple[str, str, dict[str, float]]]]: ...
 def wait_for(device: str, /) -> None: ...
+def time_on(device: str, queue: Callable[[], object], /) -> float: ...
+def strided(tensor: Tensor, axes: list[tuple[int, int]], byte_offset: int, /) -> Tensor: ...
+def add_wheel_root(folder: bytes, /) -> None: ...
 
 # restride.Tensor
 

@@ -6,25 +6,48 @@
 namespace restride::python {
 namespace {
 
-// What a run has to do for one side of a binding.
+// What a run has to do for one side of a binding. That takes constant time, unless some tensors can
+// move or have versions.
 class Upkeep {
  public:
-  Upkeep(Operands& operands, bool fixed) {
+  Upkeep(Operands& operands, bool fixed) : operands_(operands) {
     for (size_t i = 0; i < operands.size(); ++i) {
       const Kind* const kind = operands[i].kind;
       if (!kind->pin(operands[i], fixed)) movable_.push_back(i);
-      inert = inert && (kind == &numpy_kind() || kind == &buffer_kind());
+      has_versions_ = has_versions_ || (!fixed && kind->has_version(operands[i]));
+      const auto deputy = std::ranges::find(deputies_, kind, &Operand::kind);
+      if (deputy == deputies_.end()) {
+        deputies_.push_back(&operands[i]);
+      } else if (kind->requires_gradient(operands[i])) {
+        *deputy = &operands[i];
+      }
     }
   }
 
-  bool has_moved(const Operands& operands) const {
-    return std::ranges::any_of(movable_, [&](size_t i) { return operands.has_moved(i); });
+  /// One tensor of each kind, and if there is one, that which requires a gradient.
+  std::span<const Operand* const> deputies() const { return deputies_; }
+
+  void check_unrecorded() const {
+    if (!movable_.empty()) return operands_.check_unrecorded();
+    for (const Operand* const deputy : deputies_) {
+      deputy->kind->check_untraced();
+      if (deputy->kind->find_gradient({deputy, 1})) operands_.check_unrecorded();
+    }
   }
 
-  bool inert = true;  ///< No tensor has a gradient or a version, so a run need not visit them.
+  bool has_moved() const {
+    return std::ranges::any_of(movable_, [&](size_t i) { return operands_.has_moved(i); });
+  }
+
+  void note_writes() const {
+    if (has_versions_) operands_.note_writes();
+  }
 
  private:
+  const Operands& operands_;
   std::vector<size_t> movable_;
+  std::vector<const Operand*> deputies_;
+  bool has_versions_ = false;
 };
 
 nb::object object_of(const Operands& side) {
@@ -46,7 +69,17 @@ struct Binding::Tensors {
           const GilRelease release(sides.dsts.views());
           return binding.planned_->plan().bind(sides.srcs.views(), sides.dsts.views());
         }()),
-        large(GilRelease::is_worthwhile(sides.dsts.views())) {}
+        large(GilRelease::is_worthwhile(sides.dsts.views())),
+        device(sides.srcs.size() == 0 ? Device{} : sides.srcs.views()[0].device) {
+    for (const Upkeep* const side : {&srcs, &dsts}) {
+      for (const Operand* const deputy : side->deputies()) {
+        if (std::ranges::count(kinds, deputy->kind) == 0) kinds.push_back(deputy->kind);
+      }
+    }
+    if (device.kind == DeviceKind::cpu) return;
+    sides.srcs.keep_while_queued();
+    sides.dsts.keep_while_queued();
+  }
 
   static std::shared_ptr<const Tensors> of(const Binding& binding, nb::handle xs, nb::handle out) {
     const Listed sources(xs, binding.arity_, Access::read);
@@ -54,13 +87,25 @@ struct Binding::Tensors {
                                            Listed(out, binding.arity_, Access::write));
   }
 
-  bool have_moved() const { return srcs.has_moved(sides.srcs) || dsts.has_moved(sides.dsts); }
+  // As find_stream, in constant time. That one is left to report two streams that differ.
+  Stream choose_stream(std::optional<Stream> given) const {
+    if (device.kind == DeviceKind::cpu) return nullptr;
+    std::optional<Stream> found = given;
+    for (size_t i = 0; i < kinds.size() && !given; ++i) {
+      const std::optional<Stream> current = kinds[i]->current_stream(device);
+      if (current && found && current != found) find_stream(given, sides.srcs, &sides.dsts);
+      if (current) found = current;
+    }
+    return found.value_or(nullptr);
+  }
 
   Sides sides;
   Upkeep srcs;
   Upkeep dsts;
   BoundPlan bound;
   bool large;
+  Device device;
+  std::vector<const Kind*> kinds;
 };
 
 Binding::Binding(std::shared_ptr<const Planned> planned, nb::handle srcs, nb::handle dsts,
@@ -73,14 +118,14 @@ Binding::Binding(std::shared_ptr<const Planned> planned, nb::handle srcs, nb::ha
 
 nb::object Binding::run(RunArguments& arguments) {
   std::shared_ptr<const Tensors> tensors = tensors_;
-  if (!tensors->dsts.inert) tensors->sides.dsts.check_unrecorded();
-  if (!tensors->srcs.inert) tensors->sides.srcs.check_unrecorded();
-  if (tensors->have_moved()) {
+  tensors->dsts.check_unrecorded();
+  tensors->srcs.check_unrecorded();
+  if (tensors->srcs.has_moved() || tensors->dsts.has_moved()) {
     tensors = Tensors::of(*this, object_of(tensors->sides.srcs), object_of(tensors->sides.dsts));
     tensors_ = tensors;
   }
   const auto& [srcs, dsts] = tensors->sides;
-  arguments.options.stream = find_stream(arguments.stream, srcs, &dsts);
+  arguments.options.stream = tensors->choose_stream(arguments.stream);
   if (arguments.conj.shared()) [[likely]] {
     const GilRelease release(tensors->large);
     tensors->bound.run(arguments.options);
@@ -89,7 +134,7 @@ nb::object Binding::run(RunArguments& arguments) {
     const GilRelease release(tensors->large);
     planned_->plan().run(sources, dsts.views(), arguments.options);
   }
-  if (!tensors->dsts.inert && !fixed_) dsts.note_writes();
+  tensors->dsts.note_writes();
   mend_byte_order(srcs, dsts);
   return out_;
 }

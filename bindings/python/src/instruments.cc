@@ -4,6 +4,7 @@
 #include "arguments.h"
 #include "module.h"
 #include "operands.h"
+#include "tensor/objects.h"
 
 namespace restride::python {
 namespace {
@@ -32,6 +33,23 @@ nb::object survey(nb::handle xs, nb::handle perm, nb::handle out, nb::handle alp
 
 void wait_for(nb::handle device) { detail::wait_for(device_named(utf8_of(device))); }
 
+nb::object time_on(nb::handle device, nb::handle queue) {
+  return nb::float_(detail::time_on(device_named(utf8_of(device)), [queue] { queue(); }));
+}
+
+// Each axis is an extent and a stride in bytes. Nothing is checked.
+nb::object strided(nb::handle tensor, nb::handle axes, nb::handle byte_offset) {
+  const Tensor& whole = own_tensor(tensor);
+  View view = whole.view();
+  view.data = static_cast<std::byte*>(view.data) + nb::cast<int64_t>(byte_offset);
+  view.layout = {view.layout.element, {}, {}};
+  for (const nb::handle axis : axes) {
+    view.layout.shape.push_back(nb::cast<int64_t>(axis[0]));
+    view.layout.byte_strides.push_back(nb::cast<int64_t>(axis[1]));
+  }
+  return to_object(detail::borrow(view, detail::owner_of(whole), nullptr));
+}
+
 }  // namespace
 
 void bind_instruments(nb::module_& module) {
@@ -39,6 +57,8 @@ void bind_instruments(nb::module_& module) {
   define<profile_name>(module, "profile_name");
   define<survey>(module, "survey");
   define<wait_for>(module, "wait_for");
+  define<time_on>(module, "time_on");
+  define<strided>(module, "strided");
 }
 
 }  // namespace restride::python

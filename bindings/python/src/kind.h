@@ -69,6 +69,12 @@ class Kind {
   /// Called once the tensors have been written, to raise their version counters.
   virtual void note_writes(std::span<const Operand> /*operands*/) const {}
 
+  /// False only if note_writes() does nothing for this tensor.
+  virtual bool has_version(const Operand& /*operand*/) const { return false; }
+
+  /// Whether it requires a gradient, whether or not gradients are enabled.
+  virtual bool requires_gradient(const Operand& /*operand*/) const { return false; }
+
   /// The position of the first tensor that requires a gradient while gradients are enabled.
   virtual std::optional<size_t> find_gradient(std::span<const Operand> /*operands*/) const {
     return std::nullopt;

@@ -1,5 +1,11 @@
 #include "operands.h"
 
+#include <memory>
+#include <vector>
+
+#include "gil.h"
+#include "restride/detail/devices.h"
+
 namespace restride::python {
 
 Operands::Operands(const Listed& tensors)
@@ -12,6 +18,31 @@ Operands::Operands(const Listed& tensors)
     are_ordinary_ &= !operands_[i].opaque.is_valid() && !operands_[i].is_subclass;
   }
   refresh();
+}
+
+// They may be released on any thread, or after the interpreter. Our own tensors look after
+// themselves.
+void Operands::hold() noexcept {
+  using Objects = std::vector<nb::object>;
+  const auto release = [](const Objects* objects) {
+    if (!nb::is_alive() || Py_IsInitialized() == 0) return;
+    const GilHold gil;
+    ++callbacks;
+    delete objects;
+  };
+  try {
+    const std::shared_ptr<Objects> objects(new Objects, release);
+    for (const Operand& operand : span()) {
+      if (operand.kind == &tensor_kind()) continue;
+      objects->push_back(operand.keeper.is_valid() ? operand.keeper : operand.object);
+    }
+    if (!objects->empty()) detail::hold(views_[0].device, objects);
+  } catch (const std::bad_alloc&) {
+    for (Operand& operand : operands_.span()) {
+      operand.object.release();
+      operand.keeper.release();
+    }
+  }
 }
 
 nb::list Operands::objects() const {
@@ -102,9 +133,17 @@ Stream choose_stream(std::optional<Stream> given, const Operands& srcs, const Op
   const Stream stream = find_stream(given, srcs, dsts);
   if (srcs.size() == 0 || srcs.views()[0].device.kind == DeviceKind::cpu) return stream;
   for (const Operands* side : {&srcs, dsts}) {
-    for (size_t i = 0; side != nullptr && i < side->size(); ++i) {
-      (*side)[i].kind->hand_over((*side)[i], side->views()[i].device, stream);
-    }
+    if (side == nullptr) continue;
+    side->for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {
+      for (size_t i = 0; i < run.size(); ++i)
+        kind.hand_over(run[i], side->views()[start + i].device, stream);
+      // A framework reuses memory in the order of its current stream.
+      const Device device = side->views()[start].device;
+      if (&kind == &tensor_kind() || device.kind == DeviceKind::cpu) return;
+      if (&kind == &dlpack_kind() || (given && kind.current_stream(device) != stream)) {
+        side->keep_while_queued();
+      }
+    });
   }
   return stream;
 }

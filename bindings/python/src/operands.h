@@ -13,6 +13,12 @@ namespace restride::python {
 class Operands {
  public:
   explicit Operands(const Listed& tensors);
+  ~Operands() {
+    if (are_queued_) [[unlikely]]
+      hold();
+  }
+  Operands(const Operands&) = delete;
+  Operands& operator=(const Operands&) = delete;
 
   size_t size() const noexcept { return views_.size(); }
   Arity arity() const noexcept { return arity_; }
@@ -42,6 +48,9 @@ class Operands {
   void check_unrecorded() const;
   /// Raises the version counters.
   void note_writes() const;
+  /// Says that their own libraries will not know of our work on them. So when this goes, they are
+  /// kept until that is done, or else their memory might be reused under it.
+  void keep_while_queued() const noexcept { are_queued_ = true; }
 
   /// Calls visit(kind, run, start) for each run of neighbours of one kind: most often, all of them.
   template <class Visit>
@@ -55,6 +64,7 @@ class Operands {
 
  private:
   void refuse_moved() const;
+  void hold() noexcept;
 
   InlineArray<Operand> operands_;
   InlineArray<View> views_;
@@ -62,6 +72,7 @@ class Operands {
   Arity arity_;
   Access access_;
   bool are_ordinary_ = true;
+  mutable bool are_queued_ = false;
 };
 
 /// Both sides of a call.
@@ -77,7 +88,7 @@ struct Sides {
 /// The stream of a call: the one given, else the tensors' framework's current one, else the
 /// device's default.
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts);
-/// The same, and tensors that came through DLPack are made ready on it.
+/// The same, and the tensors are made ready on it, and kept for it.
 Stream choose_stream(std::optional<Stream> given, const Operands& srcs,
                      const Operands* dsts = nullptr);
 

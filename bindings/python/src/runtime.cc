@@ -7,6 +7,7 @@
 #include "arguments.h"
 #include "gil.h"
 #include "module.h"
+#include "restride/detail/devices.h"
 
 namespace restride::python {
 namespace {
@@ -42,6 +43,11 @@ nb::object device_names() {
   return names;
 }
 
+void add_wheel_root(nb::handle folder) {
+  const auto name = nb::cast<nb::bytes>(folder);
+  detail::add_wheel_root({name.c_str(), name.size()});
+}
+
 nb::object counts_of(const Profile& profile) {
   const Profile::Counts counts = profile.counts();
   return nb::make_tuple(counts.copies, counts.launches, counts.bytes);
@@ -53,6 +59,7 @@ void bind_runtime(nb::module_& module) {
   define<set_threads>(module, "set_num_threads");
   define<get_threads>(module, "get_num_threads");
   define<describe_build>(module, "build_info");
+  define<add_wheel_root>(module, "add_wheel_root");
   define<device_names>(module, "devices");
   nb::class_<Profile>(module, "Profile")
       .def(nb::init<>())

@@ -2,6 +2,7 @@
 // tune` fits.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <utility>
@@ -35,5 +36,7 @@ RESTRIDE_API Survey survey(std::span<const View> srcs, const Permutations& perms
 
 /// Returns once the work on the device's default stream is done.
 RESTRIDE_API void wait_for(Device device);
+/// The seconds that a GPU takes for what `queue` puts on its default stream, by its own clock.
+RESTRIDE_API double time_on(Device device, const std::function<void()>& queue);
 
 }  // namespace restride::detail

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "restride/detail/regrouping.h"
 #include "restride/export.h"
@@ -14,6 +15,9 @@ namespace restride::detail {
 
 /// A leaf that is laid out as `layout`, which is dense, for work on `stream`.
 RESTRIDE_API Tensor allocate(const Layout& layout, Device device, Stream stream, bool zeroed);
+/// The same, not zeroed, for several. A device allocates once for them all.
+RESTRIDE_API std::vector<Tensor> allocate_each(std::span<const Layout* const> layouts,
+                                               Device device, Stream stream);
 /// Tensor::wrap for memory whose values were queued on `stream`.
 RESTRIDE_API Tensor borrow(const View& view, std::shared_ptr<const void> owner, Stream stream);
 RESTRIDE_API const std::shared_ptr<const void>& owner_of(const Tensor& x) noexcept;

@@ -1,21 +1,34 @@
-// Up to 16 bytes in registers: one element, or the lanes of a wide access.
+// Up to 16 bytes in registers: one element, or the lanes of a wide access. A GPU's registers have 32
+// bits, and lanes that are cut from words of 64 cost it twice the instructions.
 
 typedef struct Bits {
-  u64 low;
-  u64 high;
+  u32 x, y, z, w;
 #ifdef HAS_PTX
   // Copied member by member: NVRTC 13.0 can loop for ever on chains of whole-struct copies.
   __device__ Bits() {}
-  __device__ Bits(const Bits& other) : low(other.low), high(other.high) {}
-  __device__ void operator=(const Bits& other) { low = other.low, high = other.high; }
+  __device__ Bits(const Bits& other) : x(other.x), y(other.y), z(other.z), w(other.w) {}
+  __device__ void operator=(const Bits& other) { x = other.x, y = other.y, z = other.z, w = other.w; }
 #endif
 } Bits;
 
-FUNCTION Bits bits_of(u64 low, u64 high) {
+FUNCTION Bits of_words(u32 x, u32 y, u32 z, u32 w) {
   Bits bits;
-  bits.low = low;
-  bits.high = high;
+  bits.x = x;
+  bits.y = y;
+  bits.z = z;
+  bits.w = w;
   return bits;
+}
+
+FUNCTION Bits bits_of(u64 low, u64 high) {
+  return of_words((u32)low, (u32)(low >> 32), (u32)high, (u32)(high >> 32));
+}
+
+// An element of up to 8 bytes, as one number.
+FUNCTION u64 number_of(Bits bits, u32 size) { return size & 8 ? join_words(bits.x, bits.y) : bits.x; }
+
+FUNCTION u32 word_of(Bits bits, u32 index) {
+  return index & 2 ? (index & 1 ? bits.w : bits.z) : index & 1 ? bits.y : bits.x;
 }
 
 // The lowest `bytes` bytes set, for 1 to 8.
@@ -23,50 +36,82 @@ FUNCTION u64 mask_of(u32 bytes) { return ~(u64)0 >> ((64 - 8 * bytes) & 63); }
 
 FUNCTION Bits get_lane(Bits pack, u32 lane, u32 size) {
   if (size & 16) return pack;
-  const u32 bit = 8 * lane * size;
-  return bits_of(((bit & 64 ? pack.high : pack.low) >> (bit & 63)) & mask_of(size), 0);
+  const u32 byte = lane * size, word = word_of(pack, byte / 4);
+  if (size & 8) return of_words(word, word_of(pack, byte / 4 + 1), 0, 0);
+  return of_words(word >> 8 * (byte % 4) & (u32)mask_of(size), 0, 0, 0);
 }
 
 // Expects that lane of `pack` to be zero, and the element to have no bits beyond its size.
 FUNCTION void put_lane(Bits* pack, u32 lane, u32 size, Bits element) {
-  const u32 bit = 8 * lane * size;
-  const u64 moved = element.low << (bit & 63);
-  pack->low |= bit & 64 ? 0 : moved;
-  pack->high |= bit & 64 ? moved : element.high;
+  const u32 byte = lane * size, word = byte / 4, moved = element.x << 8 * (byte % 4);
+  pack->x |= word == 0 ? moved : 0;
+  pack->y |= word == 1 ? moved : word == 0 ? element.y : 0;
+  pack->z |= word == 2 ? moved : element.z;
+  pack->w |= word == 3 ? moved : word == 2 ? element.y : element.w;
 }
 
 // `bytes` is a power of two, and divides the address.
-FUNCTION Bits load(u64 address, u32 bytes) {
-  if (bytes & 16) {
-    const u64x2 both = *AT(const u64x2, address);
-    return bits_of(both.x, both.y);
+#define DEFINE_ACCESSES(load, store, Address, at)                                 \
+  FUNCTION Bits load(Address address, u32 bytes) {                                \
+    if (bytes & 16) {                                                             \
+      const u32x4 words = *at(const u32x4, address);                              \
+      return of_words(words.x, words.y, words.z, words.w);                        \
+    }                                                                             \
+    if (bytes & 8) {                                                              \
+      const u32x2 words = *at(const u32x2, address);                              \
+      return of_words(words.x, words.y, 0, 0);                                    \
+    }                                                                             \
+    if (bytes & 4) return of_words(*at(const u32, address), 0, 0, 0);             \
+    return of_words(bytes & 2 ? *at(const u16, address) : *at(const u8, address), 0, 0, 0); \
+  }                                                                               \
+  FUNCTION void store(Address address, u32 bytes, Bits bits) {                    \
+    if (bytes & 16) {                                                             \
+      const u32x4 words = {bits.x, bits.y, bits.z, bits.w};                       \
+      *at(u32x4, address) = words;                                                \
+    } else if (bytes & 8) {                                                       \
+      const u32x2 words = {bits.x, bits.y};                                       \
+      *at(u32x2, address) = words;                                                \
+    } else if (bytes & 4) {                                                       \
+      *at(u32, address) = bits.x;                                                 \
+    } else if (bytes & 2) {                                                       \
+      *at(u16, address) = (u16)bits.x;                                            \
+    } else {                                                                      \
+      *at(u8, address) = (u8)bits.x;                                              \
+    }                                                                             \
   }
-  if (bytes & 8) return bits_of(*AT(const u64, address), 0);
-  if (bytes & 4) return bits_of(*AT(const u32, address), 0);
-  if (bytes & 2) return bits_of(*AT(const u16, address), 0);
-  return bits_of(*AT(const u8, address), 0);
+#define IN_STAGE(type, address) ((SHARED type*)(address))
+DEFINE_ACCESSES(load_plainly, store_plainly, u64, AT)
+DEFINE_ACCESSES(load_staged, store_staged, SHARED u8*, IN_STAGE)
+
+// Left to itself, NVRTC splits wide accesses, and puts off each load until it is needed.
+FUNCTION Bits load(u64 address, u32 bytes) {
+#ifdef HAS_PTX
+  u32 x, y, z, w;
+  if (bytes & 16) {
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(address));
+    return of_words(x, y, z, w);
+  }
+  if (bytes & 8) {
+    asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(x), "=r"(y) : "l"(address));
+    return of_words(x, y, 0, 0);
+  }
+#endif
+  return load_plainly(address, bytes);
 }
 
 FUNCTION void store(u64 address, u32 bytes, Bits bits) {
+#ifdef HAS_PTX
   if (bytes & 16) {
-#ifdef HAS_PTX  // NVRTC may split a struct's store into halves, and not join them again.
-    asm volatile("st.global.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(bits.low), "l"(bits.high)
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
                  : "memory");
-#else
-    u64x2 both;
-    both.x = bits.low;
-    both.y = bits.high;
-    *AT(u64x2, address) = both;
-#endif
-  } else if (bytes & 8) {
-    *AT(u64, address) = bits.low;
-  } else if (bytes & 4) {
-    *AT(u32, address) = (u32)bits.low;
-  } else if (bytes & 2) {
-    *AT(u16, address) = (u16)bits.low;
-  } else {
-    *AT(u8, address) = (u8)bits.low;
+    return;
   }
+  if (bytes & 8) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(bits.x), "r"(bits.y) : "memory");
+    return;
+  }
+#endif
+  store_plainly(address, bytes, bits);
 }
 
 FUNCTION Bits load_bytewise(u64 address, u32 bytes) {
@@ -77,38 +122,4 @@ FUNCTION Bits load_bytewise(u64 address, u32 bytes) {
 
 FUNCTION void store_bytewise(u64 address, u32 bytes, Bits bits) {
   ROLLED for (u32 i = 0; i < bytes; ++i) store(address + i, 1, get_lane(bits, i, 1));
-}
-
-// A staged tile lies in shared memory in the source's order, with a word of padding after every 32
-// words and another after every 1024. For the usual pitches, the words that a warp reads from a few
-// columns then fall at most two to a bank, or four for a cube: see tests/gpu/schedule_test.cc.
-enum { STAGE_WORDS = TILE_BYTES / 4 + TILE_BYTES / 128 + TILE_BYTES / 4096 };
-
-FUNCTION u32 padded(u32 offset) { return offset + 4 * ((offset >> 7) + (offset >> 12)); }
-
-FUNCTION Bits load_staged(SHARED const u32* stage, u32 offset, u32 bytes) {
-  SHARED const u8* const at = (SHARED const u8*)stage + padded(offset);
-  if (bytes & 1) return bits_of(*at, 0);
-  if (bytes & 2) return bits_of(*(SHARED const u16*)at, 0);
-  SHARED const u32* const words = (SHARED const u32*)at;
-  if (bytes & 4) return bits_of(words[0], 0);
-  const u64 low = words[0] | (u64)words[1] << 32;
-  return bits_of(low, bytes & 8 ? 0 : words[2] | (u64)words[3] << 32);
-}
-
-FUNCTION void store_staged(SHARED u32* stage, u32 offset, u32 bytes, Bits bits) {
-  SHARED u8* const at = (SHARED u8*)stage + padded(offset);
-  if (bytes & 1) {
-    *at = (u8)bits.low;
-  } else if (bytes & 2) {
-    *(SHARED u16*)at = (u16)bits.low;
-  } else {
-    SHARED u32* const words = (SHARED u32*)at;
-    words[0] = (u32)bits.low;
-    if (bytes & (8 | 16)) words[1] = (u32)(bits.low >> 32);
-    if (bytes & 16) {
-      words[2] = (u32)bits.high;
-      words[3] = (u32)(bits.high >> 32);
-    }
-  }
 }

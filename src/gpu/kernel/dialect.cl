@@ -10,9 +10,10 @@ typedef uint u32;
 typedef ulong u64;
 typedef int i32;
 typedef long i64;
-typedef ulong2 u64x2;
+typedef uint2 u32x2;
+typedef uint4 u32x4;
 
-#define KERNEL(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define KERNEL(threads, is_heavy) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
 #define FUNCTION static inline __attribute__((always_inline))
 #define SHARED_ARRAY __local
 #define SHARED __local
@@ -20,7 +21,7 @@ typedef ulong2 u64x2;
 #define GROUP ((u32)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define AT(type, address) ((__global type*)(address))
-#define mul_high(a, b) mul_hi(a, b)
+#define join_words(low, high) upsample((u32)(high), (u32)(low))
 #define leading_zeros(x) ((u32)clz(x))
 #define bits_of_f32(x) as_uint(x)
 #define f32_of_bits(x) as_float(x)
@@ -46,14 +47,13 @@ typedef int i32;
 typedef long long i64;
 typedef double f64;
 
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
 #define FUNCTION static __device__ inline __attribute__((always_inline))
 #define SHARED_ARRAY __shared__
 #define SHARED
 #define THREAD ((u32)threadIdx.x)
 #define GROUP ((u32)blockIdx.x)
 #define BARRIER() __syncthreads()
-#define mul_high(a, b) __umulhi(a, b)
+#define join_words(low, high) bits_of_f64(__hiloint2double(high, low))
 #define leading_zeros(x) ((u32)__clzll((i64)(x)))
 #define bits_of_f32(x) __float_as_uint(x)
 #define f32_of_bits(x) __uint_as_float(x)
@@ -62,10 +62,15 @@ typedef double f64;
 
 // A pointer made from an integer must be declared global, or its accesses take the generic path.
 #if defined(__HIP__)
-typedef u64 u64x2 __attribute__((ext_vector_type(2)));
+#define KERNEL(threads, is_heavy) extern "C" __global__ __launch_bounds__(threads) void
+typedef u32 u32x2 __attribute__((ext_vector_type(2)));
+typedef u32 u32x4 __attribute__((ext_vector_type(4)));
 #define AT(type, address) ((type*)(__attribute__((address_space(1))) type*)(address))
 #else
-typedef ulonglong2 u64x2;
+// Unless it is told that one group will do, the assembler may spill to fit one more.
+#define KERNEL(threads, is_heavy) extern "C" __global__ __launch_bounds__(threads, (is_heavy) != 0) void
+typedef uint2 u32x2;
+typedef uint4 u32x4;
 #define AT(type, address) ((type*)__cvta_global_to_generic(address))
 #define HAS_PTX
 #endif

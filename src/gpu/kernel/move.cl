@@ -1,13 +1,12 @@
-// The kernel: every group, or every team within one, moves one tile of one item.
-//
-//   elementwise   drain, one element to a slot
-//   threadtile    drain, LANES elements to a slot; crossed, it transposes SLOTS x LANES of them
-//   grouptile     fill shared memory in the source's order, then drain it in the destination's
+// The kernel. A thread reads its task, then its entry of the task's map, then all of its source, and
+// only then converts and stores.
 //
 // The host defines, for the batch at hand:
 //
-//   LANES         the elements in one widest access
-//   Offset        i32, or i64 if some tile spans more than that counts
+//   THREADS       of a group
+//   THREAD_BYTES  of the source, that a thread has in flight
+//   SRC_BYTES     of the widest source element
+//   LANES, SIDE   the elements in a wide access, and in one of a crossed patch
 //   ANY_x, ALL_x  the bits that any task has, and that all have, in its x: SRC, DST or MODE
 //
 // NARROWED hands those bits to the compiler, which then drops each branch that no task takes. So a
@@ -15,61 +14,48 @@
 
 #define NARROWED(word, x) (((word) & ANY_##x) | ALL_##x)
 
-// The source elements in one load of a crossed tile.
-enum { ACROSS = LANES < SLOTS ? LANES : SLOTS };
+enum {
+  STAGED_SLOTS = SLOTS_OF(STAGED_BYTES(THREAD_BYTES), 1, SRC_BYTES),
+  STAGE_BYTES = ANY_MODE & STAGED ? THREADS * STAGED_SLOTS * SRC_BYTES * 5 / 4 : 16,
+  // With beta, the destination is read so many accesses at a time.
+  OLD_LOADS = 4,
+  LONG_ENTRIES = LISTED | STAGED,
+};
 
 typedef struct {
   u64 src;
   u64 dst;
-  u64 digits;
-  u32 src_format;
-  u32 dst_format;
+  Heading heading;
+  Bits entry;  // This thread's Place, List or Passage.
   u32 mode;
-  u32 limit1;
-  u32 limit2;
-  u32 member;  // This thread's place in its team, and
-  u32 team;    // how many threads that has.
-  Offset lane_stride;
+  u32 member;  // This thread's place in its team.
+  u32 slots;   // This thread's.
   Factors factors;
 } Tile;
 
-// Where a thread's slots lie in the tile. One that lies outside has the source offset 0, so that
-// loads from the source need no branch.
+// Constants wherever it is used, so that all loops over it unroll and its elements stay in registers.
 typedef struct {
-  Offset src[SLOTS];
-  Offset dst[SLOTS];
-  bool inside[SLOTS];
-} Slots;
+  u32 rows;
+  u32 columns;
+  u32 lanes;  // The elements in one access.
+  u32 slots;  // At most.
+} Patch;
 
-FUNCTION Slots locate(const Tile* tile, Walk walk, u32 first) {
-  Slots slots;
-  u32 index[SLOTS];
-  i32 room[SLOTS];  // Negative once the slot has passed some limit.
-  UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-    index[k] = first + k * walk.step;
-    slots.src[k] = slots.dst[k] = 0;
-    room[k] = walk.count - 1 - index[k];
-  }
-  ROLLED for (u32 d = walk.first_digit; d < walk.end_digit; ++d) {
-    const Digit digit = AT(const Digit, tile->digits)[d];
-    const u32 limit = digit.cut == 0 ? digit.extent : digit.cut == 1 ? tile->limit1 : tile->limit2;
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      const u32 quotient = (mul_high(index[k], digit.reciprocal) + index[k]) >> digit.shift;
-      const u32 position = index[k] - quotient * digit.extent;
-      slots.src[k] += (Offset)position * (Offset)digit.src_stride;
-      slots.dst[k] += (Offset)position * (Offset)digit.dst_stride;
-      room[k] |= limit - 1 - position;
-      index[k] = quotient;
-    }
-  }
-  UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-    slots.inside[k] = room[k] >= 0;
-    if (!slots.inside[k]) slots.src[k] = 0;
-  }
-  return slots;
+FUNCTION Patch patch_of(u32 rows, u32 columns, u32 lanes) {
+  const Patch patch = {rows, columns, lanes,
+                       SLOTS_OF(THREAD_BYTES, rows * columns / lanes, lanes * SRC_BYTES)};
+  return patch;
 }
 
-FUNCTION bool is_aligned(u64 address, u32 bytes) { return ((u32)address & (bytes - 1)) == 0; }
+FUNCTION Patch singles(u32 slots) {
+  const Patch patch = {1, 1, 1, slots};
+  return patch;
+}
+
+FUNCTION u64 stepped(u64 address, i32 step, u32 count) { return address + (i64)step * (i32)count; }
+
+// A thread that has work has one slot at least, which spares that slot its test.
+FUNCTION bool has_slot(u32 slot, u32 slots) { return slot == 0 || slot < slots; }
 
 // Wide accesses are only made where they are aligned; single elements may lie anywhere.
 FUNCTION Bits load_lanes(u64 address, u32 size, u32 lanes) {
@@ -85,139 +71,190 @@ FUNCTION void store_lanes(u64 address, u32 size, u32 lanes, Bits bits) {
   }
 }
 
-FUNCTION void fill(const Tile* tile, Walk walk, SHARED u32* stage, u32 lanes) {
-  const u32 size = tile->src_format & SIZE;
-  ROLLED for (u32 first = THREAD * lanes; first < walk.step; first += THREADS * lanes) {
-    const Slots slots = locate(tile, walk, first);
-    Bits x[SLOTS];
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      x[k] = load_lanes(tile->src + slots.src[k], size, lanes);
-    }
-    // The stage has room for the slots outside the tile. If their stores had a condition, compilers
-    // would move each load behind it, and the loads would no longer be in flight together.
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      store_staged(stage, (first + k * walk.step) * size, lanes * size, x[k]);
-    }
-  }
-}
-
-// Sets x[k] to the source elements of slot k, in the destination's order.
-FUNCTION void gather(const Tile* tile, const Slots* slots, SHARED const u32* stage, u32 lanes,
-                     Bits* x) {
-  const u32 size = tile->src_format & SIZE;
-  UNROLLED for (u32 k = 0; k < SLOTS; ++k) x[k] = bits_of(0, 0);
-
-  if (tile->mode & STAGED) {
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
-      const u32 offset = (u32)slots->src[k] + lane * (u32)tile->lane_stride;
-      put_lane(&x[k], lane, size, load_staged(stage, offset, size));
-    }
-  } else if (lanes == 1 || ((tile->mode & WIDE_SRC) && is_aligned(tile->src, lanes * size))) {
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      x[k] = load_lanes(tile->src + slots->src[k], size, lanes);
-    }
-  } else if ((tile->mode & CROSSED) && is_aligned(tile->src, ACROSS * size)) {
-    UNROLLED for (u32 k = 0; k < SLOTS; k += ACROSS) {
-      UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
-        const Offset offset = slots->src[k] + (Offset)lane * tile->lane_stride;
-        const Bits row = load(tile->src + offset, ACROSS * size);
-        UNROLLED for (u32 j = 0; j < ACROSS; ++j) {
-          put_lane(&x[k + j], lane, size, get_lane(row, j, size));
-        }
-      }
-    }
-  } else {
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
-      const Offset offset = slots->src[k] + (Offset)lane * tile->lane_stride;
-      put_lane(&x[k], lane, size, load_lanes(tile->src + offset, size, 1));
-    }
-  }
-}
-
-FUNCTION Bits transform_lanes(const Tile* tile, u32 lanes, Bits x, Bits y) {
-  const u32 src = tile->src_format, dst = tile->dst_format;
-  if (!(tile->mode & (RECODED | CONJ | SCALED))) return x;
+// Store `index` of a patch, from the patch's loads. `old` is what it replaces, if beta needs that.
+//
+//   loads    a0 a1 a2 b0 | b1 b2 c0 c1 | c2 d0 d1 d2     4 rows, 3 columns, 4 lanes
+//   stores   a0 b0 c0 d0 | a1 b1 c1 d1 | a2 b2 c2 d2
+FUNCTION Bits result_of(const Tile* tile, Patch patch, const Bits* loads, u32 index, Bits old) {
+  const u32 src = tile->heading.src_format, dst = tile->heading.dst_format;
+  const bool keeps_bits = !(tile->mode & (RECODED | CONJ | SCALED));
+  if (keeps_bits && patch.rows == 1) return loads[index];
   Bits result = bits_of(0, 0);
-  UNROLLED for (u32 lane = 0; lane < lanes; ++lane) {
-    Bits element = get_lane(x, lane, src & SIZE), old = get_lane(y, lane, dst & SIZE);
-    transform(src, dst, tile->mode, &tile->factors, &element, &old);
-    put_lane(&result, lane, dst & SIZE, element);
+  UNROLLED for (u32 lane = 0; lane < patch.lanes; ++lane) {
+    const u32 to = index * patch.lanes + lane;
+    const u32 from = to % patch.rows * patch.columns + to / patch.rows;
+    Bits x = get_lane(loads[from / patch.lanes], from % patch.lanes, src & SIZE);
+    Bits y = get_lane(old, lane, dst & SIZE);
+    if (!keeps_bits) transform(src, dst, tile->mode, &tile->factors, &x, &y);
+    put_lane(&result, lane, dst & SIZE, x);
   }
   return result;
 }
 
-FUNCTION void drain(const Tile* tile, Walk walk, SHARED const u32* stage, u32 lanes) {
-  const u32 size = tile->dst_format & SIZE;
-  ROLLED for (u32 first = tile->member * lanes; first < walk.step; first += tile->team * lanes) {
-    const Slots slots = locate(tile, walk, first);
-    Bits x[SLOTS], y[SLOTS];
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      y[k] = bits_of(0, 0);
-      if ((tile->mode & READS_DST) && slots.inside[k]) {
-        y[k] = load_lanes(tile->dst + slots.dst[k], size, lanes);
+// The end of every method: converts and stores the first `slots` of a thread, from `dst` on.
+FUNCTION void write_slots(const Tile* tile, Patch patch, const Bits* loads, u32 slots, u64 dst) {
+  const u32 size = tile->heading.dst_format & SIZE;
+  const u32 accesses = patch.rows * patch.columns / patch.lanes, count = patch.slots * accesses;
+#define ADDRESS(i)                                                \
+  stepped(stepped(dst, tile->heading.dst_slot, (i) / accesses), \
+          tile->heading.dst_step, (i) % accesses)
+  Bits old[MOST_LOADS];
+  UNROLLED for (u32 i = 0; i < count; ++i) {
+    if (i % OLD_LOADS == 0) {
+      UNROLLED for (u32 j = 0; j < OLD_LOADS; ++j) {
+        old[i + j] = bits_of(0, 0);
+        if ((tile->mode & READS_DST) && i + j < count && has_slot((i + j) / accesses, slots)) {
+          old[i + j] = load_lanes(ADDRESS(i + j), size, patch.lanes);
+        }
       }
     }
-    gather(tile, &slots, stage, lanes, x);
-    UNROLLED for (u32 k = 0; k < SLOTS; ++k) {
-      const Bits result = transform_lanes(tile, lanes, x[k], y[k]);
-      if (slots.inside[k]) store_lanes(tile->dst + slots.dst[k], size, lanes, result);
+    if (!has_slot(i / accesses, slots)) return;
+    const Bits result = result_of(tile, patch, loads + i / accesses * accesses, i % accesses, old[i]);
+    store_lanes(ADDRESS(i), size, patch.lanes, result);
+  }
+#undef ADDRESS
+}
+
+FUNCTION void read_slots(const Tile* tile, Patch patch, Bits* loads, u32 slots, u64 src) {
+  const u32 accesses = patch.rows * patch.columns / patch.lanes;
+  UNROLLED for (u32 k = 0; k < patch.slots; ++k) UNROLLED for (u32 i = 0; i < accesses; ++i) {
+    const u64 address = stepped(stepped(src, tile->heading.src_slot, k), tile->heading.src_step, i);
+    if (has_slot(k, slots)) {
+      loads[k * accesses + i] = load_lanes(address, tile->heading.src_format & SIZE, patch.lanes);
     }
   }
 }
 
-// Returns this thread's task, and sets the size of its team.
-FUNCTION u32 find_task(u32 group, u32 small_groups, u32 medium_groups, u32* team) {
-  *team = THREADS;
-  if (!(ANY_MODE & TEAMS)) return group;
-  if (group < small_groups) {
-    *team = SMALL_TEAM;
-    return group * (THREADS / SMALL_TEAM) + THREAD / SMALL_TEAM;
-  }
-  const u32 small_tasks = small_groups * (THREADS / SMALL_TEAM);
-  group -= small_groups;
-  if (group < medium_groups) {
-    *team = MEDIUM_TEAM;
-    return small_tasks + group * (THREADS / MEDIUM_TEAM) + THREAD / MEDIUM_TEAM;
-  }
-  return small_tasks + medium_groups * (THREADS / MEDIUM_TEAM) + (group - medium_groups);
+FUNCTION void move_patches(const Tile* tile, Patch patch) {
+  const Bits entry = get_lane(tile->entry, ANY_MODE & LONG_ENTRIES ? tile->member % 2 : 0, sizeof(Place));
+  const Place place = {entry.x, entry.y};
+  Bits loads[MOST_LOADS];
+  read_slots(tile, patch, loads, tile->slots, tile->src + place.src);
+  write_slots(tile, patch, loads, tile->slots, tile->dst + place.dst);
 }
 
-KERNEL(THREADS) restride_move(const Launch launch) {
-  SHARED_ARRAY u32 stage[ANY_MODE & STAGED ? STAGE_WORDS : 1];
+FUNCTION void move_listed(const Tile* tile) {
+  const Patch patch = singles(LEAST(LISTED_SLOTS, SLOTS_OF(THREAD_BYTES, 1, SRC_BYTES)));
+  const u32 size = tile->heading.src_format & SIZE;
+  Bits loads[LISTED_SLOTS];
+  UNROLLED for (u32 k = 0; k < patch.slots; ++k) {
+    const u32 element = word_of(tile->entry, k / 2) >> 16 * (k % 2) & 0xFFFF;
+    if (has_slot(k, tile->slots)) loads[k] = load_lanes(tile->src + element * size, size, 1);
+  }
+  write_slots(tile, patch, loads, tile->slots,
+              tile->dst + tile->member * (tile->heading.dst_format & SIZE));
+}
+
+// The stores end with a return. Behind conditions of their own, NVRTC would move them up among the
+// loads, and the first would hold up the rest.
+FUNCTION void fill(const Tile* tile, Passage passage, SHARED u8* stage) {
+  const u32 slots = passage.fill >> 16;
+  if (slots == 0) return;
+  Bits loads[STAGED_SLOTS];
+  read_slots(tile, singles(STAGED_SLOTS), loads, slots, tile->src + passage.src);
+  stage += passage.fill & 0xFFFF;
+  UNROLLED for (u32 k = 0; k < STAGED_SLOTS; ++k, stage += tile->heading.src_step) {
+    if (!has_slot(k, slots)) return;
+    store_staged(stage, tile->heading.src_format & SIZE, loads[k]);
+  }
+}
+
+FUNCTION void drain(const Tile* tile, Passage passage, SHARED u8* stage) {
+  const u32 slots = passage.drain >> 16;
+  if (slots == 0) return;
+  Bits loads[STAGED_SLOTS];
+  stage += passage.drain & 0xFFFF;
+  UNROLLED for (u32 k = 0; k < STAGED_SLOTS; ++k, stage += tile->heading.dst_step) {
+    if (has_slot(k, slots)) loads[k] = load_staged(stage, tile->heading.src_format & SIZE);
+  }
+  write_slots(tile, singles(STAGED_SLOTS), loads, slots, tile->dst + passage.dst);
+}
+
+FUNCTION Task load_task(u64 tasks, u32 index) {
+  const u64 at = tasks + index * (u64)sizeof(Task);
+  const Bits offsets = load(at, 16), rest = load(at + 16, 16);
+  const Task task = {(i64)join_words(offsets.x, offsets.y), (i64)join_words(offsets.z, offsets.w),
+                     rest.x, rest.y, (u16)rest.z, (u16)(rest.z >> 16), (u16)rest.w, (u16)(rest.w >> 16)};
+  return task;
+}
+
+// Among longer entries, a Place comes with its neighbour, which spares the load a branch.
+FUNCTION Bits load_entry(u64 entries, u32 member, u32 method) {
+  if (!(ANY_MODE & LONG_ENTRIES)) return load(entries + member * sizeof(Place), sizeof(Place));
+  const bool is_long = !(ANY_MODE & METHOD & ~LONG_ENTRIES) || (method & LONG_ENTRIES);
+  return load(entries + (is_long ? member : member / 2) * sizeof(List), sizeof(List));
+}
+
+// Returns this thread's task, and sets its place in the team.
+FUNCTION u32 find_task(u32 group, u32 small_groups, u32 medium_groups, u32* member) {
+  // So many of the groups before this one have several teams.
+  const u32 small = LEAST(group, small_groups);
+  const u32 medium = LEAST(group - small, medium_groups);
+  const u32 first = group + small * (THREADS / SMALL_TEAM - 1) + medium * (THREADS / MEDIUM_TEAM - 1);
+  const u32 team = group < small_groups             ? THREAD / SMALL_TEAM
+                   : group - small < medium_groups ? THREAD / MEDIUM_TEAM
+                                                   : 0;
+  *member = THREAD - team * (group < small_groups ? SMALL_TEAM : MEDIUM_TEAM);
+  return first + team;
+}
+
+KERNEL(THREADS, ANY_MODE & READS_DST) restride_move(const Launch launch) {
+  SHARED_ARRAY u32x4 stage[STAGE_BYTES / 16];
 
   Tile tile;
-  const u32 index =
-      find_task(launch.first_group + GROUP, launch.small_groups, launch.medium_groups, &tile.team);
-  const Task task = AT(const Task, launch.tasks)[index];
-  const Geometry geometry = AT(const Geometry, launch.geometries)[task.geometry];
-  Addresses addresses = launch.addresses;
-  if (launch.address_table) addresses = AT(const Addresses, launch.address_table)[task.item];
+  const Task task = load_task(launch.tasks, find_task(
+      launch.first_group + GROUP, launch.small_groups, launch.medium_groups, &tile.member));
+  const bool has_work = tile.member < task.members;
+  if (!has_work && !(ANY_MODE & STAGED)) return;  // Else all must reach the barrier.
+  const u32 method = has_work ? NARROWED(task.mode, MODE) : 0;
+
+  // None of these loads waits for another.
+  const u64 map = launch.maps + 16 * (u64)task.map;
+  tile.entry = load_entry(map + sizeof(Heading), has_work ? tile.member : 0, method);
+  tile.heading = *AT(const Heading, map);
+  if (launch.address_table) {
+    const Addresses addresses = AT(const Addresses, launch.address_table)[task.item];
+    tile.src = addresses.src;
+    tile.dst = addresses.dst;
+  } else {
+    tile.src = launch.addresses[task.item & launch.buffer_mask].src;
+    tile.dst = launch.addresses[task.item & launch.buffer_mask].dst;
+  }
   tile.factors = launch.factors;
   if ((ANY_MODE & SCALED) && launch.factor_table) {
     tile.factors = AT(const Factors, launch.factor_table)[task.item];
   }
-  tile.src = addresses.src + task.src_offset;
-  tile.dst = addresses.dst + task.dst_offset;
-  tile.digits = launch.digits;
-  tile.src_format = NARROWED(geometry.src_format, SRC);
-  tile.dst_format = NARROWED(geometry.dst_format, DST);
+  tile.src += task.src_offset;
+  tile.dst += task.dst_offset;
+  tile.heading.src_format = NARROWED(tile.heading.src_format, SRC);
+  tile.heading.dst_format = NARROWED(tile.heading.dst_format, DST);
   tile.mode = NARROWED(task.mode | tile.factors.mode, MODE);
-  tile.limit1 = task.limit1;
-  tile.limit2 = task.limit2;
-  tile.member = THREAD & (tile.team - 1);
-  tile.lane_stride = (Offset)geometry.lane_stride;
+  tile.slots = task.slots - (tile.member >= task.full);
 
-  if (tile.mode & STAGED) {
-    if ((tile.mode & WIDE_SRC) && is_aligned(tile.src, LANES * (tile.src_format & SIZE))) {
-      fill(&tile, geometry.fill, stage, LANES);
-    } else {
-      fill(&tile, geometry.fill, stage, 1);
-    }
+  const Passage passage = {tile.entry.x, tile.entry.y, tile.entry.z, tile.entry.w};
+  if (method & STAGED) {
+    fill(&tile, passage, (SHARED u8*)stage);
+  } else if (method & LISTED) {
+    move_listed(&tile);
+  } else if (method & SINGLES) {
+    move_patches(&tile, patch_of(1, 1, 1));
+  } else if (method & ROWS) {
+    move_patches(&tile, patch_of(1, LANES, LANES));
+  } else if (method & CROSSED) {
+    move_patches(&tile, patch_of(SIDE, SIDE, SIDE));
+  } else if (method & SPLIT2) {
+    move_patches(&tile, patch_of(LANES, 2, LANES));
+  } else if (method & SPLIT3) {
+    move_patches(&tile, patch_of(LANES, 3, LANES));
+  } else if (method & SPLIT4) {
+    move_patches(&tile, patch_of(LANES, 4, LANES));
+  } else if (method & MERGE2) {
+    move_patches(&tile, patch_of(2, LANES, LANES));
+  } else if (method & MERGE3) {
+    move_patches(&tile, patch_of(3, LANES, LANES));
+  } else if (method & MERGE4) {
+    move_patches(&tile, patch_of(4, LANES, LANES));
   }
   if (ANY_MODE & STAGED) BARRIER();
-  if ((tile.mode & WIDE_DST) && is_aligned(tile.dst, LANES * (tile.dst_format & SIZE))) {
-    drain(&tile, geometry.drain, stage, LANES);
-  } else {
-    drain(&tile, geometry.drain, stage, 1);
-  }
+  if (method & STAGED) drain(&tile, passage, (SHARED u8*)stage);
 }

@@ -1,7 +1,8 @@
 // What the host tells the kernel. Both compile this file, so it keeps to the C that they share.
 //
-// A launch is a list of tasks, each one tile of one item. A task names a geometry, which all tiles
-// of a recipe share, and the geometry names the digits that turn a thread's index into offsets.
+// A launch is a list of tasks, each for one team of threads. A task names a map, in which the host
+// has worked out where each thread starts. From there a thread's *slots* lie a constant step apart,
+// so the kernel divides nothing and has no loop. Equal tiles share a map.
 #ifndef RESTRIDE_KERNEL
 #pragma once
 
@@ -12,17 +13,28 @@ namespace restride::gpu {
 using u16 = uint16_t;
 using u32 = uint32_t;
 using u64 = uint64_t;
+using i32 = int32_t;
 using i64 = int64_t;
 #endif
 
 enum {
-  THREADS = 256,       // In a group. Every GPU runs as many, whatever its warp size.
-  SLOTS = 4,           // The loads that a thread has in flight before it uses the first.
-  ACCESS_BYTES = 16,   // The widest load or store.
-  TILE_BYTES = 16384,  // On a tile's wider side: one widest access for every slot of a group.
-  SMALL_TEAM = 8,      // Threads that share a tiny item, and
-  MEDIUM_TEAM = 32,    // a small one. Larger items take whole groups.
+  ACCESS_BYTES = 16,  // The widest load or store.
+  MOST_LOADS = 16,    // Of one thread. It has them all in flight before it uses the first.
+  SMALL_TEAM = 8,     // The threads of a task: so many,
+  MEDIUM_TEAM = 32,   // so many, or a whole group.
+  LISTED_SLOTS = 8,   // At most.
+  // Their addresses fit in the kernel's argument, of which OpenCL allows 1 KiB.
+  ARGUMENT_BUFFERS = 56,
 };
+
+// The slots of a thread that wants `thread_bytes` in flight, and fills each by so many loads.
+#define SLOTS_OF(thread_bytes, loads, load_bytes) \
+  LEAST(MOST_LOADS / (loads), MOST((thread_bytes) / ((loads) * (load_bytes)), 1))
+// A staged tile has this much for each thread at most, and a quarter more for padding. That keeps
+// it within the 32 KiB of shared memory that any device has.
+#define STAGED_BYTES(thread_bytes) LEAST(thread_bytes, 64)
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define MOST(a, b) ((a) > (b) ? (a) : (b))
 
 // A format says how one side's elements are stored: a size, a dtype and flags, each as a bit.
 enum {
@@ -48,64 +60,80 @@ enum {
 
 // A mode says what is done to a tile. Its first bits come from the task, the rest from the run.
 enum {
-  STAGED = 1 << 0,    // The tile passes through shared memory.
-  WIDE_SRC = 1 << 1,  // The strides allow wide loads.
-  WIDE_DST = 1 << 2,  // The strides allow wide stores.
-  CROSSED = 1 << 3,   // A thread's slots are neighbours in the source: it transposes them itself.
-  TEAMS = 1 << 4,     // Several tasks share a group.
-  RECODED = 1 << 5,   // The two formats differ.
+  // The method. In all but the last two, a slot holds a *patch* of rows and columns, which is
+  // loaded by rows and stored by columns.
+  SINGLES = 1 << 0,  // One element.
+  ROWS = 1 << 1,     // One row, as long as a wide access.
+  CROSSED = 1 << 2,  // A square.
+  SPLIT2 = 1 << 3,   // Pixels of 2, 3 or 4 channels, on their way to planes,
+  SPLIT3 = 1 << 4,
+  SPLIT4 = 1 << 5,
+  MERGE2 = 1 << 6,  // or from them.
+  MERGE3 = 1 << 7,
+  MERGE4 = 1 << 8,
+  LISTED = 1 << 9,   // The destination is one run, and the map lists each element's source.
+  STAGED = 1 << 10,  // Single elements pass through shared memory.
 
-  CONJ = 1 << 6,
-  SCALED = 1 << 7,
-  READS_DST = 1 << 8,
-  ALPHA_IS_ONE = 1 << 9,
-  BETA_IS_ONE = 1 << 10,
-  COMPLEX_ALPHA = 1 << 11,
-  COMPLEX_BETA = 1 << 12,
-  BYTEWISE = 1 << 13,  // Some element is not aligned to its size.
+  RECODED = 1 << 11,  // The two formats differ.
+
+  CONJ = 1 << 12,
+  SCALED = 1 << 13,
+  READS_DST = 1 << 14,
+  ALPHA_IS_ONE = 1 << 15,
+  BETA_IS_ONE = 1 << 16,
+  COMPLEX_ALPHA = 1 << 17,
+  COMPLEX_BETA = 1 << 18,
+  BYTEWISE = 1 << 19,  // Some element is not aligned to its size.
+
+  METHOD = RECODED - 1,
 };
 
 #define TABLE_ROW struct __attribute__((aligned(16)))
 
-// One loop of a tile. index / extent is (mul_high(index, reciprocal) + index) >> shift.
 typedef TABLE_ROW {
-  u32 extent;
-  u32 reciprocal;
-  u32 shift;
-  u32 cut;  // 0 for a whole loop. Else the tile may end early, at the task's limit 1 or 2.
-  i64 src_stride;
-  i64 dst_stride;
-}
-Digit;
-
-// An order in which threads visit a tile's elements. Slot k of a thread is k * step further on.
-typedef TABLE_ROW {
-  u32 first_digit;  // The innermost.
-  u32 end_digit;
-  u32 count;
-  u32 step;
-}
-Walk;
-
-typedef TABLE_ROW {
-  Walk fill;   // In the source's order, into shared memory. Only for staged tiles.
-  Walk drain;  // In the destination's order. A staged tile's source strides are in shared memory.
-  u32 src_format;
-  u32 dst_format;
-  i64 lane_stride;  // The source stride of the drain's innermost digit.
-}
-Geometry;
-
-typedef TABLE_ROW {
-  i64 src_offset;  // From the item's buffer to the tile.
+  i64 src_offset;  // From the item's buffer to where the map's offsets start.
   i64 dst_offset;
   u32 item;
-  u32 geometry;
-  u32 mode;
-  u16 limit1;
-  u16 limit2;
+  u32 map;  // In units of 16 bytes.
+  u16 mode;
+  u16 members;  // The threads that have work.
+  u16 slots;    // The first `full` of them have so many, and the others one fewer.
+  u16 full;
 }
 Task;
+
+// A map is a heading, and then an entry for each member: a Place, a List or a Passage.
+typedef TABLE_ROW {
+  i32 src_slot;  // From one slot to the next.
+  i32 dst_slot;
+  // From one access of a patch to the next. If staged, from slot to slot in shared memory.
+  i32 src_step;
+  i32 dst_step;
+  u32 src_format;
+  u32 dst_format;
+  u64 padding;
+}
+Heading;
+
+typedef struct __attribute__((aligned(8))) {
+  u32 src;
+  u32 dst;
+} Place;
+
+// Two elements of the source in each word, counted in elements.
+typedef TABLE_ROW { u32 pairs[LISTED_SLOTS / 2]; }
+List;
+
+// A thread fills some slots of shared memory in the source's order, and drains others in the
+// destination's. The low halves of those two words are offsets there, and the high ones count
+// slots.
+typedef TABLE_ROW {
+  u32 src;
+  u32 dst;
+  u32 fill;
+  u32 drain;
+}
+Passage;
 
 typedef TABLE_ROW {
   u64 src;
@@ -125,16 +153,16 @@ Factors;
 
 // The kernel's one argument. Groups of small teams come first, then those of medium teams.
 typedef struct {
-  Addresses addresses;  // Of every item, if there is no table of them.
-  Factors factors;      // Likewise.
-  u64 address_table;
+  Factors factors;  // Of every item, if there is no table of them.
   u64 factor_table;
+  u64 address_table;
   u64 tasks;
-  u64 geometries;
-  u64 digits;
+  u64 maps;
   u32 first_group;
   u32 small_groups;
   u32 medium_groups;
+  u32 buffer_mask;                        // From an item to its buffer: all bits, or none.
+  Addresses addresses[ARGUMENT_BUFFERS];  // If there is no table of them.
 } Launch;
 
 #undef TABLE_ROW

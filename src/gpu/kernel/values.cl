@@ -18,10 +18,12 @@ FUNCTION Bits join_parts(u32 format, u64 re, u64 im) {
   return parts;
 }
 
-FUNCTION u64 real_part(u32 format, Bits x) { return get_lane(x, 0, part_size(format)).low; }
+FUNCTION u64 real_part(u32 format, Bits x) {
+  return number_of(get_lane(x, 0, part_size(format)), part_size(format));
+}
 
 FUNCTION u64 imaginary_part(u32 format, Bits x) {
-  return format & COMPLEX ? get_lane(x, 1, part_size(format)).low : 0;
+  return format & COMPLEX ? number_of(get_lane(x, 1, part_size(format)), part_size(format)) : 0;
 }
 
 // Flags. Both functions are their own inverses.
@@ -42,14 +44,13 @@ FUNCTION void swap_bytes(u32 format, Bits* x) {
 FUNCTION void flip_signs(u32 format, Bits* x) {
   if (!(format & (NEGATED | CONJUGATED))) return;
   if (format & INTEGER) {
-    x->low = (0 - x->low) & mask_of(format & SIZE);
+    *x = bits_of((0 - number_of(*x, format & SIZE)) & mask_of(format & SIZE), 0);
     return;
   }
   const u64 sign = (u64)1 << (8 * part_size(format) - 1);
   const u64 negation = format & NEGATED ? sign : 0;
   const Bits flips = join_parts(format, negation, format & CONJUGATED ? negation ^ sign : negation);
-  x->low ^= flips.low;
-  x->high ^= flips.high;
+  *x = of_words(x->x ^ flips.x, x->y ^ flips.y, x->z ^ flips.z, x->w ^ flips.w);
 }
 
 // Floats of 8 and 16 bits, with `exponent` and `mantissa` bits and a sign.
@@ -112,16 +113,44 @@ FUNCTION u32 narrow_bfloat16(f32 x) {
 FUNCTION u32 narrow_bfloat16(f32 x) { return narrow(x, 8, 7, 0x7F80); }
 #endif
 
+// From sm_89 on, but only CUDA 12.1 knows that of sm_89.
+#if defined(HAS_PTX) && \
+    __CUDA_ARCH__ >= (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200 ? 890 : 900)
+FUNCTION f32 widen_e4m3(u32 code) {
+  u32 halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"((u16)code));
+  return widen_float16(halves);
+}
+
+FUNCTION u32 narrow_e4m3(f32 x) {
+  u16 codes;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(codes) : "f"(x));
+  return codes;
+}
+
+// The hardware stops at the largest finite value. From half a step above that, we give the next
+// code, which is infinity.
+FUNCTION u32 narrow_e5m2(f32 x) {
+  u16 codes;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(codes) : "f"(x));
+  return codes + (fabsf(x) >= 61440.0f);
+}
+#else
+FUNCTION f32 widen_e4m3(u32 code) { return widen(code, 4, 3, 0x7E, false); }
+FUNCTION u32 narrow_e4m3(f32 x) { return narrow(x, 4, 3, 0x7E); }
+FUNCTION u32 narrow_e5m2(f32 x) { return narrow(x, 5, 2, 0x7C); }
+#endif
+
 FUNCTION f32 decode_f32(u32 format, u32 code) {
-  if (format & E4M3) return widen(code, 4, 3, 0x7E, false);
+  if (format & E4M3) return widen_e4m3(code);
   if (format & E5M2) return widen_float16(code << 8);
   if (format & FLOAT16) return widen_float16(code);
   return f32_of_bits(format & BFLOAT16 ? code << 16 : code);
 }
 
 FUNCTION u32 encode_f32(u32 format, f32 x) {
-  if (format & E4M3) return narrow(x, 4, 3, 0x7E);
-  if (format & E5M2) return narrow(x, 5, 2, 0x7C);
+  if (format & E4M3) return narrow_e4m3(x);
+  if (format & E5M2) return narrow_e5m2(x);
   if (format & FLOAT16) return narrow_float16(x);
   return format & BFLOAT16 ? narrow_bfloat16(x) : bits_of_f32(x);
 }
@@ -162,13 +191,14 @@ DEFINE_TRUNCATE(truncate_f64, f64)
 FUNCTION Value decode(u32 format, Bits x) {
   Value value = {format, 0, 0, 0, 0, 0};
   if (format & BOOL) {
-    value.integer = x.low != 0;
+    value.integer = x.x != 0;
   } else if (format & INTEGER) {
     const u32 spare = 64 - 8 * (format & SIZE);
-    value.integer = format & SIGNED ? (u64)((i64)(x.low << spare) >> spare) : x.low;
+    const u64 number = number_of(x, format & SIZE);
+    value.integer = format & SIGNED ? (u64)((i64)(number << spare) >> spare) : number;
   } else if (format & FLOAT64) {
-    value.re64 = f64_of_bits(x.low);
-    if (format & COMPLEX) value.im64 = f64_of_bits(x.high);
+    value.re64 = f64_of_bits(join_words(x.x, x.y));
+    if (format & COMPLEX) value.im64 = f64_of_bits(join_words(x.z, x.w));
   } else {
     value.re32 = decode_f32(format, (u32)real_part(format, x));
     if (format & COMPLEX) value.im32 = decode_f32(format, (u32)imaginary_part(format, x));
@@ -223,7 +253,8 @@ FUNCTION Bits encode(u32 format, Value* x) {
     to_f64(x);
     return join_parts(format, bits_of_f64(x->re64), bits_of_f64(x->im64));
   }
-  to_f32(x, !(format & FLOAT32));
+  // An integer that float32 rounds is beyond the range of all narrower floats but bfloat16.
+  to_f32(x, x->format & INTEGER ? format & BFLOAT16 : !(format & FLOAT32));
   return join_parts(format, encode_f32(format, x->re32),
                     format & COMPLEX ? encode_f32(format, x->im32) : 0);
 }

@@ -7,6 +7,12 @@
 
 #include "gpu/mock/machine.h"
 
+// CUDA 13's header has only newer versions of these two. Its driver still has the older ones.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float*, CUevent, CUevent);
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, cuuint64_t*,
+                                              CUgraph*, const CUgraphNode**, size_t*);
+
 using namespace restride::mock;
 
 namespace {
@@ -17,7 +23,7 @@ thread_local std::vector<int> pushed;
 
 CUresult result(Status status) {
   constexpr CUresult results[] = {CUDA_SUCCESS, CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_NOT_READY,
-                                  CUDA_ERROR_INVALID_VALUE};
+                                  CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, CUDA_ERROR_INVALID_VALUE};
   return results[static_cast<int>(status)];
 }
 
@@ -27,7 +33,10 @@ CUresult give(T* out, Value value) {
   return result(obey(started, "cuInit comes first"));
 }
 
-Stream* own(CUstream stream) { return reinterpret_cast<Stream*>(stream); }
+Stream* own(CUstream stream) {
+  if (stream == CU_STREAM_PER_THREAD) return per_thread_stream();
+  return stream == CU_STREAM_LEGACY ? nullptr : reinterpret_cast<Stream*>(stream);
+}
 Event* own(CUevent event) { return reinterpret_cast<Event*>(event); }
 void* own(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
@@ -38,7 +47,7 @@ CUresult cuInit(unsigned flags) {
   return result(obey(flags == 0, "cuInit takes no flags"));
 }
 CUresult cuDriverGetVersion(int* version) {
-  *version = panel().driver_version;
+  *version = panel().version != 0 ? panel().version : 13000;
   return CUDA_SUCCESS;
 }
 CUresult cuGetErrorString(CUresult error, const char** text) {
@@ -57,9 +66,13 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
   std::string("Mock").copy(name, length);
   return CUDA_SUCCESS;
 }
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) { return give(bytes, memory_bytes); }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, 9 - device);
-  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return give(value, 0);
+  const int capability = panel().capabilities[device];
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+    return give(value, capability / 10);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+    return give(value, capability % 10);
   return CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -109,26 +122,49 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned groups, unsigned groups_y, u
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
-  obey(flags == CU_EVENT_DISABLE_TIMING, "events for ordering take no time stamps");
+  obey((flags & ~CU_EVENT_DISABLE_TIMING) == 0, "an event has a time stamp, or no flag but that");
   return give(event, create_event());
 }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return result(record(own(event), own(stream)));
 }
 CUresult cuEventQuery(CUevent event) { return result(query(own(event))); }
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return give(milliseconds, milliseconds_between(own(start), own(end)));
+}
 CUresult cuEventDestroy(CUevent event) { return result(destroy(own(event))); }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   obey(flags == CU_STREAM_NON_BLOCKING, "a stream of our own must not wait for the default one");
-  return give(stream, create_stream(current_device()));
+  return give(stream, create_stream(current_device(), StreamKind::own));
 }
-CUresult cuStreamSynchronize(CUstream stream) { return result(wait(own(stream))); }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   return result(wait_for_event(own(stream), own(event)));
 }
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                   CUgraph* graph, const CUgraphNode** /*nodes*/,
+                                   size_t* /*count*/) {
+  Graph* found = nullptr;
+  const Status answer = capture_of(own(stream), &found);
+  *status = found != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  if (found != nullptr && id != nullptr) *id = found->id;
+  if (graph != nullptr) *graph = reinterpret_cast<CUgraph>(found);
+  return result(answer);
+}
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return give(status, is_capturing(own(stream)) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                                                : CU_STREAM_CAPTURE_STATUS_NONE);
+  return cuStreamGetCaptureInfo_v2(stream, status, nullptr, nullptr, nullptr, nullptr);
+}
+CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy,
+                            unsigned references, unsigned flags) {
+  obey(references == 1 && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, "an object needs that flag");
+  return give(object, new std::shared_ptr<void>(make_object(pointer, destroy)));
+}
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned references,
+                                 unsigned flags) {
+  const std::unique_ptr<std::shared_ptr<void>> moved(
+      reinterpret_cast<std::shared_ptr<void>*>(object));
+  reinterpret_cast<Graph*>(graph)->objects.push_back(*moved);
+  return result(obey(references == 1 && flags == CU_GRAPH_USER_OBJECT_MOVE, "a reference leaks"));
 }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   const bool was_relaxed = std::exchange(is_relaxed(), *mode == CU_STREAM_CAPTURE_MODE_RELAXED);

@@ -14,14 +14,23 @@ using namespace restride::mock;
 
 namespace {
 
+constexpr int rocm_6_3 = 60'300'000;
+
 thread_local hipError_t last_error = hipSuccess;
+
+// From ROCm 6.2, a static destructor releases the devices.
+const struct Runtime {
+  ~Runtime() { shut_down(); }
+} runtime;
+
+int version() { return panel().version != 0 ? panel().version : rocm_6_3; }
 
 // A framework would take an error that is left behind for its own.
 void require_no_stale_error() { obey(last_error == hipSuccess, "an error is taken at once"); }
 
 hipError_t result(Status status) {
   constexpr hipError_t results[] = {hipSuccess, hipErrorOutOfMemory, hipErrorNotReady,
-                                    hipErrorInvalidValue};
+                                    hipErrorStreamCaptureImplicit, hipErrorInvalidValue};
   require_no_stale_error();
   return last_error = results[static_cast<int>(status)];
 }
@@ -32,7 +41,9 @@ hipError_t give(T* out, Value value) {
   return result(Status::success);
 }
 
-Stream* own(hipStream_t stream) { return reinterpret_cast<Stream*>(stream); }
+Stream* own(hipStream_t stream) {
+  return stream == hipStreamPerThread ? per_thread_stream() : reinterpret_cast<Stream*>(stream);
+}
 Event* own(hipEvent_t event) { return reinterpret_cast<Event*>(event); }
 
 }  // namespace
@@ -42,6 +53,10 @@ const char* hipGetErrorString(hipError_t error) {
   return error == hipErrorOutOfMemory ? "out of memory" : "invalid argument";
 }
 
+hipError_t hipRuntimeGetVersion(int* number) { return give(number, version()); }
+hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t /*device*/) {
+  return give(bytes, memory_bytes);
+}
 hipError_t hipGetDeviceCount(int* count) { return give(count, device_count); }
 hipError_t hipDeviceGet(hipDevice_t* device, int index) { return give(device, index); }
 hipError_t hipDeviceGetName(char* name, int length, hipDevice_t /*device*/) {
@@ -95,26 +110,59 @@ hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned groups, unsigned
 }
 
 hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
-  obey(flags == hipEventDisableTiming, "events for ordering take no time stamps");
+  obey((flags & ~hipEventDisableTiming) == 0, "an event has a time stamp, or no flag but that");
   return give(event, create_event());
 }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
   return result(record(own(event), own(stream)));
 }
-hipError_t hipEventQuery(hipEvent_t event) { return result(query(own(event))); }
+hipError_t hipEventQuery(hipEvent_t event) {
+  obey(!has_lost_its_stream(own(event)), "a query follows the event's pointer to its stream");
+  return result(query(own(event)));
+}
+hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t end) {
+  return give(milliseconds, milliseconds_between(own(start), own(end)));
+}
 hipError_t hipEventDestroy(hipEvent_t event) { return result(destroy(own(event))); }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
   obey(flags == hipStreamNonBlocking, "a stream of our own must not wait for the default one");
-  return give(stream, create_stream(current_device()));
+  return give(stream, create_stream(current_device(), StreamKind::own));
 }
-hipError_t hipStreamSynchronize(hipStream_t stream) { return result(wait(own(stream))); }
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  obey(!is_any_capturing(), "ROCm 6.0 refuses to wait during a capture, even in the relaxed mode");
+  return result(wait(own(stream)));
+}
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned /*flags*/) {
   return result(wait_for_event(own(stream), own(event)));
 }
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
-  return give(status, is_capturing(own(stream)) ? hipStreamCaptureStatusActive
-                                                : hipStreamCaptureStatusNone);
+  Graph* found = nullptr;
+  const Status answer = capture_of(own(stream), &found);
+  *status = found != nullptr ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+  return result(answer);
+}
+hipError_t hipStreamGetCaptureInfo_v2(hipStream_t stream, hipStreamCaptureStatus* status,
+                                      unsigned long long* id, hipGraph_t* graph,
+                                      const hipGraphNode_t** /*nodes*/, size_t* /*count*/) {
+  obey(stream != nullptr, "older releases have no such answer for the default stream");
+  Graph* found = nullptr;
+  capture_of(own(stream), &found);
+  if (found != nullptr && id != nullptr) *id = found->id;
+  if (graph != nullptr) *graph = reinterpret_cast<hipGraph_t>(found);
+  return hipStreamIsCapturing(stream, status);
+}
+// These two are newer than the header, so nothing checks their signatures.
+extern "C" hipError_t hipUserObjectCreate(void** object, void* pointer, void (*destroy)(void*),
+                                          unsigned /*references*/, unsigned /*flags*/) {
+  obey(version() >= rocm_6_3, "before ROCm 6.3, a graph's objects may die before its executable");
+  return give(object, new std::shared_ptr<void>(make_object(pointer, destroy)));
+}
+extern "C" hipError_t hipGraphRetainUserObject(hipGraph_t graph, void* object,
+                                               unsigned /*references*/, unsigned /*flags*/) {
+  const std::unique_ptr<std::shared_ptr<void>> moved(static_cast<std::shared_ptr<void>*>(object));
+  reinterpret_cast<Graph*>(graph)->objects.push_back(*moved);
+  return result(Status::success);
 }
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
   const bool was_relaxed = std::exchange(is_relaxed(), *mode == hipStreamCaptureModeRelaxed);

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import restride as rs
 
-from . import _cases, _device, _peers
+from . import _cases, _device, _peers, _workloads
 from ._build import Build
 from ._calls import Calls
 from ._cases import Case
 from ._choices import forced
 from ._data import NotRun
-from ._everyday import everyday
+from ._everyday import View, everyday
 from ._machine import cache_bytes, cpu_name
 from ._report import on_threads, report
 from ._results import Results, Row
-from ._structures import structures
+from ._structures import Structure, structures
 from ._sweep import sweep
 from ._throughput import BEHIND, PATIENCE_SECONDS, Contest, Throughput
 from ._timing import MIN_ROUNDS, WrongResult
@@ -104,7 +104,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME,...",
         help=f"{', '.join(_peers.PEERS)}, or none (default: all that are installed)",
     )
-    add("--device", help="a GPU, such as cuda:0, hip:0 or opencl:0; runs batches and casts there")
+    add(
+        "--device",
+        help="a GPU, such as cuda:0, hip:0 or opencl:0; by default runs batches and casts there",
+    )
     add("--rounds", type=_between(MIN_ROUNDS, 10**6), default=MIN_ROUNDS, metavar="N")
     add(
         "--quick",
@@ -154,8 +157,8 @@ def _groups(args: argparse.Namespace) -> list[list[Case]]:
     return [group for cases in chosen for group in _cases.select(cases, args.case)]
 
 
-def _contests(args: argparse.Namespace) -> list[Contest]:
-    found: list[Contest] = [*structures()] if "blocks" in args.suites else []
+def _contests(args: argparse.Namespace) -> list[Structure | View]:
+    found: list[Structure | View] = [*structures()] if "blocks" in args.suites else []
     if "everyday" in args.suites:
         found += everyday(args.seed, args.everyday_size)
     return [each for each in found if _cases.matches(f"{each.name} {each.family}", args.case)]
@@ -220,12 +223,14 @@ def _load(paths: Sequence[Path]) -> Results:
 
 
 def _on_device(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
-    args.suites = list(dict.fromkeys(args.suites or _device.SUITES))
-    if not set(args.suites) <= set(_device.SUITES) or args.out or args.load:
-        parser.error("--device runs only batches and casts, and takes no --out or --load")
-    if args.force or args.regret or args.against:
-        parser.error("--force, --regret and --against are for the CPU")
-    cases = [case for group in _groups(args) for case in group]
+    args.suites = list(dict.fromkeys(args.suites or _device.DEFAULT_SUITES))
+    if args.force or args.regret or args.against or args.load:
+        parser.error("--force, --regret, --against and --load are for the CPU")
+    groups = _groups(args) + _cases.select(_workloads.calls() * ("calls" in args.suites), args.case)
+    cases: list[_workloads.DeviceCase] = [
+        *(case for group in groups for case in group),
+        *_contests(args),
+    ]
     if not cases:
         parser.error("no case matches; --list without --case names them all")
     if args.list:
@@ -235,29 +240,33 @@ def _on_device(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int
         benchmark = _device.DeviceBenchmark(args.device, args.rounds, "PyTorch" in args.peers)
     except (RuntimeError, ValueError) as error:
         parser.error(f"cannot use --device: {error}. This machine has {', '.join(rs.devices())}")
-    try:
-        for number, case in enumerate(cases, start=1):
-            _say(f"[{number}/{len(cases)}] {case.name}")
+    status = 0
+    for number, case in enumerate(cases, start=1):
+        _say(f"[{number}/{len(cases)}] {case.name}")
+        try:
             benchmark.measure(case)
-    except WrongResult as error:
-        _say(f"error: {error}")
-        return 1
-    print(benchmark.report())
-    return 0
+        except WrongResult as error:
+            _say(f"error: {error}")
+            benchmark.results.not_run[case.name] = str(error)
+            status = 1
+        if args.out:
+            benchmark.results.save(args.out)
+    print(benchmark.results.markdown())
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
-    if args.device:
-        return _on_device(parser, args)
-    args.suites = list(dict.fromkeys(args.suites or _SUITES))
     try:
         if args.out:
             args.out.mkdir(parents=True, exist_ok=True)
-        saved = _load(args.load) if args.load else None
+        saved = _load(args.load) if args.load and not args.device else None
     except (OSError, ValueError, KeyError, TypeError) as error:
         parser.error(f"cannot use --out or --load: {error}")
+    if args.device:
+        return _on_device(parser, args)
+    args.suites = list(dict.fromkeys(args.suites or _SUITES))
     if saved:
         _publish(args, saved)
         return 0

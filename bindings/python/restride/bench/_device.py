@@ -1,172 +1,161 @@
-"""The benchmark on a GPU: every strategy beside the device's plain copy and a PyTorch loop."""
+"""Measures cases on a GPU: restride, the ceiling and the peers, all in the same rounds."""
 
+import itertools
+import math
+import random
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from statistics import geometric_mean
-from typing import Any
+from statistics import median
+
+import numpy as np
 
 import restride as rs
 
-from .._core import wait_for
+from .. import _wheels
+from .._core import time_on, wait_for
 from ._cases import Case
-from ._ceilings import DeviceCopier
-from ._data import Array, Data, NotRun, same_bits
-from ._peers import PyTorch
-from ._report import Table
-from ._timing import Entry, Timer, WrongResult, race
+from ._ceilings import DeviceCopier, add_wheel_root
+from ._data import Array, NotRun, same_bits
+from ._device_peers import FOREACH, LOOP, DevicePyTorch
+from ._device_report import AUTO, STRATEGIES, DeviceResults, DeviceRow, Times
+from ._timing import WrongResult
+from ._workloads import Call, DeviceCase, Tensors, Workload, workload_of
 
-SUITES = ("batches", "casts")
-_STRATEGIES = ("auto", "elementwise", "threadtile", "grouptile")
-_CEILING, _TORCH = "ceiling", "PyTorch"
+DEFAULT_SUITES = ("batches", "casts")
+# Runs take turns on copies of their buffers, so many bytes in all. No GPU's last cache holds them.
+ROTATION_BYTES = 512 << 20
+_MOST_COPIES = 64
+_MOST_TENSORS = 20_000  # In all copies, since making more takes longer than measuring.
+_SAMPLE_SECONDS = 2e-3
+# A driver's queue holds about a thousand launches, and then the host has to wait.
+_MOST_CALLS = 200
 
 
 @dataclass
-class DeviceRow:
-    case: Case
-    speeds: dict[str, float]  # In GB/s: the ceiling's, each strategy's and PyTorch's.
+class _Contender:
+    queue: Callable[[int], None]  # So many calls, each on the next copy of the buffers.
+    # The device waits for a host that makes a launch for each tensor, so it has no time of its own.
+    has_device_time: bool = True
+    calls: int = 1  # In a sample.
+    samples: list[Times] = field(default_factory=list)
 
-    @property
-    def share(self) -> float:
-        return self.speeds["auto"] / self.speeds[_CEILING]
-
-    @property
-    def versus_best(self) -> float:
-        return self.speeds["auto"] / max(self.speeds.get(name, 0) for name in _STRATEGIES)
-
-    @property
-    def seconds(self) -> float:
-        return self.case.traffic / self.speeds["auto"] / 1e9
+    def median(self) -> Times:
+        device = median(each.device or 0 for each in self.samples) if self.has_device_time else None
+        return Times(
+            median(each.host for each in self.samples),
+            device,
+            median(each.end_to_end for each in self.samples),
+        )
 
 
-def _queued(call: Callable[[], object], wait: Callable[[], object]) -> Timer:
-    """Times calls that only queue work, up to when the device has done it."""
+def _in_turn(calls: Sequence[Call]) -> Callable[[int], None]:
+    turns = itertools.cycle(calls)
 
-    def timer(repeats: int) -> float:
-        start = time.perf_counter()
-        for _ in range(repeats):
+    def queue(count: int) -> None:
+        for call in itertools.islice(turns, count):
             call()
-        wait()
-        return time.perf_counter() - start
 
-    return timer
-
-
-def _entry(name: str, timer: Timer) -> Entry:
-    timer(1)  # It may compile.
-    # Waiting for the device takes as long as a short run, so one run alone would mislead.
-    return Entry(name, timer, timer(4) / 4)
-
-
-class TorchLoop:
-    """What a user of PyTorch would write, on tensors of its own."""
-
-    def __init__(self, device: str) -> None:
-        self._peer = PyTorch()
-        self.version = self._peer.version
-        torch = self._peer.torch
-        kind, _, index = device.partition(":")
-        if not torch.cuda.is_available() or kind != ("hip" if torch.version.hip else "cuda"):
-            raise NotRun(f"this build cannot use {device}")
-        self._device = torch.device("cuda", int(index or 0))
-
-    def timer(self, data: Data) -> Timer:
-        """Raises WrongResult unless one run gives the expected bits."""
-        peer, torch = self._peer, self._peer.torch
-
-        def upload(arrays: Sequence[Array]) -> list[Any]:
-            return [peer.tensor(array).to(self._device, copy=True) for array in arrays]
-
-        views = [src.permute(data.case.perm) for src in upload(data.srcs)]
-        dsts = upload(data.dsts)
-        wait = partial(torch.cuda.synchronize, self._device)
-        timer = _queued(peer.job(dsts, views, data.case), wait)
-        timer(1)
-        if not all(map(torch.equal, dsts, upload(data.expected))):
-            raise WrongResult(f"wrong result ({_TORCH})")
-        return timer
+    return queue
 
 
 class DeviceBenchmark:
     """Raises RuntimeError or ValueError if the device does not work here."""
 
     def __init__(self, device: str, rounds: int, with_torch: bool) -> None:
+        for root in _wheels.roots():
+            add_wheel_root(root)
         self._device, self._rounds = device, rounds
         self._copier = DeviceCopier(device)
-        self.rows: list[DeviceRow] = []
-        self.not_run: dict[str, str] = {}
+        machine = f"restride {rs.__version__} on {device}, {self._copier.name}"
+        self.results = DeviceResults(machine, rounds)
         self._torch = None
         try:
-            self._torch = TorchLoop(device) if with_torch else None
+            self._torch = DevicePyTorch(device) if with_torch else None
         except NotRun as reason:
-            self.not_run[_TORCH] = str(reason)
+            self.results.not_run["PyTorch"] = str(reason)
+        if self._torch:
+            self.results.machine += f", beside PyTorch {self._torch.version}"
+        # It keeps the device busy while the host queues the calls of a sample.
+        src, dst = ([rs.empty(ROTATION_BYTES // 16, device=device)] for _ in range(2))
+        self._plug = _in_turn([rs.Plan(src, out=dst).bind(src, dst)])
+        self._plug(1)
+        self._plug_seconds = time_on(device, partial(self._plug, 4)) / 4
 
-    def measure(self, case: Case) -> None:
+    def measure(self, case: DeviceCase) -> None:
         """Adds a row, or a reason to `not_run`. Raises WrongResult for a wrong one of ours."""
-        try:
-            data = Data(case)
-            entries = list(self._strategies(data))
-        except (NotRun, TypeError) as reason:  # The latter is for a device without float64.
-            self.not_run[case.name] = str(reason)
-            return
-        try:
-            entries += [_entry(_TORCH, self._torch.timer(data))] if self._torch else []
-        except WrongResult as reason:
-            self.not_run[f"{_TORCH} on {case.name}"] = str(reason)
-        copied = self._copier.resize(case.footprint // 2)
-        copies = [_entry(_CEILING, partial(self._copier.time, way)) for way in (False, True)]
-        race(entries + copies, self._rounds)
-        speeds = {entry.variant: case.traffic / entry.best / 1e9 for entry in entries}
-        speeds[_CEILING] = 2 * copied / min(copy.best for copy in copies) / 1e9
-        self.rows.append(DeviceRow(case, speeds))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+            warnings.filterwarnings("ignore", "Casting complex values")  # PyTorch's.
+            try:
+                self.results.rows.append(self._measure(case))
+            except (NotRun, TypeError) as reason:  # The latter is for a device without float64.
+                self.results.not_run[case.name] = str(reason)
 
-    def _upload(self, arrays: Sequence[Array]) -> list[rs.Tensor]:
+    def _measure(self, case: DeviceCase) -> DeviceRow:
+        work = workload_of(case)
+        footprint = case.footprint if isinstance(case, Case) else case.traffic
+        most = min(_MOST_COPIES, max(_MOST_TENSORS // len(work.pairs), 2))
+        copies = min(math.ceil(ROTATION_BYTES / footprint), most)
+        row = DeviceRow(
+            case.suite, case.name, case.traffic, copies * footprint < ROTATION_BYTES / 4
+        )
+        if isinstance(case, Case) and case.baseline:
+            row.baseline = case.baseline.name
+
+        contenders = self._ours(case, work, copies)
+        for name, way in self._torch.ways(work).items() if self._torch else ():
+            try:
+                contenders[name] = _Contender(_in_turn(way(copies)), name not in (LOOP, FOREACH))
+            except (NotRun, WrongResult, RuntimeError, TypeError) as reason:
+                row.not_run[name] = str(reason)
+        copied = 2 * self._copier.resize(footprint // 2, copies)
+
+        for contender in contenders.values():
+            contender.queue(copies)  # The first call on each buffer may prepare it.
+            trial = self._sample(contender).end_to_end
+            contender.calls = min(math.ceil(_SAMPLE_SECONDS / trial), _MOST_CALLS)
+        repeats = contenders[AUTO].calls
+        order, rng, ceilings = list(contenders.values()), random.Random(0), []
+        for _ in range(self._rounds):
+            rng.shuffle(order)
+            for contender in order:
+                contender.samples.append(self._sample(contender))
+            ceilings.append([self._copier.time(way, repeats) / repeats for way in (False, True)])
+        row.ceiling = min(map(median, zip(*ceilings, strict=True))) * case.traffic / copied
+        row.times = {name: contender.median() for name, contender in contenders.items()}
+        return row
+
+    def _upload(self, arrays: Sequence[Array]) -> Tensors:
         return [rs.asarray(array).to(device=self._device) for array in arrays]
 
-    def _strategies(self, data: Data) -> Iterator[Entry]:
-        """Each is checked on destinations of its own, and all are timed on the same."""
-        case = data.case
-        srcs, dsts = self._upload(data.srcs), self._upload(data.dsts)
-        for strategy in _STRATEGIES if case.suite == "batches" else _STRATEGIES[:1]:
-            plan = rs.Plan(srcs, case.perm, out=dsts, strategy=strategy)
-            found = plan(srcs, out=self._upload(data.dsts), alpha=case.alpha, beta=case.beta)
-            if not same_bits([tensor.to(device="cpu").numpy() for tensor in found], data.expected):
+    def _ours(self, case: DeviceCase, work: Workload, copies: int) -> dict[str, _Contender]:
+        """Each strategy is checked on destinations of its own, and all are timed on the same."""
+        srcs, dsts = self._upload(work.srcs), self._upload(work.dsts)
+        buffers = [(rs.batched_permute(srcs), rs.batched_permute(dsts)) for _ in range(copies)]
+        contenders = {}
+        for strategy in STRATEGIES if case.suite == "batches" else [AUTO]:
+            own = rs.batched_permute(dsts)
+            returned = work.make_call(srcs, own, strategy)()
+            found = returned if work.is_fresh and isinstance(returned, list) else own
+            if not same_bits([tensor.numpy() for tensor in found], work.expected):
                 raise WrongResult(f"wrong result ({strategy}) on {case.name}")
-            run = partial(plan.bind(srcs, dsts), case.alpha, case.beta)
-            yield _entry(strategy, _queued(run, partial(wait_for, self._device)))
+            calls = [work.make_call(*each, strategy) for each in buffers]
+            contenders[strategy] = _Contender(_in_turn(calls))
+        return contenders
 
-    def report(self) -> str:
-        """In Markdown."""
-        peer = f", beside PyTorch {self._torch.version}" if self._torch else ""
-        parts = [
-            f"restride {rs.__version__} on {self._device}, {self._copier.name}{peer}. "
-            f"Speeds are GB/s, read plus written, at the best of {self._rounds} rounds. "
-            "Every result was checked first."
-        ]
-        for suite in SUITES:
-            if rows := [row for row in self.rows if row.case.suite == suite]:
-                shares = [row.share for row in rows]
-                parts += [
-                    _table(suite, rows).render(markdown=True),
-                    f"Mean share {geometric_mean(shares):.2f}, least {min(shares):.2f}.",
-                ]
-        if self.not_run:
-            parts.append("\n".join(f"- Not run: {k}: {why}" for k, why in self.not_run.items()))
-        return "\n\n".join(parts)
-
-
-def _table(suite: str, rows: Sequence[DeviceRow]) -> Table:
-    seconds = {row.case: row.seconds for row in rows}
-    columns = {"case": [row.case.name for row in rows]}
-    for name in (_CEILING, *_STRATEGIES, _TORCH):
-        columns[name] = [f"{row.speeds[name]:.1f}" if name in row.speeds else "" for row in rows]
-    columns["share"] = [f"{row.share:.2f}" for row in rows]
-    columns["auto / best"] = [
-        f"{row.versus_best:.2f}" if suite == "batches" else "" for row in rows
-    ]
-    columns["time / plain"] = [
-        f"{row.seconds / seconds[row.case.baseline]:.2f}" if row.case.baseline in seconds else ""
-        for row in rows
-    ]
-    return Table(suite, columns)
+    def _sample(self, contender: _Contender) -> Times:
+        count = contender.calls
+        wait_for(self._device)
+        start = time.perf_counter()
+        contender.queue(count)
+        host = time.perf_counter() - start
+        wait_for(self._device)
+        end_to_end = time.perf_counter() - start
+        if not contender.has_device_time:
+            return Times(host / count, None, end_to_end / count)
+        self._plug(min(math.ceil(2 * host / max(self._plug_seconds, 1e-6)), _MOST_CALLS))
+        device = time_on(self._device, partial(contender.queue, count))
+        return Times(host / count, device / count, end_to_end / count)

@@ -71,7 +71,8 @@ class View:
         count = math.prod(axis.extent for axis in self.axes)
         return count * (ITEMSIZE[self.src_dtype] + ITEMSIZE[self.dst_dtype])
 
-    def source(self) -> Array:
+    def source(self) -> tuple[Array, Array]:
+        """The array in C order, and the view of it before its axes are permuted."""
         stored = np.empty([axis.stored for axis in self.axes], dtype_of(self.src_dtype))
         fill([stored], narrow=True)
         index: tuple[slice | EllipsisType, ...] = (*(axis.index for axis in self.axes), ...)
@@ -79,7 +80,7 @@ class View:
         # Not np.broadcast_to, since PyTorch warns of arrays that are read-only.
         strides = [s * (a.step != 0) for s, a in zip(taken.strides, self.axes, strict=True)]
         offset = taken.ctypes.data - stored.ctypes.data
-        return np.ndarray(shape, stored.dtype, stored.view(np.uint8), offset, strides)
+        return stored, np.ndarray(shape, stored.dtype, stored.view(np.uint8), offset, strides)
 
     def prepare(self) -> "ViewData":
         return ViewData(self)
@@ -87,15 +88,16 @@ class View:
 
 class ViewData:
     def __init__(self, view: View) -> None:
-        self.src = view.source().transpose(view.perm)
+        self.stored, taken = view.source()
+        self.src = taken.transpose(view.perm)
         self.dst = np.empty(self.src.shape, dtype_of(view.dst_dtype))
-        self._expected = self.src.astype(self.dst.dtype, order="C")
+        self.expected = self.src.astype(self.dst.dtype, order="C")
 
     def reset(self) -> None:
         poison([self.dst])
 
     def is_right(self) -> bool:
-        return same_bits([self.dst], [self._expected])
+        return same_bits([self.dst], [self.expected])
 
     def explain(self) -> str:
         return rs.Plan([self.src], range(self.src.ndim), out=[self.dst]).explain()

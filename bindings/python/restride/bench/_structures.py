@@ -38,37 +38,37 @@ class StructureData:
     def __init__(self, fields: dict[str, Array]) -> None:
         perm = fields["perm"].tolist()
         sizes = [(int(fields[name]),) for name in ("src_size", "dst_size")]
-        self._src, self._dst = sources(sizes, "float64")
-        self._expected = np.zeros_like(self._dst)
+        self.src, self.dst = sources(sizes, "float64")
+        self.expected = np.zeros_like(self.dst)
         blocks = rs.Block(*(fields[name] for name in rs.Block._fields))
-        self._plan = rs.Plan.from_blocks(blocks, perm, "float64")
-        self._views = []
+        self.plan = rs.Plan.from_blocks(blocks, perm, "float64")
+        self.views = []
         rows = zip(*(fields[name] for name in rs.Block._fields), strict=True)
         for shape, src_offset, dst_offset, src_strides, dst_strides in rows:
-            src = np.ndarray(shape, "f8", self._src, 8 * src_offset, 8 * src_strides)
+            src = np.ndarray(shape, "f8", self.src, 8 * src_offset, 8 * src_strides)
             dst, expected = (
                 np.ndarray(shape[perm], "f8", buffer, 8 * dst_offset, 8 * dst_strides)
-                for buffer in (self._dst, self._expected)
+                for buffer in (self.dst, self.expected)
             )
             expected[...] = src.transpose(perm)
-            self._views.append((dst, src.transpose(perm)))
+            self.views.append((dst, src.transpose(perm)))
 
     def reset(self) -> None:
-        self._dst.fill(0)  # No source has that value.
+        self.dst.fill(0)  # No source has that value.
 
     def is_right(self) -> bool:
-        return same_bits([self._dst], [self._expected])
+        return same_bits([self.dst], [self.expected])
 
     def explain(self) -> str:
-        return self._plan.explain()
+        return self.plan.explain()
 
     def ours(self) -> Variants:
-        yield "block plan", timed(partial(self._plan, self._src, out=self._dst))
+        yield "block plan", timed(partial(self.plan, self.src, out=self.dst))
 
     def theirs(self, peer: Peer, threads: int) -> Variants:
         if isinstance(peer, PlainLoop):
             for count in {1, threads}:
-                yield f"{count} thread(s)", peer.timer(self._views, count)
+                yield f"{count} thread(s)", peer.timer(self.views, count)
 
 
 def structures() -> list[Structure]:

@@ -173,7 +173,7 @@ def cases(seed: int) -> Iterator[Case | View]:
 def _buffers(case: Case | View) -> Buffers:
     if isinstance(case, Case):
         return Buffers(case)
-    source = case.source()
+    _, source = case.source()
     dense = Case("tune", case.name, (source.shape,), case.perm, case.src_dtype, case.dst_dtype)
     return Buffers(dense, srcs=[source])
 

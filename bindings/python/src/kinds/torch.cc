@@ -141,6 +141,13 @@ class TorchKind final : public Kind {
     increment_versions(objects_of(operands));
   }
 
+  bool has_version(const Operand&) const override { return true; }
+
+  bool requires_gradient(const Operand& operand) const override {
+    return torch().shortcut.may_have_gradient(operand.object) &&
+           nb::getattr(operand.object, torch().requires_grad).is(Py_True);
+  }
+
   std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {
     const Torch& state = torch();
     const auto may_have = [&](const Operand& x) {
@@ -150,8 +157,7 @@ class TorchKind final : public Kind {
 
     if (checked(PyObject_CallNoArgs(is_grad_enabled.get().ptr())).is(Py_True)) {
       for (size_t i = 0; i < operands.size(); ++i) {
-        const Operand& x = operands[i];
-        if (may_have(x) && nb::getattr(x.object, state.requires_grad).is(Py_True)) return i;
+        if (requires_gradient(operands[i])) return i;
       }
     }
     // Tangents of forward-mode differentiation exist only inside a dual level.

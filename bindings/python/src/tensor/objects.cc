@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <utility>
+#include <vector>
 
 namespace restride::python {
 namespace {
@@ -30,6 +31,12 @@ struct Borrowed {
   Lender* operand;
 };
 
+const Operand* lender_of(const Operand& operand) {
+  const Borrowed* const lent =
+      std::get_deleter<Borrowed>(detail::owner_of(own_tensor(operand.object)));
+  return lent != nullptr ? lent->operand : nullptr;
+}
+
 nb::handle tensor_class;
 
 class TensorKind final : public Kind {
@@ -43,10 +50,20 @@ class TensorKind final : public Kind {
   }
 
   void allocate(std::span<Fresh> results, Stream stream) const override {
-    for (Fresh& fresh : results) {
-      const Layout& layout = *fresh.layout;
-      if (layout.element.dtype == DType::opaque) refuse_records(fresh.like->opaque);
-      Tensor tensor = detail::allocate(layout, fresh.device, stream, fresh.zeroed);
+    std::vector<const Layout*> layouts;
+    bool are_alike = results.size() > 1;
+    for (const Fresh& fresh : results) {
+      if (fresh.layout->element.dtype == DType::opaque) refuse_records(fresh.like->opaque);
+      are_alike &= !fresh.zeroed && fresh.device == results[0].device;
+      if (are_alike) layouts.push_back(fresh.layout);
+    }
+    std::vector<Tensor> together;
+    if (are_alike) together = detail::allocate_each(layouts, results[0].device, stream);
+    for (size_t i = 0; i < results.size(); ++i) {
+      Fresh& fresh = results[i];
+      Tensor tensor = are_alike
+                          ? std::move(together[i])
+                          : detail::allocate(*fresh.layout, fresh.device, stream, fresh.zeroed);
       fresh.data = tensor.view().data;
       fresh.object = to_object(std::move(tensor));
     }
@@ -55,12 +72,17 @@ class TensorKind final : public Kind {
   // Our own graph sees every write by its address. A library that lent its memory has to be told.
   void note_writes(std::span<const Operand> operands) const override {
     for (const Operand& operand : operands) {
-      if (const Borrowed* lent =
-              std::get_deleter<Borrowed>(detail::owner_of(own_tensor(operand.object)))) {
-        const Operand* const lender = lent->operand;
-        lender->kind->note_writes({lender, 1});
-      }
+      if (const Operand* const lender = lender_of(operand)) lender->kind->note_writes({lender, 1});
     }
+  }
+
+  bool has_version(const Operand& operand) const override {
+    const Operand* const lender = lender_of(operand);
+    return lender != nullptr && lender->kind->has_version(*lender);
+  }
+
+  bool requires_gradient(const Operand& operand) const override {
+    return own_tensor(operand.object).requires_grad();
   }
 
   std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {

@@ -1,0 +1,32 @@
+"""Compiles kernels for Intel's Arc and Ponte Vecchio GPUs, and fails if one spills its registers.
+
+ocloc.py GPU_DUMP
+"""
+
+import subprocess
+import sys
+import tempfile
+
+from counts import dump
+
+from restride.bench._cases import Case
+
+# Between them they have each kind of method, and conversions.
+CASES = [
+    Case("", "", ((256, 256), (8, 8)), (1, 0)),
+    Case("", "", ((100_001,), (9,)), (0,), "float32", "bfloat16"),
+    Case("", "", ((301, 259),), (1, 0), "int64", "float16"),
+    Case("", "", ((50_000, 3),), (1, 0), "uint8", "float32"),
+]
+
+for device in ("dg2", "pvc"):
+    for case in CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            dump(sys.argv[1], case, folder)
+            command = ["ocloc", "compile", "-file", "kernel.cl", "-device", device]
+            done = subprocess.run(
+                command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            )
+        if done.returncode != 0 or "Build succeeded" not in done.stdout or "spill" in done.stdout:
+            sys.exit(done.stdout)
+        print(f"ok     {device}:{case.name}")
