@@ -79,7 +79,7 @@ std::shared_ptr<void> DeviceBackend::allocate(int64_t bytes, std::optional<Strea
 std::vector<std::shared_ptr<void>> DeviceBackend::allocate_each(std::span<const int64_t> bytes,
                                                                 std::optional<Stream> stream) {
   driver();
-  const bool is_captured = stream && timeline_.enter(*stream) != 0;
+  const bool is_captured = stream && timeline_.enter(*stream);
   const std::optional<Stream> user =
       is_captured ? std::nullopt : stream;  // A graph may run on any.
   std::vector<Pool::Range> ranges;
@@ -135,7 +135,7 @@ void DeviceBackend::transfer(Direction direction, void* dst, const void* src, in
 }
 
 void DeviceBackend::check_not_captured(Stream stream) {
-  if (driver().capture_of(stream) == 0) return;
+  if (!driver().is_captured(stream)) return;
   fail(ErrorCode::value, "this call waits for ", device_, ", which cannot be captured in a graph");
 }
 
@@ -148,7 +148,7 @@ void DeviceBackend::wait(Stream stream) {
 
 void DeviceBackend::note(Stream stream) {
   driver();
-  if (timeline_.enter(stream) == 0) timeline_.note(stream);
+  if (!timeline_.enter(stream)) timeline_.note(stream);
 }
 
 void DeviceBackend::order(StreamId first, Stream then) {

@@ -25,6 +25,4 @@ struct Box {
   int64_t dst_offset = 0;
 };
 
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 }  // namespace restride::gpu

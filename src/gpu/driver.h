@@ -36,9 +36,6 @@ struct Reach {
   std::span<const void* const> tables;
 };
 
-/// Tells the captures of graphs apart. 0 stands for none.
-using Capture = uint64_t;
-
 /// Any thread may call any method. Failures throw Error. Only `wait`, `upload_now`, `time` and the
 /// two that release memory may wait for the device.
 class Driver {
@@ -77,8 +74,8 @@ class Driver {
   /// Returns once the work queued on the stream is done.
   virtual void wait_for(Stream stream);
 
-  /// If it is not 0, the stream's work goes into a graph, which may run at any later time.
-  virtual Capture capture_of(Stream stream) = 0;
+  /// If so, the stream's work goes into a graph, which may run at any later time.
+  virtual bool is_captured(Stream stream) = 0;
   /// False while a capture is under way that any use of the default stream would ruin.
   virtual bool may_use_default_stream() { return true; }
   /// Makes `then` wait for `first`, and so join its capture.

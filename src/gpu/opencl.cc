@@ -214,9 +214,9 @@ class OpenClDriver final : public Driver {
 
   void wait(Event event) override { check(api().WaitForEvents(1, &event), "to finish its work"); }
 
-  Capture capture_of(Stream stream) override {
+  bool is_captured(Stream stream) override {
     queue_of(stream);
-    return 0;
+    return false;
   }
 
   // Only a queue that profiles has a clock, and that would slow every launch. So it is another,

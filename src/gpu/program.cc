@@ -131,7 +131,7 @@ class Run {
         driver_(backend.driver()),
         placement_(placement),
         stream_(stream),
-        capture_(backend.timeline().enter(stream)),
+        is_captured_(backend.timeline().enter(stream)),
         launch_(placement.launch) {
     reach(placement.resident.table);
     if (placement.is_bytewise) modes_.any |= BYTEWISE;
@@ -167,7 +167,7 @@ class Run {
       driver_.launch(kernel, std::min(max_groups, outline.groups - first),
                      outline.moving.sizes.threads, std::as_bytes(std::span(&launch_, 1)), reach,
                      stream_);
-      if (capture_ == 0) backend_.timeline().note(stream_);
+      if (!is_captured_) backend_.timeline().note(stream_);
     }
     backend_.timeline().collect();
     return launches;
@@ -176,7 +176,7 @@ class Run {
  private:
   // Returns its address.
   u64 reach(const Table& table) {
-    if (capture_ != 0) backend_.keep_with_graph(stream_, table);
+    if (is_captured_) backend_.keep_with_graph(stream_, table);
     reached_.push_back(table.get());
     return address_of(table.get());
   }
@@ -189,7 +189,7 @@ class Run {
     const Table host = backend_.allocate_table(bytes, Pool::Kind::pinned);
     for (size_t i = 0; i < rows; ++i) static_cast<Row*>(host.get())[i] = make_row(i);
     const Table& table = own_.emplace_back(backend_.allocate_table(bytes, Pool::Kind::device));
-    if (capture_ != 0) {
+    if (is_captured_) {
       driver_.upload_now(table.get(), host.get(), bytes);
     } else {
       driver_.copy(Direction::to_device, table.get(), host.get(), bytes, stream_);
@@ -202,7 +202,7 @@ class Run {
   Driver& driver_;
   const Placement& placement_;
   const Stream stream_;
-  const Capture capture_;
+  const bool is_captured_;
   Launch launch_;
   KnownBits modes_;
   SmallVector<const void*, 3> reached_;

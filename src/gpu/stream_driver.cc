@@ -218,13 +218,12 @@ void StreamDriver::wait_for(Stream stream) {
   wait(event.get());
 }
 
-Capture StreamDriver::capture_of(Stream stream) {
-  if (id_of(stream) == StreamId::default_stream) return 0;
+bool StreamDriver::is_captured(Stream stream) {
+  if (id_of(stream) == StreamId::default_stream) return false;
   const Scope scope(*this);
   int status = 0;
-  unsigned long long id = 0;
-  check(api_.capture_info(stream, &status, &id, nullptr, nullptr, nullptr), "to query the stream");
-  return status != 0 ? id + 1 : 0;
+  check(api_.is_capturing(stream, &status), "to query the stream");
+  return status != 0;
 }
 
 bool StreamDriver::may_use_default_stream() {

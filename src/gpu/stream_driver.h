@@ -66,7 +66,7 @@ class StreamDriver : public Driver {
   void order(Event event, Stream stream) override;
   void wait(Event event) override;
   void wait_for(Stream stream) override;
-  Capture capture_of(Stream stream) override;
+  bool is_captured(Stream stream) override;
   bool may_use_default_stream() override;
   void order_in_graph(Stream first, Stream then) override;
   void keep_with_graph(Stream stream, const std::shared_ptr<const void>& owner) override;

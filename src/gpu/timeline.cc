@@ -8,17 +8,17 @@
 
 namespace restride::gpu {
 
-Capture Timeline::enter(Stream stream) {
+bool Timeline::enter(Stream stream) {
   const StreamId id = id_of(stream);
-  if (id == StreamId::default_stream) return 0;
-  const Capture capture = driver_.capture_of(stream);
-  if (capture != 0 || !driver_.hardware().reuses_busy_handles) return capture;
+  if (id == StreamId::default_stream) return false;
+  if (driver_.is_captured(stream)) return true;
+  if (!driver_.hardware().reuses_busy_handles) return false;
   // A lane is in order even if its handle is now another stream's.
   const std::lock_guard lock(mutex_);
   const auto found = lanes_.find(id);
   if (found != lanes_.end() && !found->second.empty())
     driver_.order(found->second.back().event, stream);
-  return 0;
+  return false;
 }
 
 void Timeline::note(Stream stream) {
@@ -85,10 +85,10 @@ Ticket Timeline::passed(std::optional<StreamId> except) const {
 
 void Timeline::order(StreamId first, Stream then) {
   const std::optional<Stream> handle = handle_of(first);
-  const bool follows_capture = handle && enter(*handle) != 0;
-  const Capture capture = enter(then);
+  const bool follows_capture = handle && enter(*handle);
+  const bool is_captured = enter(then);
   const bool needs_default = (follows_capture ? id_of(then) : first) == StreamId::default_stream;
-  if (needs_default && capture == 0 && (follows_capture || !driver_.may_use_default_stream())) {
+  if (needs_default && !is_captured && (follows_capture || !driver_.may_use_default_stream())) {
     fail(ErrorCode::value,
          "this call needs the default stream, which cannot be captured in a graph");
   }
@@ -99,10 +99,10 @@ void Timeline::order(StreamId first, Stream then) {
   if (const auto found = lanes_.find(first); found != lanes_.end() && !found->second.empty()) {
     // A graph cannot wait for an event outside it, but it runs after what is done by now.
     const Event event = found->second.back().event;
-    capture != 0 || follows_capture ? driver_.wait(event) : driver_.order(event, then);
+    is_captured || follows_capture ? driver_.wait(event) : driver_.order(event, then);
   }
   if (follows_capture) return driver_.order_in_graph(*handle, then);
-  if (capture == 0) note_locked(then);  // Whoever waits for `then` must now wait for `first` too.
+  if (!is_captured) note_locked(then);  // Whoever waits for `then` must now wait for `first` too.
 }
 
 Ticket Timeline::order_after_all(Stream then) {

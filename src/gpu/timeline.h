@@ -24,8 +24,8 @@ class Timeline {
  public:
   explicit Timeline(Driver& driver) : driver_(driver) {}
 
-  /// Comes before work or memory is given to `stream`. Returns the capture that it is in.
-  Capture enter(Stream stream);
+  /// Comes before work or memory is given to `stream`. Returns whether it is being captured.
+  bool enter(Stream stream);
   /// For work that has just been queued on `stream`, outside any capture.
   void note(Stream stream);
   /// The ticket of the last work.

@@ -9,6 +9,8 @@
 
 namespace restride {
 
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 /// Strides are in bytes.
 struct Loop {
   bool operator==(const Loop&) const = default;

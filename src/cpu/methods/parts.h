@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "plan/loops.h"
+
 namespace restride::cpu {
 
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t divide_nearest(int64_t a, int64_t b) { return (a + b / 2) / b; }
 
 /// About `wanted`, such that the parts of `extent` come out nearly equal.

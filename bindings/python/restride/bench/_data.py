@@ -2,7 +2,9 @@
 
 import ctypes
 import importlib
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -24,6 +26,15 @@ _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 class NotRun(Exception):
     """Something is not installed, or does not offer the operation. The message says which."""
+
+
+@contextmanager
+def dropping_imaginary_parts() -> Iterator[None]:
+    """Silences every contender's warning of that."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+        warnings.filterwarnings("ignore", "Casting complex values")  # PyTorch's.
+        yield
 
 
 def dtype_of(name: str) -> np.dtype[Any]:

@@ -4,13 +4,10 @@ import itertools
 import math
 import random
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
-
-import numpy as np
 
 import restride as rs
 
@@ -18,7 +15,7 @@ from .. import _wheels
 from .._core import time_on, wait_for
 from ._cases import Case
 from ._ceilings import DeviceCopier, add_wheel_root
-from ._data import Array, NotRun, same_bits
+from ._data import Array, NotRun, dropping_imaginary_parts, same_bits
 from ._device_peers import FOREACH, LOOP, DevicePyTorch
 from ._device_report import AUTO, STRATEGIES, DeviceResults, DeviceRow, Times
 from ._timing import WrongResult
@@ -86,9 +83,7 @@ class DeviceBenchmark:
 
     def measure(self, case: DeviceCase) -> None:
         """Adds a row, or a reason to `not_run`. Raises WrongResult for a wrong one of ours."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-            warnings.filterwarnings("ignore", "Casting complex values")  # PyTorch's.
+        with dropping_imaginary_parts():
             try:
                 self.results.rows.append(self._measure(case))
             except (NotRun, TypeError) as reason:  # The latter is for a device without float64.

@@ -1,13 +1,10 @@
 """Measures cases on the CPU: restride, the ceiling and the peers, all in the same rounds."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
-
-import numpy as np
 
 import restride as rs
 
@@ -15,7 +12,7 @@ from ._build import Build
 from ._cases import ITEMSIZE, Case
 from ._ceiling import Ceiling, FlatCopy
 from ._choices import bound, choices, forced
-from ._data import Data, NotRun
+from ._data import Data, NotRun, dropping_imaginary_parts
 from ._machine import cache_bytes
 from ._peers import Peer, Variants
 from ._results import BEST_CHOICE, CEILING, FLAT_COPY, OTHER_BUILD, RESTRIDE, Row, Time
@@ -80,9 +77,7 @@ class Throughput:
 
     def hold(self, contest: Contest) -> Iterator[Row]:
         """As `measure`, but with neither regret nor another build."""
-        with warnings.catch_warnings(), forced(self.forcing):
-            warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
-            warnings.filterwarnings("ignore", "Casting complex values")  # PyTorch's.
+        with dropping_imaginary_parts(), forced(self.forcing):
             data, traffic = contest.prepare(), contest.traffic
             ceilings, rows = {traffic: Ceiling(traffic)}, []
             for threads in self.threads:
