@@ -1,6 +1,9 @@
 // Checks on layouts. Once a layout has passed, no product of its extents or strides overflows.
 #pragma once
 
+#include <bit>
+#include <cstdint>
+
 #include "restride/detail/message.h"
 #include "restride/layout.h"
 
@@ -16,6 +19,11 @@ void check_layout(const Layout& layout, Label label);
 /// Layout::contiguous and Layout::strided, with errors that name a tensor.
 Layout contiguous_layout(Dims shape, Element element, Label label);
 Layout strided_layout(Dims shape, const Dims& strides, Element element, Label label);
+
+/// As ==, in one comparison.
+inline bool same_element(Element a, Element b) noexcept {
+  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
+}
 
 /// True if both have one shape and put every element in the same place. Strides that are never
 /// stepped along may differ, as they do between frameworks.

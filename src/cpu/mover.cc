@@ -1,6 +1,5 @@
 #include "cpu/mover.h"
 
-#include <bit>
 #include <span>
 #include <utility>
 
@@ -20,6 +19,11 @@ void prefetch_if_far(const std::byte* start, const std::byte* before) {
   const auto address = reinterpret_cast<uintptr_t>(start);
   if (address - reinterpret_cast<uintptr_t>(before) <= least_page) return;
   for (int64_t line = 0; line < first_lines; ++line) prefetch(address + line * line_bytes);
+}
+
+Element conjugate(Element element) {
+  element.conjugated ^= is_complex(element.dtype);
+  return element;
 }
 
 struct Task {
@@ -155,10 +159,8 @@ class Mover {
     const Choice& choice = *task.choice;
     if (!is_prepared_for(choice)) {
       const RunOptions& options = job_.options;
-      Element src = choice.src;
-      src.conjugated ^= options.conj && is_complex(src.dtype);
-      workspace_.epilogue.prepare(
-          job_.kernels, {src, choice.dst, options.alpha[task.item], options.beta[task.item]});
+      workspace_.epilogue.prepare(job_.kernels, options.conj ? conjugate(choice.src) : choice.src,
+                                  choice.dst, options.alpha[task.item], options.beta[task.item]);
       prepared_ = &choice;
     }
     const Tile& tile = task.tile;
@@ -167,11 +169,8 @@ class Mover {
   }
 
   bool is_prepared_for(const Choice& choice) const {
-    const auto same = [](Element a, Element b) {
-      return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b);
-    };
-    return shares_scalars_ && prepared_ != nullptr && same(prepared_->src, choice.src) &&
-           same(prepared_->dst, choice.dst);
+    return shares_scalars_ && prepared_ != nullptr && same_element(prepared_->src, choice.src) &&
+           same_element(prepared_->dst, choice.dst);
   }
 
   const Job& job_;

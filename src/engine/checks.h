@@ -1,7 +1,6 @@
 // The checks of a run: its tensors against the plan, and its scalars against the dtypes.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -16,8 +15,7 @@ Device common_device(std::span<const View> srcs, std::span<const View> dsts);
 
 /// True if both have one element and one geometry. It is done for every tensor of every call.
 inline bool same_tensor(const Layout& a, const Layout& b) noexcept {
-  return std::bit_cast<uint64_t>(a.element) == std::bit_cast<uint64_t>(b.element) &&
-         same_geometry(a, b);
+  return same_element(a.element, b.element) && same_geometry(a, b);
 }
 
 enum class Match : uint8_t {

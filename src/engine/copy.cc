@@ -43,22 +43,21 @@ class PlanCache {
     Call call;
     std::span<const View> srcs;
     std::span<const View> dsts;
-    const Permutations& perms;
-    std::optional<Element> dtype;
+    const Permutations* perms;  // Null for a copy.
+    const Element* dtype;       // Null unless fresh results are converted.
   };
 
   static Plan plan_for(const Request& request) {
-    Entries uncached;
-    return entry_for(request, uncached).plan;
+    return with_entry(request, [](const Entry& entry) { return entry.plan; });
   }
 
   static void run(const Request& request, const RunOptions& options) {
-    Entries uncached;
-    Entry& entry = entry_for(request, uncached);
-    entry.plan.state_->run_matched(request.srcs, request.dsts, options, &entry.known);
+    with_entry(request, [&](Entry& entry) {
+      entry.plan.state_->run_matched(request.srcs, request.dsts, options, &entry.known);
+    });
   }
 
-  ~PlanCache() { gone_ = true; }
+  ~PlanCache() { own_ = {nullptr, true}; }
 
  private:
   static constexpr size_t max_plans = 1024;
@@ -79,38 +78,32 @@ class PlanCache {
   };
   using Entries = std::list<Entry>;
 
-  explicit PlanCache(bool& gone) : gone_(gone) {}
+  // A destructor that runs after this thread's cache is gone may still copy tensors.
+  struct Own {
+    PlanCache* cache;
+    bool is_gone;
+  };
 
-  // If the cache does not keep the entry, `uncached` does.
-  static Entry& entry_for(const Request& request, Entries& uncached) {
-    // A destructor that runs after this thread's cache is gone may still copy tensors.
-    thread_local bool gone = false;
-    if (gone) return uncached.emplace_back(new_entry(request));
-    thread_local PlanCache cache(gone);
-    if (!cache.entries_.empty() && serves(cache.entries_.front(), request)) {
-      return cache.entries_.front();
+  template <class Use>
+  static auto with_entry(const Request& request, Use use) -> std::invoke_result_t<Use, Entry&> {
+    if (PlanCache* const cache = own_.cache; cache != nullptr) [[likely]] {
+      if (Entry* const entry = cache->find(request)) return use(*entry);
     }
-    return cache.find_or_add(request, uncached);
+    Entries uncached;
+    return use(add(request, uncached));
   }
 
   static Entry new_entry(const Request& request) {
-    const Plan plan = build(request);
+    const Permutations perms = request.perms != nullptr ? *request.perms : Permutations();
+    const auto dtype = request.dtype != nullptr ? std::optional(*request.dtype) : std::nullopt;
+    const Plan plan = request.call == Call::copy ? Plan::copy(request.srcs, request.dsts)
+                      : request.call == Call::permute
+                          ? Plan::permute(request.srcs, perms, request.dsts)
+                          : Plan::permute(request.srcs, perms, {.dtype = dtype});
     const Description& description = plan.state_->description;
     const size_t tables = description.batch.recipes.size() * guessed_table_bytes;
-    return {request.call,
-            request.perms,
-            request.dtype,
-            plan,
-            bytes_of(description, request.perms),
+    return {request.call, perms, dtype, plan, bytes_of(description, perms),
             std::min(tables, max_bytes / 2)};
-  }
-
-  static Plan build(const Request& request) {
-    if (request.call == Call::copy) return Plan::copy(request.srcs, request.dsts);
-    if (request.call == Call::permute) {
-      return Plan::permute(request.srcs, request.perms, request.dsts);
-    }
-    return Plan::permute(request.srcs, request.perms, {.dtype = request.dtype});
   }
 
   static bool serves(const Entry& entry, const Request& request) {
@@ -118,7 +111,8 @@ class PlanCache {
     const size_t count = description.tensor_count();
     const bool fresh = request.call == Call::permute_fresh;
     if (entry.call != request.call || request.srcs.size() != count ||
-        (!fresh && request.dsts.size() != count) || entry.dtype != request.dtype) {
+        (!fresh && request.dsts.size() != count) ||
+        (request.dtype != nullptr ? entry.dtype != *request.dtype : entry.dtype.has_value())) {
       return false;
     }
     for (size_t i = 0; i < count; ++i) {
@@ -126,7 +120,7 @@ class PlanCache {
       if (!same_tensor(request.srcs[i].layout, signature.src)) return false;
       if (!fresh && !same_tensor(request.dsts[i].layout, signature.dst)) return false;
     }
-    return entry.perms == request.perms;
+    return request.perms == nullptr || entry.perms == *request.perms;
   }
 
   static uint64_t hash_of(const Request& request) {
@@ -141,18 +135,47 @@ class PlanCache {
         }
       }
     }
-    for (size_t i = 0; i < request.perms.size(); ++i) {
-      for (const int64_t axis : request.perms[i]) hash.add(axis);
+    for (size_t i = 0; request.perms != nullptr && i < request.perms->size(); ++i) {
+      for (const int64_t axis : (*request.perms)[i]) hash.add(axis);
     }
     return hash.value();
   }
 
-  [[gnu::noinline]] Entry& find_or_add(const Request& request, Entries& uncached) {
-    if (!entries_.empty()) weigh(entries_.front());
-    if (!move_to_front(request, hash_of(request), uncached)) return uncached.front();
-    while (entries_.size() > max_plans || (bytes_ > max_bytes && entries_.size() > 1))
-      drop_oldest();
-    return entries_.front();
+  // Brings it to the front.
+  [[gnu::always_inline]] Entry* find(const Request& request) {
+    if (entries_.empty()) return nullptr;
+    return serves(entries_.front(), request) ? &entries_.front() : find_by_hash(request);
+  }
+
+  [[gnu::noinline]] Entry* find_by_hash(const Request& request) {
+    weigh(entries_.front());
+    const uint64_t hash = hash_of(request);
+    for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash;
+         ++found) {
+      if (!serves(*found->second, request)) continue;
+      entries_.splice(entries_.begin(), entries_, found->second);
+      trim();
+      return &entries_.front();
+    }
+    return nullptr;
+  }
+
+  // If the cache does not keep the entry, `uncached` does.
+  [[gnu::noinline]] static Entry& add(const Request& request, Entries& uncached) {
+    Entry& entry = uncached.emplace_back(new_entry(request));
+    if (own_.is_gone || entry.plan_bytes > max_bytes) return entry;
+    thread_local PlanCache cache;
+    own_.cache = &cache;
+    entry.hash = hash_of(request);
+    cache.by_hash_.emplace(entry.hash, uncached.begin());
+    cache.entries_.splice(cache.entries_.begin(), uncached);
+    cache.bytes_ += entry.plan_bytes + entry.program_bytes;
+    cache.trim();
+    return entry;
+  }
+
+  void trim() {
+    while (entries_.size() > max_plans || (bytes_ > max_bytes && entries_.size() > 1)) drop_oldest();
   }
 
   // Its first run makes most of its tables, and later ones seldom add any.
@@ -161,23 +184,6 @@ class PlanCache {
     bytes_ -= entry.program_bytes;
     entry.program_bytes = entry.plan.state_->program_bytes();
     bytes_ += entry.program_bytes;
-  }
-
-  // False if the plan is too large to keep, and is in `uncached`.
-  bool move_to_front(const Request& request, uint64_t hash, Entries& uncached) {
-    for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash;
-         ++found) {
-      if (!serves(*found->second, request)) continue;
-      entries_.splice(entries_.begin(), entries_, found->second);
-      return true;
-    }
-    Entry& entry = uncached.emplace_back(new_entry(request));
-    if (entry.plan_bytes > max_bytes) return false;
-    entry.hash = hash;
-    by_hash_.emplace(hash, uncached.begin());
-    entries_.splice(entries_.begin(), uncached);
-    bytes_ += entry.plan_bytes + entry.program_bytes;
-    return true;
   }
 
   void drop_oldest() {
@@ -191,22 +197,22 @@ class PlanCache {
   Entries entries_;  // The most recently used first.
   std::unordered_multimap<uint64_t, Entries::iterator> by_hash_;
   size_t bytes_ = 0;
-  bool& gone_;
+  static inline thread_local Own own_ = {};
 };
 
 void batched_permute(std::span<const View> srcs, const Permutations& perms,
                      std::span<const View> dsts, const RunOptions& options) {
-  PlanCache::run({PlanCache::Call::permute, srcs, dsts, perms, std::nullopt}, options);
+  PlanCache::run({PlanCache::Call::permute, srcs, dsts, &perms, nullptr}, options);
 }
 
 void foreach_copy(std::span<const View> dsts, std::span<const View> srcs,
                   const RunOptions& options) {
-  PlanCache::run({PlanCache::Call::copy, srcs, dsts, {}, std::nullopt}, options);
+  PlanCache::run({PlanCache::Call::copy, srcs, dsts, nullptr, nullptr}, options);
 }
 
 Plan cached_permute_plan(std::span<const View> srcs, const Permutations& perms,
                          std::optional<Element> dtype) {
-  return PlanCache::plan_for({PlanCache::Call::permute_fresh, srcs, {}, perms, dtype});
+  return PlanCache::plan_for({PlanCache::Call::permute_fresh, srcs, {}, &perms, dtype ? &*dtype : nullptr});
 }
 
 }  // namespace restride

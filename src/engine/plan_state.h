@@ -18,8 +18,11 @@ namespace restride {
 class KnownApart {
  public:
   bool holds(Buffers buffers, Device device) const {
-    return device == device_ && std::ranges::equal(src_, buffers.src) &&
-           std::ranges::equal(dst_, buffers.dst);
+    if (device != device_ || dst_.size() != buffers.dst.size()) return false;
+    for (size_t i = 0; i < dst_.size(); ++i) {
+      if (src_[i] != buffers.src[i] || dst_[i] != buffers.dst[i]) return false;
+    }
+    return true;
   }
   void remember(Buffers buffers, Device device) {
     dst_.clear();  // If an allocation fails, nothing is known.

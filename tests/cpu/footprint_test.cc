@@ -73,7 +73,7 @@ void expect_footprints_cover_tiles(const Copy& copy, const Settings& settings) {
 
   Workspace& workspace = Workspace::current();
   workspace.prefetcher = {};
-  workspace.epilogue.prepare(*settings.kernels, {choice.src, choice.dst, 1, 0});
+  workspace.epilogue.prepare(*settings.kernels, choice.src, choice.dst, 1, 0);
   const bool streams = choice.option.policy.stream;
   size_t fetched = 0;
   size_t needed = 0;

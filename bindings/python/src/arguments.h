@@ -31,7 +31,7 @@ class Perms {
   const Permutations& for_ranks(size_t count, RankOf rank_of) {
     if (!all_absent_ && absent_.empty()) [[likely]]
       return perms_;
-    std::vector<size_t> ranks(count);
+    SmallVector<size_t, 8> ranks(count);
     for (size_t i = 0; i < count; ++i) ranks[i] = rank_of(i);
     return filled_in(ranks);
   }

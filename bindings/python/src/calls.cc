@@ -67,15 +67,15 @@ Plan plan_fresh(std::span<const View> srcs, const Permutations& perms, const Dty
 }
 
 const Kind* recorder_of(const Operands& srcs) {
-  const std::optional<size_t> first = srcs.find_gradient();
-  if (!first) return nullptr;
-  for (size_t i = *first; i < srcs.size(); ++i) {
-    if (srcs[i].kind != srcs[*first].kind && srcs[i].kind->find_gradient({&srcs[i], 1})) {
-      refuse_gradient(srcs.label(*first), " and ", srcs.label(i),
+  const Operand* const first = srcs.find_gradient();
+  if (first == nullptr) return nullptr;
+  for (const Operand& other : srcs.span()) {
+    if (other.kind != first->kind && other.kind->find_gradient({&other, 1})) {
+      refuse_gradient(srcs.label(*first), " and ", srcs.label(other),
                       " require gradients in different frameworks; copy them in two calls");
     }
   }
-  return srcs[*first].kind;
+  return first->kind;
 }
 
 nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations& perms,

@@ -33,13 +33,17 @@ struct Route {
     if (std::find(values + count, values + names.size(), nullptr) != values + names.size()) {
       return nullptr;
     }
-    if (first.is_none()) return PyObject_Vectorcall(function.ptr(), values, names.size(), nullptr);
+    if (first.is_none()) return call_by_position(values, names.size());
     arguments[0] = PyObject_GetAttr(self, first.ptr());
     if (arguments[0] == nullptr) return nullptr;
-    PyObject* const result =
-        PyObject_Vectorcall(function.ptr(), arguments.data(), 1 + names.size(), nullptr);
+    PyObject* const result = call_by_position(arguments.data(), 1 + names.size());
     Py_DECREF(arguments[0]);
     return result;
+  }
+
+  PyObject* call_by_position(PyObject* const* arguments, size_t count) const {
+    return positional != nullptr ? positional(nullptr, arguments, static_cast<Py_ssize_t>(count))
+                                 : PyObject_Vectorcall(function.ptr(), arguments, count, nullptr);
   }
 
   // Python interns the names in a program's text. Any other name goes the long way.
@@ -52,12 +56,15 @@ struct Route {
   std::vector<nb::object> defaults;  // Null for a parameter that has none.
   size_t positional_count;
   nb::object first;  // The name of an attribute that goes before the arguments, or None.
+  // The function's own code, if define() made it.
+  PyObject* (*positional)(PyObject*, PyObject* const*, Py_ssize_t) = nullptr;
 };
 
 struct Direct {
   PyObject base;
   vectorcallfunc call;  // While it is null, Python calls `__call__`.
   const Route* route;
+  unsigned type_version;  // At which its type was last seen to have no `__call__` of its own.
 };
 
 PyTypeObject* direct_type = nullptr;
@@ -65,20 +72,24 @@ PyTypeObject* direct_type = nullptr;
 nb::handle call_name;
 
 // As by a mock. From version 3.12 Python sees to that itself.
-bool has_replaced_call([[maybe_unused]] PyObject* self) {
+bool has_replaced_call([[maybe_unused]] Direct& direct) {
 #if PY_VERSION_HEX < 0x030C0000
-  return PyDict_GetItem(Py_TYPE(self)->tp_dict, call_name.ptr()) != nullptr;
-#else
-  return false;
+  PyTypeObject* const type = direct.base.ob_type;
+  const bool has_version = (type->tp_flags & Py_TPFLAGS_VALID_VERSION_TAG) != 0;
+  if (has_version && type->tp_version_tag == direct.type_version) return false;
+  if (PyDict_GetItem(type->tp_dict, call_name.ptr()) != nullptr) return true;
+  nb::hasattr(&direct.base, call_name);  // Any look-up gives the type a version.
+  direct.type_version = type->tp_version_tag;
 #endif
+  return false;
 }
 
 PyObject* call_directly(PyObject* self, PyObject* const* arguments, size_t flagged_count,
                         PyObject* keywords) {
   const auto count = static_cast<size_t>(PyVectorcall_NARGS(flagged_count));
-  const Route& route = *reinterpret_cast<Direct*>(self)->route;
+  Direct& direct = *reinterpret_cast<Direct*>(self);
   PyObject* result =
-      has_replaced_call(self) ? nullptr : route.call(self, arguments, count, keywords);
+      has_replaced_call(direct) ? nullptr : direct.route->call(self, arguments, count, keywords);
   if (result != nullptr || PyErr_Occurred() != nullptr) return result;
   PyObject* const method = PyObject_GetAttr(self, call_name.ptr());
   if (method == nullptr) return nullptr;
@@ -93,6 +104,10 @@ nb::object make_route(nb::handle function, nb::handle names, nb::handle defaults
   if (nb::len(names) > Route::most_parameters) fail(ErrorCode::value, "too many parameters");
   auto* const route = new Route{
       nb::borrow(function), {}, {}, nb::cast<size_t>(positional_count), nb::borrow(first)};
+  if (PyCFunction_Check(function.ptr()) && PyCFunction_GetFlags(function.ptr()) == METH_FASTCALL) {
+    route->positional = reinterpret_cast<decltype(Route::positional)>(
+        reinterpret_cast<void*>(PyCFunction_GetFunction(function.ptr())));
+  }
   for (const nb::handle name : names) {
     route->names.push_back(nb::borrow(name));
     route->defaults.push_back(nb::borrow(PyDict_GetItem(defaults.ptr(), name.ptr())));

@@ -75,9 +75,9 @@ class Kind {
   /// Whether it requires a gradient, whether or not gradients are enabled.
   virtual bool requires_gradient(const Operand& /*operand*/) const { return false; }
 
-  /// The position of the first tensor that requires a gradient while gradients are enabled.
-  virtual std::optional<size_t> find_gradient(std::span<const Operand> /*operands*/) const {
-    return std::nullopt;
+  /// The first tensor that requires a gradient while gradients are enabled, or null.
+  virtual const Operand* find_gradient(std::span<const Operand> /*operands*/) const {
+    return nullptr;
   }
 
   /// Puts those of a list of results into this kind's graph whose sources are of this kind and

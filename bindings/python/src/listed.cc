@@ -20,15 +20,18 @@ Arity arity_of(nb::handle tensors) {
   return is_list ? Arity::list : Arity::one;
 }
 
-Listed::Listed(nb::handle tensors, Arity arity, Access access)
-    : held_(nb::borrow(tensors)), arity_(arity), access_(access) {
-  if (arity == Arity::one) return;
-  if (!is_plain_list(tensors) && (arity_of(tensors) == Arity::one || !is_iterable(tensors))) {
+nb::object Listed::settle(nb::handle tensors, Access access) {
+  if (is_plain_list(tensors)) return nb::borrow(tensors);
+  if (arity_of(tensors) == Arity::one || !is_iterable(tensors)) {
     fail(ErrorCode::type, "the ", access == Access::read ? "sources" : "destinations",
          " must be a list of tensors, not one ", type_of(tensors));
   }
-  held_ = checked(or_sleep([&] { return PySequence_Tuple(tensors.ptr()); }));
-  size_ = PyTuple_Size(held_.ptr());
+  return checked(or_sleep([&] { return PySequence_Tuple(tensors.ptr()); }));
+}
+
+nb::object Listed::object() const {
+  if (arity_ == Arity::one) return held_[0];
+  return tuple_of(size(), [this](size_t i) { return held_[i]; });
 }
 
 }  // namespace restride::python

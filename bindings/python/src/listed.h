@@ -2,6 +2,7 @@
 // arguments can run any Python code, so all of that comes before an address is read.
 #pragma once
 
+#include "inline_array.h"
 #include "kind.h"
 
 namespace restride::python {
@@ -16,21 +17,33 @@ Arity arity_of(nb::handle tensors);
 class Listed {
  public:
   /// Messages call what is read "src", and what is written "dst". A list is any iterable.
-  Listed(nb::handle tensors, Arity arity, Access access);
+  Listed(nb::handle tensors, Arity arity, Access access)
+      : Listed(arity, access, arity == Arity::one ? nb::borrow(tensors) : settle(tensors, access)) {}
 
-  size_t size() const noexcept { return size_; }
+  size_t size() const noexcept { return held_.size(); }
   Arity arity() const noexcept { return arity_; }
   Access access() const noexcept { return access_; }
-  nb::handle operator[](size_t i) const noexcept {
-    return arity_ == Arity::one ? held_.ptr()
-                                : PyTuple_GetItem(held_.ptr(), static_cast<Py_ssize_t>(i));
-  }
-  /// The tensor, or a tuple of them.
-  nb::handle object() const noexcept { return held_; }
+  nb::handle operator[](size_t i) const noexcept { return held_[i]; }
+  /// The tensor, or a new tuple of them.
+  nb::object object() const;
 
  private:
-  nb::object held_;
-  size_t size_ = 1;
+  /// A plain list or tuple of the same tensors.
+  static nb::object settle(nb::handle tensors, Access access);
+
+  Listed(Arity arity, Access access, nb::object&& settled)
+      : held_(arity == Arity::one ? 1 : Py_SIZE(settled.ptr())), arity_(arity), access_(access) {
+    if (arity == Arity::one) {
+      held_[0] = std::move(settled);
+      return;
+    }
+    const auto item = PyList_CheckExact(settled.ptr()) ? PyList_GetItem : PyTuple_GetItem;
+    for (size_t i = 0; i < size(); ++i) {
+      held_[i] = nb::borrow(item(settled.ptr(), static_cast<Py_ssize_t>(i)));
+    }
+  }
+
+  InlineArray<nb::object> held_;
   Arity arity_;
   Access access_;
 };

@@ -80,36 +80,29 @@ void Operands::refuse_moved() const {
   }
 }
 
-std::optional<size_t> Operands::find_gradient() const {
-  size_t found = size();
-  for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {
-    if (found < start) return;
-    if (const std::optional<size_t> i = kind.find_gradient(run)) found = start + *i;
+const Operand* Operands::find_gradient() const {
+  const Operand* found = nullptr;
+  for_each_run([&found](const Kind& kind, std::span<const Operand> run, size_t) {
+    if (found == nullptr) found = kind.find_gradient(run);
   });
-  if (found == size()) return std::nullopt;
   return found;
 }
 
 void Operands::check_unrecorded() const {
   const Kind* checked = nullptr;
-  for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {
+  for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t) {
     if (std::exchange(checked, &kind) != &kind) kind.check_untraced();
-    if (const std::optional<size_t> i = kind.find_gradient(run)) {
-      refuse_gradient(label(start + *i),
+    if (const Operand* const found = kind.find_gradient(run)) {
+      refuse_gradient(label(*found),
                       " requires a gradient, but a call that writes into given tensors records "
                       "none; run it under no_grad(), or detach() the tensor");
     }
   });
 }
 
-void Operands::note_writes() const {
-  for_each_run(
-      [](const Kind& kind, std::span<const Operand> run, size_t) { kind.note_writes(run); });
-}
-
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
   if (given) return *given;
-  if (srcs.size() == 0 || srcs.views()[0].device.kind == DeviceKind::cpu) return nullptr;
+  if (srcs.are_on_cpu()) return nullptr;
 
   const Device device = srcs.views()[0].device;
   std::optional<Stream> found;
@@ -129,9 +122,8 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
   return found.value_or(nullptr);
 }
 
-Stream choose_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
+Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
   const Stream stream = find_stream(given, srcs, dsts);
-  if (srcs.size() == 0 || srcs.views()[0].device.kind == DeviceKind::cpu) return stream;
   for (const Operands* side : {&srcs, dsts}) {
     if (side == nullptr) continue;
     side->for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {

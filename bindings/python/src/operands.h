@@ -23,12 +23,17 @@ class Operands {
   size_t size() const noexcept { return views_.size(); }
   Arity arity() const noexcept { return arity_; }
   Label label(size_t i) const noexcept { return {access_ == Access::read ? "src" : "dst", i}; }
+  Label label(const Operand& own) const noexcept { return label(&own - &operands_[0]); }
   const Operand& operator[](size_t i) const noexcept { return operands_[i]; }
   Operand& operator[](size_t i) noexcept { return operands_[i]; }
   std::span<const Operand> span() const noexcept { return operands_.span(); }
   std::span<const View> views() const noexcept { return views_.span(); }
   /// True if none has an opaque dtype, or is of a subclass that its results have to follow.
   bool are_ordinary() const noexcept { return are_ordinary_; }
+  /// Judged by the first, since the library refuses a mix.
+  bool are_on_cpu() const noexcept {
+    return size() == 0 || views_[0].device.kind == DeviceKind::cpu;
+  }
   /// A new list of the tensors.
   nb::list objects() const;
 
@@ -41,13 +46,16 @@ class Operands {
   }
   bool has_moved(size_t i) const;
 
-  /// The first tensor that requires a gradient while gradients are enabled.
-  std::optional<size_t> find_gradient() const;
+  /// The first tensor that requires a gradient while gradients are enabled, or null.
+  const Operand* find_gradient() const;
   /// Throws unless these may take part in a write, which no graph would see: NeedsOperator under a
   /// tracer, and GradientError if one requires a gradient.
   void check_unrecorded() const;
   /// Raises the version counters.
-  void note_writes() const;
+  void note_writes() const {
+    for_each_run(
+        [](const Kind& kind, std::span<const Operand> run, size_t) { kind.note_writes(run); });
+  }
   /// Says that their own libraries will not know of our work on them. So when this goes, they are
   /// kept until that is done, or else their memory might be reused under it.
   void keep_while_queued() const noexcept { are_queued_ = true; }
@@ -89,7 +97,12 @@ struct Sides {
 /// device's default.
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts);
 /// The same, and the tensors are made ready on it, and kept for it.
-Stream choose_stream(std::optional<Stream> given, const Operands& srcs,
-                     const Operands* dsts = nullptr);
+Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
+                            const Operands* dsts);
+/// That, unless they are on the CPU, which takes no stream.
+inline Stream choose_stream(const std::optional<Stream>& given, const Operands& srcs,
+                            const Operands* dsts = nullptr) {
+  return srcs.are_on_cpu() ? nullptr : choose_device_stream(given, srcs, dsts);
+}
 
 }  // namespace restride::python

@@ -64,7 +64,7 @@ class PlannedBlocks final : public Planned, public std::enable_shared_from_this<
     check_no_beta(run.options);
     run.warn_if(discards());
     const View& src = run.sources(srcs)[0];
-    const bool tracked = srcs.find_gradient().has_value();
+    const bool tracked = srcs.find_gradient() != nullptr;
     if (tracked && srcs[0].kind != &torch_kind()) refuse_to_record();
     if (tracked) reverse();
 

@@ -5,8 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "core/scaling.h"
-
 namespace restride::cpu {
 namespace {
 
@@ -15,45 +13,34 @@ Runs in_bytes(const ElementRuns& runs) {
           runs.src_offsets, runs.dst_offsets, runs.starts_at_line,         runs.ends_at_line};
 }
 
-enum class Factors : uint8_t { none, real_alpha, real_both, complex };
-
-Factors scalars_of(const Epilogue::Request& request) {
-  if (!is_scaled(request.alpha, request.beta)) return Factors::none;
-  if (request.alpha.imag() != 0 || request.beta.imag() != 0) return Factors::complex;
-  return request.beta == 0.0 ? Factors::real_alpha : Factors::real_both;
-}
-
 }  // namespace
 
-void Epilogue::prepare(const Kernels& kernels, const Request& request) {
-  const Factors scalars = scalars_of(request);
-  const bool same_stages = kernels_ == &kernels && request.src == request_.src &&
-                           request.dst == request_.dst && scalars == scalars_of(request_);
+void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors) {
   kernels_ = &kernels;
-  request_ = request;
-  if (same_stages) return;
-
+  request_.src = src;
+  request_.dst = dst;
+  factors_ = factors;
   storer_ = streamer_ = nullptr;
-  if (scalars == Factors::none) {
+  if (factors == Factors::none) {
     arithmetic_ = nullptr;
-    to_dst_ = Route(kernels.stages, request.src, request.dst);
+    to_dst_ = Route(kernels.stages, src, dst);
     chunk_length_ = Chunk::capacity / to_dst_.widest();
     if (!to_dst_.empty()) return;
     storer_ = kernels.copy;
     streamer_ = kernels.streaming.copy;
     return;
   }
-  const Element computed = arithmetic_dtype(request.src.dtype, request.dst.dtype);
+  const Element computed = arithmetic_dtype(src.dtype, dst.dtype);
   const bool single = part_of(computed.dtype) == DType::float32;
   arithmetic_ = single ? &kernels.float32 : &kernels.float64;
   arithmetic_size_ = computed.size;
-  from_src_ = Route(kernels.stages, request.src, computed);
-  from_dst_ = Route(kernels.stages, request.dst, computed);
-  to_dst_ = Route(kernels.stages, computed, request.dst);
+  from_src_ = Route(kernels.stages, src, computed);
+  from_dst_ = Route(kernels.stages, dst, computed);
+  to_dst_ = Route(kernels.stages, computed, dst);
   chunk_length_ =
       Chunk::capacity / std::max({from_src_.widest(), from_dst_.widest(), to_dst_.widest()});
-  if (request.src != computed || request.dst != computed || scalars == Factors::complex) return;
-  storer_ = scalars == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
+  if (src != computed || dst != computed || factors == Factors::complex) return;
+  storer_ = factors == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
   streamer_ = single ? kernels.streaming.scale_float32 : kernels.streaming.scale_float64;
 }
 

@@ -5,6 +5,8 @@
 #include <complex>
 #include <cstdint>
 
+#include "core/layout.h"
+#include "core/scaling.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/values/route.h"
 
@@ -35,7 +37,16 @@ class Epilogue final : Converter {
   };
 
   /// Plans the stages again only if they differ from the last request's.
-  void prepare(const Kernels& kernels, const Request& request);
+  void prepare(const Kernels& kernels, Element src, Element dst, const std::complex<double>& alpha,
+               const std::complex<double>& beta) {
+    const Factors factors = factors_of(alpha, beta);
+    request_.alpha = alpha;
+    request_.beta = beta;
+    if (kernels_ != &kernels || factors != factors_ || !same_element(src, request_.src) ||
+        !same_element(dst, request_.dst)) {
+      plan_stages(kernels, src, dst, factors);
+    }
+  }
 
   const Request& request() const { return request_; }
 
@@ -49,6 +60,15 @@ class Epilogue final : Converter {
   int64_t parted_bytes = INT64_MAX;
 
  private:
+  enum class Factors : uint8_t { none, real_alpha, real_both, complex };
+
+  static Factors factors_of(const std::complex<double>& alpha, const std::complex<double>& beta) {
+    if (!is_scaled(alpha, beta)) return Factors::none;
+    if (alpha.imag() != 0 || beta.imag() != 0) return Factors::complex;
+    return beta == 0.0 ? Factors::real_alpha : Factors::real_both;
+  }
+  void plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors);
+
   void store_line(const std::byte* src, int64_t at, std::byte* dst) override;
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines, bool in_parts,
                     Prefetcher& prefetcher) override;
@@ -64,6 +84,7 @@ class Epilogue final : Converter {
 
   const Kernels* kernels_ = nullptr;
   Request request_;
+  Factors factors_ = Factors::none;
   // Where one writer does it all, for a copy or for real scalars on the dtype that they are
   // computed in. Otherwise null, and the values go through stages.
   Writer storer_ = nullptr;

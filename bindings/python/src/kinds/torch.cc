@@ -148,23 +148,23 @@ class TorchKind final : public Kind {
            nb::getattr(operand.object, torch().requires_grad).is(Py_True);
   }
 
-  std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {
+  const Operand* find_gradient(std::span<const Operand> operands) const override {
     const Torch& state = torch();
     const auto may_have = [&](const Operand& x) {
       return state.shortcut.may_have_gradient(x.object);
     };
-    if (std::ranges::none_of(operands, may_have)) return std::nullopt;
+    if (std::ranges::none_of(operands, may_have)) return nullptr;
 
     if (checked(PyObject_CallNoArgs(is_grad_enabled.get().ptr())).is(Py_True)) {
-      for (size_t i = 0; i < operands.size(); ++i) {
-        if (requires_gradient(operands[i])) return i;
+      for (const Operand& operand : operands) {
+        if (requires_gradient(operand)) return &operand;
       }
     }
     // Tangents of forward-mode differentiation exist only inside a dual level.
     PyObject* const level = PyDict_GetItem(forward_ad_globals.get().ptr(), state.dual_level.ptr());
-    if (level != nullptr && PyLong_AsLong(level) < 0) return std::nullopt;
+    if (level != nullptr && PyLong_AsLong(level) < 0) return nullptr;
     const nb::object found = find_tangent(objects_of(operands));
-    return found.is_none() ? std::nullopt : std::optional(nb::cast<size_t>(found));
+    return found.is_none() ? nullptr : &operands[nb::cast<size_t>(found)];
   }
 
   void record_permute(nb::handle results, nb::handle srcs, const Permutations& perms,

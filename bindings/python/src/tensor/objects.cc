@@ -85,12 +85,12 @@ class TensorKind final : public Kind {
     return own_tensor(operand.object).requires_grad();
   }
 
-  std::optional<size_t> find_gradient(std::span<const Operand> operands) const override {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const Tensor* const tensor = tensor_in(operands[i].object);
-      if (tensor != nullptr && detail::needs_node(*tensor)) return i;
+  const Operand* find_gradient(std::span<const Operand> operands) const override {
+    for (const Operand& operand : operands) {
+      const Tensor* const tensor = tensor_in(operand.object);
+      if (tensor != nullptr && detail::needs_node(*tensor)) return &operand;
     }
-    return std::nullopt;
+    return nullptr;
   }
 
   void record_permute(nb::handle results, nb::handle srcs, const Permutations& perms,
