@@ -56,6 +56,7 @@ struct Torch {
   nb::handle requires_grad = interned("requires_grad");
   nb::handle dual_level = interned("_current_level");
   nb::object keywords = nb::make_tuple(interned("dtype"), interned("device"));
+  nb::object spare_tuple;  // Of one item.
 };
 
 Torch* the_torch = nullptr;
@@ -138,7 +139,15 @@ class TorchKind final : public Kind {
   }
 
   void note_writes(std::span<const Operand> operands) const override {
-    increment_versions(objects_of(operands));
+    if (operands.size() != 1) return void(increment_versions(objects_of(operands)));
+    // A new tuple would be a twentieth of a small call. Ours is out of reach while it is in use.
+    nb::object& spare = torch().spare_tuple;
+    nb::object one = spare.is_valid() ? std::move(spare) : checked(PyTuple_New(1));
+    PyTuple_SetItem(one.ptr(), 0, operands[0].object.inc_ref().ptr());
+    increment_versions(nb::handle(one));
+    if (Py_REFCNT(one.ptr()) != 1) return;
+    PyTuple_SetItem(one.ptr(), 0, nb::none().release().ptr());
+    spare = std::move(one);
   }
 
   bool has_version(const Operand&) const override { return true; }
