@@ -17,6 +17,9 @@
 namespace restride::cpu {
 namespace {
 
+// A cast makes a vector at a time, and takes many times as long to make less.
+constexpr int64_t least_cast_bytes = 32;
+
 // Grows a box to about `volume` elements, a loop at a time. The extent along loop k stays a
 // multiple of granule(k, wanted).
 template <class Order, class Granule>
@@ -304,7 +307,7 @@ bool is_converted_once(const Problem& problem) {
   const Nest& nest = problem.nest;
   return nest.src != nest.dst && problem.form != Form::updated && !problem.streams &&
          nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
-         nest.unit_length() * nest.dst.size >= 32;
+         nest.unit_length() * nest.dst.size >= least_cast_bytes;
 }
 
 template <Path path>
@@ -313,7 +316,9 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
   const Loop& inner = nest.loops[0];
   const int64_t row_bytes = inner.src_stride == nest.src.size ? inner.extent * nest.src.size : 0;
   const bool is_one_row = row_bytes != 0 && nest.loops.size() == 1;
-  if (is_converted_once(problem)) {
+  if (!is_one_row && row_bytes >= line_bytes && inner.extent * nest.dst.size < least_cast_bytes) {
+    if (path == Path::ungathered) return "a converted row is shorter than a vector";
+  } else if (is_converted_once(problem)) {
     if (path == Path::buffered) return "a row that is repeated is best converted once";
   } else if (path == Path::ungathered) {
     if (row_bytes < line_bytes && !is_one_row) return "no row of a cache line stays as it is";
