@@ -40,6 +40,8 @@ TEST(Cover, JoinsLoopsThatSkipNoLine) {
   EXPECT_EQ(cover.start, -100);
   EXPECT_EQ(cover.bytes, 140);
   EXPECT_EQ(cover.runs, 7);
+  EXPECT_EQ(Cover(4, loops, 860).runs, 7);
+  EXPECT_EQ(Cover(4, loops, 861).bytes, 6140);
 }
 
 TEST(Footprint, HasEveryLineOfRunsThatStartAnywhere) {

@@ -273,6 +273,15 @@ HWY_INLINE hn::Vec<Words> read_for(const std::byte* src) {
     return hn::BitCast(Words(),
                        hn::Min(hn::BitCast(bits, read_nonzero<From>(src)), hn::Set(bits, 1)));
   } else if constexpr (To == DType::bfloat16) {
+    if constexpr (part_of(From) == DType::float64) {
+      // Rounding twice is right unless the first gives a tie, and with none, halves may round up.
+      const auto nearest = read_floats<From, DType::float32>(Floats(), src);
+      const auto raised = hn::Add(hn::BitCast(bits, nearest), hn::Set(bits, 0x8000));
+      const auto is_tie = hn::Eq(hn::ShiftLeft<16>(raised), hn::Zero(bits));
+      const auto is_number = hn::RebindMask(bits, hn::Eq(nearest, nearest));
+      if (hn::AllTrue(bits, hn::AndNot(is_tie, is_number))) [[likely]]
+        return hn::BitCast(Words(), hn::ShiftRight<16>(raised));
+    }
     return hn::BitCast(Words(),
                        hn::ShiftRight<16>(round_to_bfloat16(read_floats<From, To>(Floats(), src))));
   } else if constexpr (is_float(part_of(From))) {

@@ -5,10 +5,10 @@
 
 namespace restride::cpu {
 
-Cover::Cover(int64_t element_bytes, std::span<const Steps> loops) : bytes(element_bytes) {
+Cover::Cover(int64_t element_bytes, std::span<const Steps> loops, int64_t gap) : bytes(element_bytes) {
   for (; !loops.empty(); loops = loops.subspan(1)) {
     const auto [count, stride] = loops.front();
-    if (count > 1 && std::abs(stride) >= bytes + line_bytes) break;
+    if (count > 1 && std::abs(stride) >= bytes + gap) break;
     start += std::min<int64_t>(0, (count - 1) * stride);
     bytes += (count - 1) * std::abs(stride);
   }

@@ -18,10 +18,10 @@ struct Steps {
   int64_t stride;
 };
 
-/// The runs of bytes that some loops cover. A gap of less than a line does not end a run.
+/// The runs of bytes that some loops cover. A gap of less than `gap` does not end a run.
 struct Cover {
   /// The loops go from the shortest stride to the longest.
-  Cover(int64_t element_bytes, std::span<const Steps> loops);
+  Cover(int64_t element_bytes, std::span<const Steps> loops, int64_t gap = line_bytes);
 
   int64_t start = 0;  ///< Of the first run, from where the loops start.
   int64_t bytes;      ///< Of each run.

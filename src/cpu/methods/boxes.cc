@@ -36,6 +36,16 @@ void grow(const Nest& nest, const Order& order, int64_t volume, Granule granule,
 
 auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops.size()); }
 
+// The source of a view is fetched through gaps that are shorter than this. The hardware's
+// prefetcher reads a few lines past each run anyway, and helps only with lines that come in order.
+int64_t bridged_gap(const Nest& nest) {
+  StepList steps;
+  for (const uint8_t k : nest.by_src) steps.push_back({nest.loops[k].extent, nest.loops[k].src_stride});
+  const Cover whole(nest.src.size, steps);
+  const int64_t gap = whole.outer.empty() ? 0 : std::abs(whole.outer[0].stride) - whole.bytes;
+  return gap >= line_bytes && gap < std::min(whole.bytes, 4 * line_bytes) + 2 * line_bytes ? gap + 1 : line_bytes;
+}
+
 // Sizes are in bytes of the source, unless the destination's elements are far wider.
 int64_t volume_in(int64_t bytes, const Nest& nest) {
   // A row that repeats one element passes the gap after it only once.
@@ -99,6 +109,7 @@ class Boxes final : public Candidate {
         path_(path),
         src_size_(nest.src.size),
         dst_size_(nest.dst.size),
+        src_gap_(bridged_gap(nest)),
         progress_(progress_of(nest, path)) {
     std::ranges::copy(nest.by_src, by_src_.begin());
     uint8_t next_bit = 1;
@@ -135,7 +146,7 @@ class Boxes final : public Candidate {
 
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
     const Place place = place_of(tile);
-    workspace.footprint.add(place.src, Cover(src_size_, src_steps(place.box)));
+    workspace.footprint.add(place.src, Cover(src_size_, src_steps(place.box), src_gap_));
     const StepList steps = dst_steps(place.box);
     const Cover dst(dst_size_, steps);
     tile.streams ? workspace.footprint.touch_pages(place.dst, dst)
@@ -240,6 +251,7 @@ class Boxes final : public Candidate {
   int kinds_;
   int64_t src_size_;
   int64_t dst_size_;
+  int64_t src_gap_;
   int64_t progress_;  // For each element.
   const Strip* strips_ = nullptr;
 };
@@ -257,8 +269,8 @@ Traffic Boxes::traffic(const Problem& problem) const {
   // Short ones count as parts of whole ones.
   const double whole_strips = static_cast<double>(problem.nest.count) / volume_of(strip);
   const double whole_tiles = static_cast<double>(problem.nest.count) / volume_of(tile);
-  const auto side = [&](int64_t size, const StepList& tile_steps, const StepList& strip_steps) {
-    const Cover in_tile(size, tile_steps);
+  const auto side = [&](int64_t size, const StepList& tile_steps, const StepList& strip_steps, int64_t gap) {
+    const Cover in_tile(size, tile_steps, gap);
     const Cover in_strip(size, strip_steps);
     Side side{.runs = whole_tiles * in_tile.runs, .strip_runs = whole_strips * in_strip.runs};
     side.lines = side.runs * lines_of(in_tile.bytes);
@@ -268,8 +280,8 @@ Traffic Boxes::traffic(const Problem& problem) const {
     return side;
   };
   Traffic traffic{.tiles = static_cast<double>(tile_count_),
-                  .src = side(src_size_, src_steps(tile), src_steps(strip)),
-                  .dst = side(dst_size_, dst_steps(tile), dst_steps(strip))};
+                  .src = side(src_size_, src_steps(tile), src_steps(strip), src_gap_),
+                  .dst = side(dst_size_, dst_steps(tile), dst_steps(strip), line_bytes)};
   plan_strip(problem, 0).count((whole_strips + strips) / 2, machine, traffic);
   traffic.joints = traffic.written_runs;
   traffic.lost_joints = lost_joints(problem.nest, traffic.joints);
