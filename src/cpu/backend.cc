@@ -13,9 +13,6 @@
 namespace restride::cpu {
 namespace {
 
-// The size of a huge page on x86-64, and on Arm with 4 KiB pages.
-constexpr int64_t huge_page_bytes = int64_t{2} << 20;
-
 class CpuBackend final : public Backend {
  public:
   std::unique_ptr<Program> compile(const Batch& batch, Strategy) override {

@@ -5,6 +5,9 @@
 
 namespace restride::cpu {
 
+/// On x86-64, and on Arm with 4 KiB pages.
+inline constexpr int64_t huge_page_bytes = int64_t{2} << 20;
+
 struct Cache {
   int64_t bytes;
   int64_t ways;  ///< So many lines can share a set. Addresses bytes / ways apart do.

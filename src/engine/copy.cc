@@ -102,7 +102,11 @@ class PlanCache {
                           : Plan::permute(request.srcs, perms, {.dtype = dtype});
     const Description& description = plan.state_->description;
     const size_t tables = description.batch.recipes.size() * guessed_table_bytes;
-    return {request.call, perms, dtype, plan, bytes_of(description, perms),
+    return {request.call,
+            perms,
+            dtype,
+            plan,
+            bytes_of(description, perms),
             std::min(tables, max_bytes / 2)};
   }
 
@@ -175,7 +179,8 @@ class PlanCache {
   }
 
   void trim() {
-    while (entries_.size() > max_plans || (bytes_ > max_bytes && entries_.size() > 1)) drop_oldest();
+    while (entries_.size() > max_plans || (bytes_ > max_bytes && entries_.size() > 1))
+      drop_oldest();
   }
 
   // Its first run makes most of its tables, and later ones seldom add any.
@@ -212,7 +217,8 @@ void foreach_copy(std::span<const View> dsts, std::span<const View> srcs,
 
 Plan cached_permute_plan(std::span<const View> srcs, const Permutations& perms,
                          std::optional<Element> dtype) {
-  return PlanCache::plan_for({PlanCache::Call::permute_fresh, srcs, {}, &perms, dtype ? &*dtype : nullptr});
+  return PlanCache::plan_for(
+      {PlanCache::Call::permute_fresh, srcs, {}, &perms, dtype ? &*dtype : nullptr});
 }
 
 }  // namespace restride

@@ -18,7 +18,8 @@ class Listed {
  public:
   /// Messages call what is read "src", and what is written "dst". A list is any iterable.
   Listed(nb::handle tensors, Arity arity, Access access)
-      : Listed(arity, access, arity == Arity::one ? nb::borrow(tensors) : settle(tensors, access)) {}
+      : Listed(arity, access, arity == Arity::one ? nb::borrow(tensors) : settle(tensors, access)) {
+  }
 
   size_t size() const noexcept { return held_.size(); }
   Arity arity() const noexcept { return arity_; }

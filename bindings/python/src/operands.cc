@@ -122,7 +122,8 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
   return found.value_or(nullptr);
 }
 
-Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
+Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
+                            const Operands* dsts) {
   const Stream stream = find_stream(given, srcs, dsts);
   for (const Operands* side : {&srcs, dsts}) {
     if (side == nullptr) continue;

@@ -5,7 +5,8 @@
 
 namespace restride::cpu {
 
-Cover::Cover(int64_t element_bytes, std::span<const Steps> loops, int64_t gap) : bytes(element_bytes) {
+Cover::Cover(int64_t element_bytes, std::span<const Steps> loops, int64_t gap)
+    : bytes(element_bytes) {
   for (; !loops.empty(); loops = loops.subspan(1)) {
     const auto [count, stride] = loops.front();
     if (count > 1 && std::abs(stride) >= bytes + gap) break;

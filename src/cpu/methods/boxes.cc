@@ -40,10 +40,13 @@ auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops
 // prefetcher reads a few lines past each run anyway, and helps only with lines that come in order.
 int64_t bridged_gap(const Nest& nest) {
   StepList steps;
-  for (const uint8_t k : nest.by_src) steps.push_back({nest.loops[k].extent, nest.loops[k].src_stride});
+  for (const uint8_t k : nest.by_src)
+    steps.push_back({nest.loops[k].extent, nest.loops[k].src_stride});
   const Cover whole(nest.src.size, steps);
   const int64_t gap = whole.outer.empty() ? 0 : std::abs(whole.outer[0].stride) - whole.bytes;
-  return gap >= line_bytes && gap < std::min(whole.bytes, 4 * line_bytes) + 2 * line_bytes ? gap + 1 : line_bytes;
+  return gap >= line_bytes && gap < std::min(whole.bytes, 4 * line_bytes) + 2 * line_bytes
+             ? gap + 1
+             : line_bytes;
 }
 
 // Sizes are in bytes of the source, unless the destination's elements are far wider.
@@ -269,7 +272,8 @@ Traffic Boxes::traffic(const Problem& problem) const {
   // Short ones count as parts of whole ones.
   const double whole_strips = static_cast<double>(problem.nest.count) / volume_of(strip);
   const double whole_tiles = static_cast<double>(problem.nest.count) / volume_of(tile);
-  const auto side = [&](int64_t size, const StepList& tile_steps, const StepList& strip_steps, int64_t gap) {
+  const auto side = [&](int64_t size, const StepList& tile_steps, const StepList& strip_steps,
+                        int64_t gap) {
     const Cover in_tile(size, tile_steps, gap);
     const Cover in_strip(size, strip_steps);
     Side side{.runs = whole_tiles * in_tile.runs, .strip_runs = whole_strips * in_strip.runs};

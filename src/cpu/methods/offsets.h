@@ -58,11 +58,19 @@ inline void list_offsets(std::span<const Loop> loops, int64_t Loop::*side, int64
                          std::span<int64_t> offsets) {
   const int64_t extent = loops[0].extent;
   const int64_t stride = loops[0].*side;
+  // The second loop steps without a division.
+  const Loop second = loops.size() > 1 ? loops[1] : Loop{1, 0, 0};
   int64_t outer = first / extent;
-  for (int64_t start = first % extent; !offsets.empty(); start = 0, ++outer) {
-    const int64_t base = start * stride + offset_of(loops.subspan(1), side, outer);
+  int64_t base = 0;
+  for (int64_t start = first % extent, left = 0; !offsets.empty(); start = 0, ++outer, --left) {
+    if (left == 0) {
+      base = offset_of(loops.subspan(1), side, outer);
+      left = second.extent - outer % second.extent;
+    } else {
+      base += second.*side;
+    }
     const int64_t length = std::min(std::ssize(offsets), extent - start);
-    for (int64_t i = 0; i < length; ++i) offsets[i] = base + i * stride;
+    for (int64_t i = 0; i < length; ++i) offsets[i] = base + (start + i) * stride;
     offsets = offsets.subspan(length);
   }
 }
