@@ -182,10 +182,10 @@ GatherKernel lane_gather(const GatherShape& shape) {
   }
   using Full = FullBlock<T>;
 #if HWY_MAX_BYTES >= 32
-  // Rows so far apart push each other out of L1 between two blocks.
+  // Rows so far apart push each other out of L1 between two blocks, and many uneven ones may.
   if constexpr (sizeof(T) >= 4) {
-    if (shape.src_step != 0 && shape.src_step % (least_page / 2) == 0 &&
-        std::min(shape.rows, shape.columns) >= SquareBlock<T>::rows) {
+    if (shape.src_step % (least_page / 2) == 0 && shape.columns % SquareBlock<T>::columns == 0 &&
+        shape.rows >= (shape.src_step == 0 ? 64 : SquareBlock<T>::rows)) {
       return block_kernel<SquareBlock<T>>(shape);
     }
   }
