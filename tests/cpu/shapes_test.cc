@@ -169,6 +169,21 @@ TEST(Shapes, LargeMatricesTurnedByAQuarter) {
   }
 }
 
+TEST(Shapes, RowsThatAreWholePagesApartOrUnevenlySpaced) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    expect_right({{dense_copy({77, 1024}, {1, 0}, dtype, dtype),
+                   dense_copy({9, 512}, {1, 0}, dtype, DType::int16),
+                   dense_copy({11, 13, 48}, {2, 1, 0}, dtype, dtype)}});
+  }
+}
+
+TEST(Shapes, RowsWithGapsThatAreShortOnceConverted) {
+  for (const int64_t pitch : {9, 10, 13, 40}) {
+    const Layout rows = Layout::strided({300, 5}, {pitch, 1}, DType::complex128);
+    expect_right({{{rows, {0, 1}, Layout::contiguous({300, 5}, DType::uint8)}}});
+  }
+}
+
 TEST(Shapes, ShortRunsOfAPaddedDestination) {
   for (const DType dtype : widths) {
     for (const int64_t step : {1, 2}) {

@@ -176,5 +176,6 @@ def test_a_subclass_of_plan_has_its_own_call():
 
 def test_a_mock_can_replace_a_plans_call(monkeypatch):
     plan = rs.Plan(X)
+    assert np.array_equal(plan(X), X)
     monkeypatch.setattr(rs.Plan, "__call__", lambda self, xs: "mocked")
     assert plan(X) == "mocked"

@@ -90,8 +90,11 @@ Dims identity(size_t rank) {
 Perms::Perms(nb::handle perm)
     : perms_(perm.is_none() ? Dims() : parse_dims(perm, "perm")), all_absent_(perm.is_none()) {}
 
-Perms::Perms(nb::handle perm, size_t count) : all_absent_(perm.is_none()) {
-  if (all_absent_) return;
+Perms::Perms(nb::handle perm, size_t count)
+    : perms_(parse_one_or_each(perm, count)), all_absent_(perm.is_none()) {}
+
+Permutations Perms::parse_one_or_each(nb::handle perm, size_t count) {
+  if (perm.is_none()) return {};
   const auto lists_perms = [perm] {
     if (!is_sequence(perm) || nb::len(perm) == 0) return false;
     const nb::object first = PyTuple_CheckExact(perm.ptr())
@@ -99,15 +102,12 @@ Perms::Perms(nb::handle perm, size_t count) : all_absent_(perm.is_none()) {
                                  : nb::object(perm[nb::int_(0)]);
     return !PyLong_CheckExact(first.ptr()) && (first.is_none() || is_sequence(first));
   };
-  if (!lists_perms()) {
-    perms_ = parse_dims(perm, "perm");
-    return;
-  }
+  if (!lists_perms()) return parse_dims(perm, "perm");
   if (nb::len(perm) != count) {
     fail(ErrorCode::value, "perm holds ", nb::len(perm), " permutations, for ", count, " tensors");
   }
   size_t index = 0;
-  perms_ = parse_each<Dims>(items_of(perm), "perm", [&](nb::handle item, const char* name) {
+  return parse_each<Dims>(items_of(perm), "perm", [&](nb::handle item, const char* name) {
     if (item.is_none()) absent_.push_back(index);
     ++index;
     return item.is_none() ? Dims() : parse_dims(item, name);
@@ -152,7 +152,8 @@ std::optional<Dtype> parse_dtype(nb::handle dtype) {
 }
 
 Dtypes parse_dtypes(nb::handle dtypes, size_t count) {
-  if (dtypes.is_none() || !lists_dtypes(dtypes)) return parse_dtype(dtypes);
+  if (dtypes.is_none()) return {};
+  if (!lists_dtypes(dtypes)) return parse_dtype(dtypes);
   const nb::tuple items = items_of(dtypes);
   if (items.size() != count) {
     fail(ErrorCode::value, "dtype holds ", items.size(), " dtypes, for ", count, " tensors");

@@ -41,9 +41,10 @@ class Perms {
 
  private:
   const Permutations& filled_in(std::span<const size_t> ranks);
+  Permutations parse_one_or_each(nb::handle perm, size_t count);
 
+  std::vector<size_t> absent_;  // Parsing fills it, so it comes first.
   Permutations perms_;
-  std::vector<size_t> absent_;
   bool all_absent_;
 };
 

@@ -59,7 +59,7 @@ template <class Copy>
 void write_into(const Sides& sides, RunArguments& run, Copy copy) {
   const auto& [srcs, dsts] = sides;
   dsts.check_unrecorded();
-  srcs.check_unrecorded();
+  srcs.check_unrecorded(dsts.size() != 0 ? dsts[0].kind : nullptr);
   const std::span<const View> sources = run.sources(srcs);
   run.options.stream = choose_stream(run.stream, srcs, &dsts);
   srcs.confirm();

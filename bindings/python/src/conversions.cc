@@ -17,13 +17,17 @@ bool differ_in_byte_order(const Dtype& from, const Dtype& to) {
          by_numpy(from.opaque, to.opaque).is(Py_True);
 }
 
-bool check_source(const Operands& srcs, size_t i, Element to, nb::handle to_opaque) {
-  const DType from = srcs.views()[i].layout.element.dtype;
-  if (from != DType::opaque && to.dtype != DType::opaque) [[likely]] {
-    return discards_imaginary_part(from, to.dtype);
-  }
+[[gnu::noinline]] bool check_opaque_source(const Operands& srcs, size_t i, Element to,
+                                           nb::handle to_opaque) {
   const Dtype source = dtype_of(srcs, i), wanted{to, nb::borrow(to_opaque)};
   return !differ_in_byte_order(source, wanted) && check_conversion(source, wanted, i);
+}
+
+bool check_source(const Operands& srcs, size_t i, Element to, nb::handle to_opaque) {
+  const DType from = srcs.views()[i].layout.element.dtype;
+  return from != DType::opaque && to.dtype != DType::opaque
+             ? discards_imaginary_part(from, to.dtype)
+             : check_opaque_source(srcs, i, to, to_opaque);
 }
 
 // Python takes a microsecond to find that a warning is ignored, which is more than a small copy

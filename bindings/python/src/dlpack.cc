@@ -1,5 +1,7 @@
 #include "dlpack.h"
 
+#include <span>
+
 namespace restride::dlpack {
 
 std::optional<Element> element_of(DataType dtype) noexcept {
@@ -21,11 +23,13 @@ void read_layout(const Tensor& tensor, Element element, View& view, Label label)
     layout = Layout::contiguous(layout.shape, element);
     return;
   }
-  layout.byte_strides.resize(tensor.rank);
-  for (int32_t axis = 0; axis < tensor.rank; ++axis) {
-    if (__builtin_mul_overflow(tensor.strides[axis], element.size, &layout.byte_strides[axis])) {
+  layout.byte_strides.clear();
+  for (const int64_t stride : std::span(tensor.strides, tensor.rank)) {
+    int64_t bytes = 0;
+    if (__builtin_mul_overflow(stride, element.size, &bytes)) {
       fail(ErrorCode::value, label, " has a stride that overflows 63 bits");
     }
+    layout.byte_strides.push_back(bytes);
   }
 }
 

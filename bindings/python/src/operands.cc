@@ -88,10 +88,9 @@ const Operand* Operands::find_gradient() const {
   return found;
 }
 
-void Operands::check_unrecorded() const {
-  const Kind* checked = nullptr;
+void Operands::check_unrecorded(const Kind* untraced) const {
   for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t) {
-    if (std::exchange(checked, &kind) != &kind) kind.check_untraced();
+    if (std::exchange(untraced, &kind) != &kind) kind.check_untraced();
     if (const Operand* const found = kind.find_gradient(run)) {
       refuse_gradient(label(*found),
                       " requires a gradient, but a call that writes into given tensors records "

@@ -49,8 +49,8 @@ class Operands {
   /// The first tensor that requires a gradient while gradients are enabled, or null.
   const Operand* find_gradient() const;
   /// Throws unless these may take part in a write, which no graph would see: NeedsOperator under a
-  /// tracer, and GradientError if one requires a gradient.
-  void check_unrecorded() const;
+  /// tracer, and GradientError if one requires a gradient. The kind `untraced` has been asked.
+  void check_unrecorded(const Kind* untraced = nullptr) const;
   /// Raises the version counters.
   void note_writes() const {
     for_each_run(

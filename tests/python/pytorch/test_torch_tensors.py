@@ -1,6 +1,7 @@
 """PyTorch's tensors in and out, read in each of the three ways."""
 
 import warnings
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -175,6 +176,16 @@ def test_inference_tensors_have_no_version_to_raise(increment):
     plain = torch.ones(1)
     increment((y, plain))
     assert plain._version == 1
+
+
+def test_a_destination_is_not_kept_once_its_version_is_raised():
+    for _ in range(3):
+        out = torch.zeros(3, 2)
+        rs.permute_copy(torch.ones(2, 3), (1, 0), out=out)
+        assert out._version == 1
+        reference = weakref.ref(out)
+        del out
+        assert reference() is None
 
 
 def test_a_bound_plan_follows_a_tensor_or_raises():
