@@ -104,7 +104,8 @@ nb::object make_route(nb::handle function, nb::handle names, nb::handle defaults
   if (nb::len(names) > Route::most_parameters) fail(ErrorCode::value, "too many parameters");
   auto* const route = new Route{
       nb::borrow(function), {}, {}, nb::cast<size_t>(positional_count), nb::borrow(first)};
-  if (PyCFunction_Check(function.ptr()) && PyCFunction_GetFlags(function.ptr()) == METH_FASTCALL) {
+  if (PyCFunction_Check(function.ptr()) && PyCFunction_GetFlags(function.ptr()) == METH_FASTCALL &&
+      PyCFunction_GetSelf(function.ptr()) == nullptr) {
     route->positional = reinterpret_cast<decltype(Route::positional)>(
         reinterpret_cast<void*>(PyCFunction_GetFunction(function.ptr())));
   }

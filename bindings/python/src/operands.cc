@@ -101,7 +101,6 @@ void Operands::check_unrecorded(const Kind* untraced) const {
 
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
   if (given) return *given;
-  if (srcs.are_on_cpu()) return nullptr;
 
   const Device device = srcs.views()[0].device;
   std::optional<Stream> found;

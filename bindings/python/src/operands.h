@@ -93,8 +93,8 @@ struct Sides {
   Operands dsts;
 };
 
-/// The stream of a call: the one given, else the tensors' framework's current one, else the
-/// device's default.
+/// The stream of a call on a GPU: the one given, else the tensors' framework's current one, else
+/// the device's default.
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts);
 /// The same, and the tensors are made ready on it, and kept for it.
 Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,

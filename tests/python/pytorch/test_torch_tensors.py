@@ -1,5 +1,6 @@
 """PyTorch's tensors in and out, read in each of the three ways."""
 
+import gc
 import warnings
 import weakref
 from types import SimpleNamespace
@@ -186,6 +187,14 @@ def test_a_destination_is_not_kept_once_its_version_is_raised():
         reference = weakref.ref(out)
         del out
         assert reference() is None
+
+
+def test_versions_are_raised_while_a_profiler_holds_every_object():
+    x, out, held = torch.ones(2, 3), torch.zeros(3, 2), []
+    for version in range(1, 4):
+        rs.permute_copy(x, (1, 0), out=out)
+        held.append(gc.get_objects())
+        assert out._version == version
 
 
 def test_a_bound_plan_follows_a_tensor_or_raises():

@@ -140,14 +140,15 @@ class TorchKind final : public Kind {
 
   void note_writes(std::span<const Operand> operands) const override {
     if (operands.size() != 1) return void(increment_versions(objects_of(operands)));
-    // A new tuple would be a twentieth of a small call. Ours is out of reach while it is in use.
-    nb::object& spare = torch().spare_tuple;
-    nb::object one = spare.is_valid() ? std::move(spare) : checked(PyTuple_New(1));
+    // A new tuple would be a twentieth of a small call. One may change while nobody else has it.
+    nb::object one = std::move(torch().spare_tuple);
+    const auto is_ours = [&one] { return one.is_valid() && Py_REFCNT(one.ptr()) == 1; };
+    if (!is_ours()) one = checked(PyTuple_New(1));
     PyTuple_SetItem(one.ptr(), 0, operands[0].object.inc_ref().ptr());
     increment_versions(nb::handle(one));
-    if (Py_REFCNT(one.ptr()) != 1) return;
+    if (!is_ours()) return;
     PyTuple_SetItem(one.ptr(), 0, nb::none().release().ptr());
-    spare = std::move(one);
+    torch().spare_tuple = std::move(one);
   }
 
   bool has_version(const Operand&) const override { return true; }
