@@ -62,34 +62,6 @@ struct Block {
 };
 
 #if HWY_MAX_BYTES >= 32
-// A square of whole vectors. It takes half the loads of two Blocks, and visits a line half as
-// often.
-template <class T>
-struct SquareBlock {
-  static constexpr int64_t unit = sizeof(T);
-  static constexpr int rows = 2 * block_lanes<T>;
-  static constexpr int columns = rows;
-  static constexpr int shuffles = 2 * Block<T, rows, rows / 2>::shuffles;
-
-  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
-                              const int64_t* column_dst) {
-    constexpr int half = rows / 2;
-    const hn::FixedTag<T, rows> d;
-    hn::Vec<decltype(d)> upper[half], lower[half];
-    RESTRIDE_UNROLL for (int r = 0; r < half; ++r) {
-      upper[r] = hn::LoadU(d, lanes_at<T>(from[r] + at));
-      lower[r] = hn::LoadU(d, lanes_at<T>(from[r + half] + at));
-    }
-    transpose_lanes(d, upper);
-    transpose_lanes(d, lower);
-    RESTRIDE_UNROLL for (int c = 0; c < half; ++c) {
-      hn::StoreU(hn::ConcatLowerLower(d, lower[c], upper[c]), d, lanes_at<T>(dst + column_dst[c]));
-      hn::StoreU(hn::ConcatUpperUpper(d, lower[c], upper[c]), d,
-                 lanes_at<T>(dst + column_dst[c + half]));
-    }
-  }
-};
-
 // A Block of 32 by 16 bytes would need all of AVX2's 16 registers, and one more. This one has rows
 // r and r + 8 in each of eight, and its last round brings the two halves of each column together.
 struct ByteBlock {

@@ -181,15 +181,6 @@ GatherKernel lane_gather(const GatherShape& shape) {
     if (gather != nullptr) return vector_kernel(gather, shape, 4, 1);
   }
   using Full = FullBlock<T>;
-#if HWY_MAX_BYTES >= 32
-  // Rows so far apart push each other out of L1 between two blocks, and many uneven ones may.
-  if constexpr (sizeof(T) >= 4) {
-    if (shape.src_step % (least_page / 2) == 0 && shape.columns % SquareBlock<T>::columns == 0 &&
-        shape.rows >= (shape.src_step == 0 ? 64 : SquareBlock<T>::rows)) {
-      return block_kernel<SquareBlock<T>>(shape);
-    }
-  }
-#endif
   if (shape.rows >= Full::rows && shape.columns >= Full::columns) return block_kernel<Full>(shape);
   return block_gather<T>(shape);
 }
