@@ -101,6 +101,7 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
             {.strip_bytes = l1 / 4, .tile_bytes = l2 / 8, .height = 2},
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
+            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .band_bytes = 64},
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 8, .run_bytes = 1024, .band_bytes = 16},
             {.strip_bytes = l1 / 2, .tile_bytes = l2 / 4, .run_bytes = 2048, .band_bytes = 16}}};
   small_bytes = l1 / 8;

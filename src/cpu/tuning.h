@@ -29,7 +29,7 @@ struct Size {
   /// source.
   int64_t band_bytes = 0;
 };
-inline constexpr size_t size_count = 12;
+inline constexpr size_t size_count = 13;
 
 /// What was measured on one kind of core. Of its maker's, a machine takes the one whose caches are
 /// nearest to its own.

@@ -83,7 +83,12 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   work.crowded_band_loads = traffic.src.strip_lines * traffic.src.l1_crowding;
   // The more columns a strip writes side by side, the more their strides matter.
   const double across = lines - traffic.descending_lines;
-  const double spread = std::min(1.0, traffic.band_columns / 8);
+  const double spread = traffic.stacked_lines > 0 ? 0 : std::min(1.0, traffic.band_columns / 8);
+  work.stacked_lines = traffic.stacked_lines;
+  work.stacked_runs = traffic.stacked_lines > 0 ? traffic.dst.strip_runs : 0;
+  work.crowded_stacked_runs = work.stacked_runs * traffic.dst.channel_crowding;
+  // A stack asks again for the lines that L2 has lost.
+  work.crowded_narrow_fetches = traffic.split_band_lines * traffic.src.l2_crowding;
   if (streams) {
     work.crowded_band_stores = lines * traffic.dst.channel_crowding * spread;
     // They matter less where a tile has its columns whole.

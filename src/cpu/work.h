@@ -45,6 +45,7 @@ struct Traffic {
   double split_band_lines = 0;   ///< Made by blocks that are narrower than a line of the source.
   double sliced_band_lines = 0;  ///< Made of parts of short rows.
   double descending_lines = 0;   ///< In strips that go down a tile, a few columns at a time.
+  double stacked_lines = 0;      ///< Written a column at a time, from L1.
   double relayed_lines = 0;
   double seams = 0;
   double joints = 0;       ///< With streaming stores,
@@ -79,7 +80,8 @@ struct Traffic {
   X(band_lines) X(unfetched_band_lines) X(narrow_band_lines) X(crowded_band_loads)                \
   X(crowded_band_stores) X(relayed_lines) X(seams) X(stored_band_lines) X(split_band_lines)       \
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
-  X(scattered_band_lines) X(crowded_across_lines) X(crowded_cut_stores)
+  X(scattered_band_lines) X(crowded_across_lines) X(crowded_cut_stores) X(stacked_lines)          \
+  X(stacked_runs) X(crowded_stacked_runs) X(crowded_narrow_fetches)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

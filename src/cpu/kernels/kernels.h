@@ -134,7 +134,8 @@ struct Arithmetic {
 /// A transpose whose columns are whole lines long:
 ///     dst[column_dst[c] + r * dst_unit] = alpha * src[row_src[r] + c * column_step]
 struct Band {
-  static constexpr int64_t scratch_bytes = 32 * line_bytes;
+  static constexpr int64_t stack_rows = 128;  ///< At most.
+  static constexpr int64_t scratch_bytes = 2 * stack_rows * line_bytes;
 
   const std::byte* src;
   const int64_t* row_src;
@@ -145,6 +146,8 @@ struct Band {
   int64_t strip_columns;  ///< So many go down all the rows before the next ones start.
   int64_t lead_columns;   ///< The same for the first strip.
   int64_t last_columns;   ///< Only the first so many get their last line.
+  /// Strips are a line of the source wide, and pass through L1. Not for `relay`, or wide blocks.
+  bool in_stacks;
   std::byte* dst;
   const int64_t* column_dst;
   std::byte* ring;  ///< For `relay`: where the first line of column 0 goes.

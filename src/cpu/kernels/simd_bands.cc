@@ -22,15 +22,12 @@ namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
-// It builds on that.
+// These build on that.
 #include "cpu/kernels/blocks-inl.h"
+#include "cpu/kernels/lines-inl.h"
 #if RESTRIDE_TARGET_IS_AVX512
 #include "cpu/kernels/line_block-inl.h"
 #endif
-
-// As wide as the blocks' stores, which a wider load would have to wait for.
-using PartTag = hn::FixedTag<uint8_t, gather_bytes>;
-using Part = hn::Vec<PartTag>;
 
 // Units of 16 bytes need no shuffle, and their columns may lie further apart than that.
 struct SliceBlock {
@@ -56,169 +53,53 @@ template <int Unit>
 using BlockOf =
     std::conditional_t<Unit == 16, SliceBlock, FullBlock<hwy::UnsignedFromSize<std::min(Unit, 8)>>>;
 
-// A kind of values gives a vector of the destination, from the source's units that make it.
-template <int Unit, class Operation>
-struct Kept {
-  static constexpr int src_unit = Unit;
-  static constexpr int dst_unit = Unit;
-  using Number = typename Operation::Number;
-
-  template <class D>
-  static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double alpha) {
-    return Operation(alpha, 0)(hn::LoadU(bytes, lanes_at<uint8_t>(src)), nullptr);
-  }
-};
-
-template <class From, class To>
-struct Cast {
-  static constexpr int src_unit = sizeof(From);
-  static constexpr int dst_unit = sizeof(To);
-
-  template <class D>
-  static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double /*alpha*/) {
-    const hn::Repartition<To, D> d;
-    const From* const from = lanes_at<From>(src);
-    if constexpr (dst_unit > src_unit) {
-      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
-      if constexpr (std::is_same_v<From, uint8_t>) {
-        const hn::RebindToSigned<decltype(d)> integers;
-        return hn::BitCast(bytes, hn::ConvertTo(d, hn::PromoteTo(integers, x)));
-      } else {
-        return hn::BitCast(bytes, hn::PromoteTo(d, x));
-      }
-    } else if constexpr (2 * hn::MaxLanes(D()) <= vector_bytes) {
-      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
-      if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
-        const hn::Repartition<uint16_t, D> bits;
-        return hn::BitCast(bytes, hn::TruncateTo(bits, hn::ShiftRight<16>(round_to_bfloat16(x))));
-      } else {
-        return hn::BitCast(bytes, hn::DemoteTo(d, x));
-      }
-    } else {  // The source takes two vectors.
-      const hn::Repartition<From, D> wide;
-      const auto low = hn::LoadU(wide, from);
-      const auto high = hn::LoadU(wide, from + hn::MaxLanes(wide));
-      if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
-        const hn::Repartition<uint16_t, D> bits;
-        return hn::BitCast(bytes, hn::ConcatOdd(bits, hn::BitCast(bits, round_to_bfloat16(high)),
-                                                hn::BitCast(bits, round_to_bfloat16(low))));
-      } else {
-        const hn::Half<decltype(d)> half;
-        const hn::Half<D> half_bytes;
-        return hn::Combine(bytes, hn::BitCast(half_bytes, hn::DemoteTo(half, high)),
-                           hn::BitCast(half_bytes, hn::DemoteTo(half, low)));
-      }
-    }
-  }
-};
-
-#if RESTRIDE_TARGET_CONVERTS_FLOAT16
-using FromFloat16 = Cast<hwy::float16_t, float>;
-using ToFloat16 = Cast<float, hwy::float16_t>;
-#else
-// A conversion of numbers.h, for the compiler to vectorise.
-template <class From, class To, To Convert(From)>
-struct PlainCast {
-  static constexpr int src_unit = sizeof(From);
-  static constexpr int dst_unit = sizeof(To);
-
-  static HWY_INLINE Part make(PartTag, const std::byte* src, double /*alpha*/) {
-    std::byte part[gather_bytes];
-    for (int i = 0; i < gather_bytes / dst_unit; ++i) {
-      store_as<To>(part + i * dst_unit, Convert(load_as<From>(src + i * src_unit)));
-    }
-    return hn::LoadU(PartTag(), lanes_at<uint8_t>(part));
-  }
-};
-using FromFloat16 = PlainCast<uint16_t, float, numbers::Float16::to_float>;
-using ToFloat16 = PlainCast<float, uint16_t, numbers::Float16::from_float>;
-#endif
-
-// One for each of BandKernels.
-enum class Sink : uint8_t { store, accumulate, stream, relay };
-
-// Writes the line whose vectors, from byte k on, are make(k). `kept` is its place in the ring.
-template <class Values, Sink To, class D, class Make>
-HWY_INLINE void write_line(D d, const Make& make, std::byte* line, std::byte* kept, double beta) {
-  constexpr int step = hn::MaxLanes(D());
-  if constexpr (To == Sink::relay) {
-    const int64_t back = bytes_to_line(line) - ring_pitch;
-    stream_line(line + back, kept + back);
-    line = kept;
-  }
-  RESTRIDE_UNROLL for (int k = 0; k < line_bytes; k += step) {
-    uint8_t* const to = lanes_at<uint8_t>(line + k);
-    if constexpr (To == Sink::accumulate) {
-      hn::StoreU(add_scaled<typename Values::Number>(make(k), beta, line + k), d, to);
-    } else {
-      To == Sink::stream ? hn::Stream(make(k), d, to) : hn::StoreU(make(k), d, to);
-    }
+// Transposes `Width` blocks side by side. Each column has `Pitch` bytes in `to`.
+template <class Block, int Width, int64_t Pitch>
+HWY_INLINE void transpose_blocks(const std::byte* const* from, std::byte* to) {
+  int64_t offsets[Block::columns];
+  RESTRIDE_UNROLL for (int c = 0; c < Block::columns; ++c) offsets[c] = c * Pitch;
+  RESTRIDE_UNROLL for (int c = 0; c < Width * Block::columns; c += Block::columns) {
+    Block::move(from, c * Block::unit, to + c * Pitch, offsets);
   }
 }
 
-// Writes a line for each column of `Width` blocks, from column `first` on. The transposed units
-// stay in registers where they fit, and else stop in L1 for a few cycles.
-template <class Values, Sink To, int Width>
-HWY_INLINE void move_blocks(const std::byte* src, const int64_t* row_src, std::byte* dst,
-                            const int64_t* column_dst, std::byte* ring, int64_t first,
-                            const Band& band, Prefetcher& prefetcher) {
+// Writes a line for each column of a block, from column `first` on. The transposed units stay in
+// registers where they fit, and else stop in L1 for a few cycles.
+template <class Values, Sink To>
+HWY_INLINE void move_block(const std::byte* src, const int64_t* row_src, std::byte* dst,
+                           const int64_t* column_dst, std::byte* ring, int64_t first,
+                           const Band& band, Prefetcher& prefetcher) {
   using Block = BlockOf<Values::src_unit>;
-  constexpr int rows = line_bytes / Values::dst_unit;
-  constexpr int count = Width * Block::columns;
-  constexpr int64_t column_bytes = rows * Values::src_unit;
-  static_assert(count * column_bytes <= Band::scratch_bytes);
-  constexpr bool in_registers = count * column_bytes <= 8 * gather_bytes;
-  alignas(line_bytes) std::byte registers[in_registers ? count * column_bytes : 1];
+  constexpr int count = Block::columns;
+  constexpr int64_t pitch = line_src_bytes<Values>;
+  constexpr bool in_registers = count * pitch <= 8 * gather_bytes;
+  alignas(line_bytes) std::byte registers[in_registers ? count * pitch : 1];
   std::byte* columns = in_registers ? registers : band.scratch;
-  int64_t offsets[Block::columns];
-  RESTRIDE_UNROLL for (int c = 0; c < Block::columns; ++c) offsets[c] = c * column_bytes;
-  const auto transpose = [&](int r) RESTRIDE_INLINE_LAMBDA {
+  const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
+    write_units<Values, To>(columns + c * pitch, dst + column_dst[c],
+                            To == Sink::relay ? ring - c * ring_pitch : nullptr, band);
+  };
+  prefetcher.advance((count - first) * line_bytes);
+  RESTRIDE_UNROLL for (int r = 0; r < line_bytes / Values::dst_unit; r += Block::rows) {
     const std::byte* from[Block::rows];
     RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = src + row_src[r + i];
-    RESTRIDE_UNROLL for (int c = 0; c < count; c += Block::columns) {
-      Block::move(from, c * Block::unit, columns + c * column_bytes + r * Block::unit, offsets);
-    }
-  };
-  // Or the compiler would try to keep what was stored, run out of registers, and store it twice.
-  const auto forget = [&columns] {
-    if constexpr (!in_registers) asm("" : "+r"(columns));
-  };
-  const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
-    const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
-      return Values::make(PartTag(), columns + (c * line_bytes + k) * column_bytes / line_bytes,
-                          band.alpha);
-    };
-    write_line<Values, To>(PartTag(), make, dst + column_dst[c],
-                           To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
-  };
-  if constexpr (Width == 1) {
-    prefetcher.advance((count - first) * line_bytes);
-    RESTRIDE_UNROLL for (int r = 0; r < rows; r += Block::rows) transpose(r);
-    forget();
-    if constexpr (in_registers) {
-      RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
-        if (c >= first) write(c);
-      }
-    } else {
-#pragma GCC unroll 4
-      for (int64_t c = first; c < count; ++c) write(c);
+    transpose_blocks<Block, 1, pitch>(from, columns + r * Block::unit);
+  }
+  if constexpr (in_registers) {
+    RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
+      if (c >= first) write(c);
     }
   } else {
-    for (int r = 0; r < rows; r += Block::rows) {
-      prefetcher.advance(count * line_bytes / 2 * Block::rows / rows);
-      transpose(r);
-    }
-    for (int c = 0; c < count; c += 2) {
-      prefetcher.advance(line_bytes);
-      write(c);
-      write(c + 1);
-    }
+    // Or the compiler would try to keep what was stored, run out of registers, and store it twice.
+    asm("" : "+r"(columns));
+#pragma GCC unroll 4
+    for (int64_t c = first; c < count; ++c) write(c);
   }
 }
 
-// The same for as many columns as make whole lines of the source. With no need of that, 0.
 #if RESTRIDE_TARGET_IS_AVX512
-// 16 lines stay in registers. On Zen 4, bytes and relayed units of 2 bytes gain a third from 32.
+// The same for as many columns as make whole lines of the source. 16 lines stay in registers. On
+// Zen 4, bytes and relayed units of 2 bytes gain a third from 32.
 template <class Values, Sink To>
 constexpr int wide_columns =
     std::min<int>(line_bytes / Values::dst_unit,
@@ -240,16 +121,8 @@ HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byt
   }
 }
 #else
-// A cast that narrows reads more rows than a set of L1 holds.
 template <class Values, Sink To>
-constexpr int wide_columns = (Values::src_unit > Values::dst_unit) * line_bytes / Values::src_unit;
-
-template <class Values, Sink To>
-HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byte* dst,
-                          const int64_t* column_dst, std::byte* ring, const Band& band,
-                          Prefetcher& prefetcher) {
-  move_blocks<Values, To, 4>(src, row_src, dst, column_dst, ring, 0, band, prefetcher);
-}
+constexpr int wide_columns = 0;
 #endif
 
 // Writes one line, `at` so many bytes down the columns, for each from `c` to before `end`.
@@ -267,9 +140,10 @@ HWY_INLINE void move_lines(const Band& band, int64_t at, int64_t c, int64_t end,
   };
   const auto move = [&](int64_t left, int64_t first) RESTRIDE_INLINE_LAMBDA {
     forget();
-    move_blocks<Values, To, 1>(band.src + left * step, row_src, dst, band.column_dst + left,
-                               ring(left), first, band, prefetcher);
+    move_block<Values, To>(band.src + left * step, row_src, dst, band.column_dst + left, ring(left),
+                           first, band, prefetcher);
   };
+#if RESTRIDE_TARGET_IS_AVX512
   if constexpr (constexpr int wide = wide_columns<Values, To>; wide != 0) {
     for (; step == Values::src_unit && c + wide <= end; c += wide) {
       forget();
@@ -277,24 +151,114 @@ HWY_INLINE void move_lines(const Band& band, int64_t at, int64_t c, int64_t end,
                             prefetcher);
     }
   }
+#endif
   for (; c + columns <= end; c += columns) move(c, 0);
   // The last block overlaps the one before it.
   if (columns > 1 && c < end) move(end - columns, c + columns - end);
 }
 
+// Moves the columns from `left` to before `right`, a band at a time.
+template <class Values, Sink To>
+HWY_INLINE void move_strip(const Band& band, int64_t left, int64_t right, Prefetcher& prefetcher) {
+  const int64_t bytes = band.rows * Values::dst_unit;
+  if constexpr (Values::src_unit == SliceBlock::unit && To != Sink::relay) {
+    if (right - left == 1) {  // A loop over its columns would take longer than the line.
+      const std::byte* const src = band.src + left * band.column_step;
+      const int64_t end = bytes - (left < band.last_columns ? 0 : line_bytes);
+      const int64_t* row_src = band.row_src;
+      std::byte* const dst = band.dst + band.column_dst[left];
+      for (int64_t at = 0; at < end; at += line_bytes, row_src += line_bytes / SliceBlock::unit) {
+        move_block<Values, To>(src, row_src, dst + at, &no_offset, nullptr, 0, band, prefetcher);
+      }
+      return;
+    }
+  }
+  for (int64_t at = 0; at < bytes; at += line_bytes) {
+    if (at + line_bytes == bytes) right = std::min(right, band.last_columns);
+    move_lines<Values, To>(band, at, left, right, prefetcher);
+  }
+}
+
+// A line of the source wide, and a few bands high.
+struct Stack {
+  int64_t column = 0;
+  int64_t row = 0;
+  int64_t rows = 0;
+  std::byte* units;  // Where they wait, transposed.
+};
+
+// Moves the columns from `left` to before `right`, which make whole stacks. Each stack is gathered
+// into L1 while the one before it is written. So a line of the source is read once, however
+// crowded its set, and the lines of a column are written one after the other.
+template <class Values, Sink To>
+HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t left, int64_t right,
+                                      Prefetcher& shared) {
+  using Block = BlockOf<Values::src_unit>;
+  constexpr int count = line_bytes / Values::src_unit;
+  constexpr int64_t most_rows = Band::stack_rows;
+  constexpr int64_t pitch = most_rows * Values::src_unit;
+  const Band band = given;
+  Prefetcher prefetcher = shared;
+  const auto gather = [&](const Stack& stack, int64_t r) RESTRIDE_INLINE_LAMBDA {
+    prefetcher.advance(Block::rows * count * Values::dst_unit / 2);
+    const std::byte* from[Block::rows];
+    RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) {
+      from[i] = band.src + stack.column * Values::src_unit + band.row_src[stack.row + r + i];
+      // Rows that crowd L2 too have been pushed out of it since their tile was prefetched.
+      prefetch(reinterpret_cast<uintptr_t>(from[i]) + 2 * line_bytes);
+    }
+    transpose_blocks<Block, count / Block::columns, pitch>(from, stack.units + r * Block::unit);
+  };
+  const auto write = [&](const Stack& stack, int64_t c) RESTRIDE_INLINE_LAMBDA {
+    const bool is_cut =
+        stack.row + stack.rows == band.rows && stack.column + c >= band.last_columns;
+    const int64_t bytes = stack.rows * Values::dst_unit - (is_cut ? line_bytes : 0);
+    prefetcher.advance(bytes / 2);
+    const std::byte* units = stack.units + c * pitch;
+    std::byte* const dst =
+        band.dst + band.column_dst[stack.column + c] + stack.row * Values::dst_unit;
+    for (int64_t at = 0; at < bytes; at += line_bytes, units += line_src_bytes<Values>) {
+      write_units<Values, To>(units, dst + at, nullptr, band);
+    }
+  };
+  Stack written{.units = band.scratch};
+  Stack gathered{left, 0, std::min(most_rows, band.rows), band.scratch + count * pitch};
+  while (gathered.rows + written.rows > 0) {
+    for (int64_t c = 0, r = 0; c < count; ++c) {
+      for (; r * count < (c + 1) * gathered.rows; r += Block::rows) gather(gathered, r);
+      if constexpr (To != Sink::stream) {
+        const auto dst = reinterpret_cast<uintptr_t>(band.dst + gathered.row * Values::dst_unit);
+        for (int64_t at = 0; at < gathered.rows * Values::dst_unit; at += line_bytes) {
+          prefetch(dst + band.column_dst[gathered.column + c] + at);
+        }
+      }
+      write(written, c);
+    }
+    Stack next{gathered.column, gathered.row + gathered.rows, 0, written.units};
+    if (next.row == band.rows) next = {next.column + count, 0, 0, next.units};
+    if (next.column < right) next.rows = std::min(most_rows, band.rows - next.row);
+    written = std::exchange(gathered, next);
+  }
+  shared = prefetcher;
+}
+
 template <class Values, Sink To>
 void move_band(const Band& given, Prefetcher& shared) {
   const Band band = given;
-  const int64_t bytes = band.rows * Values::dst_unit;
   Prefetcher prefetcher = shared;
   int64_t next = band.lead_columns;
   for (int64_t left = 0; left < band.columns;
        left = std::exchange(next, next + band.strip_columns)) {
-    int64_t right = std::min(next, band.columns);
-    for (int64_t at = 0; at < bytes; at += line_bytes) {
-      if (at + line_bytes == bytes) right = std::min(right, band.last_columns);
-      move_lines<Values, To>(band, at, left, right, prefetcher);
+    if constexpr (wide_columns<Values, To> == 0 && To != Sink::relay) {
+      if (band.in_stacks && next - left == band.strip_columns && next <= band.columns) {
+        next = band.columns - (band.columns - left) % (line_bytes / Values::src_unit);
+        shared = prefetcher;
+        move_band_in_stacks<Values, To>(given, left, next, shared);
+        prefetcher = shared;
+        continue;
+      }
     }
+    move_strip<Values, To>(band, left, std::min(next, band.columns), prefetcher);
   }
   shared = prefetcher;
 }

@@ -13,6 +13,9 @@
 // Where columns are not whole lines long, each line is *relayed*: it waits in a ring, from which
 // the column's lines are cut at its own offset. A tile then gathers a band more than it has, to
 // finish its last lines.
+//
+// Rows at strides that are powers of two push each other out of L1 before a block has come back for
+// the rest of their lines. `stacks` is the same method with kernels that read each line at once.
 #include <bit>
 #include <cmath>
 
@@ -32,12 +35,16 @@ const BandKernels* kernels_for(const Problem& problem, int64_t unit, bool scales
   return problem.kernels.streaming.bands_for(src.dtype, dst.dtype, unit, scales);
 }
 
+bool has_whole_lines(const Matrix& matrix) {
+  return matrix.is_in_phase() && matrix.rows() * matrix.dst_unit % line_bytes == 0;
+}
+
 // The kernels move blocks of so many bytes of each row.
 constexpr int64_t block_bytes = 16;
 
 class Bands final : public Candidate {
  public:
-  Bands(const Problem& problem, const Matrix& matrix, const Size& size);
+  Bands(const Problem& problem, const Matrix& matrix, const Size& size, bool in_stacks);
 
   bool fits_buffer() const {
     const int64_t lines = matrix_.row_cut().longest() / line_rows_ + 2;
@@ -56,6 +63,7 @@ class Bands final : public Candidate {
   class Pass;
 
   int64_t strip_rows() const {
+    if (in_stacks_) return std::min(matrix_.row_cut().longest(), Band::stack_rows);
     return strip_columns_ < matrix_.column_cut().usual() ? matrix_.row_cut().longest() : line_rows_;
   }
   int64_t buffered_columns() const {
@@ -70,6 +78,7 @@ class Bands final : public Candidate {
   Succession succession_;
   bool streams_;
   bool relays_;
+  bool in_stacks_;
   int64_t strip_columns_;
   const BandKernels* plain_kernels_;
   const BandKernels* scaling_kernels_;
@@ -79,13 +88,14 @@ class Bands final : public Candidate {
   const int64_t* buffer_offsets_ = nullptr;
 };
 
-Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size)
+Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, bool in_stacks)
     : matrix_(matrix),
       line_rows_(line_bytes / matrix.dst_unit),
       block_columns_(divide_up(block_bytes, matrix.column_step)),
       succession_(matrix.succession()),
       streams_(problem.streams),
-      relays_(streams_ && (!matrix.is_in_phase() || matrix.rows() % line_rows_ != 0)),
+      relays_(streams_ && !has_whole_lines(matrix)),
+      in_stacks_(in_stacks),
       plain_kernels_(kernels_for(problem, matrix.dst_unit, false)),
       scaling_kernels_(kernels_for(problem, matrix.dst_unit, true)),
       copy_(streams_ ? problem.kernels.streaming.copy : problem.kernels.copy),
@@ -103,6 +113,10 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size)
                           Matrix::most_tile_rows / 2 / line_rows_);
   matrix_.cut(size, bands * line_rows_, 2 * divide_up(line_bytes, matrix.column_step));
   tile_count_ = matrix_.tile_count();
+  if (in_stacks) {
+    strip_columns_ = line_bytes / matrix.src_unit;
+    return;
+  }
   // A strip is a band as wide as the tile, or else a few columns that go down all of it. The tiles
   // then go down too, which on Zen 4 gains up to a third.
   strip_columns_ = matrix_.widest_tile();
@@ -213,6 +227,7 @@ class Bands::Pass {
             .strip_columns = bands_.strip_columns_,
             .lead_columns = matrix_.lead_columns(place_, columns.first, bands_.strip_columns_),
             .last_columns = columns.size(),
+            .in_stacks = bands_.in_stacks_,
             .dst = place_.dst + rows.first * matrix_.dst_unit,
             .column_dst = column_dst_ + (columns.first - place_.columns.first),
             .ring = nullptr,
@@ -304,8 +319,10 @@ Traffic Bands::traffic(const Problem& problem) const {
   traffic.band_columns = std::min(strip_columns_, matrix_.column_cut().usual());
   traffic.starts = lines / traffic.band_columns;
   const int64_t slices = matrix_.slices();
-  const int64_t wide = slices == 1 ? plain_kernels_->wide_columns : 0;
-  const double split = wide == 0 ? 1 : std::fmod(traffic.band_columns, wide) / traffic.band_columns;
+  const int64_t wide = in_stacks_ ? strip_columns_ : slices == 1 ? plain_kernels_->wide_columns : 0;
+  const double across = in_stacks_ ? matrix_.column_cut().usual() : traffic.band_columns;
+  const double split = wide == 0 ? 1 : std::fmod(across, wide) / across;
+  traffic.stacked_lines = in_stacks_ ? lines : 0;
   traffic.split_band_lines = lines * split;
   traffic.sliced_band_lines = slices > 1 ? lines : 0;
   traffic.descending_lines = strip_rows() > line_rows_ ? lines : 0;
@@ -320,6 +337,7 @@ Traffic Bands::traffic(const Problem& problem) const {
   return traffic;
 }
 
+template <bool in_stacks>
 Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   const Nest& nest = problem.nest;
   if (!problem.kernels.can_stream()) return "it needs vector instructions";
@@ -332,20 +350,31 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
     return "the rows are long enough as they are";
   }
   if (matrix.columns() * matrix.column_step < block_bytes) return "the source's runs are too short";
-  if ((problem.form > Form::scaled && is_complex(nest.dst.dtype)) ||
-      kernels_for(problem, matrix.dst_unit, problem.form != Form::plain) == nullptr) {
+  const BandKernels* const kernels =
+      kernels_for(problem, matrix.dst_unit, problem.form != Form::plain);
+  if (kernels == nullptr || (problem.form > Form::scaled && is_complex(nest.dst.dtype))) {
     return "it has no kernel for these values";
   }
-  if (!problem.streams && matrix.rows() * matrix.dst_unit % line_bytes != 0) {
+  if (problem.streams ? in_stacks && !has_whole_lines(matrix)
+                      : matrix.rows() * matrix.dst_unit % line_bytes != 0) {
     return "the destination's runs are not whole cache lines long";
   }
-  auto* const bands = arena.make<Bands>(problem, matrix, size);
+  if (in_stacks) {
+    if (kernels->wide_columns != 0) return "bands read whole cache lines on this CPU";
+    if (has_slices) return "the rows are long enough as they are";
+    if (matrix.columns() * matrix.src_unit < 2 * line_bytes)
+      return "the source's runs are too short";
+  }
+  auto* const bands = arena.make<Bands>(problem, matrix, size, in_stacks);
   return bands->fits_buffer() ? Offer(bands) : "a tile would not fit the buffer";
 }
 
 }  // namespace
 
 const Method bands_method = {"bands", "transposed in registers, and written from there", true,
-                             plan_bands};
+                             plan_bands<false>};
+const Method stacks_method = {"stacks",
+                              "transposed into L1, while the strip before is written from there",
+                              true, plan_bands<true>};
 
 }  // namespace restride::cpu

@@ -11,5 +11,6 @@ extern const Method tiles_method;
 extern const Method direct_method;
 extern const Method columns_method;
 extern const Method bands_method;
+extern const Method stacks_method;
 
 }  // namespace restride::cpu
