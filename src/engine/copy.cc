@@ -61,6 +61,7 @@ class PlanCache {
 
  private:
   static constexpr size_t max_plans = 1024;
+  static constexpr uint32_t passing_per_kept = 16;
   static constexpr size_t max_bytes = size_t{64} << 20;
   // A program makes its tables as it runs. Until then, a recipe is taken to need this much.
   static constexpr size_t guessed_table_bytes = 4 << 10;
@@ -171,6 +172,7 @@ class PlanCache {
     thread_local PlanCache cache;
     own_.cache = &cache;
     entry.hash = hash_of(request);
+    cache.make_room();
     cache.by_hash_.emplace(entry.hash, uncached.begin());
     cache.entries_.splice(cache.entries_.begin(), uncached);
     cache.bytes_ += entry.plan_bytes + entry.program_bytes;
@@ -178,9 +180,17 @@ class PlanCache {
     return entry;
   }
 
+  // Where shapes never come back, or too late, dropping the oldest would keep none that is of use.
+  // So a small plan that is new mostly gives its place to the next, which finds its memory cached.
+  void make_room() {
+    if (entries_.size() < max_plans) return;
+    const Entry& last_used = entries_.front();
+    const bool is_passing = last_used.turns == 1 && last_used.plan.size() == 1;
+    drop(is_passing && ++passing_ % passing_per_kept != 0 ? entries_.begin() : --entries_.end());
+  }
+
   void trim() {
-    while (entries_.size() > max_plans || (bytes_ > max_bytes && entries_.size() > 1))
-      drop_oldest();
+    while (bytes_ > max_bytes && entries_.size() > 1) drop(--entries_.end());
   }
 
   // Its first run makes most of its tables, and later ones seldom add any.
@@ -191,17 +201,18 @@ class PlanCache {
     bytes_ += entry.program_bytes;
   }
 
-  void drop_oldest() {
-    auto found = by_hash_.equal_range(entries_.back().hash).first;
-    while (&*found->second != &entries_.back()) ++found;
+  void drop(Entries::iterator entry) {
+    auto found = by_hash_.equal_range(entry->hash).first;
+    while (found->second != entry) ++found;
     by_hash_.erase(found);
-    bytes_ -= entries_.back().plan_bytes + entries_.back().program_bytes;
-    entries_.pop_back();
+    bytes_ -= entry->plan_bytes + entry->program_bytes;
+    entries_.erase(entry);
   }
 
   Entries entries_;  // The most recently used first.
   std::unordered_multimap<uint64_t, Entries::iterator> by_hash_;
   size_t bytes_ = 0;
+  uint32_t passing_ = 0;
   static inline thread_local Own own_ = {};
 };
 

@@ -26,6 +26,14 @@ std::string name_of(const Kernels& kernels, const Method* method, Policy policy)
   return concat(kernels.name, ": ", cpu::name_of(Option{method, 0, policy}));
 }
 
+// Kernels whose bands read whole lines of the source have no stacks.
+bool has_method(const Kernels& kernels, const Method* method) {
+  if (method != &bands_method && method != &stacks_method) return true;
+  return kernels.can_stream() &&
+         (method == &bands_method ||
+          kernels.streaming.bands_for(float32, float32, 4, false)->wide_columns == 0);
+}
+
 // True if the batch's first item takes what the settings force.
 bool takes(const Case& batch, const Settings& settings) {
   const Copy& copy = batch.copies.front();
@@ -65,7 +73,7 @@ class Sweep {
       for (const Method* const method : methods()) {
         for (const Policy policy : policies) {
           if (policy.stream && !method->can_stream) continue;
-          if ((policy.stream || method == &bands_method) && !kernels.can_stream()) continue;
+          if ((policy.stream && !kernels.can_stream()) || !has_method(kernels, method)) continue;
           const std::string name = name_of(kernels, method, policy);
           std::cout << name << ": " << reached_[name] << " batches\n";
           EXPECT_GT(reached_[name], 0) << name;
@@ -80,14 +88,14 @@ class Sweep {
 
 // Copies of the item lie at different distances from the start of a line.
 void expect_right(const Method& method, const Copy& copy, size_t copies = 4,
-                  Policy policy = {.prefetch = true, .stream = true}) {
+                  Policy policy = {.prefetch = true, .stream = true},
+                  const Tuning& tuning = tiny_tuning()) {
   const Case batch{std::vector<Copy>(copies, copy)};
   Trial trial(batch, copy.src.count());
   for (const Kernels& kernels : all_kernels()) {
-    if (!kernels.can_stream()) continue;
+    if (!kernels.can_stream() || !has_method(kernels, &method)) continue;
     for (size_t size = 0; size < size_count; ++size) {
-      const Settings settings{
-          &kernels, &tiny_tuning(), {&method, size, policy.prefetch, policy.stream}};
+      const Settings settings{&kernels, &tuning, {&method, size, policy.prefetch, policy.stream}};
       ASSERT_TRUE(takes(batch, settings)) << to_text(settings) << describe({{copy}});
       const UseSettings use(settings, size % 2 == 0 ? 1 : 3);
       ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings);
@@ -195,6 +203,38 @@ TEST_F(Streaming, BandsAddToTheDestinationOnce) {
       copy.alpha = 1.7;
       copy.dst.byte_strides[0] += size_of(dtype);  // Out of phase, and with no successors.
       expect_right(bands_method, copy, 4, {.prefetch = true, .stream = false});
+    }
+  }
+}
+
+// Tiles of less than a stack's rows and of several stacks, with columns left over on both sides.
+TEST_F(Streaming, StacksOfEveryKernel) {
+  const std::pair<DType, DType> pairs[] = {
+      {uint8, uint8},           {float16, float16}, {float32, float32}, {float64, float64},
+      {complex128, complex128}, {float32, float16}, {float16, float32}, {float32, bfloat16},
+      {bfloat16, float32},      {float32, float64}, {float64, float32}, {uint8, float32}};
+  for (const auto& [from, to] : pairs) {
+    for (const bool stream : {false, true}) {
+      const Copy wide = dense_copy({128 / size_of(to), 576 / size_of(from)}, {1, 0}, from, to);
+      expect_right(stacks_method, wide, 2, {true, stream});
+      const Copy high = dense_copy({320, 2 * line_bytes / size_of(from) + 3}, {1, 0}, from, to);
+      expect_right(stacks_method, high, 1, {true, stream}, huge_tuning());
+    }
+  }
+}
+
+// The last columns of each group have no successor, and so lack their last line.
+TEST_F(Streaming, StacksScaleAndAddUpToTheirSeams) {
+  for (const DType dtype : {float32, float64}) {
+    for (const double beta : {0.0, -0.3}) {
+      Copy copy = dense_copy({48, 3, 32}, {2, 1, 0}, dtype, dtype);
+      copy.alpha = 1.7;
+      copy.beta = beta;
+      expect_right(stacks_method, copy, 4, {.prefetch = true, .stream = beta == 0});
+      copy = dense_copy({32, 3, 40}, {1, 2, 0}, dtype, dtype);
+      copy.dst.byte_strides[0] += line_bytes;
+      copy.beta = beta;
+      expect_right(stacks_method, copy, 4, {.prefetch = true, .stream = beta == 0});
     }
   }
 }

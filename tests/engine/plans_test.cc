@@ -186,10 +186,11 @@ TEST(PlanCache, ServesOnlyTheSameRequest) {
   EXPECT_TRUE(same_plan(plan, cached(dense(b, {2, 2}))));
 }
 
-TEST(PlanCache, KeepsThe1024MostRecentlyUsed) {
-  const auto of_length = [](int64_t n) {
-    return cached(View{static_cast<void*>(nullptr), Layout::contiguous({1, n}, DType::uint8)});
-  };
+Plan of_length(int64_t n) {
+  return cached(View{static_cast<void*>(nullptr), Layout::contiguous({1, n}, DType::uint8)});
+}
+
+TEST(PlanCache, Keeps1024AndDropsTheLeastRecentlyUsed) {
   const Plan used = of_length(1), dropped = of_length(2), kept = of_length(3);
   for (int64_t n = 4; n <= 1025; ++n) {
     EXPECT_TRUE(same_plan(used, of_length(1)));
@@ -197,6 +198,16 @@ TEST(PlanCache, KeepsThe1024MostRecentlyUsed) {
   }
   EXPECT_TRUE(same_plan(kept, of_length(3)));
   EXPECT_FALSE(same_plan(dropped, of_length(2)));
+}
+
+TEST(PlanCache, ShapesThatPassDisplaceFewOthers) {
+  std::thread([] {
+    std::vector<Plan> plans;
+    for (int64_t n = 1; n <= 1024; ++n) plans.push_back(of_length(n));
+    for (int64_t n = 2001; n <= 3600; ++n) of_length(n);
+    for (int64_t n = 101; n < 1024; ++n) EXPECT_TRUE(same_plan(plans[n - 1], of_length(n))) << n;
+    EXPECT_FALSE(same_plan(plans[99], of_length(100)));
+  }).join();
 }
 
 TEST(PlanCache, AHitStillChecksTheMemory) {

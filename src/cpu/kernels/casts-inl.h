@@ -65,6 +65,15 @@ HWY_INLINE hn::Vec<Longs> round_to_odd(hn::Vec<Longs> x) {
   return hn::AndNot(lost, hn::Or(x, hn::Add(hn::And(x, lost), lost)));
 }
 
+// The same in half the steps, for float16: the low word leaves only the last bit of a float32.
+HWY_INLINE hn::Vec<Doubles> round_for_float16(hn::Vec<Doubles> x) {
+  const hn::RebindToUnsigned<Words> d;
+  const auto pairs = [d](uint32_t low, uint32_t high) RESTRIDE_INLINE_LAMBDA {
+    return hn::OddEven(hn::Set(d, high), hn::Set(d, low));
+  };
+  return hn::BitCast(Doubles(), hn::Min(hn::BitCast(d, x), pairs(1, UINT32_MAX)) << pairs(29, 0));
+}
+
 // With no instruction for it, each half of a lane goes into the mantissa of a double, and only
 // their sum is rounded.
 template <bool IsSigned>
@@ -140,7 +149,8 @@ HWY_INLINE hn::Vec<D> read_floats(D d, const std::byte* src) {
     const auto half = [](const std::byte* from) RESTRIDE_INLINE_LAMBDA {
       auto x = read_doubles<From, To>(from);
       // Where float32 would round an integer, float16 overflows anyway.
-      if constexpr (To == bfloat16 || (To == float16 && !is_integer(From))) {
+      if constexpr (To == float16 && !is_integer(From)) x = round_for_float16(x);
+      if constexpr (To == bfloat16) {
         x = hn::BitCast(Doubles(), round_to_odd<numbers::odd_float_shift>(hn::BitCast(Longs(), x)));
       }
       return hn::DemoteTo(hn::Half<D>(), x);

@@ -300,6 +300,12 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
           store(to + at + k, vector);
     }
     prefetcher.advance(shape.rows * Unit - at);
+    for (; at + line_bytes <= last; at += line_bytes) {
+      prefetch_ahead<line_bytes>(to + at);
+      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes)
+          store(to + at + k, vector);
+    }
+    prefetch_ahead<line_bytes>(to + at);
     for (; at < last; at += vector_bytes) store(to + at, vector);
     store(to + last, vector);
   }
