@@ -74,6 +74,7 @@ StagedRun::StagedRun(const Batch& batch, Buffers buffers, Hazards hazards, Backe
 
 void StagedRun::run(const RunOptions& options) const {
   check_repeats(repeats_, options);
+  backend_.check_arithmetic(batch_, options);
   const auto options_of = [&options](size_t item) {
     return RunOptions{options.alpha[item], options.beta[item], options.conj, options.stream};
   };

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/scaling.h"
 #include "gpu/parts.h"
 #include "gpu/program.h"
 #include "gpu/signals.h"
@@ -170,31 +171,44 @@ const char* DeviceBackend::lack_for(const Variant& variant) const {
   const Hardware& hardware = driver_->hardware();
   const u32 formats = variant.src.any | variant.dst.any;
   const bool scaled = variant.mode.any & SCALED;
-  if (!scaled && !(variant.mode.any & RECODED)) return nullptr;
   const bool wide_integers = (variant.src.any & INTEGER) && (variant.src.any & (4 | 8));
-  if (!hardware.has_float64 && ((formats & FLOAT64) || (scaled && wide_integers))) {
-    return "has no float64 arithmetic, which converting or scaling these dtypes needs";
+  if (!hardware.has_float64 && scaled && ((formats & FLOAT64) || wide_integers)) {
+    return "has no float64 arithmetic, in which these dtypes are scaled";
   }
-  if (!hardware.has_subnormals && (formats & FLOAT)) {
+  if (!hardware.has_subnormals && (scaled || (variant.mode.any & RECODED)) && (formats & FLOAT)) {
     return "flushes subnormals to zero, so it cannot convert or scale floats exactly";
   }
   return nullptr;
 }
 
-bool DeviceBackend::can_convert(Element from, Element to) const {
-  return from == to ||
-         lack_for({{format_of(from, from.size)}, {format_of(to, to.size)}, {RECODED}}) == nullptr;
+const char* DeviceBackend::lack_for(Element from, Element to, bool scaled) const {
+  const u32 mode = (scaled ? SCALED : 0) | (from.dtype != to.dtype ? RECODED : 0);
+  return lack_for({{format_of(from, from.size)}, {format_of(to, to.size)}, {mode}});
 }
 
-Kernel DeviceBackend::kernel(const Variant& variant) {
+bool DeviceBackend::can_convert(Element from, Element to) const {
+  return lack_for(from, to, false) == nullptr;
+}
+
+void DeviceBackend::check_arithmetic(const Batch& batch, const RunOptions& options) const {
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    const Recipe& recipe = batch.recipe_of(i);
+    const char* const lack =
+        lack_for(recipe.src, recipe.dst, is_scaled(options.alpha[i], options.beta[i]));
+    if (lack == nullptr || recipe.count == 0) continue;
+    fail(ErrorCode::type, Label{batch.shares_buffers ? "blocks" : "dst", i}, " has dtype ",
+         recipe.dst, " and its source ", recipe.src, ", but ", device_, " (",
+         driver_->hardware().name, ") ", lack);
+  }
+}
+
+Kernel DeviceBackend::kernel(Variant variant) {
+  variant.has_float64 = driver_->hardware().has_float64;
   std::unique_lock kernels_lock(kernels_mutex_);
   CachedKernel& cached = kernels_[variant];
   kernels_lock.unlock();
   const std::lock_guard lock(cached.mutex);
   if (cached.kernel == nullptr) {
-    if (const char* const lack = lack_for(variant)) {
-      fail(ErrorCode::type, device_, " (", driver_->hardware().name, ") ", lack);
-    }
     const KeptSignals signals;
     cached.kernel = driver_->compile(move_source(variant));
   }

@@ -26,6 +26,7 @@ class DeviceBackend final : public Backend {
   /// A few tiles for each group of threads, which take far longer than their launch.
   Room room() const override { return {32 << 20, 4 << 20, false}; }
   bool can_convert(Element from, Element to) const override;
+  void check_arithmetic(const Batch& batch, const RunOptions& options) const override;
   std::shared_ptr<void> allocate(int64_t bytes, std::optional<Stream> stream) override;
   std::vector<std::shared_ptr<void>> allocate_each(std::span<const int64_t> bytes,
                                                    std::optional<Stream> stream) override;
@@ -51,8 +52,11 @@ class DeviceBackend final : public Backend {
   /// Keeps the memory for as long as the graph lasts that `stream` is being captured into.
   void keep_with_graph(Stream stream, std::shared_ptr<const void> memory);
 
-  /// Compiles the variant on first use. Throws Error if the device lacks what it needs.
-  Kernel kernel(const Variant& variant);
+  /// What the device lacks for some mix of the variant's formats and modes, or null. Only
+  /// check_arithmetic() can tell whether an item has that mix.
+  const char* lack_for(const Variant& variant) const;
+  /// Compiles the variant on first use.
+  Kernel kernel(Variant variant);
 
  private:
   struct CachedKernel {
@@ -60,8 +64,7 @@ class DeviceBackend final : public Backend {
     Kernel kernel = nullptr;
   };
 
-  /// What the device lacks for it, or null.
-  const char* lack_for(const Variant& variant) const;
+  const char* lack_for(Element from, Element to, bool scaled) const;
   void check_not_captured(Stream stream);
   void transfer(Direction direction, void* dst, const void* src, int64_t bytes, Stream stream);
   bool may_call_driver() const noexcept;

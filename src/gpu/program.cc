@@ -156,9 +156,11 @@ class Run {
     });
   }
 
-  int launch() {
+  /// Once the factors are set.
+  Variant variant() const { return placement_.resident.outline.variant(modes_); }
+
+  int launch(Kernel kernel) {
     const Outline& outline = placement_.resident.outline;
-    const Kernel kernel = backend_.kernel(outline.variant(modes_));
     const Reach reach{placement_.buffers, {reached_.data(), reached_.size()}};
     const int64_t max_groups = driver_.hardware().max_groups;
     int launches = 0;
@@ -222,13 +224,13 @@ class DeviceProgram final : public Program {
     if (placement.resident.outline.groups == 0) return 0;
     Run run(backend_, placement, options.stream);
     run.set_factors(options, batch_.items.size());
-    return run.launch();
+    return run.launch(kernel_for(run.variant(), options));
   }
 
   void prepare(const RunOptions& options) const override {
     const Outline& outline = resident(true).outline;
     const u32 mode = shared_factors_of(options).mode;
-    if (outline.groups != 0) backend_.kernel(outline.variant({mode, mode}));
+    if (outline.groups != 0) kernel_for(outline.variant({mode, mode}), options);
   }
 
   std::unique_ptr<Binding> bind(Buffers buffers) const override;
@@ -250,6 +252,11 @@ class DeviceProgram final : public Program {
   }
 
  private:
+  Kernel kernel_for(const Variant& variant, const RunOptions& options) const {
+    if (backend_.lack_for(variant) != nullptr) backend_.check_arithmetic(batch_, options);
+    return backend_.kernel(variant);
+  }
+
   // Built on first use, since a plan may only be explained, or describe more than memory holds.
   const Resident& resident(bool aligned) const {
     backend_.driver();  // Throws in a forked child, before a mutex is touched.

@@ -47,6 +47,7 @@ struct Variant {
   KnownBits dst;
   KnownBits mode;
   Sizes sizes = {};
+  bool has_float64 = true;  ///< The device does.
 };
 
 }  // namespace restride::gpu

@@ -102,6 +102,8 @@ class Backend {
   virtual Room room() const = 0;
   /// Whether the device has the arithmetic that this conversion needs.
   virtual bool can_convert(Element /*from*/, Element /*to*/) const { return true; }
+  /// Throws Error if it lacks that of some item. A program checks its own batch.
+  virtual void check_arithmetic(const Batch& /*batch*/, const RunOptions& /*options*/) const {}
 
   /// Uninitialised memory, aligned to 64 bytes at least, for work on `stream`, or without one on
   /// any. It may be released while our queued work still uses it. Throws Error if there is none.

@@ -15,7 +15,9 @@
 #include <numeric>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 
+#include "core/scaling.h"
 #include "engine/backends.h"
 #include "gpu/backend.h"
 #include "gpu/checks.h"
@@ -100,11 +102,13 @@ Case shapes_of(Element src, Element dst) {
 
 // Each item gets its own scalars, among them every special one.
 Case scaled(Case batch) {
+  const bool has_float64 = gpu::backend(device).driver().hardware().has_float64;
   const std::complex<double> scalars[] = {1, 0.3, 0, {-2.5, 0.7}, 1, -1e-3, {0, 1}};
   for (size_t i = 0; i < batch.copies.size(); ++i) {
     Copy& copy = batch.copies[i];
     const DType from = copy.src.element.dtype, to = copy.dst.element.dtype;
     if (!is_float(to) && !is_complex(to)) continue;
+    if (!has_float64 && part_of(arithmetic_dtype(from, to)) == DType::float64) continue;
     copy.alpha = scalars[i % 7];
     copy.beta = i % 3 == 0 ? 0 : scalars[i / 3 % 7];
     if (is_complex(from) || is_complex(to)) continue;
@@ -433,6 +437,29 @@ void known_faults() {
   check(with_everything(batch), {}, Alignment::byte);
 }
 
+// As on Intel's Arc, whatever this device has. Only the kernel for OpenCL C can do without.
+void without_float64() {
+  using enum DType;
+  bool& has_float64 = const_cast<bool&>(gpu::backend(device).driver().hardware().has_float64);
+  const std::shared_ptr<void> restore(
+      nullptr, [&, had = std::exchange(has_float64, false)](void*) { has_float64 = had; });
+  every_pair_of_dtypes();
+
+  std::vector<double> ones(4, 1), found(4, 0);
+  const Mirror src(view_of(ones, float64), device), dst(view_of(found, float64), device);
+  const auto part = [](const Mirror& whole, int index, DType dtype) {
+    return View(static_cast<double*>(whole.view().data) + 2 * index, Layout::contiguous({2}, dtype),
+                device);
+  };
+  for (const auto& [from, to] : {std::pair(float64, float32), {float32, float64}, {int32, float32}}) {
+    const View srcs[] = {part(src, 0, float32), part(src, 1, from)};
+    const View dsts[] = {part(dst, 0, float32), part(dst, 1, to)};
+    require_error(ErrorCode::type, "dst[1] has dtype", [&] { foreach_copy(dsts, srcs, {.alpha = 2.0}); });
+  }
+  dst.copy_back();
+  require(found == std::vector<double>(4, 0), "a call that was refused wrote");
+}
+
 // Each pair in a batch of its own gets a kernel of its own.
 void every_pair_alone() {
   for (const DType from : all_dtypes()) {
@@ -462,6 +489,9 @@ std::vector<Check> checks() {
                                {"known_faults", known_faults},
                                {"far_strides", far_strides},
                                {"clear_errors", clear_errors}});
+  if (device.kind != DeviceKind::cuda && device.kind != DeviceKind::hip) {
+    checks.push_back({"without_float64", without_float64});
+  }
   if (level == Level::quick) return checks;
   checks.insert(checks.end(), {{"more_than_2_to_the_31_elements", more_than_2_to_the_31_elements},
                                {"every_pair_alone", every_pair_alone}});

@@ -26,15 +26,15 @@ typedef uint4 u32x4;
 #define bits_of_f32(x) as_uint(x)
 #define f32_of_bits(x) as_float(x)
 
-#ifdef cl_khr_fp64
+#ifdef NO_FLOAT64
+typedef u64 f64;  // Its bits, which values.cl converts with integers.
+#define bits_of_f64(x) (x)
+#define f64_of_bits(x) (x)
+#elif defined(cl_khr_fp64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
 #define bits_of_f64(x) as_ulong(x)
 #define f64_of_bits(x) as_double(x)
-#else  // The host refuses every call that would reach these.
-typedef float f64;
-#define bits_of_f64(x) ((u64)0)
-#define f64_of_bits(x) 0.0f
 #endif
 
 #else  // CUDA and HIP

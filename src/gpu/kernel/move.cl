@@ -8,6 +8,7 @@
 //   SRC_BYTES     of the widest source element
 //   LANES, SIDE   the elements in a wide access, and in one of a crossed patch
 //   ANY_x, ALL_x  the bits that any task has, and that all have, in its x: SRC, DST or MODE
+//   NO_FLOAT64    if the device has no such arithmetic
 //
 // NARROWED hands those bits to the compiler, which then drops each branch that no task takes. So a
 // batch of one dtype gets straight code for it, and a mixed batch pays only for what is in it.

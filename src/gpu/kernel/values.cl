@@ -158,14 +158,6 @@ FUNCTION u32 encode_f32(u32 format, f32 x) {
 // Rounding to odd truncates, and sets the last bit if anything was lost. A narrower float rounded
 // from the result is the one that the exact number would have given.
 
-FUNCTION f32 odd_from_f64(f64 x) {
-  const f32 nearest = (f32)x;
-  const f64 back = nearest;
-  if (!(back < x || back > x)) return nearest;
-  const bool away_from_zero = (back > x) == (x > 0);
-  return f32_of_bits((bits_of_f32(nearest) - away_from_zero) | 1);
-}
-
 FUNCTION f32 odd_from_integer(u64 x, bool is_signed) {
   // Of two neighbours one is odd, so rounding down serves as well as truncating.
   const u64 signs = is_signed ? (u64)((i64)x >> 63) : 0;
@@ -186,7 +178,82 @@ FUNCTION f32 odd_from_integer(u64 x, bool is_signed) {
     return x == x ? ~largest : 0;                                             \
   }
 DEFINE_TRUNCATE(truncate_f32, f32)
+
+// All that a conversion does with a float64.
+
+#ifndef NO_FLOAT64
 DEFINE_TRUNCATE(truncate_f64, f64)
+
+FUNCTION f32 odd_from_f64(f64 x) {
+  const f32 nearest = (f32)x;
+  const f64 back = nearest;
+  if (!(back < x || back > x)) return nearest;
+  const bool away_from_zero = (back > x) == (x > 0);
+  return f32_of_bits((bits_of_f32(nearest) - away_from_zero) | 1);
+}
+
+FUNCTION f32 f32_from_f64(f64 x, bool to_odd) { return to_odd ? odd_from_f64(x) : (f32)x; }
+FUNCTION f64 f64_from_f32(f32 x) { return x; }
+FUNCTION f64 f64_from_integer(u64 x, bool is_signed) { return is_signed ? (f64)(i64)x : (f64)x; }
+FUNCTION bool is_nonzero_f64(f64 x) { return x != 0; }
+
+#else  // Intel's Arc and most of its integrated GPUs have none, so they work on the bits.
+
+#define F64_SIGN ((u64)1 << 63)
+#define F64_INFINITY ((u64)0x7FF << 52)
+
+// The 53 bits of a normal number. A subnormal gets a leading 1 too, and is still too small to count.
+FUNCTION u64 significand_of(f64 x) { return x << 12 >> 12 | (u64)1 << 52; }
+FUNCTION i32 exponent_of(f64 x) { return (i32)(x >> 52 & 0x7FF) - 1023; }
+FUNCTION bool is_nonzero_f64(f64 x) { return x << 1 != 0; }
+
+// Drops 1 to 63 low bits, and rounds to odd or to nearest even.
+FUNCTION u64 shortened(u64 x, u32 dropped, bool to_odd) {
+  const u64 kept = x >> dropped, lost = x << (64 - dropped);
+  return to_odd ? kept | (lost != 0) : kept + ((lost | (kept & 1)) > F64_SIGN);
+}
+
+FUNCTION u64 truncate_f64(u32 format, f64 x) {
+  const i32 value_bits = 8 * (format & SIZE) - (format & SIGNED ? 1 : 0), exponent = exponent_of(x);
+  const u64 largest = ~(u64)0 >> (64 - value_bits);
+  const bool is_negative = x >> 63;
+  if (exponent < 0 || (x & ~F64_SIGN) > F64_INFINITY || (is_negative && (format & UNSIGNED))) return 0;
+  if (exponent >= value_bits) return is_negative ? ~largest : largest;
+  const u64 whole = significand_of(x) << 11 >> (63 - exponent);
+  return is_negative ? 0 - whole : whole;
+}
+
+FUNCTION f32 f32_from_f64(f64 x, bool to_odd) {
+  const u64 magnitude = x & ~F64_SIGN;
+  const i32 exponent = exponent_of(x);
+  // A carry out of the mantissa raises the exponent, as it should.
+  u64 code = exponent >= -126 ? shortened(magnitude - ((u64)(1023 - 127) << 52), 52 - 23, to_odd)
+                              : shortened(significand_of(x), LEAST(52 - 149 - exponent, 63), to_odd);
+  code = LEAST(code, (u64)F32_INFINITY - to_odd);
+  if (magnitude == 0) code = 0;
+  if (magnitude >= F64_INFINITY) code = magnitude == F64_INFINITY ? F32_INFINITY : F32_NAN;
+  return f32_of_bits((u32)(x >> 63) << 31 | (u32)code);
+}
+
+// whole * 2^exponent, which is 0 or normal. The leading 1 of the significand adds to the exponent.
+FUNCTION f64 f64_from_parts(bool is_negative, u64 whole, i32 exponent) {
+  const i32 zeros = leading_zeros(whole | 1);
+  const u64 magnitude = ((u64)(1022 + exponent + 63 - zeros) << 52) + shortened(whole << zeros, 11, false);
+  return (u64)is_negative << 63 | (whole != 0 ? magnitude : 0);
+}
+
+FUNCTION f64 f64_from_f32(f32 x) {
+  const u32 bits = bits_of_f32(x), mantissa = bits & 0x7FFFFF;
+  const i32 biased = bits >> 23 & 0xFF;
+  if (biased == 0xFF) return (u64)(bits >> 31) << 63 | F64_INFINITY | (u64)(mantissa != 0) << 51;
+  return f64_from_parts(bits >> 31, biased != 0 ? mantissa | 1 << 23 : mantissa, MOST(biased, 1) - 150);
+}
+
+FUNCTION f64 f64_from_integer(u64 x, bool is_signed) {
+  const bool is_negative = is_signed && (i64)x < 0;
+  return f64_from_parts(is_negative, is_negative ? 0 - x : x, 0);
+}
+#endif
 
 FUNCTION Value decode(u32 format, Bits x) {
   Value value = {format, 0, 0, 0, 0, 0};
@@ -210,8 +277,8 @@ FUNCTION Value decode(u32 format, Bits x) {
 FUNCTION void to_f32(Value* x, bool to_odd) {
   const u32 format = x->format;
   if (format & FLOAT64) {
-    x->re32 = to_odd ? odd_from_f64(x->re64) : (f32)x->re64;
-    if (format & COMPLEX) x->im32 = to_odd ? odd_from_f64(x->im64) : (f32)x->im64;
+    x->re32 = f32_from_f64(x->re64, to_odd);
+    if (format & COMPLEX) x->im32 = f32_from_f64(x->im64, to_odd);
   } else if (format & INTEGER) {
     if (format & (1 | 2)) {
       x->re32 = (f32)(i32)x->integer;
@@ -227,17 +294,17 @@ FUNCTION void to_f32(Value* x, bool to_odd) {
 FUNCTION void to_f64(Value* x) {
   const u32 format = x->format;
   if (format & INTEGER) {
-    x->re64 = format & SIGNED ? (f64)(i64)x->integer : (f64)x->integer;
+    x->re64 = f64_from_integer(x->integer, format & SIGNED);
   } else if (!(format & FLOAT64)) {
-    x->re64 = x->re32;
-    x->im64 = x->im32;
+    x->re64 = f64_from_f32(x->re32);
+    x->im64 = f64_from_f32(x->im32);
   }
   x->format = FLOAT64 | (format & COMPLEX);
 }
 
 FUNCTION bool is_nonzero(const Value* x) {
   if (x->format & INTEGER) return x->integer != 0;
-  if (x->format & FLOAT64) return x->re64 != 0 || x->im64 != 0;
+  if (x->format & FLOAT64) return is_nonzero_f64(x->re64) || is_nonzero_f64(x->im64);
   return x->re32 != 0 || x->im32 != 0;
 }
 
@@ -269,7 +336,7 @@ FUNCTION Bits encode(u32 format, Value* x) {
 DEFINE_MULTIPLY(multiply_f32, f32, re32, im32)
 DEFINE_MULTIPLY(multiply_f64, f64, re64, im64)
 
-// Sets x to alpha * x + beta * y.
+// Sets x to alpha * x + beta * y. With NO_FLOAT64, the host refuses what would take the first branch.
 FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors) {
   const u32 either = x->format | y->format;
   if ((either & FLOAT64) || ((x->format & INTEGER) && (x->format & (4 | 8)))) {
