@@ -10,6 +10,7 @@ option(RESTRIDE_BENCH "Build the benchmark's native peers, where they are instal
 option(RESTRIDE_HIGHWAY "Use Highway's SIMD kernels if it is installed" ON)
 option(RESTRIDE_PRECOMPILE "Precompile headers, for a quicker first build" OFF)
 option(RESTRIDE_WERROR "Treat warnings as errors" OFF)
+set(RESTRIDE_SYCL "" CACHE STRING "Folders with SYCL runtimes (include/, lib/) to build xpu for")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   if(PROJECT_IS_TOP_LEVEL)
@@ -34,6 +35,8 @@ add_subdirectory(src/dist)
 if(RESTRIDE_PYTHON)
   add_subdirectory(bindings/python)
 endif()
+
+include(cmake/sycl.cmake)
 
 if(RESTRIDE_PRECOMPILE)
   include(cmake/precompile.cmake)

@@ -36,12 +36,14 @@ lint-python: lint-env
 	@$(if $(filter bindings/%,$(PYTHON_FILES)),$(VENV)/bin/mypy --no-error-summary)
 
 # The optional parts' headers are installed first, so that CMake gives their files the right flags.
-# GCC lends its omp.h. The fuzzers are not in this build, so their include paths are given here.
-lint-tidy:
+# GCC lends its omp.h. The fuzzers and the SYCL shim are not in this build, so their include paths
+# are given here.
+lint-tidy: sycl-headers
 	@$(DEBIAN) $(CLANG_TIDY) $(if $(filter bench/%,$(TIDY_FILES)),libeigen3-dev libdnnl-dev) \
 		libopenmpi-dev opencl-c-headers
 	@$(MAKE) -s configure
 	@echo clang-tidy
 	@$(VENV)/bin/python make/tidy.py $(JOBS) $(BUILD) $(TIDY_FILES) -- $(CLANG_TIDY) \
 		--extra-arg=-Wno-error --extra-arg=-idirafter$$(g++ -print-file-name=include) \
-		--extra-arg=-I$(CURDIR)/src --extra-arg=-I$(CURDIR)/tests
+		--extra-arg=-I$(CURDIR)/src --extra-arg=-I$(CURDIR)/tests \
+		--extra-arg=-idirafter$(ENVS)/sycl8/include --extra-arg=-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING

@@ -4,6 +4,7 @@
 #   setup.sh debian PACKAGE...       from Debian; on other systems it names them and goes on
 #   setup.sh arm64 FOLDER PACKAGE... from Debian for arm64, unpacked into a folder
 #   setup.sh pypi VENV PACKAGE...    from PyPI, into a virtual environment
+#   setup.sh wheel VENV FOLDER SPEC  one wheel from PyPI, without what it depends on, into a folder
 #   setup.sh conda PREFIX SPEC...    from conda-forge, into a new environment
 set -euo pipefail
 
@@ -52,6 +53,16 @@ from_pypi() {
   echo "Installing from PyPI: ${missing[*]}"
   "$venv/bin/pip" install -q --disable-pip-version-check "${missing[@]}"
   printf '%s\n' "${missing[@]}" >>"$venv/installed.txt"
+}
+
+from_wheel() {
+  local venv=$1 folder=$2
+  [ ! -e "$folder/installed.txt" ] || return 0
+  from_pypi "$venv"
+  echo "Unpacking from PyPI: $3"
+  "$venv/bin/pip" install -q --disable-pip-version-check --no-deps --ignore-installed \
+    --prefix "$folder" "$3"
+  echo "$3" >"$folder/installed.txt"
 }
 
 from_conda() {

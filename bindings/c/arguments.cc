@@ -16,7 +16,7 @@ using std::to_string;
 
 // Both interfaces keep their numbers for ever and in the same order, so a cast converts them.
 static_assert(RESTRIDE_COMPLEX128 == static_cast<int>(DType::complex128));
-static_assert(RESTRIDE_OPENCL == static_cast<int>(DeviceKind::opencl));
+static_assert(RESTRIDE_XPU == static_cast<int>(DeviceKind::xpu));
 static_assert(RESTRIDE_GROUPTILE == static_cast<int>(Strategy::grouptile));
 
 constexpr uint32_t view_flags =
@@ -175,7 +175,7 @@ Strategy to_strategy(restride_strategy strategy) {
 }
 
 DeviceKind to_device_kind(restride_device_kind kind) {
-  if (kind < RESTRIDE_CPU || kind > RESTRIDE_OPENCL) {
+  if (kind < RESTRIDE_CPU || kind > RESTRIDE_XPU) {
     refuse("device kind " + to_string(kind) + " is unknown");
   }
   return static_cast<DeviceKind>(kind);

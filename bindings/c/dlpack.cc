@@ -22,7 +22,7 @@ restride_view view_of(const dlpack::Tensor& tensor) {
   const std::optional<DeviceKind> kind = dlpack::kind_of(tensor.place.type);
   if (!kind || kind == DeviceKind::opencl) {
     fail(ErrorCode::value, "DLPack's device type ", static_cast<int>(tensor.place.type),
-         " is none of CPU, CUDA and ROCm");
+         " is none of CPU, CUDA, ROCm and oneAPI");
   }
   restride_view view{};
   if (tensor.data != nullptr) view.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;

@@ -63,7 +63,13 @@ enum {
 };
 
 typedef int32_t restride_device_kind;
-enum { RESTRIDE_CPU = 0, RESTRIDE_CUDA = 1, RESTRIDE_HIP = 2, RESTRIDE_OPENCL = 3 };
+enum {
+  RESTRIDE_CPU = 0,
+  RESTRIDE_CUDA = 1,
+  RESTRIDE_HIP = 2,
+  RESTRIDE_OPENCL = 3,
+  RESTRIDE_XPU = 4
+};
 
 /// Which GPU kernel moves the items. The CPU ignores it.
 typedef int32_t restride_strategy;
@@ -114,7 +120,7 @@ typedef struct restride_options {
   const restride_scalar* alpha;  ///< By default 1.
   size_t beta_count;
   const restride_scalar* beta;  ///< By default 0. Where it is 0, the destination is not read.
-  void* stream;                 ///< A CUstream or hipStream_t; null for the default.
+  void* stream;                 ///< A CUstream, hipStream_t or sycl::queue*; null for the default.
   uint32_t flags;               ///< RESTRIDE_CONJUGATE, for every source.
 } restride_options;
 

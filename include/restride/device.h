@@ -10,7 +10,7 @@
 
 namespace restride {
 
-enum class DeviceKind : uint8_t { cpu, cuda, hip, opencl };
+enum class DeviceKind : uint8_t { cpu, cuda, hip, opencl, xpu };
 
 struct Device {
   bool operator==(const Device&) const = default;
@@ -19,10 +19,11 @@ struct Device {
   int16_t index = 0;
 };
 
-/// A CUstream or hipStream_t. Null is the device's default, and OpenCL's only. The CPU ignores it.
+/// A CUstream, hipStream_t or sycl::queue*. Null is the device's default, and OpenCL's only. The
+/// CPU ignores it.
 using Stream = void*;
 
-/// "cpu", "cuda:0", "hip:1", "opencl:0".
+/// "cpu", "cuda:0", "hip:1", "opencl:0", "xpu:0".
 RESTRIDE_API std::string name_of(Device device);
 /// The inverse of name_of; "cuda" is "cuda:0". Throws Error for any other text.
 RESTRIDE_API Device device_named(std::string_view name);

@@ -18,7 +18,7 @@ constexpr auto dtype_names = [] {
   std::ranges::transform(detail::dtype_facts, names.begin(), &detail::DTypeFacts::name);
   return names;
 }();
-constexpr std::string_view device_names[] = {"cpu", "cuda", "hip", "opencl"};
+constexpr std::string_view device_names[] = {"cpu", "cuda", "hip", "opencl", "xpu"};
 constexpr std::string_view strategy_names[] = {"auto", "elementwise", "threadtile", "grouptile"};
 
 template <class Enum>

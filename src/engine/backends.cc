@@ -16,7 +16,7 @@ Backend& backend_for(Device device) {
 
 std::shared_ptr<void> allocate_host_zeros(int64_t bytes) { return cpu::allocate_zeros(bytes); }
 
-std::vector<std::string> backend_names() { return {"cpu", "cuda", "hip", "opencl"}; }
+std::vector<std::string> backend_names() { return {"cpu", "cuda", "hip", "opencl", "xpu"}; }
 
 void detail::add_wheel_root(std::string folder) { gpu::add_wheel_root(std::move(folder)); }
 
@@ -24,9 +24,12 @@ void detail::hold(Device device, const std::shared_ptr<const void>& owner) noexc
   if (gpu::DeviceBackend* const backend = gpu::opened_backend(device)) backend->hold(owner);
 }
 
+void detail::wait_for(Device device) { backend_for(device).wait(nullptr); }
+
 std::vector<Device> devices() {
   std::vector<Device> found = {Device{}};
-  for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip, DeviceKind::opencl}) {
+  for (const DeviceKind kind :
+       {DeviceKind::cuda, DeviceKind::hip, DeviceKind::opencl, DeviceKind::xpu}) {
     const int count = gpu::count_devices(kind);
     for (int index = 0; index < count; ++index)
       found.push_back({kind, static_cast<int16_t>(index)});

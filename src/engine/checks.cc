@@ -1,9 +1,11 @@
 #include "engine/checks.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/layout.h"
 #include "core/scaling.h"
+#include "engine/backends.h"
 #include "restride/detail/message.h"
 
 namespace restride {
@@ -74,6 +76,19 @@ Device common_device(std::span<const View> srcs, std::span<const View> dsts) {
   check(srcs, "src");
   check(dsts, "dst");
   return device;
+}
+
+void check_reachable(std::span<const View> srcs, std::span<const View> dsts) {
+  Backend& backend = backend_for(srcs.front().device);
+  for (const auto& [views, list] : {std::pair(srcs, "src"), std::pair(dsts, "dst")}) {
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (views[i].layout.count() == 0) continue;
+      if (const char* const why = backend.why_unreachable(views[i].data)) {
+        fail(ErrorCode::value, Label{list, i}, " ", why, ", so ", views[i].device,
+             " cannot address it");
+      }
+    }
+  }
 }
 
 Match check_match(const Description& description, Layout Signature::*side,

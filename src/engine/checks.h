@@ -13,6 +13,9 @@ namespace restride {
 /// The one device of all tensors; the CPU if there are none. Throws if they differ.
 Device common_device(std::span<const View> srcs, std::span<const View> dsts);
 
+/// Throws Error if their common device says that it cannot address one of them.
+void check_reachable(std::span<const View> srcs, std::span<const View> dsts);
+
 /// True if both have one element and one geometry. It is done for every tensor of every call.
 inline bool same_tensor(const Layout& a, const Layout& b) noexcept {
   return same_element(a.element, b.element) && same_geometry(a, b);

@@ -1,7 +1,6 @@
 #include "restride/detail/instruments.h"
 
 #include "cpu/survey.h"
-#include "engine/backends.h"
 #include "gpu/backend.h"
 #include "plan/describe.h"
 
@@ -33,8 +32,6 @@ Survey survey(std::span<const View> srcs, const Permutations& perms, std::span<c
   }
   return found;
 }
-
-void wait_for(Device device) { backend_for(device).wait(nullptr); }
 
 double time_on(Device device, const std::function<void()>& queue) {
   return gpu::backend(device).driver().time(queue);

@@ -31,6 +31,8 @@ class Addresses {
       if (!dsts[i].writable) fail(ErrorCode::value, Label{"dst", i}, " is read-only");
       dst_.push_back(data_of(dsts[i], {"dst", i}));
     }
+    if (!srcs.empty() && srcs[0].device.kind == DeviceKind::xpu) [[unlikely]]
+      check_reachable(srcs, dsts);
   }
 
   Buffers buffers() const { return {src_, dst_}; }

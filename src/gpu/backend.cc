@@ -5,7 +5,9 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <future>
 #include <utility>
+#include <vector>
 
 #include "core/scaling.h"
 #include "gpu/parts.h"
@@ -27,6 +29,17 @@ std::atomic<unsigned> forks{0};
 
 std::atomic<bool> is_exiting{false};
 
+void finish_at_exit(Timeline& timeline) {
+  static auto& timelines = *new std::vector<std::pair<Timeline*, unsigned>>;
+  timelines.emplace_back(&timeline, forks);  // Devices are opened one at a time.
+  std::atexit([] {
+    const auto [timeline, forks_before] = timelines.back();
+    timelines.pop_back();
+    // On a new thread, since exit has destroyed what the runtime keeps for this one.
+    if (forks == forks_before) std::async(std::launch::async, &Timeline::wait, timeline).wait();
+  });
+}
+
 }  // namespace
 
 DeviceBackend::DeviceBackend(Device device, std::unique_ptr<Driver> driver)
@@ -39,6 +52,7 @@ DeviceBackend::DeviceBackend(Device device, std::unique_ptr<Driver> driver)
       tables_(*driver_, timeline_, Pool::Kind::device, spare_table_bytes),
       pinned_(*driver_, timeline_, Pool::Kind::pinned, spare_table_bytes),
       zero_(upload_table(std::array<std::byte, ACCESS_BYTES>{})) {
+  if (driver_->hardware().must_finish_before_exit) finish_at_exit(timeline_);
   // This runs before the vendor's static destructors, one of which releases HIP's devices.
   std::atexit([] { is_exiting = true; });
 }

@@ -31,6 +31,9 @@ class DeviceBackend final : public Backend {
   std::vector<std::shared_ptr<void>> allocate_each(std::span<const int64_t> bytes,
                                                    std::optional<Stream> stream) override;
   const void* zero() const override { return zero_.get(); }
+  const char* why_unreachable(const void* address) override {
+    return driver().why_unreachable(address);
+  }
   void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) override;
   void download(void* host_dst, const void* device_src, int64_t bytes, Stream stream) override;
   void wait(Stream stream) override;

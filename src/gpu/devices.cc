@@ -20,6 +20,8 @@ const Vendor& vendor_of(DeviceKind kind) {
       return hip_vendor;
     case DeviceKind::opencl:
       return opencl_vendor;
+    case DeviceKind::xpu:
+      return sycl_vendor;
     default:
       fail(ErrorCode::value, "device kind ", static_cast<int>(kind), " is no kind of GPU");
   }
@@ -27,7 +29,7 @@ const Vendor& vendor_of(DeviceKind kind) {
 
 // For each kind of device, the process that started its runtime. Listing the devices is enough to
 // start its threads, which a forked child then waits for in vain.
-std::array<std::atomic<pid_t>, static_cast<size_t>(DeviceKind::opencl) + 1> starters;
+std::array<std::atomic<pid_t>, static_cast<size_t>(DeviceKind::xpu) + 1> starters;
 
 bool started_before_fork(DeviceKind kind) {
   const auto index = static_cast<size_t>(kind);

@@ -28,6 +28,11 @@ struct Hardware {
   bool has_subnormals = true;
   /// A new stream may get the handle of a destroyed one whose work is still running.
   bool reuses_busy_handles = false;
+  /// The runtime crashes if the process unloads it under a running kernel.
+  bool must_finish_before_exit = false;
+  /// A stream may hold the program's own code, such as a destructor or what needs Python's lock.
+  /// A destructor that waits for that stream could then wait for itself.
+  bool runs_host_code = false;
 };
 
 /// The memory that a launch reaches through addresses in its argument and tables.
@@ -51,6 +56,12 @@ class Driver {
   /// Host memory from which a copy can be queued without waiting for the stream.
   virtual void* allocate_host(size_t bytes) = 0;
   virtual void release_host(void* memory) noexcept = 0;
+  /// Null if the device can use the address, or if there is no telling. Else the words that follow
+  /// a tensor's name.
+  virtual const char* why_unreachable(const void* /*address*/) { return nullptr; }
+  /// Whether some belong to a library that cannot order its own work after the default stream's. A
+  /// run on that stream then returns only when it is done.
+  virtual bool must_wait_by_default(Buffers /*buffers*/) { return false; }
   /// Queues a copy.
   virtual void copy(Direction direction, void* dst, const void* src, size_t bytes,
                     Stream stream) = 0;
@@ -102,5 +113,6 @@ struct Vendor {
 extern const Vendor cuda_vendor;
 extern const Vendor hip_vendor;
 extern const Vendor opencl_vendor;
+extern const Vendor sycl_vendor;
 
 }  // namespace restride::gpu

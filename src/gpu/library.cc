@@ -79,6 +79,16 @@ std::string Library::folder() const {
   return folder_of(name_);
 }
 
+bool is_loaded(const std::string& name) {
+  return dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD) != nullptr;
+}
+
+std::string own_folder() {
+  Dl_info own{};
+  dladdr(reinterpret_cast<const void*>(&own_folder), &own);
+  return folder_of(own.dli_fname);
+}
+
 std::vector<std::string> folders_from_environment(const std::vector<const char*>& variables,
                                                   std::string_view suffix) {
   std::vector<std::string> folders;

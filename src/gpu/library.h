@@ -33,6 +33,11 @@ class Library {
   std::string name_;
 };
 
+/// Whether the process has a library of this soname.
+bool is_loaded(const std::string& name);
+/// That of the library or program which this code is part of.
+std::string own_folder();
+
 /// "$variable/suffix" for each of these environment variables that is set.
 std::vector<std::string> folders_from_environment(const std::vector<const char*>& variables,
                                                   std::string_view suffix);

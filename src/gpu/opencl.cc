@@ -1,17 +1,13 @@
 // Intel's GPUs, and any other OpenCL device with shared virtual memory, which gives us addresses to
 // put in tables. OpenCL has no context that libraries share, so the memory and the queue are ours.
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <future>
 #include <limits>
-#include <map>
 #include <mutex>
 #include <new>
 #include <set>
 #include <vector>
 
+#include "gpu/allocations.h"
 #include "gpu/driver.h"
 #include "gpu/opencl_api.h"
 #include "restride/detail/message.h"
@@ -20,37 +16,20 @@ namespace restride::gpu {
 namespace {
 
 using cl::api;
+using cl::check;
 using cl::Handle;
+using cl::text_from;
 
 constexpr unsigned allocation_alignment = 128;
 constexpr int most_threads = 256;
 // Some runtimes count a launch's threads in 32 bits.
 constexpr int64_t max_groups = std::numeric_limits<uint32_t>::max() / most_threads;
 
-void check(int result, const char* doing) {
-  if (result == 0) return;
-  const bool no_memory =
-      result == cl::mem_object_allocation_failure || result == cl::out_of_host_memory;
-  fail(no_memory ? ErrorCode::memory : ErrorCode::device, "OpenCL failed ", doing, ": error ",
-       result);
-}
-
 // Zero if the device is too old to know the property.
 template <class T>
 T property(Handle device, unsigned name) {
   T value{};
   return api().GetDeviceInfo(device, name, sizeof value, &value, nullptr) == 0 ? value : T{};
-}
-
-// `query(size, buffer, size_out)` is an OpenCL call that gives a string.
-template <class Query>
-std::string text_from(Query query) {
-  size_t size = 0;
-  query(0, nullptr, &size);
-  std::string text(size, '\0');
-  query(size, text.data(), nullptr);
-  text.resize(std::min(size, text.find('\0')));
-  return text;
 }
 
 // `query(count, buffer, count_out)` is an OpenCL call that lists handles. It fails if it has none.
@@ -86,18 +65,6 @@ std::vector<Handle> usable_devices() {
   return devices;
 }
 
-// Runtimes crash if the process unloads them under a running kernel, so exit waits for the queue.
-void finish_at_exit(Handle queue) {
-  static auto& queues = *new std::vector<std::pair<Handle, pid_t>>;
-  queues.emplace_back(queue, getpid());  // Devices are opened one at a time.
-  std::atexit([] {
-    const auto [queue, process] = queues.back();
-    queues.pop_back();
-    // On a new thread, since exit has destroyed what the runtime keeps for this one.
-    if (process == getpid()) std::async(api().Finish, queue).wait();
-  });
-}
-
 class OpenClDriver final : public Driver {
  public:
   explicit OpenClDriver(Handle device) : device_(device) {
@@ -109,6 +76,7 @@ class OpenClDriver final : public Driver {
                  property<uint64_t>(device, cl::device_max_mem_alloc_size),
                  property<uint64_t>(device, cl::device_double_fp_config) != 0,
                  (property<uint64_t>(device, cl::device_single_fp_config) & cl::fp_denorm) != 0};
+    hardware_.must_finish_before_exit = true;
     int result = 0;
     context_ = api().CreateContext(nullptr, 1, &device, nullptr, nullptr, &result);
     check(result, "to create a context");
@@ -116,7 +84,6 @@ class OpenClDriver final : public Driver {
       *queue = api().CreateCommandQueueWithProperties(context_, device, nullptr, &result);
       check(result, "to create a queue");
     }
-    finish_at_exit(queue_);
   }
 
   const Hardware& hardware() const override { return hardware_; }
@@ -127,16 +94,12 @@ class OpenClDriver final : public Driver {
       fail(ErrorCode::memory, "OpenCL failed to allocate ", bytes,
            " bytes; the largest allocation on this device is ", hardware_.largest_allocation);
     }
-    const std::lock_guard lock(mutex_);
-    allocations_[static_cast<char*>(memory)] = bytes;
+    allocations_.add(memory, bytes);
     return memory;
   }
 
   void release(void* memory) noexcept override {
-    {
-      const std::lock_guard lock(mutex_);
-      allocations_.erase(static_cast<char*>(memory));
-    }
+    allocations_.remove(memory);
     api().SVMFree(context_, memory);
   }
 
@@ -156,22 +119,7 @@ class OpenClDriver final : public Driver {
   }
 
   Kernel compile(const Source& source) override {
-    const char* text = source.text.c_str();
-    int result = 0;
-    const std::unique_ptr<void, int (*)(Handle)> program(
-        api().CreateProgramWithSource(context_, 1, &text, nullptr, &result), api().ReleaseProgram);
-    check(result, "to read the kernel");
-    result = api().BuildProgram(program.get(), 1, &device_, "-w", nullptr, nullptr);
-    if (result != 0) {
-      fail(ErrorCode::device, "OpenCL did not compile the kernel: error ", result, "\n",
-           text_from([&](auto... log) {
-             return api().GetProgramBuildInfo(program.get(), device_, cl::program_build_log,
-                                              log...);
-           }));
-    }
-    const Handle kernel = api().CreateKernel(program.get(), source.entry, &result);
-    check(result, "to find the kernel");
-    return kernel;
+    return cl::build_kernel(context_, device_, source).kernel;
   }
 
   void launch(Kernel kernel, int64_t groups, int threads, std::span<const std::byte> argument,
@@ -263,11 +211,7 @@ class OpenClDriver final : public Driver {
   std::vector<const void*> allocations_of(const Reach& reach) const {
     std::vector<const void*> found;
     const auto add = [&](const void* pointer) {
-      const char* const address = static_cast<const char*>(pointer);
-      const auto after = allocations_.upper_bound(address);
-      if (after == allocations_.begin()) return;
-      const auto& [start, bytes] = *std::prev(after);
-      if (address < start + bytes) found.push_back(start);
+      if (const void* const start = allocations_.start_of(pointer)) found.push_back(start);
     };
     std::ranges::for_each(reach.buffers.src, add);
     std::ranges::for_each(reach.buffers.dst, add);
@@ -284,8 +228,8 @@ class OpenClDriver final : public Driver {
   Handle upload_queue_ = nullptr;
   std::once_flag has_clock_;
   Handle clock_queue_ = nullptr;
+  Allocations allocations_;
   std::mutex mutex_;
-  std::map<const char*, size_t> allocations_;
   std::set<Kernel> launched_;
 };
 

@@ -1,10 +1,13 @@
 // The part of OpenCL 2.0 that we call. Its handles are all pointers, and its flags 64 bits wide.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "gpu/library.h"
+#include "gpu/source.h"
 
 namespace restride::gpu::cl {
 
@@ -72,5 +75,22 @@ struct Api {
 
 /// Throws Error if no OpenCL library loads.
 const Api& api();
+
+/// Throws Error unless the result is success.
+void check(int result, const char* doing);
+
+/// `query(size, buffer, size_out)` is an OpenCL call that gives a string.
+template <class Query>
+std::string text_from(Query query) {
+  size_t size = 0;
+  query(0, nullptr, &size);
+  std::string text(size, '\0');
+  query(size, text.data(), nullptr);
+  text.resize(std::min(size, text.find('\0')));
+  return text;
+}
+
+/// Throws Error, with the compiler's log.
+Built build_kernel(Handle context, Handle device, const Source& source);
 
 }  // namespace restride::gpu::cl

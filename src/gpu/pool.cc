@@ -95,7 +95,7 @@ Pool::Range Pool::grow(size_t bytes, std::optional<Stream> stream) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::memory) throw;
   }
-  free_spare_segments();
+  free_spare_segments(true);
   const Ticket horizon = horizon_for(stream);
   merge(horizon);
   const auto range = find(bytes, horizon, SIZE_MAX);
@@ -168,13 +168,13 @@ void Pool::give_back(Range range) {
 
 void Pool::trim() {
   const std::lock_guard lock(mutex_);
-  if (spare_bytes_ > most_spare_bytes_) free_spare_segments();
+  if (spare_bytes_ > most_spare_bytes_) free_spare_segments(!driver_.hardware().runs_host_code);
 }
 
 // The drivers' free only may wait for the work that uses the memory, so we do.
-void Pool::free_spare_segments() {
+void Pool::free_spare_segments(bool may_wait) {
   const Ticket ticket = timeline_.now();
-  timeline_.wait();
+  may_wait ? timeline_.wait() : timeline_.poll();
   if (timeline_.passed() < ticket) return;
   std::erase_if(freed_, [](const Range& range) { return range.segment->used == 0; });
   std::erase_if(idle_, [](const auto& entry) { return entry.second.segment->used == 0; });

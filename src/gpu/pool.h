@@ -46,7 +46,8 @@ class Pool {
   std::vector<Range> take(std::span<const int64_t> sizes, std::optional<Stream> stream);
   /// Calls no driver.
   void give_back(Range range);
-  /// It waits for our work if it frees anything.
+  /// It waits for our work if it frees anything, or where a destructor may not wait, frees only if
+  /// that work is done.
   void trim();
 
  private:
@@ -61,7 +62,7 @@ class Pool {
   void admit(Ticket horizon);
   void merge(Ticket horizon);
   Range add_segment(size_t bytes);
-  void free_spare_segments();
+  void free_spare_segments(bool may_wait);
 
   Driver& driver_;
   Timeline& timeline_;

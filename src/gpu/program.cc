@@ -100,8 +100,11 @@ struct Resident {
 
 // A schedule with its buffers: all of a launch but its scalars.
 struct Placement {
-  Placement(const Resident& resident, Buffers buffers, bool is_bytewise)
-      : resident(resident), buffers(buffers), is_bytewise(is_bytewise) {
+  Placement(Driver& driver, const Resident& resident, Buffers buffers, bool is_bytewise)
+      : resident(resident),
+        buffers(buffers),
+        is_bytewise(is_bytewise),
+        must_wait_by_default(driver.must_wait_by_default(buffers)) {
     launch.maps = address_of(resident.table.get());
     launch.tasks = launch.maps + resident.tasks_offset;
     launch.small_groups = resident.outline.small_groups;
@@ -120,6 +123,7 @@ struct Placement {
   Buffers buffers;
   bool is_bytewise;
   Launch launch{};
+  bool must_wait_by_default;
   Table address_table;  // Only a binding has one.
 };
 
@@ -171,6 +175,7 @@ class Run {
                      stream_);
       if (!is_captured_) backend_.timeline().note(stream_);
     }
+    if (stream_ == nullptr && placement_.must_wait_by_default) backend_.wait(nullptr);
     backend_.timeline().collect();
     return launches;
   }
@@ -271,9 +276,11 @@ class DeviceProgram final : public Program {
   // One buffer that is not aligned for its wide accesses gives the whole batch narrow ones. Those
   // are still whole lines for each warp, and the kernel needs no code for both.
   Placement place(Buffers buffers) const {
-    if (const Resident& wide = resident(true); wide.suits(buffers)) return {wide, buffers, false};
+    Driver& driver = backend_.driver();
+    if (const Resident& wide = resident(true); wide.suits(buffers))
+      return {driver, wide, buffers, false};
     const Resident& narrow = resident(false);
-    return {narrow, buffers, !narrow.suits(buffers)};
+    return {driver, narrow, buffers, !narrow.suits(buffers)};
   }
 
   DeviceBackend& backend_;

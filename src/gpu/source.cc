@@ -22,12 +22,12 @@ std::string define(const char* name, KnownBits bits) {
 
 Source move_source(const Variant& variant) {
   const Sizes& sizes = variant.sizes;
-  return {
-      concat(preamble, variant.has_float64 ? "" : "#define NO_FLOAT64\n", define("THREADS", sizes.threads), define("THREAD_BYTES", sizes.thread_bytes),
-             define("SRC_BYTES", sizes.src_bytes), define("LANES", sizes.lanes),
-             define("SIDE", sizes.side()), define("SRC", variant.src), define("DST", variant.dst),
-             define("MODE", variant.mode), common_text, move_text),
-      "restride_move"};
+  return {concat(preamble, variant.has_float64 ? "" : "#define NO_FLOAT64\n",
+                 define("THREADS", sizes.threads), define("THREAD_BYTES", sizes.thread_bytes),
+                 define("SRC_BYTES", sizes.src_bytes), define("LANES", sizes.lanes),
+                 define("SIDE", sizes.side()), define("SRC", variant.src),
+                 define("DST", variant.dst), define("MODE", variant.mode), common_text, move_text),
+          "restride_move"};
 }
 
 Source source_in_dialect(const char* kernel, const char* entry) {

@@ -113,6 +113,9 @@ class Backend {
                                                            std::optional<Stream> stream);
   /// On a GPU, an element of any dtype that is 0, for as long as the process lasts.
   virtual const void* zero() const { return nullptr; }
+  /// Null unless the device is known not to reach the address. Else the words that follow a
+  /// tensor's name.
+  virtual const char* why_unreachable(const void* /*address*/) { return nullptr; }
   /// Copy plain bytes between the host and this device, after the work queued on `stream`. On
   /// return the host's memory may be read or reused.
   virtual void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) = 0;

@@ -84,7 +84,9 @@ Array Array::wrap(const View& view, std::shared_ptr<const void> owner, Stream st
 const View& Array::view_on(Stream stream) const {
   if (!on_host() && storage_->last != id_of(stream)) {
     publish_to(stream);
-    storage_->last = id_of(stream);
+    // There such work is done on return, and the next must follow the lender's queue again.
+    const bool is_done_at_once = storage_->device.kind == DeviceKind::xpu && stream == nullptr;
+    if (!is_done_at_once) storage_->last = id_of(stream);
   }
   return view_;
 }

@@ -124,7 +124,7 @@ TEST(Names, GoBothWays) {
   for (uint8_t i = 1; DType{i} <= DType::complex128; ++i) {
     EXPECT_EQ(dtype_named(name_of(DType{i})), DType{i});
   }
-  for (const char* name : {"cpu", "cuda:0", "hip:3", "opencl:32767"}) {
+  for (const char* name : {"cpu", "cuda:0", "hip:3", "opencl:32767", "xpu:1"}) {
     EXPECT_EQ(name_of(device_named(name)), name);
   }
   EXPECT_EQ(name_of(DType::bfloat16), "bfloat16");

@@ -451,10 +451,12 @@ void without_float64() {
     return View(static_cast<double*>(whole.view().data) + 2 * index, Layout::contiguous({2}, dtype),
                 device);
   };
-  for (const auto& [from, to] : {std::pair(float64, float32), {float32, float64}, {int32, float32}}) {
+  for (const auto& [from, to] :
+       {std::pair(float64, float32), {float32, float64}, {int32, float32}}) {
     const View srcs[] = {part(src, 0, float32), part(src, 1, from)};
     const View dsts[] = {part(dst, 0, float32), part(dst, 1, to)};
-    require_error(ErrorCode::type, "dst[1] has dtype", [&] { foreach_copy(dsts, srcs, {.alpha = 2.0}); });
+    require_error(ErrorCode::type, "dst[1] has dtype",
+                  [&] { foreach_copy(dsts, srcs, {.alpha = 2.0}); });
   }
   dst.copy_back();
   require(found == std::vector<double>(4, 0), "a call that was refused wrote");

@@ -3,11 +3,13 @@
 import json
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 import restride as rs
+from restride._core import wait_for
 from restride.bench import _cli, _device, _device_report, _workloads
 from restride.bench._cases import Case
 from restride.bench._data import NotRun
@@ -113,7 +115,8 @@ def peer(monkeypatch):
     peer._torch = SimpleNamespace(
         cuda=cuda, mul=torch.mul, equal=torch.equal, _foreach_copy_=torch._foreach_copy_
     )
-    peer.version = "stand-in"
+    peer.version, peer._has_graphs = "stand-in", True
+    peer.wait = partial(wait_for, "opencl:0")
     monkeypatch.setattr(_device, "DevicePyTorch", lambda device: peer)
     return peer
 

@@ -134,7 +134,7 @@ def test_no_device_memory():
         rs.empty((2**48,), device=DEVICE)
 
 
-@pytest.mark.parametrize("device", ["cuda:99", "hip:99", "opencl:99"])
+@pytest.mark.parametrize("device", ["cuda:99", "hip:99", "opencl:99", "xpu:99"])
 def test_a_missing_device_is_named(device):
     with pytest.raises(RuntimeError, match=f"{device} is not available: .+"):
         rs.empty((1,), device=device)
@@ -148,7 +148,7 @@ def run_python(code):
 
 def test_importing_loads_no_driver():
     maps = run_python("import restride; print(open('/proc/self/maps').read())")
-    assert not any(name in maps for name in ("libOpenCL", "libcuda", "libamdhip"))
+    assert not any(name in maps for name in ("libOpenCL", "libcuda", "libamdhip", "libsycl"))
 
 
 @pytest.mark.parametrize("first_use", ["rs.devices()", f"rs.empty((1,), device='{DEVICE}')"])

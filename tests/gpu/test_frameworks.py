@@ -14,7 +14,7 @@ import restride as rs
 DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 KIND, _, INDEX = DEVICE.partition(":")
 ON_GPU = KIND in ("cuda", "hip")
-TORCH_DEVICE = f"cuda:{INDEX or 0}" if ON_GPU else "cpu"
+TORCH_DEVICE = f"cuda:{INDEX or 0}" if ON_GPU else DEVICE if KIND == "xpu" else "cpu"
 SHAPES = [(24, 48, 48), (3, 5, 7), (0, 2, 2), (33, 65, 31)]
 PERM = (2, 0, 1)
 
@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.skipif(KIND == "opencl", reason="no framework shares an OpenCL context"),
     pytest.mark.filterwarnings("default"),  # The frameworks have some of their own.
 ]
-needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs a GPU; `make gpu` runs it")
+needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs CUDA or HIP; `make gpu` runs it")
 
 # Or JAX would take most of the device's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -51,7 +51,7 @@ class TestPyTorch:
     @pytest.fixture
     def torch(self):
         torch = pytest.importorskip("torch")
-        if ON_GPU and not torch.cuda.is_available():
+        if KIND != "cpu" and not (torch.cuda if ON_GPU else torch.xpu).is_available():
             pytest.skip("this PyTorch has no GPU")
         if ON_GPU:
             torch.cuda.set_device(TORCH_DEVICE)
@@ -195,6 +195,7 @@ class TestCuPy:
             assert_permuted([y.get() for y in out], 2)
 
 
+@pytest.mark.skipif(KIND == "xpu", reason="is for the CPU, CUDA and HIP")
 def test_jax_arrays_that_die_at_once():
     jax = pytest.importorskip("jax")
     device = jax.devices()[int(INDEX or 0)]

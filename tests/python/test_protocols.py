@@ -90,7 +90,7 @@ def test_an_export_is_released():
         ({"flags": 2}, ValueError, "read-only"),
         ({"major": 2}, TypeError, "DLPack 2"),
         ({"device_type": 8}, ValueError, "metal"),
-        ({"device_type": 14}, ValueError, "xpu"),
+        ({"device_type": 14, "device_index": ABSENT}, ValueError, f"xpu:{ABSENT}"),
         ({"device_type": 77}, ValueError, "77"),
         ({"device_type": 4}, ValueError, "opencl:0 in another library"),
         ({"device_type": 2, "device_index": ABSENT}, ValueError, f"cuda:{ABSENT}"),

@@ -3,8 +3,8 @@
 """
     Restride.device(array) -> (kind, index)
 
-Where a strided array's memory is: `kind` is `:cpu`, `:cuda`, `:hip` or `:opencl`, and `index`
-counts from 0. It is `nothing` for an array that Restride cannot address.
+Where a strided array's memory is: `kind` is `:cpu`, `:cuda`, `:hip`, `:opencl` or `:xpu`, and
+`index` counts from 0. It is `nothing` for an array that Restride cannot address.
 
 An array package opts in by adding a method. Its arrays must have `strides`, and a `pointer` that
 `UInt` converts and that stays valid while the array lives.

@@ -53,7 +53,7 @@ end
 
 const BYTE_STRIDES = UInt32(2)
 const CONJUGATE = UInt32(8)
-const DEVICE_KINDS = (:cpu, :cuda, :hip, :opencl)
+const DEVICE_KINDS = (:cpu, :cuda, :hip, :opencl, :xpu)
 const STRATEGIES = (:auto, :elementwise, :threadtile, :grouptile)
 
 "The C interface's number for `name`, which is its place in `names` from 0."

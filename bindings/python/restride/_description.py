@@ -14,3 +14,5 @@ class Description(NamedTuple):
     device: str
     conjugated: bool = False
     negated: bool = False
+    writable: bool = True
+    queue: int = 0

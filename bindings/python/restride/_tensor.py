@@ -204,7 +204,7 @@ class Tensor(_core.TensorBase):
     def __dlpack__(
         self,
         *,
-        stream: int | None = None,
+        stream: object = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,

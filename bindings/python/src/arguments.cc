@@ -230,6 +230,17 @@ std::optional<Stream> parse_stream(nb::handle stream) {
   return reinterpret_cast<Stream>(address);
 }
 
+Stream stream_on(Device device, std::optional<Stream> given) {
+  static const Imported is_queue("restride._streams", "is_queue");
+  Stream stream = given.value_or(nullptr);
+  if (device.kind == DeviceKind::xpu && stream != nullptr &&
+      is_queue(reinterpret_cast<uintptr_t>(stream)).is(Py_False)) {
+    fail(ErrorCode::value, "stream is no queue of ", device,
+         "; expected a torch.xpu.Stream or a dpctl.SyclQueue");
+  }
+  return stream;
+}
+
 nb::object to_tuple(const Dims& dims) {
   return tuple_of(dims.size(), [&dims](size_t i) { return checked(PyLong_FromLongLong(dims[i])); });
 }

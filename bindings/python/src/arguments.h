@@ -69,8 +69,11 @@ bool parse_flag(nb::handle value, const char* name);
 /// That, or a sequence of them.
 Flags parse_flags(nb::handle values, const char* name);
 
-/// None, a handle as an integer, or a stream object of PyTorch, CuPy or __cuda_stream__.
+/// None, a handle as an integer, or a stream object of PyTorch, CuPy, dpctl or __cuda_stream__.
 std::optional<Stream> parse_stream(nb::handle stream);
+/// The stream that was given for this device, or its default one. On xpu it is an address that we
+/// would follow, so this throws Error unless it came from a queue.
+Stream stream_on(Device device, std::optional<Stream> given);
 
 nb::object to_tuple(const Dims& dims);
 /// One tuple of axes, or a list of them.

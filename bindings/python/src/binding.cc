@@ -24,9 +24,6 @@ class Upkeep {
     }
   }
 
-  /// One tensor of each kind, and if there is one, that which requires a gradient.
-  std::span<const Operand* const> deputies() const { return deputies_; }
-
   void check_unrecorded() const {
     if (!movable_.empty()) return operands_.check_unrecorded();
     for (const Operand* const deputy : deputies_) {
@@ -46,6 +43,7 @@ class Upkeep {
  private:
   const Operands& operands_;
   std::vector<size_t> movable_;
+  // One tensor of each kind, and if there is one, that which requires a gradient.
   std::vector<const Operand*> deputies_;
   bool has_versions_ = false;
 };
@@ -71,14 +69,17 @@ struct Binding::Tensors {
         }()),
         large(GilRelease::is_worthwhile(sides.dsts.views())),
         device(sides.srcs.size() == 0 ? Device{} : sides.srcs.views()[0].device) {
-    for (const Upkeep* const side : {&srcs, &dsts}) {
-      for (const Operand* const deputy : side->deputies()) {
-        if (std::ranges::count(kinds, deputy->kind) == 0) kinds.push_back(deputy->kind);
+    if (device.kind == DeviceKind::cpu) return;
+    for (const Operands* const side : {&sides.srcs, &sides.dsts}) {
+      side->keep_while_queued();
+      for (const Operand& operand : side->span()) {
+        const auto is_alike = [&](const Operand* other) {
+          return have_one_stream(operand, *other);
+        };
+        if (std::ranges::none_of(one_for_each_stream, is_alike))
+          one_for_each_stream.push_back(&operand);
       }
     }
-    if (device.kind == DeviceKind::cpu) return;
-    sides.srcs.keep_while_queued();
-    sides.dsts.keep_while_queued();
   }
 
   static std::shared_ptr<const Tensors> of(const Binding& binding, nb::handle xs, nb::handle out) {
@@ -90,11 +91,12 @@ struct Binding::Tensors {
   // As find_stream, in constant time. That one is left to report two streams that differ.
   Stream choose_stream(std::optional<Stream> given) const {
     if (device.kind == DeviceKind::cpu) return nullptr;
-    std::optional<Stream> found = given;
-    for (size_t i = 0; i < kinds.size() && !given; ++i) {
-      const std::optional<Stream> current = kinds[i]->current_stream(device);
-      if (current && found && current != found) find_stream(given, sides.srcs, &sides.dsts);
-      if (current) found = current;
+    if (given) return stream_on(device, given);
+    std::optional<Stream> found;
+    for (const Operand* const operand : one_for_each_stream) {
+      const std::optional<Stream> own = own_stream_of(*operand, device);
+      if (own && found && own != found) find_stream(given, sides.srcs, &sides.dsts);
+      if (own) found = own;
     }
     return found.value_or(nullptr);
   }
@@ -105,7 +107,7 @@ struct Binding::Tensors {
   BoundPlan bound;
   bool large;
   Device device;
-  std::vector<const Kind*> kinds;
+  std::vector<const Operand*> one_for_each_stream;
 };
 
 Binding::Binding(std::shared_ptr<const Planned> planned, nb::handle srcs, nb::handle dsts,

@@ -4,6 +4,7 @@
 #include "arguments.h"
 #include "module.h"
 #include "operands.h"
+#include "restride/detail/devices.h"
 #include "tensor/objects.h"
 
 namespace restride::python {
@@ -31,7 +32,10 @@ nb::object survey(nb::handle xs, nb::handle perm, nb::handle out, nb::handle alp
   return nb::make_tuple(blend, choices);
 }
 
-void wait_for(nb::handle device) { detail::wait_for(device_named(utf8_of(device))); }
+void wait_for(nb::handle name) {
+  const Device device = device_named(utf8_of(name));
+  unlocked_on(device, [device] { detail::wait_for(device); });
+}
 
 nb::object time_on(nb::handle device, nb::handle queue) {
   return nb::float_(detail::time_on(device_named(utf8_of(device)), [queue] { queue(); }));

@@ -16,7 +16,7 @@ size_t next_known_type = 0;
 [[gnu::noinline]] const Kind* find_kind_of_new_type(nb::handle object) {
   ++callbacks;
   // The protocols come last, since the others speak them too.
-  for (const Kind* kind : {&tensor_kind(), &numpy_kind(), &torch_kind(), &cupy_kind(),
+  for (const Kind* kind : {&tensor_kind(), &numpy_kind(), &torch_kind(), &cupy_kind(), &dpnp_kind(),
                            &dlpack_kind(), &buffer_kind()}) {
     if (!kind->recognises(object)) continue;
     KnownType& slot = known_types[next_known_type++ % known_types.size()];

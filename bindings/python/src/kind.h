@@ -1,5 +1,5 @@
-// What the calls need to know about each kind of Python tensor: NumPy's, PyTorch's, CuPy's, our
-// own, and whatever speaks DLPack, the buffer protocol or NumPy's. No other code knows one from
+// What the calls need to know about each kind of Python tensor: NumPy's, PyTorch's, CuPy's, dpnp's,
+// our own, and whatever speaks DLPack, the buffer protocol or NumPy's. No other code knows one from
 // another.
 #pragma once
 
@@ -24,8 +24,10 @@ enum class Access : uint8_t { read, write };
 struct Operand {
   nb::object object;
   const Kind* kind = nullptr;
-  nb::object keeper = {};    ///< Holds the memory, where `object` alone does not.
-  nb::object opaque = {};    ///< For DType::opaque, the real dtype.
+  nb::object keeper = {};  ///< Holds the memory, where `object` alone does not.
+  nb::object opaque = {};  ///< For DType::opaque, the real dtype.
+  /// Its own queue, in a library that has no current one, and frees memory whatever is queued.
+  Stream queue = nullptr;
   bool is_subclass = false;  ///< Its results are to be of its own class.
 };
 
@@ -100,6 +102,15 @@ class Kind {
   ~Kind() = default;
 };
 
+/// The stream on which the tensor's own library would work on it now, if that has any.
+inline std::optional<Stream> own_stream_of(const Operand& operand, Device device) {
+  return operand.queue != nullptr ? operand.queue : operand.kind->current_stream(device);
+}
+/// Whether that is sure to be the same for both.
+inline bool have_one_stream(const Operand& a, const Operand& b) {
+  return a.kind == b.kind && a.queue == b.queue;
+}
+
 /// Null if the object is no tensor.
 const Kind* find_kind(nb::handle object);
 
@@ -111,6 +122,7 @@ const Kind& tensor_kind();
 const Kind& numpy_kind();
 const Kind& torch_kind();
 const Kind& cupy_kind();
+const Kind& dpnp_kind();
 const Kind& dlpack_kind();
 const Kind& buffer_kind();
 const Kind& array_like_kind();

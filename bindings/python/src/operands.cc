@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "arguments.h"
 #include "gil.h"
 #include "restride/detail/devices.h"
 
@@ -20,23 +21,27 @@ Operands::Operands(const Listed& tensors)
   refresh();
 }
 
-// They may be released on any thread, or after the interpreter. Our own tensors look after
-// themselves.
-void Operands::hold() noexcept {
+// They may be released on any thread, or after the interpreter.
+void hold_while_queued(Device device, std::vector<nb::object> objects) {
   using Objects = std::vector<nb::object>;
-  const auto release = [](const Objects* objects) {
+  const auto release = [](const Objects* held) {
     if (!nb::is_alive() || Py_IsInitialized() == 0) return;
     const GilHold gil;
     ++callbacks;
-    delete objects;
+    delete held;
   };
+  detail::hold(device, std::shared_ptr<Objects>(new Objects(std::move(objects)), release));
+}
+
+// Our own tensors look after themselves.
+void Operands::hold() noexcept {
   try {
-    const std::shared_ptr<Objects> objects(new Objects, release);
+    std::vector<nb::object> objects;
     for (const Operand& operand : span()) {
       if (operand.kind == &tensor_kind()) continue;
-      objects->push_back(operand.keeper.is_valid() ? operand.keeper : operand.object);
+      objects.push_back(operand.keeper.is_valid() ? operand.keeper : operand.object);
     }
-    if (!objects->empty()) detail::hold(views_[0].device, objects);
+    if (!objects.empty()) hold_while_queued(views_[0].device, std::move(objects));
   } catch (const std::bad_alloc&) {
     for (Operand& operand : operands_.span()) {
       operand.object.release();
@@ -100,22 +105,25 @@ void Operands::check_unrecorded(const Kind* untraced) const {
 }
 
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts) {
-  if (given) return *given;
-
   const Device device = srcs.views()[0].device;
+  if (given) return stream_on(device, given);
+
   std::optional<Stream> found;
   for (const Operands* side : {&srcs, dsts}) {
     if (side == nullptr) continue;
-    side->for_each_run([&](const Kind& kind, std::span<const Operand>, size_t start) {
-      if (side->views()[start].device != device) return;  // The library reports it.
-      const std::optional<Stream> current = kind.current_stream(device);
-      if (current && found && *current != *found) {
-        fail(ErrorCode::value, side->label(start),
-             " is of a framework whose current stream differs from the other tensors'; order the "
-             "two streams, and pass one as stream=");
+    for (size_t i = 0; i < side->size(); ++i) {
+      const Operand& operand = (*side)[i];
+      if (i != 0 && have_one_stream(operand, (*side)[i - 1])) continue;
+      if (side->views()[i].device != device) continue;  // The library reports it.
+      const std::optional<Stream> own = own_stream_of(operand, device);
+      if (own && found && *own != *found) {
+        fail(ErrorCode::value, side->label(i),
+             operand.queue != nullptr ? " is on a queue that"
+                                      : " is of a framework whose current stream",
+             " differs from the other tensors'; order the two streams, and pass one as stream=");
       }
-      if (current) found = current;
-    });
+      if (own) found = own;
+    }
   }
   return found.value_or(nullptr);
 }
@@ -131,7 +139,8 @@ Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
       // A framework reuses memory in the order of its current stream.
       const Device device = side->views()[start].device;
       if (&kind == &tensor_kind() || device.kind == DeviceKind::cpu) return;
-      if (&kind == &dlpack_kind() || (given && kind.current_stream(device) != stream)) {
+      if (&kind == &dlpack_kind() || run[0].queue != nullptr ||
+          (given && kind.current_stream(device) != stream)) {
         side->keep_while_queued();
       }
     });

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "inline_array.h"
 #include "kind.h"
@@ -93,8 +94,10 @@ struct Sides {
   Operands dsts;
 };
 
-/// The stream of a call on a GPU: the one given, else the tensors' framework's current one, else
-/// the device's default.
+/// Keeps them until the work that restride has queued on the device is done.
+void hold_while_queued(Device device, std::vector<nb::object> objects);
+
+/// The stream of a call on a GPU: the one given, else the tensors' own, else the device's default.
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts);
 /// The same, and the tensors are made ready on it, and kept for it.
 Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,

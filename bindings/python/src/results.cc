@@ -11,7 +11,16 @@ void Results::allocate(Stream stream) {
   for (size_t i = 0; i < results_.size(); ++i) data_[i] = results_[i].data;
 }
 
+void Results::hold() const {
+  std::vector<nb::object> objects;
+  for (const Fresh& fresh : results_.span()) {
+    if (fresh.like->queue != nullptr) objects.push_back(fresh.object);
+  }
+  if (!objects.empty()) hold_while_queued(results_[0].device, std::move(objects));
+}
+
 nb::object Results::take(Arity arity) {
+  if (results_.size() != 0 && results_[0].device.kind != DeviceKind::cpu) hold();
   if (arity == Arity::one) return std::move(results_[0].object);
   nb::object list = checked(PyList_New(results_.size()));
   for (size_t i = 0; i < results_.size(); ++i) {

@@ -27,11 +27,13 @@ class Results {
   }
 
   std::span<void* const> data() const noexcept { return data_.span(); }
-  /// Gives up the tensors: the only one, or a list.
+  /// Gives up the tensors, once their work is queued: the only one, or a list.
   nb::object take(Arity arity);
 
  private:
   void allocate(Stream stream);
+  /// Those that their library would free under our work.
+  void hold() const;
 
   InlineArray<Fresh> results_;
   InlineArray<void*> data_;

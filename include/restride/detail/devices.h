@@ -16,4 +16,7 @@ RESTRIDE_API void add_wheel_root(std::string folder);
 /// during a later call on that device, on any thread.
 RESTRIDE_API void hold(Device device, const std::shared_ptr<const void>& owner) noexcept;
 
+/// Returns once the work on the device's default stream is done.
+RESTRIDE_API void wait_for(Device device);
+
 }  // namespace restride::detail

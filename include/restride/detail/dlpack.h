@@ -25,6 +25,7 @@ enum class DeviceType : int32_t {
   rocm = 10,
   rocm_host = 11,
   cuda_managed = 13,
+  oneapi = 14,
 };
 
 struct Place {
@@ -91,7 +92,7 @@ constexpr DType dtype_of(DataType type) noexcept {
 constexpr Place place_of(Device device) noexcept {
   // In the order of DeviceKind.
   constexpr DeviceType types[] = {DeviceType::cpu, DeviceType::cuda, DeviceType::rocm,
-                                  DeviceType::opencl};
+                                  DeviceType::opencl, DeviceType::oneapi};
   return {types[static_cast<size_t>(device.kind)], device.index};
 }
 
@@ -109,6 +110,8 @@ constexpr std::optional<DeviceKind> kind_of(DeviceType type) noexcept {
       return DeviceKind::hip;
     case DeviceType::opencl:
       return DeviceKind::opencl;
+    case DeviceType::oneapi:
+      return DeviceKind::xpu;
   }
   return std::nullopt;
 }

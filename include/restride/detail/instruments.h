@@ -34,8 +34,6 @@ struct Survey {
 RESTRIDE_API Survey survey(std::span<const View> srcs, const Permutations& perms,
                            std::span<const View> dsts, bool has_alpha, bool has_beta);
 
-/// Returns once the work on the device's default stream is done.
-RESTRIDE_API void wait_for(Device device);
 /// The seconds that a GPU takes for what `queue` puts on its default stream, by its own clock.
 RESTRIDE_API double time_on(Device device, const std::function<void()>& queue);
 

@@ -302,9 +302,9 @@ def test_a_hundred_thousand_tensors():
 def test_devices_get_our_names(monkeypatch, hip, name):
     monkeypatch.setattr(torch.version, "hip", hip)
     assert tensors._device_name(torch.device("cuda:1")) == name
-    for other in ("xpu", "mps"):
-        with pytest.raises(ValueError, match=other):
-            tensors._device_name(torch.device(other))
+    assert tensors._device_name(torch.device("xpu:1")) == "xpu:1"
+    with pytest.raises(ValueError, match="mps"):
+        tensors._device_name(torch.device("mps"))
 
 
 @pytest.mark.parametrize(("stream", "entered"), [(8192, []), (4096, [4096]), (0, ["default"])])
@@ -324,6 +324,25 @@ def test_a_gpu_result_is_allocated_on_the_calls_stream(monkeypatch, stream, ente
     monkeypatch.setattr(tensors, "torch", stand_in)
     assert tensors.allocate((2,), (1,), torch.float32, device, stream, False) is device
     assert seen == entered
+
+
+@pytest.mark.parametrize(("stream", "done"), [(8192, []), (4096, [4096]), (0, ["wait"])])
+def test_an_xpu_result_is_allocated_on_the_calls_queue(monkeypatch, stream, done):
+    seen = []
+    xpu = SimpleNamespace(
+        get_stream_from_external=lambda handle, device: handle,
+        current_stream=lambda device: SimpleNamespace(synchronize=lambda: seen.append("wait")),
+        stream=lambda chosen: seen.append(chosen) or torch.no_grad(),
+    )
+    stand_in = SimpleNamespace(
+        _C=SimpleNamespace(_xpu_getCurrentRawStream={1: 8192}.get),
+        xpu=xpu,
+        empty_strided=lambda shape, strides, dtype, device: device,
+    )
+    device = torch.device("xpu:1")
+    monkeypatch.setattr(tensors, "torch", stand_in)
+    assert tensors.allocate((2,), (1,), torch.float32, device, stream, False) is device
+    assert seen == done
 
 
 def test_tensors_serve_as_permutations_scalars_and_shapes():

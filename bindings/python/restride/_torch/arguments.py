@@ -33,7 +33,7 @@ class Call:
                     f"{self.name}: {name}[{i}] is a {type(x).__name__}, but this call is traced, "
                     "transformed or on meta, and can hold PyTorch's tensors only"
                 )
-            if self.stream is not None and x.is_cuda:
+            if self.stream is not None and (x.is_cuda or x.is_xpu):
                 raise ValueError(
                     f"{self.name}: an operator takes no stream=; make it the current one"
                 )

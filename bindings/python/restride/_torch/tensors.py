@@ -33,6 +33,8 @@ def _device_name(device: torch.device) -> str:
         return "cpu"
     if device.type == "cuda":
         return f"{'hip' if torch.version.hip else 'cuda'}:{device.index}"
+    if device.type == "xpu":
+        return f"xpu:{device.index}"
     raise ValueError(f"is on the device {device}, which restride cannot address")
 
 
@@ -89,6 +91,11 @@ def current_stream(index: int) -> int:
     # The first is what PyTorch's own compiler calls, and builds no Stream object.
     raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return int(raw(index) if raw else torch.cuda.current_stream(index).cuda_stream)
+
+
+def current_queue(index: int) -> int:
+    """The current stream of an xpu device, as a sycl::queue*."""
+    return int(torch._C._xpu_getCurrentRawStream(index))
 
 
 # While all of these are false, the extension need not ask is_tracing().
@@ -163,10 +170,14 @@ def allocate(
         cuda = torch.cuda
         chosen = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
         on_stream = cuda.stream(chosen)
+    if device.type == "xpu" and stream not in (0, current_queue(device.index)):
+        on_stream = torch.xpu.stream(torch.xpu.get_stream_from_external(stream, device))
     with on_stream:
         tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
         if zeroed:
             tensor.untyped_storage().fill_(0)
+    if device.type == "xpu" and stream == 0:  # PyTorch cannot name restride's own queue.
+        torch.xpu.current_stream(device).synchronize()
     return tensor
 
 

@@ -106,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add(
         "--device",
-        help="a GPU, such as cuda:0, hip:0 or opencl:0; by default runs batches and casts there",
+        help="a GPU, such as cuda:0, hip:0, xpu:0 or opencl:0; by default runs batches and casts",
     )
     add("--rounds", type=_between(MIN_ROUNDS, 10**6), default=MIN_ROUNDS, metavar="N")
     add(

@@ -1,10 +1,12 @@
 """Measures cases on a GPU: restride, the ceiling and the peers, all in the same rounds."""
 
+import importlib
 import itertools
 import math
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
@@ -34,6 +36,7 @@ _MOST_CALLS = 200
 @dataclass
 class _Contender:
     queue: Callable[[int], None]  # So many calls, each on the next copy of the buffers.
+    wait: Callable[[], None]  # Until they are done.
     # The device waits for a host that makes a launch for each tensor, so it has no time of its own.
     has_device_time: bool = True
     calls: int = 1  # In a sample.
@@ -58,12 +61,21 @@ def _in_turn(calls: Sequence[Call]) -> Callable[[int], None]:
     return queue
 
 
+def _load_sycl() -> None:
+    """restride uses the runtime that one of these has loaded."""
+    for name in ("torch", "dpctl"):
+        with suppress(ImportError):
+            importlib.import_module(name)
+
+
 class DeviceBenchmark:
     """Raises RuntimeError or ValueError if the device does not work here."""
 
     def __init__(self, device: str, rounds: int, with_torch: bool) -> None:
         for root in _wheels.roots():
             add_wheel_root(root)
+        if device.startswith("xpu"):
+            _load_sycl()
         self._device, self._rounds = device, rounds
         self._copier = DeviceCopier(device)
         machine = f"restride {rs.__version__} on {device}, {self._copier.name}"
@@ -101,11 +113,13 @@ class DeviceBenchmark:
             row.baseline = case.baseline.name
 
         contenders = self._ours(case, work, copies)
-        for name, way in self._torch.ways(work).items() if self._torch else ():
-            try:
-                contenders[name] = _Contender(_in_turn(way(copies)), name not in (LOOP, FOREACH))
-            except (NotRun, WrongResult, RuntimeError, TypeError) as reason:
-                row.not_run[name] = str(reason)
+        if torch := self._torch:
+            for name, way in torch.ways(work).items():
+                try:
+                    queue = _in_turn(way(copies))
+                    contenders[name] = _Contender(queue, torch.wait, name not in (LOOP, FOREACH))
+                except (NotRun, WrongResult, RuntimeError, TypeError) as reason:
+                    row.not_run[name] = str(reason)
         copied = 2 * self._copier.resize(footprint // 2, copies)
 
         for contender in contenders.values():
@@ -138,16 +152,16 @@ class DeviceBenchmark:
             if not same_bits([tensor.numpy() for tensor in found], work.expected):
                 raise WrongResult(f"wrong result ({strategy}) on {case.name}")
             calls = [work.make_call(*each, strategy) for each in buffers]
-            contenders[strategy] = _Contender(_in_turn(calls))
+            contenders[strategy] = _Contender(_in_turn(calls), partial(wait_for, self._device))
         return contenders
 
     def _sample(self, contender: _Contender) -> Times:
         count = contender.calls
-        wait_for(self._device)
+        contender.wait()
         start = time.perf_counter()
         contender.queue(count)
         host = time.perf_counter() - start
-        wait_for(self._device)
+        contender.wait()
         end_to_end = time.perf_counter() - start
         if not contender.has_device_time:
             return Times(host / count, None, end_to_end / count)

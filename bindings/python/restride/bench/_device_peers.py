@@ -19,14 +19,24 @@ class DevicePyTorch:
         self.version = self._peer.version
         self._torch = torch = self._peer.torch
         kind, _, index = device.partition(":")
-        if not torch.cuda.is_available() or kind != ("hip" if torch.version.hip else "cuda"):
+        name = "xpu" if kind == "xpu" else "cuda"
+        self._runtime = getattr(torch, name)
+        is_its_kind = kind in ("xpu", "hip" if torch.version.hip else "cuda")
+        if not is_its_kind or int(index or 0) >= self._runtime.device_count():
             raise NotRun(f"this build cannot use {device}")
-        self._device = torch.device("cuda", int(index or 0))
-        torch.cuda.set_device(self._device)
+        self._device = torch.device(name, int(index or 0))
+        self._runtime.set_device(self._device)
+        self._has_graphs = name == "cuda"
+
+    def wait(self) -> None:
+        """On xpu its stream is not restride's default one."""
+        self._runtime.current_stream().synchronize()
 
     def ways(self, work: Workload) -> dict[str, Callable[[int], list[Call]]]:
         """Each gives so many calls, on buffers of their own. It may raise NotRun or WrongResult."""
-        ways = {LOOP: self._loop, FOREACH: self._foreach, GRAPH: self._graph}
+        ways = {LOOP: self._loop, FOREACH: self._foreach}
+        if self._has_graphs:
+            ways[GRAPH] = self._graph
         return {name: partial(self._calls, work, way) for name, way in ways.items()}
 
     def _calls(

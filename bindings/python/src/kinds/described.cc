@@ -17,7 +17,7 @@ void read_described(const Imported& describe, Operand& operand, View& view, Labe
   if (PyUnicode_Check(description.ptr())) {
     throw NeedsOperator(ErrorCode::type, message_of(label, " ", utf8_of(description)));
   }
-  enum Field { address, shape, byte_strides, dtype, device, conjugated, negated };
+  enum Field { address, shape, byte_strides, dtype, device, conjugated, negated, writable, queue };
   const auto field = [fields = nb::cast<nb::tuple>(description)](size_t i) -> nb::object {
     return fields[i];
   };
@@ -34,7 +34,8 @@ void read_described(const Imported& describe, Operand& operand, View& view, Labe
   view.layout = {parsed->element, parse_dims(field(shape), "shape"),
                  parse_dims(field(byte_strides), "strides")};
   view.device = device_named(utf8_of(field(device)));
-  view.writable = true;
+  view.writable = field(writable).is(Py_True);
+  operand.queue = reinterpret_cast<Stream>(nb::cast<uintptr_t>(field(queue)));
 }
 
 }  // namespace restride::python

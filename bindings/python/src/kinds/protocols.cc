@@ -27,7 +27,7 @@ std::string name_of(dlpack::Place place) {
   // By DLPack's number.
   constexpr const char* names[] = {"",       "cpu",       "cuda",    "cuda_host",    "opencl",
                                    "",       "",          "vulkan",  "metal",        "vpi",
-                                   "rocm",   "rocm_host", "ext_dev", "cuda_managed", "oneapi (xpu)",
+                                   "rocm",   "rocm_host", "ext_dev", "cuda_managed", "xpu",
                                    "webgpu", "hexagon",   "maia",    "trainium"};
   const auto type = static_cast<size_t>(place.type);
   const bool named = type < std::size(names) && *names[type] != '\0';
@@ -121,6 +121,11 @@ class DlpackKind final : public ProtocolKind {
     if (device->kind == DeviceKind::opencl && !is_in_this_library(deleter)) {
       fail(ErrorCode::value, label, " is on ", *device,
            " in another library's context, which restride cannot address");
+    }
+    // SYCL has no default queue that the export could have ordered.
+    static const Imported wait_for_producer("restride._streams", "wait_for_producer");
+    if (device->kind == DeviceKind::xpu && !is_in_this_library(deleter)) {
+      wait_for_producer(operand.object, device->index);
     }
     const dlpack::DataType dtype = tensor.dtype;
     const std::optional<Element> element = dlpack::element_of(dtype);

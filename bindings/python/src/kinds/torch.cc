@@ -24,6 +24,7 @@ const Imported as_subclass("restride._torch.tensors", "as_subclass");
 const Imported hold("restride._torch.tensors", "hold");
 const Imported may_read_structs("restride._torch.tensors", "may_read_structs");
 const Imported stream_of("restride._torch.tensors", "current_stream");
+const Imported queue_of("restride._torch.tensors", "current_queue");
 const Imported cpu_device("restride._torch.tensors", "CPU");
 const Imported record("restride._torch.autograd", "record_permute");
 const Imported find_tangent("restride._torch.autograd", "find_tangent");
@@ -185,7 +186,7 @@ class TorchKind final : public Kind {
   }
 
   std::optional<Stream> current_stream(Device device) const override {
-    return parse_stream(stream_of(device.index));
+    return parse_stream((device.kind == DeviceKind::xpu ? queue_of : stream_of)(device.index));
   }
 
   bool pin(Operand& operand, bool for_good) const override {

@@ -7,6 +7,7 @@
 
 #include "dlpack.h"
 #include "kinds/numpy.h"
+#include "restride/detail/devices.h"
 #include "restride/detail/orders.h"
 #include "restride/matmul.h"
 #include "tensor/objects.h"
@@ -123,8 +124,10 @@ Device requested_device(const Tensor& self, nb::handle dl_device) {
 
 // Nullopt if the consumer asks for no ordering.
 std::optional<Stream> consumer_stream(Device device, nb::handle stream) {
-  const int64_t number = stream.is_none() ? 0 : parse_integer(stream, "stream");
+  const bool is_queue = device.kind == DeviceKind::xpu && !PyLong_Check(stream.ptr());
+  const int64_t number = stream.is_none() || is_queue ? 0 : parse_integer(stream, "stream");
   if (number == -1) return std::nullopt;
+  if (device.kind == DeviceKind::xpu) return stream_on(device, parse_stream(stream));
   const bool has_streams = device.kind == DeviceKind::cuda || device.kind == DeviceKind::hip;
   if (number < 0 || (number != 0 && !has_streams)) {
     fail(ErrorCode::value, "stream ", number, " is no stream of ", device);
@@ -155,6 +158,10 @@ nb::object to_dlpack(nb::handle object, nb::handle stream, nb::handle max_versio
   const bool copies = !shares || must_copy;
   const Tensor lent = copies ? copied(self, device, self.dtype()) : self;
   if (consumer) detail::publish_to(lent, *consumer);
+  // No other library can order its work after our default queue, so that is done first.
+  if (device.kind == DeviceKind::xpu && consumer == Stream{}) {
+    unlocked_on(device, [device] { detail::wait_for(device); });
+  }
 
   const Dims version = max_version.is_none() ? Dims{} : parse_dims(max_version, "max_version");
   if (version.empty() || version[0] < 1) {

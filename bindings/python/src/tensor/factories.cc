@@ -35,7 +35,9 @@ nb::object empty_like(nb::handle x, nb::handle layout, nb::handle dtype, nb::han
     const Tensor* const own = tensor_in(x);
     const Tensor like = own != nullptr ? *own : Tensor::wrap(srcs.views()[0]);
     if (!changes.dtype && like.dtype() == DType::opaque) refuse_records(srcs[0].opaque);
-    return to_object(Tensor::empty_like(like, changes).detach(tracked));
+    return to_object(unlocked_on(changes.device.value_or(like.device()), [&] {
+                       return Tensor::empty_like(like, changes);
+                     }).detach(tracked));
   });
 }
 

@@ -58,12 +58,16 @@ class TensorKind final : public Kind {
       if (are_alike) layouts.push_back(fresh.layout);
     }
     std::vector<Tensor> together;
-    if (are_alike) together = detail::allocate_each(layouts, results[0].device, stream);
+    if (are_alike) {
+      together = unlocked_on(results[0].device, [&] {
+        return detail::allocate_each(layouts, results[0].device, stream);
+      });
+    }
     for (size_t i = 0; i < results.size(); ++i) {
       Fresh& fresh = results[i];
-      Tensor tensor = are_alike
-                          ? std::move(together[i])
-                          : detail::allocate(*fresh.layout, fresh.device, stream, fresh.zeroed);
+      Tensor tensor = are_alike ? std::move(together[i]) : unlocked_on(fresh.device, [&] {
+        return detail::allocate(*fresh.layout, fresh.device, stream, fresh.zeroed);
+      });
       fresh.data = tensor.view().data;
       fresh.object = to_object(std::move(tensor));
     }
@@ -151,7 +155,7 @@ Tensor as_tensor(nb::handle object, Label label) {
   // PyTorch's alias shares the version counter, and stays in this memory.
   if (&kind == &torch_kind()) operand->object = operand->keeper;
   const bool on_host = view.device.kind == DeviceKind::cpu;
-  Stream stream = on_host ? nullptr : kind.current_stream(view.device).value_or(nullptr);
+  Stream stream = on_host ? nullptr : own_stream_of(*operand, view.device).value_or(nullptr);
   std::shared_ptr<const void> owner(view.data, Borrowed{operand.release()});
   return detail::borrow(view, std::move(owner), stream);
 }

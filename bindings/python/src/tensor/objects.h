@@ -50,6 +50,13 @@ auto unlocked(const Tensor& x, Work&& work) {
   return work();
 }
 
+/// The same for work that may wait for the device. A SYCL queue can hold code that needs the GIL.
+template <class Work>
+auto unlocked_on(Device device, Work&& work) {
+  const GilRelease release(device.kind == DeviceKind::xpu);
+  return work();
+}
+
 // The parts of bind_tensor.
 void bind_exports(nb::module_& module);
 void bind_gradients(nb::module_& module, nb::class_<Tensor>& tensor);

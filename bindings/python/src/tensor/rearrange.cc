@@ -199,8 +199,8 @@ nb::object make_contiguous(nb::handle x, const Order& wanted, const std::optiona
   // What NumPy can merely read is no array yet.
   if (is_same && is_dense(layout, order) && src[0].kind != &array_like_kind()) return nb::borrow(x);
   if (own == nullptr) return copy_in_order(src, order, dtype, stream);
-  return to_object(unlocked(
-      *own, [&] { return own->contiguous(order, dtype.element, stream.value_or(nullptr)); }));
+  Stream on = stream_on(own->device(), stream);
+  return to_object(unlocked(*own, [&] { return own->contiguous(order, dtype.element, on); }));
 }
 
 nb::object contiguous(nb::handle x, nb::handle layout, nb::handle dtype, nb::handle stream) {

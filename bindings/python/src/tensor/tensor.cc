@@ -43,7 +43,7 @@ nb::object is_contiguous(nb::handle self, nb::handle layout) {
 nb::object contiguous(nb::handle self, nb::handle layout, nb::handle stream) {
   return enter("contiguous", [&] {
     const Order order = parse_layout(layout, Format::contiguous);
-    Stream on = parse_stream(stream).value_or(nullptr);
+    Stream on = stream_on(own_tensor(self).device(), parse_stream(stream));
     return copy_or_self(self,
                         [&](const Tensor& x) { return x.contiguous(order, std::nullopt, on); });
   });
@@ -52,7 +52,7 @@ nb::object contiguous(nb::handle self, nb::handle layout, nb::handle stream) {
 bool names_device(nb::handle object) {
   if (!PyUnicode_Check(object.ptr())) return is_instance_of(object, "torch", "device");
   const std::string_view name = utf8_of(object).substr(0, utf8_of(object).find(':'));
-  return name == "cpu" || name == "cuda" || name == "hip" || name == "opencl";
+  return name == "cpu" || name == "cuda" || name == "hip" || name == "opencl" || name == "xpu";
 }
 
 nb::object to(nb::handle self, nb::handle dtype, nb::handle device, nb::handle layout,
@@ -60,9 +60,12 @@ nb::object to(nb::handle self, nb::handle dtype, nb::handle device, nb::handle l
   return enter("to", [&] {
     // As in PyTorch, to("cuda:0") means the device.
     if (device.is_none() && names_device(dtype)) std::swap(dtype, device);
-    const Conversion changes{parse_tensor_dtype(dtype), parse_device(device),
-                             parse_layout(layout, Format::preserve),
-                             parse_stream(stream).value_or(nullptr)};
+    Conversion changes{parse_tensor_dtype(dtype), parse_device(device),
+                       parse_layout(layout, Format::preserve)};
+    // Between two GPUs, the stream is the destination's.
+    const Device target = changes.device.value_or(Device{});
+    changes.stream =
+        stream_on(target != Device{} ? target : own_tensor(self).device(), parse_stream(stream));
     if (changes.dtype && discards_imaginary_part(own_tensor(self).dtype(), *changes.dtype)) {
       warn_of_discarded_imaginary_parts();
     }
@@ -73,7 +76,7 @@ nb::object to(nb::handle self, nb::handle dtype, nb::handle device, nb::handle l
 nb::object clone(nb::handle self, nb::handle layout, nb::handle stream) {
   return enter("clone", [&] {
     const Order order = parse_layout(layout, Format::preserve);
-    Stream on = parse_stream(stream).value_or(nullptr);
+    Stream on = stream_on(own_tensor(self).device(), parse_stream(stream));
     return copy_or_self(self, [&](const Tensor& x) { return x.clone(order, on); });
   });
 }

@@ -1,0 +1,44 @@
+# The shims of src/gpu/shim, one for each SYCL runtime that RESTRIDE_SYCL names. They are the only
+# files that link libsycl, and lie beside the library or the Python extension that loads them.
+
+# The wheels of dpnp and of PyTorch for xpu put the runtime and its headers into their environment.
+set(prefixes $ENV{CMPLR_ROOT})
+if(RESTRIDE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(sys.prefix)"
+                  OUTPUT_VARIABLE python_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(PREPEND prefixes ${python_prefix})
+endif()
+
+include(GNUInstallDirs)
+add_custom_target(restride_shims)
+foreach(prefix IN LISTS RESTRIDE_SYCL prefixes)
+  foreach(version 8 9)
+    set(target restride_sycl${version})
+    set(runtime ${prefix}/lib/libsycl.so.${version})
+    if(TARGET ${target} OR NOT EXISTS ${runtime} OR NOT EXISTS ${prefix}/include/sycl/sycl.hpp)
+      continue()
+    endif()
+    message(STATUS "Building for xpu with ${runtime}")
+    add_library(${target} MODULE src/gpu/shim/shim.cc)
+    add_dependencies(restride_shims ${target})
+    restride_settings(${target})
+    target_include_directories(${target} SYSTEM PRIVATE ${prefix}/include ${prefix}/include/sycl)
+    target_compile_definitions(${target} PRIVATE SYCL_DISABLE_FSYCL_SYCLHPP_WARNING)
+    target_link_libraries(${target} PRIVATE ${runtime})
+    # An older runtime that lacks a function is then refused as the shim loads. It has no path to a
+    # runtime, since only that of the process will do.
+    target_link_options(${target} PRIVATE LINKER:-z,now)
+    set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
+    if(SKBUILD)
+      install(TARGETS ${target} LIBRARY DESTINATION restride COMPONENT python)
+    else()
+      install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
+    endif()
+    if(RESTRIDE_PYTHON)
+      add_dependencies(restride_python ${target})
+      set_target_properties(${target} PROPERTIES
+                            LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/python/restride>)
+    endif()
+  endforeach()
+endforeach()

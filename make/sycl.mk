@@ -1,0 +1,59 @@
+# The driver for xpu, which docs/gpu.md describes. `make test-all` runs all of these.
+#
+#   make shims            builds the shims on the oldest SYCL runtime of 2025 and of 2026
+#   make test-sycl        the kernels and dpnp's arrays on both years' runtimes, on Intel's CPU device
+#   make test-level-zero  the same runtimes on Level Zero's loader and a mock GPU
+#   make test-sycl-torch  PyTorch's side, on a stand-in that has real SYCL memory and queues
+
+.PHONY: sycl-headers shims dpnp-envs test-sycl test-sycl-torch test-level-zero
+
+# By libsycl's soname. A shim runs on the releases after the one that it was built on.
+SYCL_VERSIONS := 8 9
+SYCL_FOLDERS := $(ENVS)/sycl8;$(ENVS)/sycl9
+SYCL_CHECKS ?=
+
+sycl-headers:
+	@$(DEBIAN) python3-venv libze-dev
+	@make/setup.sh wheel $(VENV) $(ENVS)/sycl8 intel-sycl-rt==2025.0.4
+
+shims: sycl-headers configure
+	@make/setup.sh wheel $(VENV) $(ENVS)/sycl9 intel-sycl-rt==2026.0.0
+	cmake $(BUILD) -DRESTRIDE_SYCL='$(SYCL_FOLDERS)' --log-level=WARNING >/dev/null
+	cmake --build $(BUILD) -j $(JOBS) --target restride_shims
+
+dpnp-envs:
+	@make/setup.sh pypi $(ENVS)/dpnp8 'dpnp==0.19.*' pytest
+	@make/setup.sh pypi $(ENVS)/dpnp9 'dpnp==0.20.*' pytest
+
+ifeq ($(shell uname -m),x86_64)
+test-all: test-sycl test-level-zero test-sycl-torch
+endif
+
+# $(call on_cpu_device,VERSION) makes Intel's CPU device the first of that runtime.
+on_cpu_device = OCL_ICD_FILENAMES=$(ENVS)/dpnp$(1)/lib/libintelocl.so
+dpnp_pytest = PYTHONPATH=$(CURDIR)/$(BUILD)/python $(ENVS)/dpnp$(1)/bin/python -m pytest
+
+test-sycl: $(SYCL_VERSIONS:%=test-sycl-%)
+test-sycl-%: shims dpnp-envs gpu-programs build
+	$(call on_cpu_device,$*) $(call dpnp_pytest,$*) tests/gpu/test_dpnp.py
+	$(call on_cpu_device,$*) LD_PRELOAD=$(ENVS)/dpnp$*/lib/libsycl.so.$* \
+		LD_LIBRARY_PATH=$(BUILD)/python/restride $(GPU_TESTS)/gpu_device_test xpu:0 quick $(SYCL_CHECKS)
+
+LEVEL_ZERO_MOCK := $(CURDIR)/$(GPU_TESTS)/level_zero/libze_mock.so
+
+test-level-zero: $(SYCL_VERSIONS:%=test-level-zero-%)
+test-level-zero-%: shims dpnp-envs mock-level-zero build
+	ZE_ENABLE_ALT_DRIVERS=$(LEVEL_ZERO_MOCK) ONEAPI_DEVICE_SELECTOR=level_zero:gpu \
+		UR_L0_USE_IMMEDIATE_COMMANDLISTS=1 LD_LIBRARY_PATH=$(ENVS)/level-zero/lib \
+		$(call dpnp_pytest,$*) tests/gpu/test_level_zero.py
+
+.PHONY: mock-level-zero
+mock-level-zero: sycl-headers gpu-programs
+	@$(DEBIAN) intel-opencl-icd
+	@$(CONDA) $(ENVS)/level-zero level-zero
+	$(call mock_driver,level_zero,libze_mock.so,/usr/include/level_zero)
+
+# PyTorch for xpu is on neither PyPI nor conda-forge. Its build for the CPU borrows dpctl.
+test-sycl-torch: shims dpnp-envs build torch-env
+	$(call on_cpu_device,9) DPCTL_FOLDER=$$(echo $(ENVS)/dpnp9/lib/python*/site-packages) \
+		$(TORCH_PYTHON) -m pytest tests/gpu/test_torch_xpu.py

@@ -1,0 +1,253 @@
+"""dpnp's arrays on a real SYCL runtime. Each new kernel takes it a second or two to compile."""
+
+import gc
+import itertools
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import restride as rs
+
+dpnp = pytest.importorskip("dpnp", reason="needs dpnp; `make test-sycl` installs it")
+dpctl = pytest.importorskip("dpctl")
+
+DEVICE = f"xpu:{dpctl.get_devices().index(dpctl.SyclDevice())}"
+HOST = np.arange(72 * 40, dtype=np.float32).reshape(72, 40)
+
+
+@pytest.fixture(params=["default", "out of order", "in order"])
+def queue(request):
+    if request.param == "default":
+        return dpnp.empty(1).sycl_queue
+    return dpctl.SyclQueue(property="in_order" if request.param == "in order" else 0)
+
+
+def assert_bits(found, expected):
+    found = dpnp.asnumpy(found)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert found.tobytes() == expected.tobytes()
+
+
+def late(host, queue):
+    """An array that gets these values only at the end of some 100 ms of work."""
+    x, busy = (dpnp.asarray(each, sycl_queue=queue) for each in (host, np.ones(1 << 22, "f4")))
+    result = dpnp.zeros_like(x)
+    for _ in range(40):
+        dpnp.sin(busy, out=busy)
+    dpnp.add(result, x, out=result)
+    return result
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled():
+    """Compiling would outlast the delays."""
+    x = late(HOST, None)
+    rs.permute_copy(x, (1, 0), out=x.T.copy(order="C") * 2)
+
+
+class Producer:
+    """Hides all but DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_the_devices_are_dpctls():
+    names = [name for name in rs.devices() if name.startswith("xpu")]
+    assert names == [
+        f"xpu:{i}"
+        for i, each in enumerate(dpctl.get_devices())
+        if each.has_aspect_usm_device_allocations
+    ]
+    assert dpctl.SyclDevice().name in rs.Plan([dpnp.asarray(HOST)], (1, 0)).explain()
+
+
+def test_a_list_of_100_arrays_in_mixed_dtypes_is_one_launch():
+    rng = np.random.default_rng(0)
+    names = ["bool", "uint8", "int16", "int32", "int64", "float16", "float32", "float64"]
+    pairs = [*itertools.product(names, names), *((n, "complex64") for n in names)]
+    srcs, dsts, expected = [], [], []
+    for i, (before, after) in zip(range(100), itertools.cycle(pairs)):
+        host = rng.uniform(0, 250, rng.integers(1, 40, 3)).astype(before)
+        perm = rng.permutation(3).tolist()
+        flip = np.s_[::-1] if i % 3 == 0 else np.s_[:]
+        srcs.append(dpnp.asarray(host).transpose(perm)[flip])
+        dsts.append(dpnp.zeros(srcs[-1].shape, dtype=after))
+        expected.append(host.transpose(perm)[flip].astype(after, order="C"))
+    with rs.profile() as p:
+        rs.foreach_copy(dsts, srcs)
+    assert (p.copies, p.launches) == (1, 1)
+    for dst, each in zip(dsts, expected, strict=True):
+        assert_bits(dst, each)
+
+
+@pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
+def test_results_are_of_their_sources_kind(queue, usm_type):
+    x = dpnp.asarray(HOST, usm_type=usm_type, sycl_queue=queue)
+    sources = [x, x.get_array(), x[:0], x[3, 4:5][None]]
+    for y, source in zip(rs.batched_permute(sources, (1, 0)), sources, strict=True):
+        assert (type(y), y.usm_type, y.sycl_queue) == (type(source), usm_type, queue)
+        assert y.flags.c_contiguous
+        assert_bits(y, dpnp.asnumpy(source).T.copy())
+
+
+def test_other_calls_take_them():
+    x = dpnp.asarray(HOST)
+    assert_bits(rs.rearrange([x, x], "n a b -> b (n a)"), np.hstack([HOST.T, HOST.T]))
+    ordered = rs.contiguous(x, layout=(1, 0))
+    assert ordered.flags.f_contiguous
+    assert_bits(ordered, HOST)
+    plan = rs.Plan.from_blocks([rs.Block((2, 2), 0, 3)], (1, 0), "float32")
+    assert_bits(plan(x.ravel()), np.float32([0, 0, 0, 0, 2, 1, 3]))
+    square = dpnp.asarray(HOST[:40])
+    rs.permute_copy(square, (1, 0), out=square)
+    assert_bits(square, HOST[:40].T.copy())
+
+
+def test_work_follows_the_producers(queue):
+    assert_bits(rs.permute_copy(late(HOST, queue), (1, 0)), HOST.T.copy())
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_the_consumers_work_follows(queue, bound):
+    out, x = dpnp.zeros(HOST.T.shape, dtype="f4", sycl_queue=queue), late(HOST, queue)
+    rs.Plan([x], (1, 0)).bind([x], [out])() if bound else rs.permute_copy(x, (1, 0), out=out)
+    doubled = out * 2
+    x *= 0
+    assert_bits(doubled, 2 * HOST.T.copy())
+
+
+def test_arrays_live_until_their_launch_has_passed(queue):
+    x = late(HOST, queue)
+    kept = [weakref.ref(each.get_array()) for each in (x, rs.permute_copy(x, (1, 0)))]
+    pending = queue.submit_barrier()
+    del x
+    gc.collect()
+    alive = [each() is not None for each in kept]
+    assert all(alive) or pending.execution_status == dpctl.event_status_type.complete
+    queue.wait()
+    rs.zeros(1, device=DEVICE).numpy()
+    assert [each() for each in kept] == [None, None]
+
+
+def test_a_stream_is_a_queue_and_may_die_before_its_tensors(queue):
+    x = rs.asarray(HOST).to(device=DEVICE)
+    y = rs.permute_copy(x, (1, 0), stream=dpctl.SyclQueue())
+    gc.collect()
+    np.testing.assert_array_equal(y.numpy(), HOST.T)
+    z = rs.permute_copy(dpnp.asarray(HOST), (1, 0), stream=queue)
+    assert z.sycl_queue == queue
+    assert_bits(z, HOST.T.copy())
+
+
+def test_a_dlpack_producer_is_waited_for_and_written_in_place(queue):
+    y = rs.permute_copy(Producer(late(HOST, queue)), (1, 0))
+    assert (type(y), y.device) == (rs.Tensor, DEVICE)
+    np.testing.assert_array_equal(y.numpy(), HOST.T)
+
+    out = dpnp.zeros(HOST.shape, dtype="f4", sycl_queue=queue)
+    held_up = rs.permute_copy(
+        rs.asarray(late(HOST.T.copy(), None)), stream=dpnp.empty(1).sycl_queue
+    )
+    rs.permute_copy(held_up, (1, 0), out=Producer(out))
+    assert_bits(out, HOST)
+
+
+@pytest.mark.parametrize("names_its_queue", [False, True])
+def test_our_tensors_reach_dpnp_without_a_copy(queue, names_its_queue):
+    ours = rs.permute_copy(rs.asarray(late(HOST, queue)), (1, 0), stream=queue)
+    if names_its_queue:
+        exporter = Producer(ours)
+        exporter.__dlpack__ = lambda **keywords: ours.__dlpack__(
+            **keywords, stream=dpnp.empty(1).sycl_queue
+        )
+    theirs = dpnp.from_dlpack(exporter if names_its_queue else ours, copy=False)
+    assert_bits(theirs * 2, 2 * HOST.T.copy())
+    theirs[0, 0] = 7
+    theirs.sycl_queue.wait()
+    assert ours.numpy()[0, 0] == 7
+
+
+def test_a_borrowed_array_follows_its_queue_each_time(queue):
+    x = dpnp.asarray(HOST, sycl_queue=queue)
+    ours = rs.asarray(x)
+    for times in 2, 3:
+        x += late(HOST, queue)
+        np.testing.assert_array_equal(rs.permute_copy(ours, (1, 0)).numpy(), times * HOST.T)
+
+
+def test_bad_calls_write_nothing():
+    x, out = dpnp.asarray(HOST), [dpnp.zeros(HOST.shape, dtype="f4") for _ in range(2)]
+    apart = dpctl.SyclQueue(dpctl.SyclContext([dpctl.SyclDevice()]), dpctl.SyclDevice())
+    locked = dpnp.zeros_like(x)
+    locked.flags.writable = False
+    for dst, src, keywords, words in [
+        (out[1], dpnp.asarray(HOST, sycl_queue=apart), {}, r"srcs\[1\] is in a SYCL context of"),
+        (out[1], dpnp.asarray(HOST, sycl_queue=dpctl.SyclQueue()), {}, r"srcs\[1\] is on a queue"),
+        (out[1], HOST, {}, r"srcs\[1\] is on cpu"),
+        (locked, x, {}, r"dsts\[1\] is read-only"),
+        (out[1], x, {"stream": apart}, "queue of another context"),
+        (out[1], x, {"stream": 4096}, "no queue of xpu"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            rs.foreach_copy([out[0], dst], [x, src], **keywords)
+    assert not any(each.any() for each in (*out, locked))
+    with pytest.raises(TypeError, match="dpnp has no bfloat16"):
+        rs.permute_copy(x, dtype="bfloat16")
+    with pytest.raises(MemoryError, match="no memory"):
+        rs.permute_copy(dpnp.broadcast_to(x[0, 0], (2**45,)))
+    for call in rs.asarray(x).clone, rs.asarray(x).__dlpack__:
+        with pytest.raises(ValueError, match="no queue of xpu"):
+            call(stream=4096)
+
+
+def run_python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_only_a_runtime_that_the_process_has_is_used():
+    output = run_python(f"""
+import restride as rs
+try:
+    rs.empty(1, device="{DEVICE}")
+except RuntimeError as error:
+    print(error)
+assert "libsycl" not in open("/proc/self/maps").read()
+import dpctl
+assert "{DEVICE}" in rs.devices()
+""")
+    assert "has not loaded a SYCL runtime" in output
+
+
+def test_exit_waits_for_pending_work_and_a_forked_child_is_refused():
+    output = run_python("""
+import os, dpnp, restride as rs
+x = dpnp.empty((2048, 2048), dtype="f4")
+out = rs.permute_copy(x, (1, 0))
+if os.fork() == 0:
+    try:
+        rs.permute_copy(x, (1, 0), out=out)
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+assert os.wait()[1] == 0
+for _ in range(100):
+    rs.permute_copy(x, (1, 0), out=out)
+""")
+    assert 'the "spawn" method' in output
+
+
+def test_the_benchmark_loads_a_runtime_and_runs():
+    output = run_python(f"""
+from restride.bench import _cli, _device
+from restride.bench._cases import Case
+_cli._FIXED_SUITES["casts"] = lambda: [Case("casts", "tiny", ((9, 17),), (1, 0), "int64", "int8")]
+_device.ROTATION_BYTES = 1 << 14
+raise SystemExit(_cli.main(["--device", "{DEVICE}", "casts"]))
+""")
+    assert f"on {DEVICE}, " in output and "int64" in output and "Mean share" in output
