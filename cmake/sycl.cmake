@@ -1,5 +1,5 @@
-# The shims of src/gpu/shim, one for each SYCL runtime that RESTRIDE_SYCL names. They are the only
-# files that link libsycl, and lie beside the library or the Python extension that loads them.
+# The shims of src/gpu/shim, one for each SYCL runtime that RESTRIDE_SYCL names. They need only its
+# headers, and lie beside the library or the Python extension that loads them.
 
 # The wheels of dpnp and of PyTorch for xpu put the runtime and its headers into their environment.
 set(prefixes $ENV{CMPLR_ROOT})
@@ -25,11 +25,8 @@ foreach(prefix IN LISTS RESTRIDE_SYCL prefixes)
     restride_settings(${target})
     target_include_directories(${target} SYSTEM PRIVATE ${prefix}/include ${prefix}/include/sycl)
     target_compile_definitions(${target} PRIVATE SYCL_DISABLE_FSYCL_SYCLHPP_WARNING)
-    target_link_libraries(${target} PRIVATE ${runtime})
-    # An older runtime that lacks a function is then refused as the shim loads. It has no path to a
-    # runtime, since only that of the process will do.
+    # An older runtime that lacks a function is then refused as the shim loads.
     target_link_options(${target} PRIVATE LINKER:-z,now)
-    set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
     if(SKBUILD)
       install(TARGETS ${target} LIBRARY DESTINATION restride COMPONENT python)
     else()

@@ -23,7 +23,7 @@ WHEEL_BUILD := CC=$(WHEEL_TOOLS)/bin/x86_64-conda-linux-gnu-cc \
 	CXX=$(WHEEL_TOOLS)/bin/x86_64-conda-linux-gnu-c++ hwy_ROOT=$(WHEEL_TOOLS) \
 	LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL" CMAKE_CXX_COMPILER_LAUNCHER=ccache
 
-dist: compiler-cache
+dist: compiler-cache sycl-folders
 	@$(DEBIAN) cmake ninja-build python3-venv
 	@$(PYPI) auditwheel build patchelf scikit-build-core
 	@$(CONDA) $(WHEEL_TOOLS) gxx_linux-64=14 sysroot_linux-64=2.28 libhwy
@@ -34,7 +34,8 @@ dist: compiler-cache
 		rm -rf build/wheels/source && mkdir -p build/wheels/source; \
 		tar -xf dist/*.tar.gz --strip-components=1 -C build/wheels/source; \
 		$(WHEEL_BUILD) $(ENVS)/python$$version/bin/python -m pip wheel --no-deps \
-			-C build-dir=build -w build/wheels build/wheels/source; \
+			-C build-dir=build -C cmake.define.RESTRIDE_SYCL='$(SYCL_FOLDERS)' \
+			-w build/wheels build/wheels/source; \
 	done
 	PATH="$(VENV)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
 		--wheel-dir dist build/wheels/*.whl

@@ -5,19 +5,23 @@
 #   make test-level-zero  the same runtimes on Level Zero's loader and a mock GPU
 #   make test-sycl-torch  PyTorch's side, on a stand-in that has real SYCL memory and queues
 
-.PHONY: sycl-headers shims dpnp-envs test-sycl test-sycl-torch test-level-zero
+.PHONY: sycl-headers sycl-folders shims dpnp-envs mock-level-zero \
+	test-sycl test-sycl-torch test-level-zero
 
 # By libsycl's soname. A shim runs on the releases after the one that it was built on.
 SYCL_VERSIONS := 8 9
 SYCL_FOLDERS := $(ENVS)/sycl8;$(ENVS)/sycl9
 SYCL_CHECKS ?=
 
+# All that `make lint` needs.
 sycl-headers:
 	@$(DEBIAN) python3-venv libze-dev
 	@make/setup.sh wheel $(VENV) $(ENVS)/sycl8 intel-sycl-rt==2025.0.4
 
-shims: sycl-headers configure
+sycl-folders: sycl-headers
 	@make/setup.sh wheel $(VENV) $(ENVS)/sycl9 intel-sycl-rt==2026.0.0
+
+shims: sycl-folders configure
 	cmake $(BUILD) -DRESTRIDE_SYCL='$(SYCL_FOLDERS)' --log-level=WARNING >/dev/null
 	cmake --build $(BUILD) -j $(JOBS) --target restride_shims
 
@@ -47,7 +51,6 @@ test-level-zero-%: shims dpnp-envs mock-level-zero build
 		UR_L0_USE_IMMEDIATE_COMMANDLISTS=1 LD_LIBRARY_PATH=$(ENVS)/level-zero/lib \
 		$(call dpnp_pytest,$*) tests/gpu/test_level_zero.py
 
-.PHONY: mock-level-zero
 mock-level-zero: sycl-headers gpu-programs
 	@$(DEBIAN) intel-opencl-icd
 	@$(CONDA) $(ENVS)/level-zero level-zero

@@ -28,8 +28,9 @@ void detail::wait_for(Device device) { backend_for(device).wait(nullptr); }
 
 std::vector<Device> devices() {
   std::vector<Device> found = {Device{}};
+  // SYCL comes first, or it would be left with our choice of OpenCL's loader in place of its own.
   for (const DeviceKind kind :
-       {DeviceKind::cuda, DeviceKind::hip, DeviceKind::opencl, DeviceKind::xpu}) {
+       {DeviceKind::cuda, DeviceKind::hip, DeviceKind::xpu, DeviceKind::opencl}) {
     const int count = gpu::count_devices(kind);
     for (int index = 0; index < count; ++index)
       found.push_back({kind, static_cast<int16_t>(index)});

@@ -83,6 +83,10 @@ bool is_loaded(const std::string& name) {
   return dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD) != nullptr;
 }
 
+void share_symbols(const std::string& name) {
+  dlopen(name.c_str(), RTLD_LAZY | RTLD_GLOBAL | RTLD_NOLOAD);
+}
+
 std::string own_folder() {
   Dl_info own{};
   dladdr(reinterpret_cast<const void*>(&own_folder), &own);

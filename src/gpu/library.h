@@ -35,6 +35,8 @@ class Library {
 
 /// Whether the process has a library of this soname.
 bool is_loaded(const std::string& name);
+/// Offers the symbols of such a library to those that are loaded from now on.
+void share_symbols(const std::string& name);
 /// That of the library or program which this code is part of.
 std::string own_folder();
 

@@ -24,11 +24,13 @@ constexpr int versions[] = {8, 9};
 // SYCL may count a launch's threads in an int.
 constexpr int64_t max_groups = std::numeric_limits<int32_t>::max() / 256;
 
+std::string runtime_name(int version) { return concat("libsycl.so.", version); }
+
 // A queue means nothing to another runtime than its own, so we never bring one in.
 int loaded_version() {
   int found = 0;
   for (const int version : versions) {
-    if (!is_loaded(concat("libsycl.so.", version))) continue;
+    if (!is_loaded(runtime_name(version))) continue;
     if (found != 0) fail(ErrorCode::device, "this process has two versions of the SYCL runtime");
     found = version;
   }
@@ -41,6 +43,7 @@ int loaded_version() {
 const Shim& shim() {
   static const Shim& loaded = *[] {
     const int version = loaded_version();
+    share_symbols(runtime_name(version));
     std::vector<std::string> folders = wheel_folders({"restride"});
     folders.insert(folders.begin(), own_folder());
     const Library library({concat("librestride_sycl", version, ".so")}, {},

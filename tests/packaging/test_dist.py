@@ -2,6 +2,7 @@
 
 import json
 import sys
+import zipfile
 
 import pytest
 from outside import CONSUMER, ROOT, is_simd, run
@@ -18,6 +19,9 @@ def test_there_is_a_wheel_for_each_python_and_all_load_on_glibc_2_28():
         report = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).split())
         glibc = report.partition('platform tag: "manylinux_2_')[2].partition("_")[0]
         assert int(glibc) <= 28
+        with zipfile.ZipFile(wheel) as archive:
+            shims = {name for name in archive.namelist() if "sycl" in name}
+        assert shims == {f"restride/librestride_sycl{version}.so" for version in (8, 9)}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 // The C interface of the shim, a small library that calls libsycl for us. libsycl has only a C++
-// interface, which changes with its soname, so there is a shim for each and restride links neither.
+// interface, which changes with its soname, so there is a shim for each of them. A shim links no
+// libsycl, but takes its symbols from the process.
 #pragma once
 
 #include <stddef.h>
