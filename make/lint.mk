@@ -46,4 +46,4 @@ lint-tidy: sycl-headers
 	@$(VENV)/bin/python make/tidy.py $(JOBS) $(BUILD) $(TIDY_FILES) -- $(CLANG_TIDY) \
 		--extra-arg=-Wno-error --extra-arg=-idirafter$$(g++ -print-file-name=include) \
 		--extra-arg=-I$(CURDIR)/src --extra-arg=-I$(CURDIR)/tests \
-		--extra-arg=-idirafter$(ENVS)/sycl8/include --extra-arg=-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING
+		--extra-arg=-idirafter$(ENVS)/sycl9/include --extra-arg=-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING

@@ -13,13 +13,13 @@ SYCL_VERSIONS := 8 9
 SYCL_FOLDERS := $(ENVS)/sycl8;$(ENVS)/sycl9
 SYCL_CHECKS ?=
 
-# All that `make lint` needs.
+# All that `make lint` needs. Clang 22 refuses the headers of 2025.0.
 sycl-headers:
 	@$(DEBIAN) python3-venv libze-dev
-	@make/setup.sh wheel $(VENV) $(ENVS)/sycl8 intel-sycl-rt==2025.0.4
+	@make/setup.sh wheel $(VENV) $(ENVS)/sycl9 intel-sycl-rt==2026.0.0
 
 sycl-folders: sycl-headers
-	@make/setup.sh wheel $(VENV) $(ENVS)/sycl9 intel-sycl-rt==2026.0.0
+	@make/setup.sh wheel $(VENV) $(ENVS)/sycl8 intel-sycl-rt==2025.0.4
 
 shims: sycl-folders configure
 	cmake $(BUILD) -DRESTRIDE_SYCL='$(SYCL_FOLDERS)' --log-level=WARNING >/dev/null
