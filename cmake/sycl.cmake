@@ -30,6 +30,8 @@ foreach(prefix IN LISTS RESTRIDE_SYCL prefixes)
     target_compile_definitions(${target} PRIVATE SYCL_DISABLE_FSYCL_SYCLHPP_WARNING)
     # An older runtime that lacks a function is then refused as the shim loads.
     target_link_options(${target} PRIVATE LINKER:-z,now)
+    # `make lint` chooses its own headers.
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     if(SKBUILD)
       install(TARGETS ${target} LIBRARY DESTINATION restride COMPONENT python)
     else()
