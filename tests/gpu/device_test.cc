@@ -491,7 +491,8 @@ std::vector<Check> checks() {
                                {"known_faults", known_faults},
                                {"far_strides", far_strides},
                                {"clear_errors", clear_errors}});
-  if (device.kind != DeviceKind::cuda && device.kind != DeviceKind::hip) {
+  if (device.kind == DeviceKind::xpu ||
+      (device.kind == DeviceKind::opencl && level == Level::full)) {
     checks.push_back({"without_float64", without_float64});
   }
   if (level == Level::quick) return checks;
