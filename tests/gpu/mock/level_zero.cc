@@ -214,7 +214,11 @@ TABLE(Driver, driver) {
   };
   table.pfnGetApiVersion = [](auto, auto version) { return *version = ZE_API_VERSION_1_3, ok; };
   table.pfnGetProperties = [](auto, auto facts) { return facts->driverVersion = 0x01036000, ok; };
-  table.pfnGetExtensionProperties = [](auto, auto count, auto) { return *count = 0, ok; };
+  table.pfnGetExtensionProperties = [](auto, auto count, auto extensions) {
+    return list(count, extensions, 1, [](auto& extension, int) {
+      extension = {ZE_GLOBAL_OFFSET_EXP_NAME, ZE_GLOBAL_OFFSET_EXP_VERSION_1_0};
+    });
+  };
   table.pfnGetExtensionFunctionAddress = [](auto, auto, auto) {
     return ZE_RESULT_ERROR_INVALID_ARGUMENT;
   };
@@ -384,6 +388,8 @@ TABLE(Kernel, kernel) {
     return result_of(obey(index == 0, "a kernel has one argument"));
   };
 }
+
+TABLE(KernelExp, kernel_exp) { table.pfnSetGlobalOffsetExp = succeed; }
 
 /// For Python's ctypes.
 extern "C" int mock_live_logs() { return live_logs; }
