@@ -100,8 +100,11 @@ struct Resident {
 
 // A schedule with its buffers: all of a launch but its scalars.
 struct Placement {
-  Placement(const Resident& resident, Buffers buffers, bool is_bytewise)
-      : resident(resident), buffers(buffers), is_bytewise(is_bytewise) {
+  Placement(Driver& driver, const Resident& resident, Buffers buffers, bool is_bytewise)
+      : resident(resident),
+        buffers(buffers),
+        is_bytewise(is_bytewise),
+        must_wait_by_default(driver.must_wait_by_default(buffers)) {
     launch.maps = address_of(resident.table.get());
     launch.tasks = launch.maps + resident.tasks_offset;
     launch.small_groups = resident.outline.small_groups;
@@ -120,6 +123,7 @@ struct Placement {
   Buffers buffers;
   bool is_bytewise;
   Launch launch{};
+  bool must_wait_by_default;
   Table address_table;  // Only a binding has one.
 };
 
@@ -156,9 +160,11 @@ class Run {
     });
   }
 
-  int launch() {
+  /// Once the factors are set.
+  Variant variant() const { return placement_.resident.outline.variant(modes_); }
+
+  int launch(Kernel kernel) {
     const Outline& outline = placement_.resident.outline;
-    const Kernel kernel = backend_.kernel(outline.variant(modes_));
     const Reach reach{placement_.buffers, {reached_.data(), reached_.size()}};
     const int64_t max_groups = driver_.hardware().max_groups;
     int launches = 0;
@@ -169,6 +175,7 @@ class Run {
                      stream_);
       if (!is_captured_) backend_.timeline().note(stream_);
     }
+    if (stream_ == nullptr && placement_.must_wait_by_default) backend_.wait(nullptr);
     backend_.timeline().collect();
     return launches;
   }
@@ -222,13 +229,13 @@ class DeviceProgram final : public Program {
     if (placement.resident.outline.groups == 0) return 0;
     Run run(backend_, placement, options.stream);
     run.set_factors(options, batch_.items.size());
-    return run.launch();
+    return run.launch(kernel_for(run.variant(), options));
   }
 
   void prepare(const RunOptions& options) const override {
     const Outline& outline = resident(true).outline;
     const u32 mode = shared_factors_of(options).mode;
-    if (outline.groups != 0) backend_.kernel(outline.variant({mode, mode}));
+    if (outline.groups != 0) kernel_for(outline.variant({mode, mode}), options);
   }
 
   std::unique_ptr<Binding> bind(Buffers buffers) const override;
@@ -250,6 +257,11 @@ class DeviceProgram final : public Program {
   }
 
  private:
+  Kernel kernel_for(const Variant& variant, const RunOptions& options) const {
+    if (backend_.lack_for(variant) != nullptr) backend_.check_arithmetic(batch_, options);
+    return backend_.kernel(variant);
+  }
+
   // Built on first use, since a plan may only be explained, or describe more than memory holds.
   const Resident& resident(bool aligned) const {
     backend_.driver();  // Throws in a forked child, before a mutex is touched.
@@ -264,9 +276,11 @@ class DeviceProgram final : public Program {
   // One buffer that is not aligned for its wide accesses gives the whole batch narrow ones. Those
   // are still whole lines for each warp, and the kernel needs no code for both.
   Placement place(Buffers buffers) const {
-    if (const Resident& wide = resident(true); wide.suits(buffers)) return {wide, buffers, false};
+    Driver& driver = backend_.driver();
+    if (const Resident& wide = resident(true); wide.suits(buffers))
+      return {driver, wide, buffers, false};
     const Resident& narrow = resident(false);
-    return {narrow, buffers, !narrow.suits(buffers)};
+    return {driver, narrow, buffers, !narrow.suits(buffers)};
   }
 
   DeviceBackend& backend_;

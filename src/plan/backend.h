@@ -102,6 +102,8 @@ class Backend {
   virtual Room room() const = 0;
   /// Whether the device has the arithmetic that this conversion needs.
   virtual bool can_convert(Element /*from*/, Element /*to*/) const { return true; }
+  /// Throws Error if it lacks that of some item. A program checks its own batch.
+  virtual void check_arithmetic(const Batch& /*batch*/, const RunOptions& /*options*/) const {}
 
   /// Uninitialised memory, aligned to 64 bytes at least, for work on `stream`, or without one on
   /// any. It may be released while our queued work still uses it. Throws Error if there is none.
@@ -111,6 +113,9 @@ class Backend {
                                                            std::optional<Stream> stream);
   /// On a GPU, an element of any dtype that is 0, for as long as the process lasts.
   virtual const void* zero() const { return nullptr; }
+  /// Null unless the device is known not to reach the address. Else the words that follow a
+  /// tensor's name.
+  virtual const char* why_unreachable(const void* /*address*/) { return nullptr; }
   /// Copy plain bytes between the host and this device, after the work queued on `stream`. On
   /// return the host's memory may be read or reused.
   virtual void upload(void* device_dst, const void* host_src, int64_t bytes, Stream stream) = 0;
