@@ -139,6 +139,7 @@ TEST(Methods, EachUnderEveryPolicyOnEveryInstructionSet) {
     sweep.check({std::vector(2, random_transpose(seeded(seed)))}, seed);
     sweep.check(random_case(seeded(seed), {3, seed % 2 == 0 ? 200 : 8000, seed % 3 == 0}), seed);
   }
+  sweep.check({{dense_copy({32, 128}, {1, 0}, float32, float32)}}, 0);  // It crowds the tiny L1.
   sweep.expect_all_reached();
 }
 
@@ -207,6 +208,12 @@ TEST_F(Streaming, BandsAddToTheDestinationOnce) {
   }
 }
 
+// The source's first axis is so far apart that its rows share one set of any L1.
+Copy crowded(Copy copy) {
+  copy.src.byte_strides[0] = 16 << 10;
+  return copy;
+}
+
 // Tiles of less than a stack's rows and of several stacks, with columns left over on both sides.
 TEST_F(Streaming, StacksOfEveryKernel) {
   const std::pair<DType, DType> pairs[] = {
@@ -216,9 +223,9 @@ TEST_F(Streaming, StacksOfEveryKernel) {
   for (const auto& [from, to] : pairs) {
     for (const bool stream : {false, true}) {
       const Copy wide = dense_copy({128 / size_of(to), 576 / size_of(from)}, {1, 0}, from, to);
-      expect_right(stacks_method, wide, 2, {true, stream});
+      expect_right(stacks_method, crowded(wide), 2, {true, stream});
       const Copy high = dense_copy({320, 2 * line_bytes / size_of(from) + 3}, {1, 0}, from, to);
-      expect_right(stacks_method, high, 1, {true, stream}, huge_tuning());
+      expect_right(stacks_method, crowded(high), 1, {true, stream}, huge_tuning());
     }
   }
 }
@@ -230,11 +237,11 @@ TEST_F(Streaming, StacksScaleAndAddUpToTheirSeams) {
       Copy copy = dense_copy({48, 3, 32}, {2, 1, 0}, dtype, dtype);
       copy.alpha = 1.7;
       copy.beta = beta;
-      expect_right(stacks_method, copy, 4, {.prefetch = true, .stream = beta == 0});
+      expect_right(stacks_method, crowded(copy), 4, {.prefetch = true, .stream = beta == 0});
       copy = dense_copy({32, 3, 40}, {1, 2, 0}, dtype, dtype);
       copy.dst.byte_strides[0] += line_bytes;
       copy.beta = beta;
-      expect_right(stacks_method, copy, 4, {.prefetch = true, .stream = beta == 0});
+      expect_right(stacks_method, crowded(copy), 4, {.prefetch = true, .stream = beta == 0});
     }
   }
 }

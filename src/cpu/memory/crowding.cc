@@ -31,9 +31,10 @@ double crowding(const Cache& cache, std::span<const Steps> loops, int64_t count,
   return 2 * most <= cache.ways ? 0 : std::min(3.0, std::log2(2 * most / cache.ways));
 }
 
-// On Zen 3, single lines are streamed at full speed 7264 floats apart, and at half of it 384 apart.
+// On Zen 3, single lines are streamed at full speed where the stride is an odd multiple of 128
+// bytes. They take 1.4 times as long at one of 256, and 2.7 times at any multiple of 512.
 double channel_crowding(int64_t stride) {
-  return stride == 0 ? 0 : std::clamp((std::countr_zero<uint64_t>(stride) - 7) / 3.0, 0.0, 1.0);
+  return stride == 0 || stride % 256 != 0 ? 0 : stride % 512 != 0 ? 0.2 : 1;
 }
 
 }  // namespace restride::cpu

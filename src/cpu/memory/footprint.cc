@@ -38,8 +38,7 @@ void Footprint::add(const std::byte* base, const Cover& cover) {
 void Footprint::add(const std::byte* base, const int64_t* offsets, int64_t count, int64_t bytes) {
   if (!fetches_lines) return;
   int64_t i = 0;
-  // Long runs often start at one place in their pages, and side by side are then a tenth slower.
-  for (; bytes < 2 * page_bytes_ && i + Sequences::count <= count; i += Sequences::count) {
+  for (; i + Sequences::count <= count; i += Sequences::count) {
     std::array<uintptr_t, Sequences::count> starts;
     int64_t skew = 0;
     for (int k = 0; k < Sequences::count; ++k) {

@@ -182,7 +182,7 @@ class Bands::Pass {
         // A loose head lies before the first band.
         listed_row_(place_.rows.first == 0 ? 0 : rows_.first),
         row_src_(matrix_.list_rows({listed_row_, rows_.end}, workspace).data()),
-        column_dst_(matrix_.list_columns(place_.columns, workspace).data()),
+        starts_(matrix_.list_columns(place_, workspace)),
         buffer_(workspace.buffer + bands.buffered_columns() * ring_pitch) {}
 
   void move() const {
@@ -228,8 +228,8 @@ class Bands::Pass {
             .lead_columns = matrix_.lead_columns(place_, columns.first, bands_.strip_columns_),
             .last_columns = columns.size(),
             .in_stacks = bands_.in_stacks_,
-            .dst = place_.dst + rows.first * matrix_.dst_unit,
-            .column_dst = column_dst_ + (columns.first - place_.columns.first),
+            .dst = starts_.base + rows.first * matrix_.dst_unit,
+            .column_dst = starts_.offsets + (columns.first - place_.columns.first),
             .ring = nullptr,
             .scratch = std::end(workspace_.buffer) - Band::scratch_bytes,
             .alpha = alpha_,
@@ -280,8 +280,8 @@ class Bands::Pass {
   void write(const std::byte* buffer, Range columns, int64_t at, int64_t bytes, bool starts_at_line,
              bool ends_at_line) const {
     (beta_ == 0 ? bands_.copy_ : bands_.accumulate_)(
-        {buffer, place_.dst + at, bytes, columns.size(), bands_.buffer_offsets_,
-         column_dst_ + (columns.first - place_.columns.first), starts_at_line, ends_at_line},
+        {buffer, starts_.base + at, bytes, columns.size(), bands_.buffer_offsets_,
+         starts_.offsets + (columns.first - place_.columns.first), starts_at_line, ends_at_line},
         {1, beta_, workspace_.prefetcher, &workspace_.joints});
   }
 
@@ -295,7 +295,7 @@ class Bands::Pass {
   Range rows_;
   int64_t listed_row_;  // The one that row_src_ starts with.
   const int64_t* row_src_;
-  const int64_t* column_dst_;
+  Matrix::Starts starts_;
   std::byte* buffer_;  // Of the first column. The others lie before it.
 };
 
@@ -362,6 +362,9 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   if (in_stacks) {
     if (kernels->wide_columns != 0) return "bands read whole cache lines on this CPU";
     if (has_slices) return "the rows are long enough as they are";
+    if (matrix.row_crowding(problem.tuning.machine.l1, 2 * problem.tuning.machine.l1.ways) == 0) {
+      return "the source's rows do not crowd L1";
+    }
     if (matrix.columns() * matrix.src_unit < 2 * line_bytes)
       return "the source's runs are too short";
   }

@@ -114,7 +114,7 @@ void Columns::run(const Tile& tile, Workspace& workspace) const {
   const Matrix::Place place = matrix_.place_of(tile);
   const Range all = rows_for(tile, place.dst, place.rows).gathered;
   const int64_t* const row_src = matrix_.list_rows(all, workspace).data();
-  const int64_t* const column_dst = matrix_.list_columns(place.columns, workspace).data();
+  const Matrix::Starts starts = matrix_.list_columns(place, workspace);
   const Cut down(place.rows.size(), strip_rows_);
   const int64_t width = place.columns.size();
   const int64_t lead = matrix_.lead_columns(place, place.columns.first, strip_columns_);
@@ -134,12 +134,12 @@ void Columns::run(const Tile& tile, Workspace& workspace) const {
       gather(shape, place.src + (place.columns.first + column) * matrix_.src_unit, workspace.buffer,
              workspace.prefetcher);
       workspace.write({.src = workspace.buffer,
-                       .dst = place.dst + written.first * matrix_.dst_unit,
+                       .dst = starts.base + written.first * matrix_.dst_unit,
                        .length = written.size() * unit_length_,
                        .dst_step = workspace.epilogue.request().dst.size,
                        .count = shape.columns,
                        .src_offsets = buffer_offsets_,
-                       .dst_offsets = column_dst + column,
+                       .dst_offsets = starts.offsets + column,
                        .starts_at_line = written.first > 0,
                        .ends_at_line = written.end < matrix_.rows()},
                       tile.streams);

@@ -136,11 +136,13 @@ bool Matrix::keeps_tables() const {
 
 void Matrix::prepare(int64_t wrap, Arena& arena) {
   wrap_ = wrap;
+  if (column_loops_.size() == 1 || keeps_tables()) {
+    column_table_ = arena.array<int64_t>(column_loops_.size() == 1 ? widest_tile() : columns());
+    list_offsets(column_loops_, &Loop::dst_stride, 0, column_table_);
+  }
   if (!keeps_tables()) return;
   row_table_ = arena.array<int64_t>(rows() + std::min(rows(), divide_up(line_bytes, dst_unit)));
-  column_table_ = arena.array<int64_t>(columns());
   write_rows(0, row_table_);
-  list_offsets(column_loops_, &Loop::dst_stride, 0, column_table_);
 }
 
 Matrix::Place Matrix::place_of(const Tile& tile) const {
@@ -188,12 +190,16 @@ std::span<const int64_t> Matrix::list_rows(Range range, Workspace& workspace) co
   return offsets;
 }
 
-std::span<const int64_t> Matrix::list_columns(Range range, Workspace& workspace) const {
-  if (!column_table_.empty()) return column_table_.subspan(range.first, range.size());
-  assert(range.size() <= Workspace::table_entries / 4);
-  const std::span offsets = std::span(workspace.tables).last(range.size());
-  list_offsets(column_loops_, &Loop::dst_stride, range.first, offsets);
-  return offsets;
+Matrix::Starts Matrix::list_columns(const Place& place, Workspace& workspace) const {
+  const auto [first, end] = place.columns;
+  if (column_loops_.size() == 1) {
+    return {place.dst + first * column_loops_[0].dst_stride, column_table_.data()};
+  }
+  if (!column_table_.empty()) return {place.dst, &column_table_[first]};
+  assert(end - first <= Workspace::table_entries / 4);
+  const std::span offsets = std::span(workspace.tables).last(end - first);
+  list_offsets(column_loops_, &Loop::dst_stride, first, offsets);
+  return {place.dst, offsets.data()};
 }
 
 void Matrix::fetch(const Place& place, Range rows, Range columns, Workspace& workspace) const {
@@ -238,8 +244,9 @@ void Matrix::fetch_dst(const Place& place, Range rows, bool streams, Workspace& 
     const int64_t bytes = (place.columns.size() - 1) * step + rows.size() * dst_unit;
     streams ? footprint.touch_pages(start, bytes) : footprint.add(start, bytes);
   } else if (!streams) {
-    footprint.add(place.dst + rows.first * dst_unit, list_columns(place.columns, workspace).data(),
-                  place.columns.size(), rows.size() * dst_unit);
+    const auto [base, offsets] = list_columns(place, workspace);
+    footprint.add(base + rows.first * dst_unit, offsets, place.columns.size(),
+                  rows.size() * dst_unit);
   }
 }
 
@@ -288,7 +295,8 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   dst.strip_lines = all_columns * rows() * dst_unit / line_bytes;
   dst.l2_crowding = crowding(machine.l2, steps_of(column_loops_, &Loop::dst_stride),
                              columns_.usual(), rows_.usual() * dst_unit);
-  traffic.offsets = keeps_tables() ? 0 : traffic.tiles * (rows_.usual() + columns_.usual());
+  const int64_t listed = rows_.usual() + (column_loops_.size() == 1 ? 0 : columns_.usual());
+  traffic.offsets = keeps_tables() ? 0 : traffic.tiles * listed;
   traffic.joints = all_columns;
   // An item below a huge page's size most likely lies on small pages, which scatter its lines.
   const bool is_scattered = all_columns * rows() * dst_unit < huge_page_bytes;

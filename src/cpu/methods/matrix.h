@@ -62,6 +62,12 @@ class Matrix {
     Range columns;
   };
 
+  /// The i-th column of a tile starts at base + offsets[i], in the destination.
+  struct Starts {
+    std::byte* base;
+    const int64_t* offsets;
+  };
+
   /// An innermost loop that is contiguous on both sides is cut into `slices`, which count as rows.
   Matrix(const Nest& nest, int64_t slices, Arena& arena);
 
@@ -104,7 +110,7 @@ class Matrix {
   }
   /// Their offsets, which last until the next tile's are listed.
   std::span<const int64_t> list_rows(Range rows, Workspace& workspace) const;
-  std::span<const int64_t> list_columns(Range columns, Workspace& workspace) const;
+  Starts list_columns(const Place& place, Workspace& workspace) const;
   /// Adds a part of the tile's matrix, in the source, to the footprint.
   void fetch(const Place& place, Range rows, Range columns, Workspace& workspace) const;
   /// The same for some rows of the tile's columns, in the destination. Their lines are left where
@@ -150,9 +156,8 @@ class Matrix {
   bool follows_src_lines_ = false;
   bool goes_down_ = false;
   int64_t wrap_ = 0;
-  // Empty unless the matrix is small.
-  std::span<int64_t> row_table_;
-  std::span<int64_t> column_table_;
+  std::span<int64_t> row_table_;     // Empty unless the matrix is small.
+  std::span<int64_t> column_table_;  // The same; but evenly spaced columns have one tile's.
 };
 
 }  // namespace restride::cpu

@@ -127,7 +127,7 @@ def _blocked(rng: random.Random, number: int, footprint: float) -> Case:
     dtype = rng.choice(("float16", "float32", "float32", "float64"))
     elements = footprint / (2 * ITEMSIZE[dtype])
     size = rng.choice((elements, elements / 4, log_uniform(rng, 2048, 16384)))
-    row = (64 * rng.randint(1, 4) // ITEMSIZE[dtype],) if rng.random() < 0.5 else ()
+    row = (64 * int(log_uniform(rng, 1, 24)) // ITEMSIZE[dtype],) if rng.random() < 0.5 else ()
     rank = rng.randint(2, 5 if size > 16384 else 3)
     weights = [rng.uniform(0.5, 1) for _ in range(rank)]
     bits = [math.log2(size / math.prod(row)) * weight / sum(weights) for weight in weights]
