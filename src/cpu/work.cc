@@ -84,7 +84,8 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   // The more columns a strip writes side by side, the more their strides matter.
   const double across = lines - traffic.descending_lines;
   const double spread = traffic.stacked_lines > 0 ? 0 : std::min(1.0, traffic.band_columns / 8);
-  work.stacked_lines = traffic.stacked_lines;
+  // A tile's first stack is gathered while nothing is written.
+  work.stacked_lines = traffic.stacked_lines * (1 + traffic.tiles / traffic.strips);
   work.stacked_runs = traffic.stacked_lines > 0 ? traffic.dst.strip_runs : 0;
   work.crowded_stacked_runs = work.stacked_runs * traffic.dst.channel_crowding;
   // A stack asks again for the lines that L2 has lost.
@@ -94,6 +95,11 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
     // They matter less where a tile has its columns whole.
     work.crowded_cut_stores = traffic.dst.runs > traffic.seams ? work.crowded_band_stores : 0;
     work.crowded_across_lines = across * traffic.dst.channel_crowding;
+    work.aliased_band_stores = lines * traffic.dst.aliasing * std::min(1.0, 2 * spread);
+    // A column's next line comes too late to go to memory with this one.
+    work.wide_band_lines = across * std::min(1.0, traffic.band_columns / 64);
+    work.crowded_wide_lines =
+        across * traffic.dst.channel_crowding * std::min(1.0, traffic.band_columns / 256);
     work.scattered_band_stores = across * traffic.dst.l2_crowding;
   } else {
     work.crowded_stores = lines * traffic.dst.channel_crowding * spread;

@@ -26,6 +26,7 @@ struct Side {
   double l1_crowding = 0;
   double l2_crowding = 0;
   double channel_crowding = 0;
+  double aliasing = 0;
 };
 
 /// What a candidate does for one item, under any policy.
@@ -81,7 +82,8 @@ struct Traffic {
   X(crowded_band_stores) X(relayed_lines) X(seams) X(stored_band_lines) X(split_band_lines)       \
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
   X(scattered_band_lines) X(crowded_across_lines) X(crowded_cut_stores) X(stacked_lines)          \
-  X(stacked_runs) X(crowded_stacked_runs) X(crowded_narrow_fetches)
+  X(stacked_runs) X(crowded_stacked_runs) X(crowded_narrow_fetches) X(aliased_band_stores)       \
+  X(wide_band_lines) X(crowded_wide_lines)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

@@ -37,4 +37,6 @@ double channel_crowding(int64_t stride) {
   return stride == 0 || stride % 256 != 0 ? 0 : stride % 512 != 0 ? 0.2 : 1;
 }
 
+double aliasing(int64_t stride) { return stride % 2048 != 0 ? 0 : stride % 4096 != 0 ? 0.5 : 1; }
+
 }  // namespace restride::cpu

@@ -17,4 +17,7 @@ double crowding(const Cache& cache, std::span<const Steps> loops, int64_t count,
 /// From 0 to 1, for runs that are `stride` apart.
 double channel_crowding(int64_t stride);
 
+/// The same for how often they start at one place in a page, where the core confuses addresses.
+double aliasing(int64_t stride);
+
 }  // namespace restride::cpu

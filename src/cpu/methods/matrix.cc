@@ -301,6 +301,7 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   // An item below a huge page's size most likely lies on small pages, which scatter its lines.
   const bool is_scattered = all_columns * rows() * dst_unit < huge_page_bytes;
   dst.channel_crowding = channel_crowding(column.dst_stride) * (is_scattered ? 0.7 : 1);
+  dst.aliasing = aliasing(column.dst_stride);
   src.channel_crowding = channel_crowding(row.src_stride);
   return traffic;
 }
