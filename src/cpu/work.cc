@@ -31,8 +31,6 @@ void count_fetches(const Traffic& traffic, bool with_dst, const Machine& machine
   const double lines = src.lines + dst.lines;
   work.fetch_distance = lines * overflow(lines / traffic.tiles, machine.l2, 0);
   work.l2_overflow = lines * overflow(lines / traffic.tiles, machine.l2, 0.3);
-  // It starts sooner where another thread shares the core.
-  work.l2_pressure = lines * overflow(lines / traffic.tiles, machine.l2, 0.15);
 }
 
 // The hardware's prefetcher follows a band along its rows, if those are few, long and apart.
@@ -92,8 +90,6 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
   work.crowded_narrow_fetches = traffic.split_band_lines * traffic.src.l2_crowding;
   if (streams) {
     work.crowded_band_stores = lines * traffic.dst.channel_crowding * spread;
-    // They matter less where a tile has its columns whole.
-    work.crowded_cut_stores = traffic.dst.runs > traffic.seams ? work.crowded_band_stores : 0;
     work.crowded_across_lines = across * traffic.dst.channel_crowding;
     work.aliased_band_stores = lines * traffic.dst.aliasing * std::min(1.0, 2 * spread);
     // A column's next line comes too late to go to memory with this one.

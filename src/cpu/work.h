@@ -69,7 +69,6 @@ struct Traffic {
   /* From further away, with prefetching. */                                                      \
   X(fetched_src_lines) X(fetched_src_runs) X(fetched_src_pages) X(leading_src_lines)              \
   X(fetched_dst_lines) X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)    \
-  X(l2_pressure)                                                                                  \
   /* And without: the hardware follows a few long runs, but not many short ones. */               \
   X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
   X(unfetched_flat_lines) X(unfetched_cast_lines) X(unfetched_dst_lines) X(unfetched_dst_runs)    \
@@ -81,9 +80,9 @@ struct Traffic {
   X(band_lines) X(unfetched_band_lines) X(narrow_band_lines) X(crowded_band_loads)                \
   X(crowded_band_stores) X(relayed_lines) X(seams) X(stored_band_lines) X(split_band_lines)       \
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
-  X(scattered_band_lines) X(crowded_across_lines) X(crowded_cut_stores) X(stacked_lines)          \
-  X(stacked_runs) X(crowded_stacked_runs) X(crowded_narrow_fetches) X(aliased_band_stores)       \
-  X(wide_band_lines) X(crowded_wide_lines)
+  X(scattered_band_lines) X(crowded_across_lines) X(stacked_lines) X(stacked_runs)                \
+  X(crowded_stacked_runs) X(crowded_narrow_fetches) X(aliased_band_stores) X(wide_band_lines)     \
+  X(crowded_wide_lines)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.
