@@ -85,7 +85,7 @@ std::optional<Pool::Range> Pool::reuse(size_t bytes, std::optional<Stream> strea
   for (const auto& [size, range] : idle_) waiting += range.ticket > passed ? size : 0;
   if (waiting <= std::max(most_waiting_bytes, bytes)) return std::nullopt;
   if (stream) return find_merged(timeline_.order_after_all(*stream));
-  timeline_.wait();
+  wait_for_work();
   return find_merged(timeline_.passed());
 }
 
@@ -160,7 +160,7 @@ Pool::Range Pool::add_segment(size_t bytes) {
 
 void Pool::give_back(Range range) {
   const std::lock_guard lock(mutex_);
-  range.ticket = timeline_.now();
+  range.segment->ticket = range.ticket = timeline_.now();
   freed_.push_back(range);
   range.segment->used -= range.bytes;
   if (range.segment->used == 0) spare_bytes_ += range.segment->bytes;
@@ -174,16 +174,28 @@ void Pool::trim() {
 // The drivers' free only may wait for the work that uses the memory, so we do.
 void Pool::free_spare_segments(bool may_wait) {
   const Ticket ticket = timeline_.now();
-  may_wait ? timeline_.wait() : timeline_.poll();
+  may_wait ? wait_for_work() : timeline_.poll();
   if (timeline_.passed() < ticket) return;
-  std::erase_if(freed_, [](const Range& range) { return range.segment->used == 0; });
-  std::erase_if(idle_, [](const auto& entry) { return entry.second.segment->used == 0; });
-  segments_.remove_if([this](const Segment& segment) {
-    if (segment.used != 0) return false;
+  const auto can_go = [ticket](const Segment& segment) {
+    return segment.used == 0 && segment.ticket <= ticket;
+  };
+  std::erase_if(freed_, [&](const Range& range) { return can_go(*range.segment); });
+  std::erase_if(idle_, [&](const auto& entry) { return can_go(*entry.second.segment); });
+  segments_.remove_if([&](const Segment& segment) {
+    if (!can_go(segment)) return false;
+    spare_bytes_ -= segment.bytes;
     kind_ == Kind::device ? driver_.release(segment.start) : driver_.release_host(segment.start);
     return true;
   });
-  spare_bytes_ = 0;
+}
+
+// Such code may drop a tensor, and so call give_back().
+void Pool::wait_for_work() {
+  if (!driver_.hardware().runs_host_code) return timeline_.wait();
+  mutex_.unlock();
+  const std::unique_ptr<std::mutex, void (*)(std::mutex*)> relock(
+      &mutex_, [](std::mutex* mutex) { mutex->lock(); });
+  timeline_.wait();
 }
 
 }  // namespace restride::gpu

@@ -32,6 +32,7 @@ class Pool {
     std::byte* start;
     size_t bytes;
     size_t used = 0;
+    Ticket ticket = 0;  ///< When a range of it was last freed.
   };
 
   struct Range {
@@ -63,6 +64,8 @@ class Pool {
   void merge(Ticket horizon);
   Range add_segment(size_t bytes);
   void free_spare_segments(bool may_wait);
+  /// Where streams run the host's code, it lets go of mutex_ meanwhile.
+  void wait_for_work();
 
   Driver& driver_;
   Timeline& timeline_;

@@ -117,12 +117,24 @@ Ticket Timeline::order_after_all(Stream then) {
 }
 
 void Timeline::wait() {
+  if (driver_.hardware().runs_host_code) return wait_unlocked();
   const std::lock_guard lock(mutex_);
   mark_default_stream();
   for (const auto& [id, lane] : lanes_) {
     if (!lane.empty()) driver_.wait(lane.back().event);
   }
   retire_all();
+}
+
+// Another thread may destroy any of the lanes' events meanwhile, so this waits for one of its own.
+void Timeline::wait_unlocked() {
+  const Ticket ticket = now();
+  poll();
+  if (passed() >= ticket) return;
+  order_after_all(nullptr);
+  poll();  // Marks the default stream ahead of that event.
+  driver_.wait_for(nullptr);
+  poll();
 }
 
 void Timeline::hold(std::shared_ptr<const void> owner) {

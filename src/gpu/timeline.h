@@ -41,7 +41,8 @@ class Timeline {
   /// The same after all streams, for one that is not being captured. Returns the ticket up to which
   /// `then` now comes after all work.
   Ticket order_after_all(Stream then);
-  /// Waits for all that it can.
+  /// Waits for all that it can. Where streams run the host's code, that may use the timeline
+  /// meanwhile.
   void wait();
 
   /// Keeps the owner until the work so far is done. This calls neither the driver nor any deleter.
@@ -62,6 +63,8 @@ class Timeline {
     Ticket ticket;
     std::shared_ptr<const void> owner;
   };
+
+  void wait_unlocked();
 
   // These expect mutex_ to be held.
   void note_locked(Stream stream);
