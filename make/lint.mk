@@ -10,7 +10,15 @@ files_matching = $(filter $(1),$(wildcard $(shell git ls-files -co --exclude-sta
 C_FILES = $(call files_matching,%.c %.cc %.h)
 PYTHON_FILES = $(call files_matching,%.py %.pyi)
 # Headers are checked where they are included. No package has HPTT's, which that one peer needs.
-TIDY_FILES = $(filter-out bench/hptt.cc,$(call files_matching,%.c %.cc))
+UNTIDIED := bench/hptt.cc
+TIDY_FILES = $(filter-out $(UNTIDIED),$(call files_matching,%.c %.cc))
+
+# Intel's packages are for x86-64 alone.
+ifeq ($(shell uname -m),x86_64)
+lint-tidy: sycl-headers
+else
+UNTIDIED += src/gpu/shim/shim.cc tests/gpu/mock/level_zero.cc
+endif
 
 .PHONY: format lint-env lint-format lint-python lint-tidy
 
@@ -38,7 +46,7 @@ lint-python: lint-env
 # The optional parts' headers are installed first, so that CMake gives their files the right flags.
 # GCC lends its omp.h. The fuzzers and the SYCL shim are not in this build, so their include paths
 # are given here.
-lint-tidy: sycl-headers
+lint-tidy:
 	@$(DEBIAN) $(CLANG_TIDY) $(if $(filter bench/%,$(TIDY_FILES)),libeigen3-dev libdnnl-dev) \
 		libopenmpi-dev opencl-c-headers
 	@$(MAKE) -s configure
