@@ -24,16 +24,16 @@ void detail::hold(Device device, const std::shared_ptr<const void>& owner) noexc
   if (gpu::DeviceBackend* const backend = gpu::opened_backend(device)) backend->hold(owner);
 }
 
-void detail::wait_for(Device device) { backend_for(device).wait(nullptr); }
+void detail::wait_for(Device device, Stream stream) { backend_for(device).wait(stream); }
+
+Device detail::device_of_queue(Stream queue) { return gpu::device_of_queue(queue); }
 
 std::vector<Device> devices() {
   std::vector<Device> found = {Device{}};
   // SYCL comes first, or it would be left with our choice of OpenCL's loader in place of its own.
   for (const DeviceKind kind :
        {DeviceKind::cuda, DeviceKind::hip, DeviceKind::xpu, DeviceKind::opencl}) {
-    const int count = gpu::count_devices(kind);
-    for (int index = 0; index < count; ++index)
-      found.push_back({kind, static_cast<int16_t>(index)});
+    for (const Device device : gpu::list_devices(kind)) found.push_back(device);
   }
   return found;
 }

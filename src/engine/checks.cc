@@ -6,6 +6,7 @@
 #include "core/layout.h"
 #include "core/scaling.h"
 #include "engine/backends.h"
+#include "restride/detail/devices.h"
 #include "restride/detail/message.h"
 
 namespace restride {
@@ -69,13 +70,19 @@ Device common_device(std::span<const View> srcs, std::span<const View> dsts) {
   const auto check = [device](std::span<const View> views, const char* list) {
     for (size_t i = 0; i < views.size(); ++i) {
       if (views[i].device == device) continue;
+      const bool are_sycls = device.kind == DeviceKind::xpu && views[i].device.kind == device.kind;
       fail(ErrorCode::value, Label{list, i}, " is on ", views[i].device, ", but ", Label{"src", 0},
-           " is on ", device, "; one call takes tensors of one device");
+           " is on ", device, "; one call takes tensors of one device",
+           are_sycls ? ", in one SYCL context" : "");
     }
   };
   check(srcs, "src");
   check(dsts, "dst");
   return device;
+}
+
+void detail::check_one_device(std::span<const View> srcs, std::span<const View> dsts) {
+  common_device(srcs, dsts);
 }
 
 void check_reachable(std::span<const View> srcs, std::span<const View> dsts) {

@@ -94,7 +94,7 @@ DeviceBackend& backend(Device device);
 /// Null unless it has been opened.
 DeviceBackend* opened_backend(Device device) noexcept;
 
-/// How many devices of this kind work here; 0 if its libraries are missing.
-int count_devices(DeviceKind kind);
+/// The devices of this kind that work here; none if its libraries are missing.
+std::vector<Device> list_devices(DeviceKind kind);
 
 }  // namespace restride::gpu

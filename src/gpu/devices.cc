@@ -1,4 +1,6 @@
 // Finds each vendor's devices, and keeps the ones that were opened.
+#include "restride/detail/devices.h"
+
 #include <unistd.h>
 
 #include <array>
@@ -52,7 +54,7 @@ std::unique_ptr<Driver> open(Device device) {
   const KeptSignals signals;
   try {
     const int count = start_and_count(vendor, device.kind);
-    if (device.index < 0 || device.index >= count) {
+    if (device.index < 0 || (device.index >= count && !detail::is_in_other_context(device))) {
       fail(ErrorCode::device, "this machine has ", count, count == 1 ? " device" : " devices",
            " of that kind");
     }
@@ -94,13 +96,20 @@ DeviceBackend& backend(Device device) {
   return opened.load()->backend;
 }
 
-int count_devices(DeviceKind kind) {
-  if (started_before_fork(kind)) return 0;
+std::vector<Device> list_devices(DeviceKind kind) {
+  if (started_before_fork(kind)) return {};
   const KeptSignals signals;
   try {
-    return start_and_count(vendor_of(kind), kind);
+    const Vendor& vendor = vendor_of(kind);
+    const int count = start_and_count(vendor, kind);
+    std::vector<Device> found;
+    for (int index = 0; index < count; ++index) {
+      if (vendor.is_usable != nullptr && !vendor.is_usable(index)) continue;
+      found.push_back({kind, static_cast<int16_t>(index)});
+    }
+    return found;
   } catch (const Error&) {
-    return 0;
+    return {};
   }
 }
 

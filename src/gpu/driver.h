@@ -31,7 +31,8 @@ struct Hardware {
   /// The runtime crashes if the process unloads it under a running kernel.
   bool must_finish_before_exit = false;
   /// A stream may hold the program's own code, such as a destructor or what needs Python's lock.
-  /// A destructor that waits for that stream could then wait for itself.
+  /// A destructor that waits for that stream could then wait for itself, and so could whoever
+  /// waits with a lock that a destructor takes.
   bool runs_host_code = false;
 };
 
@@ -104,15 +105,20 @@ inline void Driver::wait_for(Stream stream) {
   wait(std::unique_ptr<void, decltype(destroy_it)>(mark(stream, nullptr), destroy_it).get());
 }
 
-/// A vendor's way to its devices. Both functions throw Error if its libraries do not load.
+/// A vendor's way to its devices. The functions throw Error if its libraries do not load.
 struct Vendor {
   int (*count_devices)();
   std::unique_ptr<Driver> (*open)(int index);
+  /// Null if it counts only devices that we can use.
+  bool (*is_usable)(int index) = nullptr;
 };
 
 extern const Vendor cuda_vendor;
 extern const Vendor hip_vendor;
 extern const Vendor opencl_vendor;
 extern const Vendor sycl_vendor;
+
+/// As detail::device_of_queue.
+Device device_of_queue(Stream queue);
 
 }  // namespace restride::gpu

@@ -1,9 +1,10 @@
 // Intel's GPUs as PyTorch and dpnp use them, through the SYCL runtime that one of those has loaded.
-// We work in each platform's default context, as they and DLPack do, so their pointers and queues
-// are valid here. A stream is a sycl::queue*.
+// A stream is a sycl::queue*. Pointers, kernels and events belong to a context, so a Device is a
+// device in one context: first those of the platforms' default ones, which DLPack uses too.
 #include <algorithm>
 #include <limits>
 #include <mutex>
+#include <vector>
 
 #include "gpu/allocations.h"
 #include "gpu/driver.h"
@@ -11,6 +12,7 @@
 #include "gpu/library.h"
 #include "gpu/opencl_api.h"
 #include "gpu/shim/shim.h"
+#include "restride/detail/devices.h"
 #include "restride/detail/message.h"
 
 #define QUOTED(name) #name
@@ -61,10 +63,55 @@ void check(ShimError error, const char* doing) {
   if (error != nullptr) fail(ErrorCode::device, "SYCL failed ", doing, ": ", error);
 }
 
+Stream new_queue_like(Stream other, bool with_clock = false) {
+  Stream queue = nullptr;
+  check(shim().create_queue_like(other, with_clock, &queue), "to create a queue");
+  return queue;
+}
+
+// The devices in other contexts than the default, each with the queue that is its default stream.
+class OtherContexts {
+ public:
+  int index_of(Stream theirs) {
+    const std::lock_guard lock(mutex_);
+    int index = detail::first_in_other_context;
+    for (Stream ours : queues_) {
+      ShimMatch match = shim_matches;
+      bool is_captured = false;
+      check(shim().match_queue(ours, theirs, &match, &is_captured), "to query the queue");
+      if (match == shim_matches) return index;
+      ++index;
+    }
+    if (index > std::numeric_limits<int16_t>::max()) {
+      fail(ErrorCode::device, "this process has used too many SYCL contexts");
+    }
+    queues_.push_back(new_queue_like(theirs));
+    return index;
+  }
+
+  Stream queue_of(int index) {
+    const std::lock_guard lock(mutex_);
+    const size_t at = index - detail::first_in_other_context;
+    if (at >= queues_.size()) fail(ErrorCode::device, "no tensor's SYCL context has that number");
+    return queues_[at];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Stream> queues_;
+};
+
+OtherContexts& other_contexts() {
+  static auto& contexts = *new OtherContexts;
+  return contexts;
+}
+
 class SyclDriver final : public Driver {
  public:
-  explicit SyclDriver(int index)
-      : index_(index), queue_(new_queue(false)), upload_queue_(new_queue(false)) {
+  SyclDriver(Stream queue, bool has_default_context)
+      : has_default_context_(has_default_context),
+        queue_(queue),
+        upload_queue_(new_queue_like(queue)) {
     check(shim().describe(queue_, &device_), "to describe the device");
     if (device_.api == shim_no_api) {
       fail(ErrorCode::device, device_.name,
@@ -98,9 +145,10 @@ class SyclDriver final : public Driver {
     if (allocations_.start_of(address) != nullptr) return nullptr;
     ShimMatch match = shim_matches;
     check(shim().match_address(queue_, address, &match), "to look up an address");
-    return match == shim_other_context  ? "is not in the default SYCL context"
-           : match == shim_other_device ? "is in the memory of another SYCL device"
-                                        : nullptr;
+    if (match == shim_matches) return nullptr;
+    if (match == shim_other_device) return "is in the memory of another SYCL device";
+    return has_default_context_ ? "is not in the default SYCL context"
+                                : "is in another SYCL context";
   }
 
   // SYCL has no default queue that libraries share, so ours is known to nobody else.
@@ -164,9 +212,8 @@ class SyclDriver final : public Driver {
     bool is_captured = false;
     check(shim().match_queue(queue_, queue_of(stream), &match, &is_captured), "to query the queue");
     if (match != shim_matches) {
-      fail(
-          ErrorCode::value, "the stream is a SYCL queue of another ",
-          match == shim_other_device ? "device than the tensors'" : "context than the default one");
+      fail(ErrorCode::value, "the stream is a SYCL queue of another ",
+           match == shim_other_device ? "device" : "context", " than the tensors'");
     }
     if (is_captured) fail(ErrorCode::value, "a call cannot be captured in a SYCL graph");
     return false;
@@ -174,7 +221,7 @@ class SyclDriver final : public Driver {
 
   // As on OpenCL, only a queue that profiles has a clock, so another one follows our marks.
   double time(const std::function<void()>& queue) override {
-    std::call_once(has_clock_, [this] { clock_queue_ = new_queue(true); });
+    std::call_once(has_clock_, [this] { clock_queue_ = new_queue_like(queue_, true); });
     using Owned = std::unique_ptr<void, void (*)(Event)>;
     const auto stamp = [this] {
       order(Owned(mark(nullptr, nullptr), shim().destroy).get(), clock_queue_);
@@ -193,12 +240,6 @@ class SyclDriver final : public Driver {
   }
 
  private:
-  Stream new_queue(bool with_clock) const {
-    Stream queue = nullptr;
-    check(shim().create_queue(index_, with_clock, &queue), "to create a queue");
-    return queue;
-  }
-
   Stream queue_of(Stream stream) const { return stream != nullptr ? stream : queue_; }
 
   void* allocate(size_t bytes, bool on_host) {
@@ -212,7 +253,7 @@ class SyclDriver final : public Driver {
     return memory;
   }
 
-  const int index_;
+  const bool has_default_context_;
   const Stream queue_;
   const Stream upload_queue_;
   ShimDevice device_{};
@@ -228,10 +269,30 @@ int count_devices() {
   return count;
 }
 
-std::unique_ptr<Driver> open(int index) { return std::make_unique<SyclDriver>(index); }
+bool is_usable(int index) {
+  bool usable = false;
+  check(shim().can_use(index, &usable), "to list its devices");
+  return usable;
+}
+
+std::unique_ptr<Driver> open(int index) {
+  if (index >= detail::first_in_other_context) {
+    return std::make_unique<SyclDriver>(other_contexts().queue_of(index), false);
+  }
+  Stream queue = nullptr;
+  check(shim().create_queue(index, &queue), "to create a queue");
+  return std::make_unique<SyclDriver>(queue, true);
+}
 
 }  // namespace
 
-const Vendor sycl_vendor{count_devices, open};
+const Vendor sycl_vendor{count_devices, open, is_usable};
+
+Device device_of_queue(Stream queue) {
+  int index = -1;
+  check(shim().find_device(queue, &index), "to query the queue");
+  return {DeviceKind::xpu,
+          static_cast<int16_t>(index >= 0 ? index : other_contexts().index_of(queue))};
+}
 
 }  // namespace restride::gpu

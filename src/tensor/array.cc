@@ -24,7 +24,11 @@ int64_t bytes_for(const Layout& layout) {
 
 struct Array::Storage {
   Storage(std::shared_ptr<const void> owner, Stream stream, bool allocated, Device device = {})
-      : owner(std::move(owner)), last(id_of(stream)), allocated(allocated), device(device) {}
+      : owner(std::move(owner)),
+        last(id_of(stream)),
+        allocated(allocated),
+        device(device),
+        lenders_queue(device.kind == DeviceKind::xpu ? stream : nullptr) {}
   // A lender knows nothing of our queued work.
   ~Storage() {
     if (!allocated && owner && device.kind != DeviceKind::cpu) detail::hold(device, owner);
@@ -35,7 +39,8 @@ struct Array::Storage {
   const std::shared_ptr<const void> owner;
   std::atomic<StreamId> last;  ///< Has waited for all work that restride queued on this memory.
   const bool allocated;
-  const Device device;  ///< Only of memory that is lent.
+  const Device device;         ///< Only of memory that is lent.
+  const Stream lenders_queue;  ///< On xpu, each use follows what the lender has queued by then.
 };
 
 Array Array::empty(const Dims& shape, const Dims& order, Element element, Device device,
@@ -82,18 +87,21 @@ Array Array::wrap(const View& view, std::shared_ptr<const void> owner, Stream st
 }
 
 const View& Array::view_on(Stream stream) const {
-  if (!on_host() && storage_->last != id_of(stream)) {
+  if (!on_host()) {
     publish_to(stream);
-    // There such work is done on return, and the next must follow the lender's queue again.
-    const bool is_done_at_once = storage_->device.kind == DeviceKind::xpu && stream == nullptr;
-    if (!is_done_at_once) storage_->last = id_of(stream);
+    storage_->last = id_of(stream);
   }
   return view_;
 }
 
 void Array::publish_to(Stream stream) const {
+  if (on_host()) return;
   const StreamId last = storage_->last;
-  if (!on_host() && last != id_of(stream)) backend_for(device()).order(last, stream);
+  if (last != id_of(stream)) backend_for(device()).order(last, stream);
+  Stream queue = storage_->lenders_queue;
+  if (queue != nullptr && queue != stream && id_of(queue) != last) {
+    backend_for(device()).order(id_of(queue), stream);
+  }
 }
 
 const std::shared_ptr<const void>& Array::owner() const noexcept { return storage_->owner; }

@@ -86,13 +86,13 @@ mock::Stream* new_stream(mock::StreamKind how = mock::StreamKind::users) {
 
 void missing_compiler() {
   panel().version = 11000;
-  require(gpu::count_devices(kind) == 0, "a device that cannot compile was listed");
+  require(gpu::list_devices(kind).empty(), "a device that cannot compile was listed");
   require_error(ErrorCode::device, "pip install nvidia-cuda-nvrtc-cu11", [] { Matrices(); });
   panel().version = 0;
 }
 
 void devices_are_found() {
-  require(gpu::count_devices(kind) == 2, "the mock was not loaded");
+  require(gpu::list_devices(kind).size() == 2, "the mock was not loaded");
   require_error(ErrorCode::device, ":2 is not available: this machine has 2 devices", [] {
     Matrices(40, {kind, 2});
   });

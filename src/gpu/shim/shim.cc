@@ -49,17 +49,30 @@ bool is_usable(const sycl::device& device) {
          device.has(sycl::aspect::usm_device_allocations);
 }
 
-void count_devices(int* count) {
-  const std::vector<sycl::device> devices = sycl::device::get_devices();
-  *count =
-      static_cast<int>(devices.rend() - std::find_if(devices.rbegin(), devices.rend(), is_usable));
+void count_devices(int* count) { *count = static_cast<int>(sycl::device::get_devices().size()); }
+
+void can_use(int index, bool* usable) {
+  *usable = is_usable(sycl::device::get_devices().at(index));
 }
 
 // A queue that is given no context gets the default one.
-void create_queue(int index, bool with_clock, void** queue) {
+void find_device(void* queue, int* index) {
+  const std::vector<sycl::device> devices = sycl::device::get_devices();
+  const auto found = std::find(devices.begin(), devices.end(), queue_at(queue).get_device());
+  const bool is_listed =
+      found != devices.end() && sycl::queue(*found).get_context() == queue_at(queue).get_context();
+  *index = is_listed ? static_cast<int>(found - devices.begin()) : -1;
+}
+
+void create_queue(int index, void** queue) {
+  *queue =
+      new sycl::queue(sycl::device::get_devices().at(index), sycl::property::queue::in_order());
+}
+
+void create_queue_like(void* other, bool with_clock, void** queue) {
   namespace property = sycl::property::queue;
   *queue = new sycl::queue(
-      sycl::device::get_devices().at(index),
+      queue_at(other).get_context(), queue_at(other).get_device(),
       with_clock ? sycl::property_list{property::in_order(), property::enable_profiling()}
                  : sycl::property_list{property::in_order()});
 }
@@ -167,11 +180,25 @@ void nanoseconds_of(void* event, uint64_t* nanoseconds) {
 
 void destroy(void* event) { delete &mark_at(event); }
 
-constexpr Shim shim{
-    guarded<count_devices>, guarded<create_queue>, guarded<describe>,       guarded<match_queue>,
-    guarded<match_address>, guarded<allocate>,     guarded<release>,        guarded<copy>,
-    guarded<adopt_kernel>,  guarded<launch>,       guarded<mark>,           guarded<order>,
-    guarded<has_passed>,    guarded<wait_until>,   guarded<nanoseconds_of>, destroy};
+constexpr Shim shim{guarded<count_devices>,
+                    guarded<can_use>,
+                    guarded<find_device>,
+                    guarded<create_queue>,
+                    guarded<create_queue_like>,
+                    guarded<describe>,
+                    guarded<match_queue>,
+                    guarded<match_address>,
+                    guarded<allocate>,
+                    guarded<release>,
+                    guarded<copy>,
+                    guarded<adopt_kernel>,
+                    guarded<launch>,
+                    guarded<mark>,
+                    guarded<order>,
+                    guarded<has_passed>,
+                    guarded<wait_until>,
+                    guarded<nanoseconds_of>,
+                    destroy};
 
 }  // namespace
 

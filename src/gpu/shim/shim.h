@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /// It changes with this file, so that a shim left by another version of restride is refused.
-#define RESTRIDE_SHIM_ENTRY restride_shim_1
+#define RESTRIDE_SHIM_ENTRY restride_shim_2
 
 extern "C" {
 
@@ -34,11 +34,15 @@ enum ShimMatch : int32_t { shim_matches, shim_other_context, shim_other_device }
 /// A queue is a sycl::queue*. Whatever is queued comes after all that the queue holds, and before
 /// all that it gets later, even if the queue is out of order.
 struct Shim {
-  /// In the order of sycl::device::get_devices(), by which DLPack counts too, up to the last one
-  /// that we can use.
+  /// In the order of sycl::device::get_devices(), by which DLPack counts too.
   ShimError (*count_devices)(int* count);
+  ShimError (*can_use)(int device, bool* is_usable);
+  /// Sets -1 unless the queue is on one of those devices, in its platform's default context.
+  ShimError (*find_device)(void* queue, int* device);
   /// In the default context of the device's platform. It lasts as long as the process.
-  ShimError (*create_queue)(int device, bool with_clock, void** queue);
+  ShimError (*create_queue)(int device, void** queue);
+  /// The same in the context and on the device of another queue.
+  ShimError (*create_queue_like)(void* other, bool with_clock, void** queue);
   ShimError (*describe)(void* queue, ShimDevice* device);
   ShimError (*match_queue)(void* queue, void* other, ShimMatch* match, bool* is_captured);
   ShimError (*match_address)(void* queue, const void* address, ShimMatch* match);
