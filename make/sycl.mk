@@ -4,13 +4,16 @@
 #   make test-sycl        the kernels and dpnp's arrays on both years' runtimes, on Intel's CPU device
 #   make test-level-zero  the same runtimes on Level Zero's loader and a mock GPU
 #   make test-sycl-torch  PyTorch's side, on a stand-in that has real SYCL memory and queues
+#   make test-wheel-shims the shims in the wheels of `make dist`, on both years' runtimes
 
 .PHONY: sycl-headers sycl-folders shims dpnp-envs mock-level-zero \
-	test-sycl test-sycl-torch test-level-zero
+	test-sycl test-sycl-torch test-level-zero test-wheel-shims
 
 # By libsycl's soname. A shim runs on the releases after the one that it was built on.
 SYCL_VERSIONS := 8 9
 SYCL_FOLDERS := $(ENVS)/sycl8;$(ENVS)/sycl9
+# Of gpu_device_test. `full` compiles a kernel for each of the 324 pairs of dtypes.
+SYCL_LEVEL ?= quick
 SYCL_CHECKS ?=
 
 # All that `make lint` needs. Clang 22 refuses the headers of 2025.0.
@@ -30,7 +33,7 @@ dpnp-envs:
 	@make/setup.sh pypi $(ENVS)/dpnp9 'dpnp==0.20.*' pytest
 
 ifeq ($(shell uname -m),x86_64)
-test-all: test-sycl test-level-zero test-sycl-torch
+test-all: test-sycl test-level-zero test-sycl-torch test-wheel-shims
 endif
 
 # $(call on_cpu_device,VERSION) makes Intel's CPU device the first of that runtime.
@@ -41,7 +44,19 @@ test-sycl: $(SYCL_VERSIONS:%=test-sycl-%)
 test-sycl-%: shims dpnp-envs gpu-programs build
 	$(call on_cpu_device,$*) $(call dpnp_pytest,$*) tests/gpu/test_dpnp.py
 	$(call on_cpu_device,$*) LD_PRELOAD=$(ENVS)/dpnp$*/lib/libsycl.so.$* \
-		LD_LIBRARY_PATH=$(BUILD)/python/restride $(GPU_TESTS)/gpu_device_test xpu:0 quick $(SYCL_CHECKS)
+		LD_LIBRARY_PATH=$(BUILD)/python/restride \
+		$(GPU_TESTS)/gpu_device_test xpu:0 $(SYCL_LEVEL) $(SYCL_CHECKS)
+
+# They have a libstdc++ of their own, which must catch the exceptions of the runtime's.
+test-wheel-shims: dist dpnp-envs
+	rm -rf build/wheels/installed
+	$(ENVS)/dpnp9/bin/python -m pip install -q --no-index --no-deps --find-links dist \
+		--only-binary=:all: --target build/wheels/installed restride
+	set -e; for version in $(SYCL_VERSIONS); do \
+		$(call on_cpu_device,$$version) PYTHONPATH=$(CURDIR)/build/wheels/installed \
+			$(ENVS)/dpnp$$version/bin/python -m pytest tests/gpu/test_dpnp.py \
+			-k 'follows_the_producers or exception'; \
+	done
 
 LEVEL_ZERO_MOCK := $(CURDIR)/$(GPU_TESTS)/level_zero/libze_mock.so
 

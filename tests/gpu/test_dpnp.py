@@ -1,10 +1,12 @@
 """dpnp's arrays on a real SYCL runtime. Each new kernel takes it a second or two to compile."""
 
+import faulthandler
 import gc
 import itertools
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +48,19 @@ def compiled():
     """Compiling would outlast the delays."""
     x = late(HOST, None)
     rs.permute_copy(x, (1, 0), out=x.T.copy(order="C") * 2)
+
+
+@pytest.fixture(autouse=True)
+def a_deadlock_fails():
+    """No thread of Python's could report one that holds the GIL."""
+    faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+
+
+def queue_apart(device=None):
+    device = device or dpctl.SyclDevice()
+    return dpctl.SyclQueue(dpctl.SyclContext([device]), device)
 
 
 class Producer:
@@ -179,13 +194,146 @@ def test_a_borrowed_array_follows_its_queue_each_time(queue):
         np.testing.assert_array_equal(rs.permute_copy(ours, (1, 0)).numpy(), times * HOST.T)
 
 
+LENDERS = {"dlpack": Producer, "borrowed": rs.asarray}
+
+
+def copy(dsts, srcs, bound):
+    rs.Plan(srcs, (0, 1), out=dsts).bind(srcs, dsts)() if bound else rs.foreach_copy(dsts, srcs)
+
+
+@pytest.mark.parametrize("bound", [False, True])
+@pytest.mark.parametrize("lend", LENDERS)
+def test_a_lent_tensor_is_done_with_on_return_whichever_queue_runs(lend, bound):
+    ours, theirs = dpctl.SyclQueue(), dpctl.SyclQueue()
+    for times in 1, 2:  # The first compiles, which outlasts the delay.
+        out = dpnp.zeros(HOST.shape, dtype="f4", sycl_queue=theirs)
+        copy([LENDERS[lend](out)], [late(times * HOST, ours)], bound)
+        assert_bits(out, times * HOST)
+
+        x = dpnp.asarray(HOST, sycl_queue=theirs)
+        lent, out = LENDERS[lend](x), late(HOST, ours)
+        if bound:
+            copy([out], [lent], bound)
+        else:
+            out = rs.batched_permute([out, lent], (0, 1))[1]
+        x *= 0
+        theirs.wait()
+        np.testing.assert_array_equal(rs.asarray(out).numpy(), HOST)
+
+
+@pytest.mark.parametrize("lend", LENDERS)
+def test_our_memory_that_comes_back_from_dpnp_is_written_on_return(lend):
+    for times in 1, 2:
+        out = dpnp.from_dlpack(rs.zeros(HOST.shape, dtype="float32", device=DEVICE), copy=False)
+        queue = dpctl.SyclQueue()
+        held_up = rs.asarray(late(times * HOST, queue)).clone(stream=queue)
+        rs.foreach_copy([LENDERS[lend](out)], [held_up])
+        assert_bits(out, times * HOST)
+
+
+@pytest.mark.parametrize("lend", LENDERS)
+def test_each_bound_run_follows_the_lender(queue, lend):
+    x, out = dpnp.asarray(HOST, sycl_queue=queue), rs.empty(HOST.T.shape, device=DEVICE)
+    lent = LENDERS[lend](x)
+    run = rs.Plan([lent], (1, 0)).bind([lent], [out])
+    for times in 2, 3:
+        x += late(HOST, queue)
+        run()
+        np.testing.assert_array_equal(out.numpy(), times * HOST.T)
+
+
+def test_a_borrowed_array_follows_its_queue_after_work_on_another(queue):
+    x, other = dpnp.asarray(HOST, sycl_queue=queue), dpctl.SyclQueue()
+    ours = rs.asarray(x)
+    for times in 2, 3, 4:
+        x += late(HOST, queue)
+        y = rs.permute_copy(ours, (1, 0), stream=other)
+        np.testing.assert_array_equal(y.numpy(), times * HOST.T)
+
+
+def test_zeros_are_queued_behind_work_that_needs_the_gil(queue):
+    plan = rs.Plan.from_blocks([rs.Block((2, 2), 0, 3)], (1, 0), "float32")
+    for unwrap in dpnp.get_usm_ndarray, dpnp.asarray:
+        assert_bits(plan(unwrap(late(HOST.ravel(), queue))), np.float32([0, 0, 0, 0, 2, 1, 3]))
+
+
+@pytest.mark.parametrize("reason", ["no memory", "much is waiting"])
+def test_a_queue_may_drop_our_tensor_while_the_pool_waits_for_it(reason):
+    queue = dpctl.SyclQueue(property="in_order")
+    size = 1 if reason == "no memory" else 300 << 20
+    large = rs.empty(size, dtype="uint8", device=DEVICE)
+    lent = dpnp.from_dlpack(rs.asarray(HOST).to(device=DEVICE), copy=False).to_device(queue)
+    x = late(HOST, queue)
+    x += lent
+    y = rs.permute_copy(x, (1, 0))
+    del lent, large  # A host task of the sum now has the last reference to the first.
+    if reason == "no memory":
+        with pytest.raises(MemoryError):
+            rs.empty(2**45, device=DEVICE)
+    else:
+        assert rs.empty(size - 1024, dtype="uint8", device=DEVICE).device == DEVICE
+    assert_bits(y, 2 * HOST.T.copy())
+
+
+@pytest.mark.parametrize("is_part", [False, True])
+def test_a_call_runs_in_its_arrays_own_context(is_part):
+    whole = dpctl.SyclDevice()
+    if is_part and whole.partition_max_sub_devices < 2:
+        pytest.skip("needs a device that has parts")
+    queue = queue_apart(whole.create_sub_devices(partition=1)[0] if is_part else whole)
+    xs = [late(HOST, queue), dpnp.asarray(HOST + 1, sycl_queue=queue)]
+    with rs.profile() as p:
+        ys = rs.batched_permute(xs, (1, 0))
+    assert p.launches == 1
+    for i, y in enumerate(ys):
+        assert y.sycl_queue == queue
+        assert_bits(y, (HOST + i).T.copy())
+
+    ours = rs.asarray(xs[1]).clone()
+    assert ours.device not in rs.devices()
+    beside = dpnp.zeros_like(
+        xs[1], sycl_queue=dpctl.SyclQueue(queue.sycl_context, queue.sycl_device)
+    )
+    rs.foreach_copy([beside], [ours])
+    assert_bits(beside, HOST + 1)
+    for export in ours.__dlpack__, ours.__dlpack_device__:
+        with pytest.raises(BufferError, match="cannot name the SYCL context"):
+            export()
+    assert_bits(dpnp.from_dlpack(ours.to(DEVICE)), HOST + 1)
+    with pytest.raises(ValueError, match="queue of another"):
+        rs.permute_copy(xs[0], stream=dpctl.SyclQueue())
+
+
+def test_a_context_that_no_array_had_is_no_device():
+    with pytest.raises(RuntimeError, match="no tensor's SYCL context has that number"):
+        rs.empty(1, device="xpu:30000")
+
+
+def test_a_stream_reaches_no_device_but_its_own():
+    """The drivers would take it for an address of their own kind."""
+    other = next(name for name in rs.devices() if name.startswith("opencl"))
+    x, out = (rs.asarray(0 * HOST + i).to(device=name) for i, name in [(1, other), (0, DEVICE)])
+    for call in (
+        lambda: rs.foreach_copy([x, out], [x, x], stream=4096),
+        lambda: rs.batched_permute([x, out], (1, 0), stream=4096),
+        lambda: rs.batched_rearrange([x, out], "a b -> b a", stream=4096),
+    ):
+        with pytest.raises(ValueError, match=rf"s\[1\] is on {DEVICE}, but"):
+            call()
+    assert not out.numpy().any()
+    for call in x.clone, lambda stream: rs.permute_copy(x, stream=stream):
+        with pytest.raises(ValueError, match=f"is a SYCL queue, but the tensors are on {other}"):
+            call(stream=dpctl.SyclQueue())
+
+
 def test_bad_calls_write_nothing():
     x, out = dpnp.asarray(HOST), [dpnp.zeros(HOST.shape, dtype="f4") for _ in range(2)]
-    apart = dpctl.SyclQueue(dpctl.SyclContext([dpctl.SyclDevice()]), dpctl.SyclDevice())
+    apart = queue_apart()
     locked = dpnp.zeros_like(x)
     locked.flags.writable = False
     for dst, src, keywords, words in [
-        (out[1], dpnp.asarray(HOST, sycl_queue=apart), {}, r"srcs\[1\] is in a SYCL context of"),
+        (out[1], dpnp.asarray(HOST, sycl_queue=apart), {}, r"srcs\[1\] is on .* context"),
+        (dpnp.empty_like(x, sycl_queue=apart), x, {}, r"dsts\[1\] is on .* context"),
         (out[1], dpnp.asarray(HOST, sycl_queue=dpctl.SyclQueue()), {}, r"srcs\[1\] is on a queue"),
         (out[1], HOST, {}, r"srcs\[1\] is on cpu"),
         (locked, x, {}, r"dsts\[1\] is read-only"),
@@ -222,6 +370,21 @@ import dpctl
 assert "{DEVICE}" in rs.devices()
 """)
     assert "has not loaded a SYCL runtime" in output
+
+
+def test_an_exception_of_sycls_becomes_an_error():
+    maps = Path("/proc/self/maps").read_text().split()
+    runtime = next(word for word in maps if "/libsycl.so" in word)
+    output = run_python(f"""
+import ctypes, os, restride as rs
+os.environ["ONEAPI_DEVICE_SELECTOR"] = "nonsense"
+ctypes.CDLL({runtime!r})
+try:
+    rs.empty(1, device="xpu:0")
+except RuntimeError as error:
+    print(error)
+""")
+    assert "SYCL failed to list its devices" in output and "nonsense" in output
 
 
 def test_exit_waits_for_pending_work_and_a_forked_child_is_refused():

@@ -56,6 +56,17 @@ def test_a_list_is_one_launch_on_each_device(index, order):
     assert all(source() is None for source in sources)
 
 
+def test_a_list_is_one_launch_in_a_context_of_its_own():
+    device = dpctl.get_devices()[1]
+    queue = dpctl.SyclQueue(dpctl.SyclContext([device]), device)
+    xs = [upload(HOST + i, queue) for i in range(100)]
+    with rs.profile() as p:
+        ys = rs.batched_permute(xs, (1, 0))
+    assert p.launches == 1
+    for i, y in enumerate(ys):
+        np.testing.assert_array_equal(download(y), HOST.T + i)
+
+
 def test_without_float64_every_cast_compiles_and_only_scaling_is_refused():
     names = ["int8", "int64", "bfloat16", "float32", "float64"]
     pairs = [(a, b) for a in names for b in names]

@@ -10,7 +10,7 @@ import pytest
 from producers import Producer
 
 import restride as rs
-from restride import _core
+from restride import _core, _streams
 
 if "DPCTL_FOLDER" not in os.environ:
     pytest.skip("needs SYCL; `make test-sycl-torch` runs it", allow_module_level=True)
@@ -43,6 +43,7 @@ class Stream:
 
 BUSY, KEPT = [dpctl.memory.MemoryUSMDevice(1 << 26) for _ in range(2)], []
 CURRENT = Stream()
+DEVICE_NAME = tensors._device_name
 VALUES = torch.arange(72.0 * 40).reshape(72, 40)
 
 
@@ -57,7 +58,9 @@ def pretend(monkeypatch):
     monkeypatch.setattr(tensors, "_device_name", lambda device: "xpu:0")
     monkeypatch.setattr(torch, "empty_strided", empty_strided)
     monkeypatch.setattr(torch.xpu, "Stream", Stream)
-    streams = {0: CURRENT.sycl_queue}
+    # The tensors' own devices have no index. None of PyTorch's numbers is SYCL's.
+    streams = dict.fromkeys([None, 1], CURRENT.sycl_queue)
+    _streams.name_of_torchs_xpu.cache_clear()
     monkeypatch.setattr(torch._C, "_xpu_getCurrentRawStream", streams.get, raising=False)
 
 
@@ -82,10 +85,25 @@ def test_a_result_is_a_tensor_that_is_ready_on_the_calls_stream(is_given):
     assert type(y) is torch.Tensor and torch.equal(y, VALUES.T)
 
 
+def test_a_device_is_named_as_sycl_counts():
+    assert DEVICE_NAME(torch.device("xpu:1")) == "xpu:0"
+
+
+def test_a_result_on_a_queue_that_is_out_of_order_is_refused():
+    stream = _streams.handle_of(dpctl.SyclQueue())
+    with pytest.raises(ValueError, match="queue that is out of order"):
+        tensors.allocate((2,), (1,), torch.float32, torch.device("xpu:1"), stream, False)
+
+
 def test_a_tensor_behind_dlpack_is_waited_for(monkeypatch):
-    stream = SimpleNamespace(synchronize=CURRENT.queue.wait)
-    for name, value in ("is_initialized", True), ("device_count", 1), ("current_stream", stream):
-        monkeypatch.setattr(torch.xpu, name, lambda *_, value=value: value)
+    device = CURRENT.queue.sycl_device
+    elsewhere = dpctl.SyclQueue(dpctl.SyclContext([device]), device)
+    handles = [elsewhere.addressof_ref(), CURRENT.sycl_queue]
+    monkeypatch.setattr(torch._C, "_xpu_getCurrentRawStream", handles.__getitem__)
+    streams = {1: SimpleNamespace(synchronize=CURRENT.queue.wait)}
+    monkeypatch.setattr(torch.xpu, "current_stream", streams.get)
+    for name, value in ("is_initialized", True), ("device_count", 2):
+        monkeypatch.setattr(torch.xpu, name, lambda value=value: value)
     hidden = Producer(CURRENT.upload(VALUES).numpy(), device_type=14)
     assert (rs.permute_copy(hidden, (1, 0)).numpy() == VALUES.T.numpy()).all()
 

@@ -1,5 +1,6 @@
 """Reads and allocates dpnp's arrays for the extension. Imported only once one has arrived."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import dpctl
 import numpy as np
 
+from . import _core
 from ._description import Description
 from ._streams import handle_of_queue, queues
 
@@ -18,16 +20,8 @@ def _usm_array(array: Any) -> Any:
 @cache
 def _place_of(queue: Any) -> tuple[str, int]:
     """The device's name, and the queue's handle."""
-    device = queue.sycl_device
-    if (
-        device.parent_device is not None
-        or queue.sycl_context != device.sycl_platform.default_context
-    ):
-        raise ValueError(
-            "is in a SYCL context of its own or on a part of a device; expected the default "
-            "context, which libraries share, and a whole device"
-        )
-    return f"xpu:{dpctl.get_devices().index(device)}", handle_of_queue(queue)
+    handle = handle_of_queue(queue)
+    return _core.device_of_queue(handle), handle
 
 
 def describe(array: Any) -> Description:
@@ -74,11 +68,15 @@ def allocate(
         return None
     strides = tuple(stride // dtype.itemsize for stride in byte_strides)
     try:
-        usm = type(source)(
-            shape, dtype, strides, source.usm_type, buffer_ctor_kwargs={"queue": queue}
-        )
+        memory = source.usm_type
+        if zeroed:  # dpctl's memset() would wait with the GIL, which the queue's work may need.
+            zeros = source.__array_namespace__().zeros(
+                max(math.prod(shape), 1), dtype=dtype, usm_type=memory, sycl_queue=queue
+            )
+            memory = _usm_array(zeros)
+        usm = type(source)(shape, dtype, strides, memory, buffer_ctor_kwargs={"queue": queue})
     except dpctl.memory.USMAllocationError as error:
         raise MemoryError(f"no memory for a result of shape {shape}: {error}") from None
-    if zeroed:
-        usm.usm_data.memset(0)
+    if zeroed and handle_of_queue(queue) != stream:
+        queue.wait()
     return usm if source is like else like._create_from_usm_ndarray(usm), usm._pointer

@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from . import _core
+
 # The SYCL queues that have been seen, by their handles. They are never let go, since a tensor
 # remembers the handle of its last one. Nor does dpnp let go of those that it has used.
 queues: dict[int, Any] = {}
@@ -43,6 +45,12 @@ def is_queue(handle: int) -> bool:
     return handle in queues
 
 
+@cache
+def name_of_torchs_xpu(index: int) -> str:
+    """PyTorch counts only the devices that it can use, and DLPack and restride count all."""
+    return _core.device_of_queue(sys.modules["torch"]._C._xpu_getCurrentRawStream(index))
+
+
 def wait_for_producer(tensor: Any, index: int) -> None:
     """Waits for the work on a oneAPI tensor that is known only by DLPack.
 
@@ -50,8 +58,10 @@ def wait_for_producer(tensor: Any, index: int) -> None:
     current stream. Any other was asked for the default stream, and must have finished by itself.
     """
     torch, dpctl = sys.modules.get("torch"), sys.modules.get("dpctl")
-    if torch is not None and torch.xpu.is_initialized() and index < torch.xpu.device_count():
-        torch.xpu.current_stream(index).synchronize()
+    if torch is not None and torch.xpu.is_initialized():
+        for its_index in range(torch.xpu.device_count()):
+            if name_of_torchs_xpu(its_index) == f"xpu:{index}":
+                torch.xpu.current_stream(its_index).synchronize()
     if dpctl is None or index >= dpctl.get_num_devices():
         return
     queue = _waiting_queue(index)

@@ -233,8 +233,12 @@ std::optional<Stream> parse_stream(nb::handle stream) {
 Stream stream_on(Device device, std::optional<Stream> given) {
   static const Imported is_queue("restride._streams", "is_queue");
   Stream stream = given.value_or(nullptr);
-  if (device.kind == DeviceKind::xpu && stream != nullptr &&
-      is_queue(reinterpret_cast<uintptr_t>(stream)).is(Py_False)) {
+  if (stream == nullptr || device.kind == DeviceKind::cpu) return stream;
+  const bool is_sycls = is_queue(reinterpret_cast<uintptr_t>(stream)).is(Py_True);
+  if (is_sycls && device.kind != DeviceKind::xpu) {
+    fail(ErrorCode::value, "stream is a SYCL queue, but the tensors are on ", device);
+  }
+  if (!is_sycls && device.kind == DeviceKind::xpu) {
     fail(ErrorCode::value, "stream is no queue of ", device,
          "; expected a torch.xpu.Stream or a dpctl.SyclQueue");
   }

@@ -71,8 +71,8 @@ Flags parse_flags(nb::handle values, const char* name);
 
 /// None, a handle as an integer, or a stream object of PyTorch, CuPy, dpctl or __cuda_stream__.
 std::optional<Stream> parse_stream(nb::handle stream);
-/// The stream that was given for this device, or its default one. On xpu it is an address that we
-/// would follow, so this throws Error unless it came from a queue.
+/// The stream that was given for this device, or its default one. It is an address that the
+/// driver follows, so this throws Error for a SYCL queue on another GPU, and on xpu for all else.
 Stream stream_on(Device device, std::optional<Stream> given);
 
 nb::object to_tuple(const Dims& dims);

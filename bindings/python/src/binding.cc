@@ -78,6 +78,8 @@ struct Binding::Tensors {
         };
         if (std::ranges::none_of(one_for_each_stream, is_alike))
           one_for_each_stream.push_back(&operand);
+        if (device.kind == DeviceKind::xpu && operand.kind->is_lent(operand))
+          lent.push_back(&operand);
       }
     }
   }
@@ -108,6 +110,7 @@ struct Binding::Tensors {
   bool large;
   Device device;
   std::vector<const Operand*> one_for_each_stream;
+  std::vector<const Operand*> lent;  // Only on xpu.
 };
 
 Binding::Binding(std::shared_ptr<const Planned> planned, nb::handle srcs, nb::handle dsts,
@@ -127,7 +130,14 @@ nb::object Binding::run(RunArguments& arguments) {
     tensors_ = tensors;
   }
   const auto& [srcs, dsts] = tensors->sides;
-  arguments.options.stream = tensors->choose_stream(arguments.stream);
+  Stream stream = arguments.options.stream = tensors->choose_stream(arguments.stream);
+  for (const Operand* const operand : tensors->lent) {
+    operand->kind->hand_over_again(*operand, tensors->device, stream);
+  }
+  if (!tensors->lent.empty() && (tensors->srcs.has_moved() || tensors->dsts.has_moved())) {
+    srcs.confirm();  // A producer's code has run.
+    dsts.confirm();
+  }
   if (arguments.conj.shared()) [[likely]] {
     const GilRelease release(tensors->large);
     tensors->bound.run(arguments.options);
@@ -137,6 +147,9 @@ nb::object Binding::run(RunArguments& arguments) {
     planned_->plan().run(sources, dsts.views(), arguments.options);
   }
   tensors->dsts.note_writes();
+  if (!tensors->lent.empty() && waits_for_lenders(tensors->device, arguments.stream)) {
+    wait_without_gil(tensors->device, stream);
+  }
   mend_byte_order(srcs, dsts);
   return out_;
 }

@@ -69,6 +69,7 @@ void write_into(const Sides& sides, RunArguments& run, Copy copy) {
     copy(sources);
   }
   dsts.note_writes();
+  srcs.finish();
   mend_byte_order(srcs, dsts);
 }
 

@@ -88,10 +88,21 @@ class Kind {
                               const Scalars& /*alpha*/, const Flags& /*conj*/) const {}
 
   /// The framework's current stream on a device that is not the CPU, if it has such a notion.
-  virtual std::optional<Stream> current_stream(Device /*device*/) const { return std::nullopt; }
+  virtual std::optional<Stream> current_stream(const Operand& /*operand*/,
+                                               Device /*device*/) const {
+    return std::nullopt;
+  }
 
   /// On a device that is not the CPU, makes `stream` wait until the tensor's data is ready.
   virtual void hand_over(const Operand& /*operand*/, Device /*device*/, Stream /*stream*/) const {}
+
+  /// Whether its memory is of a library whose stream has no say in the choice of a call's.
+  virtual bool is_lent(const Operand& /*operand*/) const { return false; }
+
+  /// On xpu, hand_over() for such a tensor that was read before this call.
+  virtual void hand_over_again(const Operand& operand, Device device, Stream stream) const {
+    hand_over(operand, device, stream);
+  }
 
   /// Keeps the memory where it is for as long as the operand lives. If that cannot be done it
   /// returns false, and a bound plan reads the tensor again before each run. With `for_good`, it
@@ -104,7 +115,7 @@ class Kind {
 
 /// The stream on which the tensor's own library would work on it now, if that has any.
 inline std::optional<Stream> own_stream_of(const Operand& operand, Device device) {
-  return operand.queue != nullptr ? operand.queue : operand.kind->current_stream(device);
+  return operand.queue != nullptr ? operand.queue : operand.kind->current_stream(operand, device);
 }
 /// Whether that is sure to be the same for both.
 inline bool have_one_stream(const Operand& a, const Operand& b) {

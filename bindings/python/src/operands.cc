@@ -33,6 +33,11 @@ void hold_while_queued(Device device, std::vector<nb::object> objects) {
   detail::hold(device, std::shared_ptr<Objects>(new Objects(std::move(objects)), release));
 }
 
+void wait_without_gil(Device device, Stream stream) {
+  const GilRelease release(true);
+  detail::wait_for(device, stream);
+}
+
 // Our own tensors look after themselves.
 void Operands::hold() noexcept {
   try {
@@ -114,7 +119,6 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
     for (size_t i = 0; i < side->size(); ++i) {
       const Operand& operand = (*side)[i];
       if (i != 0 && have_one_stream(operand, (*side)[i - 1])) continue;
-      if (side->views()[i].device != device) continue;  // The library reports it.
       const std::optional<Stream> own = own_stream_of(operand, device);
       if (own && found && *own != *found) {
         fail(ErrorCode::value, side->label(i),
@@ -130,17 +134,22 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
 
 Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
                             const Operands* dsts) {
+  // Another device would take the stream for one of its own.
+  detail::check_one_device(srcs.views(), dsts != nullptr ? dsts->views() : std::span<const View>());
+  const Device device = srcs.views()[0].device;
   const Stream stream = find_stream(given, srcs, dsts);
+  const bool may_wait = waits_for_lenders(device, given);
   for (const Operands* side : {&srcs, dsts}) {
     if (side == nullptr) continue;
-    side->for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t start) {
-      for (size_t i = 0; i < run.size(); ++i)
-        kind.hand_over(run[i], side->views()[start + i].device, stream);
+    side->for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t) {
+      for (const Operand& operand : run) {
+        kind.hand_over(operand, device, stream);
+        if (may_wait && kind.is_lent(operand)) srcs.await(stream);
+      }
       // A framework reuses memory in the order of its current stream.
-      const Device device = side->views()[start].device;
-      if (&kind == &tensor_kind() || device.kind == DeviceKind::cpu) return;
+      if (&kind == &tensor_kind()) return;
       if (&kind == &dlpack_kind() || run[0].queue != nullptr ||
-          (given && kind.current_stream(device) != stream)) {
+          (given && kind.current_stream(run[0], device) != stream)) {
         side->keep_while_queued();
       }
     });

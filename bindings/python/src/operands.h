@@ -11,6 +11,9 @@
 
 namespace restride::python {
 
+/// Returns once the stream's work is done.
+void wait_without_gil(Device device, Stream stream);
+
 class Operands {
  public:
   explicit Operands(const Listed& tensors);
@@ -60,6 +63,13 @@ class Operands {
   /// Says that their own libraries will not know of our work on them. So when this goes, they are
   /// kept until that is done, or else their memory might be reused under it.
   void keep_while_queued() const noexcept { are_queued_ = true; }
+  /// Makes finish() wait for the work on that stream.
+  void await(Stream stream) const noexcept { awaited_ = stream; }
+  /// For the sources, once the call's work is queued.
+  void finish() const {
+    if (awaited_) [[unlikely]]
+      wait_without_gil(views_[0].device, *awaited_);
+  }
 
   /// Calls visit(kind, run, start) for each run of neighbours of one kind: most often, all of them.
   template <class Visit>
@@ -82,6 +92,7 @@ class Operands {
   Access access_;
   bool are_ordinary_ = true;
   mutable bool are_queued_ = false;
+  mutable std::optional<Stream> awaited_;
 };
 
 /// Both sides of a call.
@@ -97,9 +108,17 @@ struct Sides {
 /// Keeps them until the work that restride has queued on the device is done.
 void hold_while_queued(Device device, std::vector<nb::object> objects);
 
-/// The stream of a call on a GPU: the one given, else the tensors' own, else the device's default.
+/// Whether a call with a lent tensor returns only when it is done. SYCL has no default queue that
+/// the lender would follow, but whoever names a queue can order it.
+inline bool waits_for_lenders(Device device, std::optional<Stream> given) {
+  return device.kind == DeviceKind::xpu && given.value_or(nullptr) == nullptr;
+}
+
+/// The stream of a call on one GPU: the one given, else the tensors' own, else the device's
+/// default.
 Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Operands* dsts);
-/// The same, and the tensors are made ready on it, and kept for it.
+/// The same, and the tensors are made ready on it, and kept for it. Throws Error if they are on
+/// several devices. The call ends with srcs.finish().
 Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
                             const Operands* dsts);
 /// That, unless they are on the CPU, which takes no stream.

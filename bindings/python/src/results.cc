@@ -21,6 +21,7 @@ void Results::hold() const {
 
 nb::object Results::take(Arity arity) {
   if (results_.size() != 0 && results_[0].device.kind != DeviceKind::cpu) hold();
+  srcs_.finish();
   if (arity == Arity::one) return std::move(results_[0].object);
   nb::object list = checked(PyList_New(results_.size()));
   for (size_t i = 0; i < results_.size(); ++i) {

@@ -14,7 +14,7 @@ class Results {
   template <class LayoutOf>
   Results(const Operands& srcs, size_t count, Stream stream, LayoutOf layout_of,
           bool zeroed = false)
-      : results_(count), data_(count) {
+      : srcs_(srcs), results_(count), data_(count) {
     for (size_t i = 0; i < count; ++i) {
       const Layout& layout = layout_of(i);
       results_[i].like = &srcs[i];
@@ -27,7 +27,8 @@ class Results {
   }
 
   std::span<void* const> data() const noexcept { return data_.span(); }
-  /// Gives up the tensors, once their work is queued: the only one, or a list.
+  /// Gives up the tensors, once their work is queued: the only one, or a list. It ends the call, as
+  /// Operands::finish does.
   nb::object take(Arity arity);
 
  private:
@@ -35,6 +36,7 @@ class Results {
   /// Those that their library would free under our work.
   void hold() const;
 
+  const Operands& srcs_;
   InlineArray<Fresh> results_;
   InlineArray<void*> data_;
 };

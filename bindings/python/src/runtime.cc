@@ -43,6 +43,13 @@ nb::object device_names() {
   return names;
 }
 
+nb::object device_of_queue(nb::handle handle) {
+  return Entry{"xpu"}([&] {
+    Stream queue = reinterpret_cast<Stream>(nb::cast<uintptr_t>(handle));
+    return to_object(name_of(detail::device_of_queue(queue)));
+  });
+}
+
 void add_wheel_root(nb::handle folder) {
   const auto name = nb::cast<nb::bytes>(folder);
   detail::add_wheel_root({name.c_str(), name.size()});
@@ -61,6 +68,7 @@ void bind_runtime(nb::module_& module) {
   define<describe_build>(module, "build_info");
   define<add_wheel_root>(module, "add_wheel_root");
   define<device_names>(module, "devices");
+  define<device_of_queue>(module, "device_of_queue");
   nb::class_<Profile>(module, "Profile")
       .def(nb::init<>())
       .def("stop", &Profile::stop)

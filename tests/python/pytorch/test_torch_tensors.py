@@ -302,7 +302,6 @@ def test_a_hundred_thousand_tensors():
 def test_devices_get_our_names(monkeypatch, hip, name):
     monkeypatch.setattr(torch.version, "hip", hip)
     assert tensors._device_name(torch.device("cuda:1")) == name
-    assert tensors._device_name(torch.device("xpu:1")) == "xpu:1"
     with pytest.raises(ValueError, match="mps"):
         tensors._device_name(torch.device("mps"))
 

@@ -11,6 +11,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .. import _core
 from .._description import Description
+from .._streams import name_of_torchs_xpu, queues
 
 # The releases whose structs the tests have read.
 _TESTED = ("2.13",)
@@ -34,7 +35,7 @@ def _device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{'hip' if torch.version.hip else 'cuda'}:{device.index}"
     if device.type == "xpu":
-        return f"xpu:{device.index}"
+        return name_of_torchs_xpu(device.index)
     raise ValueError(f"is on the device {device}, which restride cannot address")
 
 
@@ -96,6 +97,11 @@ def current_stream(index: int) -> int:
 def current_queue(index: int) -> int:
     """The current stream of an xpu device, as a sycl::queue*."""
     return int(torch._C._xpu_getCurrentRawStream(index))
+
+
+def current_queue_for(tensor: torch.Tensor) -> int:
+    with torch._C.DisableTorchFunction():
+        return current_queue(tensor.device.index)
 
 
 # While all of these are false, the extension need not ask is_tracing().
@@ -171,6 +177,11 @@ def allocate(
         chosen = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
         on_stream = cuda.stream(chosen)
     if device.type == "xpu" and stream not in (0, current_queue(device.index)):
+        if not getattr(queues.get(stream), "is_in_order", True):
+            raise ValueError(
+                "stream is a SYCL queue that is out of order, on which PyTorch makes no tensor; "
+                "pass a queue that is in order, or out="
+            )
         on_stream = torch.xpu.stream(torch.xpu.get_stream_from_external(stream, device))
     with on_stream:
         tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)

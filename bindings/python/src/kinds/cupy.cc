@@ -32,7 +32,7 @@ class CupyKind final : public Kind {
     }
   }
 
-  std::optional<Stream> current_stream(Device device) const override {
+  std::optional<Stream> current_stream(const Operand&, Device device) const override {
     return parse_stream(stream_of(device.index));
   }
 };

@@ -13,6 +13,8 @@ namespace {
 
 using namespace nb::literals;
 
+const Imported wait_for_producer("restride._streams", "wait_for_producer");
+
 class ProtocolKind : public Kind {
  public:
   void allocate(std::span<Fresh> results, Stream stream) const final {
@@ -86,6 +88,13 @@ class DlpackKind final : public ProtocolKind {
     export_on(operand.object, nb::int_(reinterpret_cast<uintptr_t>(stream)), lone_tensor);
   }
 
+  bool is_lent(const Operand&) const override { return true; }
+
+  void hand_over_again(const Operand& operand, Device device, Stream) const override {
+    ++callbacks;
+    wait_for_producer(operand.object, device.index);
+  }
+
  private:
   static nb::object export_on(nb::handle object, nb::handle stream, Label label) {
     ++callbacks;
@@ -123,7 +132,6 @@ class DlpackKind final : public ProtocolKind {
            " in another library's context, which restride cannot address");
     }
     // SYCL has no default queue that the export could have ordered.
-    static const Imported wait_for_producer("restride._streams", "wait_for_producer");
     if (device->kind == DeviceKind::xpu && !is_in_this_library(deleter)) {
       wait_for_producer(operand.object, device->index);
     }

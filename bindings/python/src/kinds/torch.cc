@@ -24,7 +24,7 @@ const Imported as_subclass("restride._torch.tensors", "as_subclass");
 const Imported hold("restride._torch.tensors", "hold");
 const Imported may_read_structs("restride._torch.tensors", "may_read_structs");
 const Imported stream_of("restride._torch.tensors", "current_stream");
-const Imported queue_of("restride._torch.tensors", "current_queue");
+const Imported queue_of("restride._torch.tensors", "current_queue_for");
 const Imported cpu_device("restride._torch.tensors", "CPU");
 const Imported record("restride._torch.autograd", "record_permute");
 const Imported find_tangent("restride._torch.autograd", "find_tangent");
@@ -185,8 +185,10 @@ class TorchKind final : public Kind {
            }));
   }
 
-  std::optional<Stream> current_stream(Device device) const override {
-    return parse_stream((device.kind == DeviceKind::xpu ? queue_of : stream_of)(device.index));
+  std::optional<Stream> current_stream(const Operand& operand, Device device) const override {
+    // PyTorch numbers the devices of xpu in its own way.
+    return parse_stream(device.kind == DeviceKind::xpu ? queue_of(operand.object)
+                                                       : stream_of(device.index));
   }
 
   bool pin(Operand& operand, bool for_good) const override {

@@ -122,6 +122,13 @@ Device requested_device(const Tensor& self, nb::handle dl_device) {
   return *device;
 }
 
+// DLPack can name only a whole device, in the default context.
+void check_context(Device device) {
+  if (!detail::is_in_other_context(device)) return;
+  refuse(PyExc_BufferError, concat("DLPack cannot name the SYCL context of ", device,
+                                   "; copy the tensor to another device with to()"));
+}
+
 // Nullopt if the consumer asks for no ordering.
 std::optional<Stream> consumer_stream(Device device, nb::handle stream) {
   const bool is_queue = device.kind == DeviceKind::xpu && !PyLong_Check(stream.ptr());
@@ -150,6 +157,7 @@ nb::object to_dlpack(nb::handle object, nb::handle stream, nb::handle max_versio
     refuse(PyExc_BufferError, "no other library can address restride's memory on " +
                                   name_of(device) + "; copy the tensor with to(\"cpu\")");
   }
+  check_context(device);
   const std::optional<Stream> consumer = consumer_stream(device, stream);
   const bool shares = device == self.device() && dlpack_can_share(self.view().layout);
   if (!shares && !may_copy) {
@@ -159,9 +167,7 @@ nb::object to_dlpack(nb::handle object, nb::handle stream, nb::handle max_versio
   const Tensor lent = copies ? copied(self, device, self.dtype()) : self;
   if (consumer) detail::publish_to(lent, *consumer);
   // No other library can order its work after our default queue, so that is done first.
-  if (device.kind == DeviceKind::xpu && consumer == Stream{}) {
-    unlocked_on(device, [device] { detail::wait_for(device); });
-  }
+  if (device.kind == DeviceKind::xpu && consumer == Stream{}) wait_without_gil(device, nullptr);
 
   const Dims version = max_version.is_none() ? Dims{} : parse_dims(max_version, "max_version");
   if (version.empty() || version[0] < 1) {
@@ -179,6 +185,7 @@ nb::object to_dlpack(nb::handle object, nb::handle stream, nb::handle max_versio
 }
 
 nb::object dlpack_place(nb::handle self) {
+  check_context(own_tensor(self).device());
   const dlpack::Place place = dlpack::place_of(own_tensor(self).device());
   return nb::make_tuple(static_cast<int>(place.type), place.index);
 }

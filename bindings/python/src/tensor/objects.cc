@@ -110,6 +110,8 @@ class TensorKind final : public Kind {
   void hand_over(const Operand& operand, Device, Stream stream) const override {
     detail::use_on(own_tensor(operand.object), stream);
   }
+
+  bool is_lent(const Operand& operand) const override { return lender_of(operand) != nullptr; }
 };
 
 constexpr TensorKind kind;
