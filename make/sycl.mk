@@ -2,17 +2,18 @@
 #
 #   make shims            builds the shims on the oldest SYCL runtime of 2025 and of 2026
 #   make test-sycl        the kernels and dpnp's arrays on both years' runtimes, on Intel's CPU device
+#   make test-sycl-slow   the two checks that only the level `full` has, on the newer runtime
 #   make test-level-zero  the same runtimes on Level Zero's loader and a mock GPU
 #   make test-sycl-torch  PyTorch's side, on a stand-in that has real SYCL memory and queues
 #   make test-wheel-shims the shims in the wheels of `make dist`, on both years' runtimes
 
 .PHONY: sycl-headers sycl-folders shims dpnp-envs mock-level-zero \
-	test-sycl test-sycl-torch test-level-zero test-wheel-shims
+	test-sycl test-sycl-slow test-sycl-torch test-level-zero test-wheel-shims
 
 # By libsycl's soname. A shim runs on the releases after the one that it was built on.
 SYCL_VERSIONS := 8 9
 SYCL_FOLDERS := $(ENVS)/sycl8;$(ENVS)/sycl9
-# Of gpu_device_test. `full` compiles a kernel for each of the 324 pairs of dtypes.
+# Of gpu_device_test. `full` also has 200 random batches in place of 12, at a second each.
 SYCL_LEVEL ?= quick
 SYCL_CHECKS ?=
 
@@ -33,19 +34,22 @@ dpnp-envs:
 	@make/setup.sh pypi $(ENVS)/dpnp9 'dpnp==0.20.*' pytest
 
 ifeq ($(shell uname -m),x86_64)
-test-all: test-sycl test-level-zero test-sycl-torch test-wheel-shims
+test-all: test-sycl test-sycl-slow test-level-zero test-sycl-torch test-wheel-shims
 endif
 
 # $(call on_cpu_device,VERSION) makes Intel's CPU device the first of that runtime.
 on_cpu_device = OCL_ICD_FILENAMES=$(ENVS)/dpnp$(1)/lib/libintelocl.so
 dpnp_pytest = PYTHONPATH=$(CURDIR)/$(BUILD)/python $(ENVS)/dpnp$(1)/bin/python -m pytest
+sycl_device_test = $(call on_cpu_device,$(1)) LD_PRELOAD=$(ENVS)/dpnp$(1)/lib/libsycl.so.$(1) \
+	LD_LIBRARY_PATH=$(BUILD)/python/restride $(GPU_TESTS)/gpu_device_test xpu:0
 
 test-sycl: $(SYCL_VERSIONS:%=test-sycl-%)
 test-sycl-%: shims dpnp-envs gpu-programs build
 	$(call on_cpu_device,$*) $(call dpnp_pytest,$*) tests/gpu/test_dpnp.py
-	$(call on_cpu_device,$*) LD_PRELOAD=$(ENVS)/dpnp$*/lib/libsycl.so.$* \
-		LD_LIBRARY_PATH=$(BUILD)/python/restride \
-		$(GPU_TESTS)/gpu_device_test xpu:0 $(SYCL_LEVEL) $(SYCL_CHECKS)
+	$(call sycl_device_test,$*) $(SYCL_LEVEL) $(SYCL_CHECKS)
+
+test-sycl-slow: shims dpnp-envs gpu-programs build
+	$(call sycl_device_test,9) full more_than_2_to_the_31_elements every_pair_alone
 
 # They have a libstdc++ of their own, which must catch the exceptions of the runtime's.
 test-wheel-shims: dist dpnp-envs
