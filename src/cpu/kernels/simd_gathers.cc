@@ -276,20 +276,49 @@ GatherKernel shuffling_gather(const GatherShape& shape) {
           static_cast<double>(starts)};
 }
 
+template <int Unit>
+HWY_INLINE Bytes repeat_unit(const std::byte* from) {
+  const hn::Repartition<hwy::UnsignedFromSize<std::min(Unit, 8)>, BytesTag> d;
+  using Lane = hn::TFromD<decltype(d)>;
+  auto lanes = hn::Set(d, load_as<Lane>(from));
+  if constexpr (Unit == 16) lanes = hn::OddEven(hn::Set(d, load_as<Lane>(from + 8)), lanes);
+  return hn::BitCast(BytesTag(), lanes);
+}
+
+// As `fill`, for runs of up to so many vectors. A loop over them would take as long as the stores.
+template <int Unit, int Vectors>
+void fill_few_vectors(const GatherShape& given, const std::byte* src, std::byte* dst,
+                      Prefetcher& shared) {
+  const int64_t bytes = given.rows * Unit;
+  if constexpr (Vectors > 1) {
+    if (bytes <= (Vectors - 1) * vector_bytes) {
+      return fill_few_vectors<Unit, Vectors - 1>(given, src, dst, shared);
+    }
+  }
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    prefetcher.advance(bytes);
+    const Bytes vector = repeat_unit<Unit>(src + shape.plane_src[p]);
+    std::byte* const to = dst + shape.plane_dst[p];
+    RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
+    store(to + bytes - vector_bytes, vector);
+  }
+  shared = prefetcher;
+}
+
 // Repeats one unit of each plane over a run of a vector or more.
 template <int Unit>
 void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
-  const hn::Repartition<hwy::UnsignedFromSize<std::min(Unit, 8)>, BytesTag> d;
-  using Lane = hn::TFromD<decltype(d)>;
+  constexpr int64_t stretch = 4 * line_bytes;
+  if (given.rows * Unit <= stretch) {
+    return fill_few_vectors<Unit, stretch / vector_bytes>(given, src, dst, shared);
+  }
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
-  constexpr int64_t stretch = 4 * line_bytes;
   const int64_t last = shape.rows * Unit - vector_bytes;
   for (int64_t p = 0; p < shape.planes; ++p) {
-    const std::byte* const from = src + shape.plane_src[p];
-    auto lanes = hn::Set(d, load_as<Lane>(from));
-    if constexpr (Unit == 16) lanes = hn::OddEven(hn::Set(d, load_as<Lane>(from + 8)), lanes);
-    const Bytes vector = hn::BitCast(BytesTag(), lanes);
+    const Bytes vector = repeat_unit<Unit>(src + shape.plane_src[p]);
     std::byte* const to = dst + shape.plane_dst[p];
     store(to, vector);
     int64_t at = bytes_to_line(to) % vector_bytes & -Unit;
@@ -300,12 +329,6 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
           store(to + at + k, vector);
     }
     prefetcher.advance(shape.rows * Unit - at);
-    for (; at + line_bytes <= last; at += line_bytes) {
-      prefetch_ahead<line_bytes>(to + at);
-      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes)
-          store(to + at + k, vector);
-    }
-    prefetch_ahead<line_bytes>(to + at);
     for (; at < last; at += vector_bytes) store(to + at, vector);
     store(to + last, vector);
   }
