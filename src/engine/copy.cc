@@ -61,7 +61,8 @@ class PlanCache {
 
  private:
   static constexpr size_t max_plans = 1024;
-  static constexpr uint32_t passing_per_kept = 16;
+  // A plan that has waited for so many changes of plan is taken to be of no more use.
+  static constexpr uint64_t stale_turns = 4 * max_plans;
   static constexpr size_t max_bytes = size_t{64} << 20;
   // A program makes its tables as it runs. Until then, a recipe is taken to need this much.
   static constexpr size_t guessed_table_bytes = 4 << 10;
@@ -75,6 +76,9 @@ class PlanCache {
     size_t program_bytes;
     uint64_t hash = 0;
     uint32_t turns = 0;  // The times that it has left the front.
+    uint64_t last_turn = 0;
+    // For one tensor, and used just once. Not while it runs: a lent pool may make calls meanwhile.
+    bool is_passing = false;
     KnownApart known = {};
   };
   using Entries = std::list<Entry>;
@@ -88,10 +92,17 @@ class PlanCache {
   template <class Use>
   static auto with_entry(const Request& request, Use use) -> std::invoke_result_t<Use, Entry&> {
     if (PlanCache* const cache = own_.cache; cache != nullptr) [[likely]] {
-      if (Entry* const entry = cache->find(request)) return use(*entry);
+      if (Entry* const entry = cache->find(request)) {
+        entry->is_passing = false;
+        return use(*entry);
+      }
     }
     Entries uncached;
-    return use(add(request, uncached));
+    const struct FirstUse {
+      ~FirstUse() { entry.is_passing = entry.plan.size() == 1; }
+      Entry& entry;
+    } first{add(request, uncached)};
+    return use(first.entry);
   }
 
   static Entry new_entry(const Request& request) {
@@ -154,6 +165,7 @@ class PlanCache {
 
   [[gnu::noinline]] Entry* find_by_hash(const Request& request) {
     weigh(entries_.front());
+    entries_.front().last_turn = ++turn_;
     const uint64_t hash = hash_of(request);
     for (auto found = by_hash_.find(hash); found != by_hash_.end() && found->first == hash;
          ++found) {
@@ -180,13 +192,13 @@ class PlanCache {
     return entry;
   }
 
-  // Where shapes never come back, or too late, dropping the oldest would keep none that is of use.
-  // So a small plan that is new mostly gives its place to the next, which finds its memory cached.
+  // With more shapes in turn than there is room for, dropping the oldest would drop each just
+  // before it is needed. So until that one is stale, a passing plan gives its place to the next.
   void make_room() {
     if (entries_.size() < max_plans) return;
-    const Entry& last_used = entries_.front();
-    const bool is_passing = last_used.turns == 1 && last_used.plan.size() == 1;
-    drop(is_passing && ++passing_ % passing_per_kept != 0 ? entries_.begin() : --entries_.end());
+    const bool gives_way =
+        entries_.front().is_passing && turn_ - entries_.back().last_turn < stale_turns;
+    drop(gives_way ? entries_.begin() : --entries_.end());
   }
 
   void trim() {
@@ -212,7 +224,7 @@ class PlanCache {
   Entries entries_;  // The most recently used first.
   std::unordered_multimap<uint64_t, Entries::iterator> by_hash_;
   size_t bytes_ = 0;
-  uint32_t passing_ = 0;
+  uint64_t turn_ = 0;
   static inline thread_local Own own_ = {};
 };
 

@@ -191,23 +191,51 @@ Plan of_length(int64_t n) {
 }
 
 TEST(PlanCache, Keeps1024AndDropsTheLeastRecentlyUsed) {
-  const Plan used = of_length(1), dropped = of_length(2), kept = of_length(3);
-  for (int64_t n = 4; n <= 1025; ++n) {
-    EXPECT_TRUE(same_plan(used, of_length(1)));
-    of_length(n);
-  }
-  EXPECT_TRUE(same_plan(kept, of_length(3)));
-  EXPECT_FALSE(same_plan(dropped, of_length(2)));
+  std::thread([] {
+    const Plan used = of_length(1), dropped = of_length(2), kept = of_length(3);
+    for (int64_t n = 4; n <= 1025; ++n) {
+      EXPECT_TRUE(same_plan(used, of_length(1)));
+      of_length(n);
+    }
+    EXPECT_TRUE(same_plan(kept, of_length(3)));
+    EXPECT_FALSE(same_plan(dropped, of_length(2)));
+  }).join();
 }
 
-TEST(PlanCache, ShapesThatPassDisplaceFewOthers) {
+TEST(PlanCache, ShapesThatPassDisplaceOnlyStaleOnes) {
   std::thread([] {
     std::vector<Plan> plans;
     for (int64_t n = 1; n <= 1024; ++n) plans.push_back(of_length(n));
-    for (int64_t n = 2001; n <= 3600; ++n) of_length(n);
-    for (int64_t n = 101; n < 1024; ++n) EXPECT_TRUE(same_plan(plans[n - 1], of_length(n))) << n;
-    EXPECT_FALSE(same_plan(plans[99], of_length(100)));
+    for (int64_t n = 2001; n <= 4000; ++n) of_length(n);
+    for (int64_t n = 1; n < 1024; ++n) EXPECT_TRUE(same_plan(plans[n - 1], of_length(n))) << n;
+    for (int64_t n = 5001; n <= 9100; ++n) of_length(n);
+    EXPECT_FALSE(same_plan(plans[999], of_length(1000)));
   }).join();
+}
+
+// As one that steals work does, it runs other calls on the thread that waits for it.
+TEST(PlanCache, KeepsTheRunningPlanWhileALentPoolMakesCalls) {
+  struct BusyPool final : ThreadPool {
+    int size() const noexcept override { return 2; }
+    void run(int, Task task, void* argument) noexcept override {
+      for (int64_t n = 2001; n <= 2004; ++n) of_length(n);
+      ++runs;
+      task(argument);
+    }
+    int runs = 0;
+  } pool;
+  const int threads = get_num_threads();
+  set_num_threads(2);
+  set_thread_pool(&pool);
+  std::thread([] {
+    for (int64_t n = 1; n <= 1024; ++n) of_length(n);
+    Floats in = counting(1 << 19), out(1 << 19);
+    permute_copy(dense(in, {1 << 19}), {0}, dense(out, {1 << 19}));
+    EXPECT_EQ(in, out);
+  }).join();
+  set_thread_pool(nullptr);
+  set_num_threads(threads);
+  EXPECT_EQ(pool.runs, 1);
 }
 
 TEST(PlanCache, AHitStillChecksTheMemory) {

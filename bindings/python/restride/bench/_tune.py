@@ -141,6 +141,17 @@ def _blocked(rng: random.Random, number: int, footprint: float) -> Case:
     return _equal(number, count, shape, (*perm, *range(rank, len(shape))), dtype)
 
 
+def _binary(rng: random.Random, number: int, footprint: float) -> Case:
+    """Nor any with many axes of 2 or 4, as quantum states have, with or without rows of a line."""
+    dtype = rng.choice(("float32", "float64", "complex64", "complex128"))
+    row = (64 // ITEMSIZE[dtype],) if rng.random() < 0.5 else ()
+    shape: list[int] = []
+    while 4 * ITEMSIZE[dtype] * math.prod((*shape, *row)) <= footprint:
+        shape.append(rng.choice((2, 8, 32) if row else (2, 2, 4)))
+    perm = (*rng.sample(range(len(shape)), len(shape)), *(len(shape) for _ in row))
+    return _equal(number, 1, (*shape, *row), perm, dtype)
+
+
 def _varied(rng: random.Random, case: Case) -> Case:
     """Now and then a batch of float32 is cast or scaled."""
     if case.src_dtype != "float32":
@@ -166,6 +177,8 @@ def cases(seed: int) -> Iterator[Case | View]:
                 kind = _stacked if number % 2 == 1 else _ragged
                 yield _varied(rng, kind(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
             yield _varied(rng, _blocked(rng, number, log_uniform(rng, cache / 2, 8 * cache)))
+            if number % 4 == 0:
+                yield _binary(rng, number, log_uniform(rng, cache / 4, 4 * cache))
         yield from (view for view in everyday(seed, 28) if view.traffic > cache / 256)
         seed += 1
 
