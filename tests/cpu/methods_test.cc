@@ -246,6 +246,18 @@ TEST_F(Streaming, StacksScaleAndAddUpToTheirSeams) {
   }
 }
 
+// The first row is then the last in memory, and a seam that ran on from its end would leave it.
+TEST_F(Streaming, SeamsStayWithinAFlippedSource) {
+  for (const Method* const method : {&bands_method, &stacks_method}) {
+    for (const int64_t gap : {int64_t{0}, line_bytes}) {
+      Copy copy = crowded(dense_copy({32, 64}, {1, 0}, float32, float32));
+      copy.src.byte_strides[0] *= -1;
+      copy.dst.byte_strides[0] += gap;
+      expect_right(*method, copy, 8);
+    }
+  }
+}
+
 // More than are queued at once, with other items between them.
 TEST_F(Streaming, FlatCopiesOfEveryLength) {
   Case batch;

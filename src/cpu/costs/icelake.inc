@@ -1,5 +1,6 @@
 // Nanoseconds for each count of work.h, at each Level. `make tune` fitted them
 // to 681 batches, on Intel(R) Xeon(R) Processor @ 2.60GHz.
+// Those of stacks are Zen 3's.
 {
     .tiles = 8.39,
     .strips = 12.3,
@@ -42,6 +43,9 @@
     .band_tiles = 119,
     .descending_lines = 1.19,
     .crowded_across_lines = 1.44,
+    .stacked_lines = 0.731,
+    .stacked_runs = 2.71,
+    .crowded_stacked_runs = 12.8,
 },
 {
     .tiles = 77.7,
@@ -79,6 +83,9 @@
     .band_tiles = 219,
     .descending_lines = 0.991,
     .scattered_band_lines = 12,
+    .stacked_lines = 1.37,
+    .stacked_runs = 1.3,
+    .crowded_stacked_runs = 4.05,
 },
 {
     .offsets = 0.471,
@@ -122,6 +129,9 @@
     .sliced_band_lines = 0.138,
     .band_tiles = 64.5,
     .scattered_band_lines = 0.649,
+    .stacked_lines = 1.11,
+    .stacked_runs = 1.66,
+    .crowded_stacked_runs = 5.47,
 },
 {
     .tiles = 60.8,
@@ -170,4 +180,7 @@
     .band_tiles = 23.7,
     .descending_lines = 0.597,
     .scattered_band_lines = 0.336,
+    .stacked_lines = 0.12,
+    .stacked_runs = 3.5,
+    .crowded_stacked_runs = 4.15,
 },

@@ -1,5 +1,6 @@
 // Nanoseconds for each count of work.h, at each Level. `make tune` fitted them
 // to 746 batches, on Intel(R) Xeon(R) Processor @ 2.00GHz.
+// Those of stacks are Zen 3's.
 {
     .strips = 62.4,
     .offsets = 0.427,
@@ -41,6 +42,9 @@
     .band_tiles = 52.1,
     .descending_lines = 2,
     .scattered_band_lines = 21.8,
+    .stacked_lines = 0.731,
+    .stacked_runs = 2.71,
+    .crowded_stacked_runs = 12.8,
 },
 {
     .strips = 61.1,
@@ -77,6 +81,9 @@
     .seams = 13.6,
     .sliced_band_lines = 8.35,
     .descending_lines = 5.09,
+    .stacked_lines = 1.37,
+    .stacked_runs = 1.3,
+    .crowded_stacked_runs = 4.05,
 },
 {
     .offsets = 3.14,
@@ -117,6 +124,9 @@
     .scattered_band_stores = 1.82,
     .sliced_band_lines = 1.62,
     .band_tiles = 255,
+    .stacked_lines = 1.11,
+    .stacked_runs = 1.66,
+    .crowded_stacked_runs = 5.47,
 },
 {
     .tiles = 34.6,
@@ -162,4 +172,7 @@
     .band_tiles = 67.1,
     .descending_lines = 1.09,
     .scattered_band_lines = 0.145,
+    .stacked_lines = 0.12,
+    .stacked_runs = 3.5,
+    .crowded_stacked_runs = 4.15,
 },

@@ -1,5 +1,6 @@
 // Nanoseconds for each count of work.h, at each Level. `make tune` fitted them
 // to 1991 batches, on AMD EPYC.
+// Those of stacks are Zen 3's.
 {
     .tiles = 14.5,
     .strips = 5.09,
@@ -39,6 +40,9 @@
     .sliced_band_lines = 0.626,
     .band_tiles = 73.5,
     .descending_lines = 0.131,
+    .stacked_lines = 0.731,
+    .stacked_runs = 2.71,
+    .crowded_stacked_runs = 12.8,
 },
 {
     .tiles = 4.06,
@@ -77,6 +81,9 @@
     .band_tiles = 74.1,
     .descending_lines = 0.798,
     .scattered_band_lines = 0.975,
+    .stacked_lines = 1.37,
+    .stacked_runs = 1.3,
+    .crowded_stacked_runs = 4.05,
 },
 {
     .tiles = 18.6,
@@ -116,6 +123,9 @@
     .band_tiles = 87.2,
     .descending_lines = 0.145,
     .scattered_band_lines = 0.187,
+    .stacked_lines = 1.11,
+    .stacked_runs = 1.66,
+    .crowded_stacked_runs = 5.47,
 },
 {
     .tiles = 23.4,
@@ -162,4 +172,7 @@
     .band_tiles = 97.7,
     .descending_lines = 0.287,
     .scattered_band_lines = 0.481,
+    .stacked_lines = 0.12,
+    .stacked_runs = 3.5,
+    .crowded_stacked_runs = 4.15,
 },

@@ -1,5 +1,6 @@
 // Nanoseconds for each count of work.h, at each Level. `make tune` fitted them
 // to 766 batches, on AMD EPYC.
+// Those of stacks are Zen 3's.
 {
     .tiles = 12.2,
     .strips = 2.98,
@@ -40,6 +41,9 @@
     .sliced_band_lines = 1.63,
     .band_tiles = 67.1,
     .descending_lines = 0.13,
+    .stacked_lines = 0.731,
+    .stacked_runs = 2.71,
+    .crowded_stacked_runs = 12.8,
 },
 {
     .tiles = 16.3,
@@ -72,6 +76,9 @@
     .split_band_lines = 0.598,
     .sliced_band_lines = 2.81,
     .band_tiles = 54.5,
+    .stacked_lines = 1.37,
+    .stacked_runs = 1.3,
+    .crowded_stacked_runs = 4.05,
 },
 {
     .tiles = 5.35,
@@ -112,6 +119,9 @@
     .scattered_band_stores = 0.825,
     .sliced_band_lines = 0.135,
     .scattered_band_lines = 2.1,
+    .stacked_lines = 1.11,
+    .stacked_runs = 1.66,
+    .crowded_stacked_runs = 5.47,
 },
 {
     .tiles = 10.5,
@@ -153,4 +163,7 @@
     .scattered_band_stores = 0.735,
     .band_tiles = 43.2,
     .scattered_band_lines = 1.55,
+    .stacked_lines = 0.12,
+    .stacked_runs = 3.5,
+    .crowded_stacked_runs = 4.15,
 },

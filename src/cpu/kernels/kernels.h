@@ -135,7 +135,9 @@ struct Arithmetic {
 ///     dst[column_dst[c] + r * dst_unit] = alpha * src[row_src[r] + c * column_step]
 struct Band {
   static constexpr int64_t stack_rows = 128;  ///< At most.
-  static constexpr int64_t scratch_bytes = 2 * stack_rows * line_bytes;
+  static constexpr int64_t scratch_bytes(bool in_stacks) {
+    return (in_stacks ? 2 * stack_rows : 32) * line_bytes;
+  }
 
   const std::byte* src;
   const int64_t* row_src;

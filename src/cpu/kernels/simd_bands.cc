@@ -74,6 +74,7 @@ HWY_INLINE void move_block(const std::byte* src, const int64_t* row_src, std::by
   constexpr int64_t pitch = line_src_bytes<Values>;
   constexpr bool in_registers = count * pitch <= 8 * gather_bytes;
   alignas(line_bytes) std::byte registers[in_registers ? count * pitch : 1];
+  static_assert(count * pitch <= Band::scratch_bytes(false));
   std::byte* columns = in_registers ? registers : band.scratch;
   const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
     write_units<Values, To>(columns + c * pitch, dst + column_dst[c],
@@ -157,23 +158,25 @@ HWY_INLINE void move_lines(const Band& band, int64_t at, int64_t c, int64_t end,
   if (columns > 1 && c < end) move(end - columns, c + columns - end);
 }
 
-// Moves the columns from `left` to before `right`, a band at a time.
+// Moves the columns from `left` to before `right`, a band at a time from row `top`.
 template <class Values, Sink To>
-HWY_INLINE void move_strip(const Band& band, int64_t left, int64_t right, Prefetcher& prefetcher) {
+HWY_INLINE void move_strip(const Band& band, int64_t top, int64_t left, int64_t right,
+                           Prefetcher& prefetcher) {
   const int64_t bytes = band.rows * Values::dst_unit;
   if constexpr (Values::src_unit == SliceBlock::unit && To != Sink::relay) {
     if (right - left == 1) {  // A loop over its columns would take longer than the line.
       const std::byte* const src = band.src + left * band.column_step;
       const int64_t end = bytes - (left < band.last_columns ? 0 : line_bytes);
-      const int64_t* row_src = band.row_src;
+      const int64_t* row_src = band.row_src + top;
       std::byte* const dst = band.dst + band.column_dst[left];
-      for (int64_t at = 0; at < end; at += line_bytes, row_src += line_bytes / SliceBlock::unit) {
+      for (int64_t at = top * Values::dst_unit; at < end;
+           at += line_bytes, row_src += line_bytes / SliceBlock::unit) {
         move_block<Values, To>(src, row_src, dst + at, &no_offset, nullptr, 0, band, prefetcher);
       }
       return;
     }
   }
-  for (int64_t at = 0; at < bytes; at += line_bytes) {
+  for (int64_t at = top * Values::dst_unit; at < bytes; at += line_bytes) {
     if (at + line_bytes == bytes) right = std::min(right, band.last_columns);
     move_lines<Values, To>(band, at, left, right, prefetcher);
   }
@@ -187,11 +190,11 @@ struct Stack {
   std::byte* units;  // Where they wait, transposed.
 };
 
-// Moves the columns from `left` to before `right`, which make whole stacks. Each stack is gathered
-// into L1 while the one before it is written. So a line of the source is read once, however
-// crowded its set, and the lines of a column are written one after the other.
+// Moves so many rows of the columns from `left` to before `right`, which make whole stacks. Each
+// stack is gathered into L1 while the one before it is written. So a line of the source is read
+// once, however crowded its set, and the lines of a column are written one after the other.
 template <class Values, Sink To>
-HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t left, int64_t right,
+HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t rows, int64_t left, int64_t right,
                                       Prefetcher& shared) {
   using Block = BlockOf<Values::src_unit>;
   constexpr int count = line_bytes / Values::src_unit;
@@ -210,9 +213,7 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t left, int64_t r
     transpose_blocks<Block, count / Block::columns, pitch>(from, stack.units + r * Block::unit);
   };
   const auto write = [&](const Stack& stack, int64_t c) RESTRIDE_INLINE_LAMBDA {
-    const bool is_cut =
-        stack.row + stack.rows == band.rows && stack.column + c >= band.last_columns;
-    const int64_t bytes = stack.rows * Values::dst_unit - (is_cut ? line_bytes : 0);
+    const int64_t bytes = stack.rows * Values::dst_unit;
     prefetcher.advance(bytes / 2);
     const std::byte* units = stack.units + c * pitch;
     std::byte* const dst =
@@ -222,7 +223,7 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t left, int64_t r
     }
   };
   Stack written{.units = band.scratch};
-  Stack gathered{left, 0, std::min(most_rows, band.rows), band.scratch + count * pitch};
+  Stack gathered{left, 0, std::min(most_rows, rows), band.scratch + count * pitch};
   while (gathered.rows + written.rows > 0) {
     for (int64_t c = 0, r = 0; c < count; ++c) {
       for (; r * count < (c + 1) * gathered.rows; r += Block::rows) gather(gathered, r);
@@ -235,8 +236,8 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t left, int64_t r
       write(written, c);
     }
     Stack next{gathered.column, gathered.row + gathered.rows, 0, written.units};
-    if (next.row == band.rows) next = {next.column + count, 0, 0, next.units};
-    if (next.column < right) next.rows = std::min(most_rows, band.rows - next.row);
+    if (next.row == rows) next = {next.column + count, 0, 0, next.units};
+    if (next.column < right) next.rows = std::min(most_rows, rows - next.row);
     written = std::exchange(gathered, next);
   }
   shared = prefetcher;
@@ -249,16 +250,18 @@ void move_band(const Band& given, Prefetcher& shared) {
   int64_t next = band.lead_columns;
   for (int64_t left = 0; left < band.columns;
        left = std::exchange(next, next + band.strip_columns)) {
+    int64_t top = 0;
     if constexpr (wide_columns<Values, To> == 0 && To != Sink::relay) {
       if (band.in_stacks && next - left == band.strip_columns && next <= band.columns) {
         next = band.columns - (band.columns - left) % (line_bytes / Values::src_unit);
         shared = prefetcher;
-        move_band_in_stacks<Values, To>(given, left, next, shared);
+        // The source of a line that a column does not get may lie outside the tensor.
+        top = band.rows - (band.last_columns < next ? line_bytes / Values::dst_unit : 0);
+        move_band_in_stacks<Values, To>(given, top, left, next, shared);
         prefetcher = shared;
-        continue;
       }
     }
-    move_strip<Values, To>(band, left, std::min(next, band.columns), prefetcher);
+    move_strip<Values, To>(band, top, left, std::min(next, band.columns), prefetcher);
   }
   shared = prefetcher;
 }

@@ -49,7 +49,7 @@ class Bands final : public Candidate {
   bool fits_buffer() const {
     const int64_t lines = matrix_.row_cut().longest() / line_rows_ + 2;
     return (buffered_columns() + 1) * ring_pitch + lines * line_bytes <=
-           Workspace::buffer_bytes - Band::scratch_bytes;
+           Workspace::buffer_bytes - Band::scratch_bytes(in_stacks_);
   }
 
   Traffic traffic(const Problem& problem) const override;
@@ -231,7 +231,7 @@ class Bands::Pass {
             .dst = starts_.base + rows.first * matrix_.dst_unit,
             .column_dst = starts_.offsets + (columns.first - place_.columns.first),
             .ring = nullptr,
-            .scratch = std::end(workspace_.buffer) - Band::scratch_bytes,
+            .scratch = std::end(workspace_.buffer) - Band::scratch_bytes(bands_.in_stacks_),
             .alpha = alpha_,
             .beta = beta_};
   }

@@ -146,8 +146,10 @@ def _binary(rng: random.Random, number: int, footprint: float) -> Case:
     dtype = rng.choice(("float32", "float64", "complex64", "complex128"))
     row = (64 // ITEMSIZE[dtype],) if rng.random() < 0.5 else ()
     shape: list[int] = []
-    while 4 * ITEMSIZE[dtype] * math.prod((*shape, *row)) <= footprint:
-        shape.append(rng.choice((2, 8, 32) if row else (2, 2, 4)))
+    left = footprint / (2 * ITEMSIZE[dtype] * math.prod(row))
+    while left >= 2:
+        shape.append(rng.choice([n for n in ((2, 8, 32) if row else (2, 2, 4)) if n <= left]))
+        left /= shape[-1]
     perm = (*rng.sample(range(len(shape)), len(shape)), *(len(shape) for _ in row))
     return _equal(number, 1, (*shape, *row), perm, dtype)
 
