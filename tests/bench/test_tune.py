@@ -41,7 +41,7 @@ def test_a_batch_gives_counts_and_a_time_for_several_methods():
 
 
 def test_the_batches_are_seeded_and_some_are_cast_or_scaled_or_views():
-    first, again = (list(itertools.islice(_tune.cases(_tune.FIRST_SEED), 60)) for _ in range(2))
+    first, again = (list(itertools.islice(_tune.cases(_tune.FIRST_SEED), 200)) for _ in range(2))
     assert first == again
     dense = [case for case in first if isinstance(case, Case)]
     assert any(case.converts for case in dense) and any(case.beta for case in dense)

@@ -182,6 +182,19 @@ HWY_INLINE void move_strip(const Band& band, int64_t top, int64_t left, int64_t 
   }
 }
 
+// The same, a strip at a time.
+template <class Values, Sink To>
+HWY_NOINLINE void move_band_in_strips(const Band& given, int64_t top, int64_t left, int64_t right,
+                                      Prefetcher& shared) {
+  const Band band = given;
+  Prefetcher prefetcher = shared;
+  for (int64_t next = left == 0 ? band.lead_columns : left + band.strip_columns; left < right;
+       left = std::exchange(next, next + band.strip_columns)) {
+    move_strip<Values, To>(band, top, left, std::min(next, right), prefetcher);
+  }
+  shared = prefetcher;
+}
+
 // A line of the source wide, and a few bands high.
 struct Stack {
   int64_t column = 0;
@@ -244,26 +257,22 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t rows, int64_t l
 }
 
 template <class Values, Sink To>
-void move_band(const Band& given, Prefetcher& shared) {
-  const Band band = given;
-  Prefetcher prefetcher = shared;
-  int64_t next = band.lead_columns;
-  for (int64_t left = 0; left < band.columns;
-       left = std::exchange(next, next + band.strip_columns)) {
-    int64_t top = 0;
-    if constexpr (wide_columns<Values, To> == 0 && To != Sink::relay) {
-      if (band.in_stacks && next - left == band.strip_columns && next <= band.columns) {
-        next = band.columns - (band.columns - left) % (line_bytes / Values::src_unit);
-        shared = prefetcher;
-        // The source of a line that a column does not get may lie outside the tensor.
-        top = band.rows - (band.last_columns < next ? line_bytes / Values::dst_unit : 0);
-        move_band_in_stacks<Values, To>(given, top, left, next, shared);
-        prefetcher = shared;
-      }
+void move_band(const Band& band, Prefetcher& prefetcher) {
+  int64_t right = 0;
+  if constexpr (wide_columns<Values, To> == 0 && To != Sink::relay) {
+    if (band.in_stacks) {
+      constexpr int64_t count = line_bytes / Values::src_unit;
+      const int64_t left = std::min(band.lead_columns % count, band.columns);
+      right = band.columns - (band.columns - left) % count;
+      // The source of a line that a column does not get may lie outside the tensor.
+      const int64_t rows =
+          band.rows - (band.last_columns < right ? line_bytes / Values::dst_unit : 0);
+      move_band_in_strips<Values, To>(band, 0, 0, left, prefetcher);
+      if (left < right) move_band_in_stacks<Values, To>(band, rows, left, right, prefetcher);
+      move_band_in_strips<Values, To>(band, rows, left, right, prefetcher);
     }
-    move_strip<Values, To>(band, top, left, std::min(next, band.columns), prefetcher);
   }
-  shared = prefetcher;
+  move_band_in_strips<Values, To>(band, 0, right, band.columns, prefetcher);
 }
 
 template <class Values>
