@@ -3,13 +3,14 @@
 import faulthandler
 import gc
 import itertools
-import subprocess
 import sys
 import weakref
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from interpreter import python
 
 import restride as rs
 
@@ -352,10 +353,7 @@ def test_bad_calls_write_nothing():
             call(stream=4096)
 
 
-def run_python(code):
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+run_python = partial(python, timeout=300)
 
 
 def test_only_a_runtime_that_the_process_has_is_used():

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 
-def python(code, **environment):
+def python(code, timeout=600, **environment):
     """What a new interpreter prints. The time limit only ends a hang."""
     inherited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
     done = subprocess.run(
@@ -13,7 +13,7 @@ def python(code, **environment):
         env=inherited | environment,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=timeout,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

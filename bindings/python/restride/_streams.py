@@ -41,10 +41,6 @@ def handle_of_queue(queue: Any) -> int:
     return handle
 
 
-def is_queue(handle: int) -> bool:
-    return handle in queues
-
-
 @cache
 def name_of_torchs_xpu(index: int) -> str:
     """PyTorch counts only the devices that it can use, and DLPack and restride count all."""

@@ -231,10 +231,11 @@ std::optional<Stream> parse_stream(nb::handle stream) {
 }
 
 Stream stream_on(Device device, std::optional<Stream> given) {
-  static const Imported is_queue("restride._streams", "is_queue");
+  static const Imported queues("restride._streams", "queues");
   Stream stream = given.value_or(nullptr);
   if (stream == nullptr || device.kind == DeviceKind::cpu) return stream;
-  const bool is_sycls = is_queue(reinterpret_cast<uintptr_t>(stream)).is(Py_True);
+  const bool is_sycls =
+      nb::borrow<nb::dict>(queues.get()).contains(reinterpret_cast<uintptr_t>(stream));
   if (is_sycls && device.kind != DeviceKind::xpu) {
     fail(ErrorCode::value, "stream is a SYCL queue, but the tensors are on ", device);
   }

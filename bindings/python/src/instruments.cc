@@ -4,7 +4,6 @@
 #include "arguments.h"
 #include "module.h"
 #include "operands.h"
-#include "restride/detail/devices.h"
 #include "tensor/objects.h"
 
 namespace restride::python {
@@ -32,10 +31,7 @@ nb::object survey(nb::handle xs, nb::handle perm, nb::handle out, nb::handle alp
   return nb::make_tuple(blend, choices);
 }
 
-void wait_for(nb::handle name) {
-  const Device device = device_named(utf8_of(name));
-  unlocked_on(device, [device] { detail::wait_for(device); });
-}
+void wait_for(nb::handle device) { wait_without_gil(device_named(utf8_of(device)), nullptr); }
 
 nb::object time_on(nb::handle device, nb::handle queue) {
   return nb::float_(detail::time_on(device_named(utf8_of(device)), [queue] { queue(); }));

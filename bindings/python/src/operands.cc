@@ -92,14 +92,14 @@ void Operands::refuse_moved() const {
 
 const Operand* Operands::find_gradient() const {
   const Operand* found = nullptr;
-  for_each_run([&found](const Kind& kind, std::span<const Operand> run, size_t) {
+  for_each_run([&found](const Kind& kind, std::span<const Operand> run) {
     if (found == nullptr) found = kind.find_gradient(run);
   });
   return found;
 }
 
 void Operands::check_unrecorded(const Kind* untraced) const {
-  for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t) {
+  for_each_run([&](const Kind& kind, std::span<const Operand> run) {
     if (std::exchange(untraced, &kind) != &kind) kind.check_untraced();
     if (const Operand* const found = kind.find_gradient(run)) {
       refuse_gradient(label(*found),
@@ -141,7 +141,7 @@ Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
   const bool may_wait = waits_for_lenders(device, given);
   for (const Operands* side : {&srcs, dsts}) {
     if (side == nullptr) continue;
-    side->for_each_run([&](const Kind& kind, std::span<const Operand> run, size_t) {
+    side->for_each_run([&](const Kind& kind, std::span<const Operand> run) {
       for (const Operand& operand : run) {
         kind.hand_over(operand, device, stream);
         if (may_wait && kind.is_lent(operand)) srcs.await(stream);

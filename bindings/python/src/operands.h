@@ -57,8 +57,7 @@ class Operands {
   void check_unrecorded(const Kind* untraced = nullptr) const;
   /// Raises the version counters.
   void note_writes() const {
-    for_each_run(
-        [](const Kind& kind, std::span<const Operand> run, size_t) { kind.note_writes(run); });
+    for_each_run([](const Kind& kind, std::span<const Operand> run) { kind.note_writes(run); });
   }
   /// Says that their own libraries will not know of our work on them. So when this goes, they are
   /// kept until that is done, or else their memory might be reused under it.
@@ -71,13 +70,13 @@ class Operands {
       wait_without_gil(views_[0].device, *awaited_);
   }
 
-  /// Calls visit(kind, run, start) for each run of neighbours of one kind: most often, all of them.
+  /// Calls visit(kind, run) for each run of neighbours of one kind: most often, all of them.
   template <class Visit>
   void for_each_run(Visit visit) const {
     for (size_t start = 0, end = 0; start < size(); start = end) {
       const Kind* const kind = operands_[start].kind;
       while (++end < size() && operands_[end].kind == kind) continue;
-      visit(*kind, span().subspan(start, end - start), start);
+      visit(*kind, span().subspan(start, end - start));
     }
   }
 

@@ -55,7 +55,7 @@ using BlockOf =
 
 // Transposes `Width` blocks side by side. Each column has `Pitch` bytes in `to`.
 template <class Block, int Width, int64_t Pitch>
-HWY_INLINE void transpose_blocks(const std::byte* const* from, std::byte* to) {
+HWY_INLINE void transpose_side_by_side(const std::byte* const* from, std::byte* to) {
   int64_t offsets[Block::columns];
   RESTRIDE_UNROLL for (int c = 0; c < Block::columns; ++c) offsets[c] = c * Pitch;
   RESTRIDE_UNROLL for (int c = 0; c < Width * Block::columns; c += Block::columns) {
@@ -84,7 +84,7 @@ HWY_INLINE void move_block(const std::byte* src, const int64_t* row_src, std::by
   RESTRIDE_UNROLL for (int r = 0; r < line_bytes / Values::dst_unit; r += Block::rows) {
     const std::byte* from[Block::rows];
     RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = src + row_src[r + i];
-    transpose_blocks<Block, 1, pitch>(from, columns + r * Block::unit);
+    transpose_side_by_side<Block, 1, pitch>(from, columns + r * Block::unit);
   }
   if constexpr (in_registers) {
     RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
@@ -145,12 +145,11 @@ HWY_INLINE void move_lines(const Band& band, int64_t at, int64_t c, int64_t end,
                            first, band, prefetcher);
   };
 #if RESTRIDE_TARGET_IS_AVX512
-  if constexpr (constexpr int wide = wide_columns<Values, To>; wide != 0) {
-    for (; step == Values::src_unit && c + wide <= end; c += wide) {
-      forget();
-      move_wide<Values, To>(band.src + c * step, row_src, dst, band.column_dst + c, ring(c), band,
-                            prefetcher);
-    }
+  constexpr int wide = wide_columns<Values, To>;
+  for (; step == Values::src_unit && c + wide <= end; c += wide) {
+    forget();
+    move_wide<Values, To>(band.src + c * step, row_src, dst, band.column_dst + c, ring(c), band,
+                          prefetcher);
   }
 #endif
   for (; c + columns <= end; c += columns) move(c, 0);
@@ -223,7 +222,8 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t rows, int64_t l
       // Rows that crowd L2 too have been pushed out of it since their tile was prefetched.
       prefetch(reinterpret_cast<uintptr_t>(from[i]) + 2 * line_bytes);
     }
-    transpose_blocks<Block, count / Block::columns, pitch>(from, stack.units + r * Block::unit);
+    transpose_side_by_side<Block, count / Block::columns, pitch>(from,
+                                                                 stack.units + r * Block::unit);
   };
   const auto write = [&](const Stack& stack, int64_t c) RESTRIDE_INLINE_LAMBDA {
     const int64_t bytes = stack.rows * Values::dst_unit;
