@@ -79,6 +79,10 @@ struct Tile {
   std::byte* dst;
   int64_t index;
   bool streams;
+  /// True if the thread moves the item's tile before this one just before it, and the one after it
+  /// just after. It may then leave something in the workspace's buffer for that one.
+  bool follows = false;
+  bool is_followed = false;
 };
 
 class Candidate {

@@ -49,8 +49,9 @@ class Mover {
         end_item_(piece.to.item + (piece.to.done != 0)),
         shares_scalars_(job.shares_scalars()),
         form_(job.form_of(0)),
+        first_index_(piece.from.tile(choice_of(piece.from.item).tile_count)),
         item_(piece.from.item),
-        index_(piece.from.tile(choice_of(item_).tile_count)) {}
+        index_(first_index_) {}
 
   // For tiles that have nothing to fetch, and so need no rounds.
   void move_plainly() {
@@ -106,7 +107,11 @@ class Mover {
       }
       for (; index < end && has_room(); ++index) {
         Task& task = round.tasks[count++];
-        task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream}, &choice, i};
+        const bool follows = index > (i == piece_.from.item ? first_index_ : 0);
+        task = {{job_.src_of(i), job_.dst_of(i), index, choice.option.policy.stream, follows,
+                 index + 1 < end},
+                &choice,
+                i};
         bytes += choice.option.policy.prefetch ? choice.tile_bytes : choice.tile_bytes / lightness;
         progress += look_ahead(task);
       }
@@ -179,6 +184,7 @@ class Mover {
   size_t end_item_;
   bool shares_scalars_;
   Form form_;  // Of the first item.
+  int64_t first_index_;
   // The next tile to take.
   size_t item_;
   int64_t index_;

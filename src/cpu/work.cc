@@ -73,7 +73,7 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
 void count_bands(const Traffic& traffic, bool streams, Work& work) {
   const double lines = traffic.dst.strip_lines;
   (streams ? work.band_lines : work.stored_band_lines) = lines;
-  work.band_tiles = traffic.tiles;
+  work.band_tiles = streams ? std::max(traffic.tiles, traffic.seam_groups) : traffic.tiles;
   work.split_band_lines = traffic.split_band_lines;
   work.sliced_band_lines = traffic.sliced_band_lines;
   work.descending_lines = traffic.descending_lines;

@@ -49,6 +49,7 @@ struct Traffic {
   double stacked_lines = 0;      ///< Written a column at a time, from L1.
   double relayed_lines = 0;
   double seams = 0;
+  double seam_groups = 0;  ///< Of columns. Each calls the kernels as often as a tile does.
   double joints = 0;       ///< With streaming stores,
   double lost_joints = 0;  ///< and those of them whose two sides will not meet.
   /// Those between rows that are written one after the other, and do not wait: where the rows are

@@ -341,6 +341,18 @@ TEST_F(Streaming, BandsCastAndScaleInPhaseAndOutOfIt) {
   }
 }
 
+// Tall enough for several laps, which end with a tile, within one, or a row before the matrix does.
+TEST_F(Streaming, TilesHandTheRingOn) {
+  for (const int64_t rows : {1025, 2047, 2049, 2113, 3001}) {
+    expect_right(bands_method, dense_copy({rows, 70}, {1, 0}, float32, float32), 1);
+  }
+  expect_right(bands_method, dense_copy({9001, 40}, {1, 0}, uint8, uint8), 1);
+  expect_right(bands_method, dense_copy({1101, 3, 9}, {1, 2, 0}, float64, float32), 2);
+  // Here the next tile is not the one below, but that of the next matrix.
+  const Layout src = Layout::strided({1101, 3, 20}, {90, 30, 1}, float32);
+  expect_right(bands_method, {src, {1, 2, 0}, Layout::contiguous({3, 20, 1101}, float32)}, 1);
+}
+
 TEST_F(Streaming, MoreJointsWaitThanThereIsRoomFor) {
   const Layout src = Layout::contiguous({2 * Joints::capacity, 25}, float32);
   expect_right(rows_method, {src, {0, 1}, Layout::strided(src.shape, {41, 1}, float32)}, 1);

@@ -11,8 +11,8 @@
 // Only a head or a tail with no such neighbour is *loose*, and waits at a joint.
 //
 // Where columns are not whole lines long, each line is *relayed*: it waits in a ring, from which
-// the column's lines are cut at its own offset. A tile then gathers a band more than it has, to
-// finish its last lines.
+// the column's lines are cut at its own offset. The tiles then go down, and each hands the ring on
+// to the next. One that cannot gathers a band more than it has, to finish its last lines.
 //
 // Rows at strides that are powers of two push each other out of L1 before a block has come back for
 // the rest of their lines. `stacks` is the same method with kernels that read each line at once.
@@ -41,13 +41,16 @@ bool has_whole_lines(const Matrix& matrix) {
 
 // The kernels move blocks of so many bytes of each row.
 constexpr int64_t block_bytes = 16;
+// The ring creeps through the buffer, so after about so many bands it starts anew.
+constexpr int64_t lap_bands = 64;
 
 class Bands final : public Candidate {
  public:
   Bands(const Problem& problem, const Matrix& matrix, const Size& size, bool in_stacks);
 
   bool fits_buffer() const {
-    const int64_t lines = matrix_.row_cut().longest() / line_rows_ + 2;
+    const Cut& cut = matrix_.row_cut();
+    const int64_t lines = (lap_rows_ - cut.size + cut.longest()) / line_rows_ + 2;
     return (buffered_columns() + 1) * ring_pitch + lines * line_bytes <=
            Workspace::buffer_bytes - Band::scratch_bytes(in_stacks_);
   }
@@ -70,7 +73,10 @@ class Bands final : public Candidate {
     const int64_t longest = matrix_.widest_tile();
     return relays_ ? longest : std::clamp(succession_.distance, block_columns_, longest);
   }
-  Range gathered_rows(const Matrix::Place& place) const;
+  bool hands_on(const Tile& tile, const Matrix::Place& place) const {
+    return tile.is_followed && place.rows.end < matrix_.rows() && place.rows.end % lap_rows_ != 0;
+  }
+  Range gathered_rows(const Tile& tile, const Matrix::Place& place) const;
 
   Matrix matrix_;
   int64_t line_rows_;
@@ -80,6 +86,7 @@ class Bands final : public Candidate {
   bool relays_;
   bool in_stacks_;
   int64_t strip_columns_;
+  int64_t lap_rows_;  // Those of the whole tiles that use one ring.
   const BandKernels* plain_kernels_;
   const BandKernels* scaling_kernels_;
   // For what passes through the buffer.
@@ -113,6 +120,7 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
                           Matrix::most_tile_rows / 2 / line_rows_);
   matrix_.cut(size, bands * line_rows_, 2 * divide_up(line_bytes, matrix.column_step));
   tile_count_ = matrix_.tile_count();
+  lap_rows_ = matrix_.row_cut().size;
   if (in_stacks) {
     strip_columns_ = line_bytes / matrix.src_unit;
     return;
@@ -120,7 +128,12 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
   // A strip is a band as wide as the tile, or else a few columns that go down all of it. The tiles
   // then go down too, which on Zen 4 gains up to a third.
   strip_columns_ = matrix_.widest_tile();
-  if (size.band_bytes == 0 || relays_) return;
+  if (relays_) {
+    matrix_.go_down();
+    if (matrix_.goes_down()) lap_rows_ *= divide_up(lap_bands * line_rows_, lap_rows_);
+    return;
+  }
+  if (size.band_bytes == 0) return;
   // A tile that overfills its sets of L2 many times is read again from further away. The hardware's
   // prefetcher then follows a band along its rows, but no strip down its columns.
   const int64_t rows = divide_up(matrix_.row_cut().usual(), matrix.slices());
@@ -138,9 +151,10 @@ const Candidate* Bands::prepare(const Problem&, Arena& arena) {
 }
 
 // Whole lines' worth, which may run past the last row.
-Range Bands::gathered_rows(const Matrix::Place& place) const {
+Range Bands::gathered_rows(const Tile& tile, const Matrix::Place& place) const {
   const auto [first, end] = place.rows;
   if (relays_) {
+    if (hands_on(tile, place)) return place.rows;
     return {first,
             end < matrix_.rows() ? end + line_rows_ : divide_up(end, line_rows_) * line_rows_};
   }
@@ -150,7 +164,7 @@ Range Bands::gathered_rows(const Matrix::Place& place) const {
 
 int64_t Bands::footprint(const Tile& tile, Workspace& workspace) const {
   const Matrix::Place place = matrix_.place_of(tile);
-  const Range rows = gathered_rows(place);
+  const Range rows = gathered_rows(tile, place);
   const bool is_top = place.rows.first == 0;
   const int64_t top = is_top ? 0 : rows.first;
   matrix_.fetch(place, {top, std::min(rows.end, matrix_.rows())}, place.columns, workspace);
@@ -164,7 +178,8 @@ int64_t Bands::footprint(const Tile& tile, Workspace& workspace) const {
     }
   }
   matrix_.fetch_dst(place, {top, rows.end}, streams_, workspace);
-  return (rows.size() + (relays_ ? line_rows_ : 0)) * place.columns.size() * matrix_.dst_unit;
+  const bool empties_ring = relays_ && !hands_on(tile, place);
+  return (rows.size() + (empties_ring ? line_rows_ : 0)) * place.columns.size() * matrix_.dst_unit;
 }
 
 // The moving of one tile.
@@ -178,7 +193,7 @@ class Bands::Pass {
         beta_(workspace.epilogue.request().beta.real()),
         kernels_(*(alpha_ == 1 && beta_ == 0 ? bands.plain_kernels_ : bands.scaling_kernels_)),
         place_(matrix_.place_of(tile)),
-        rows_(bands.gathered_rows(place_)),
+        rows_(bands.gathered_rows(tile, place_)),
         // A loose head lies before the first band.
         listed_row_(place_.rows.first == 0 ? 0 : rows_.first),
         row_src_(matrix_.list_rows({listed_row_, rows_.end}, workspace).data()),
@@ -199,21 +214,28 @@ class Bands::Pass {
     for (; start < end; start += period) move_group(rows, {start, start + period});
   }
 
-  // The first two lines of each column only fill the ring, and a writer takes the last two from
-  // there.
-  void relay() const {
+  // In a new ring, the first two lines of each column only fill it. At its end, a writer takes the
+  // last two from there.
+  void relay(const Tile& tile) const {
     const Range columns = place_.columns;
-    const int64_t top = rows_.first * matrix_.dst_unit;
-    const Range rest{rows_.first + 2 * bands_.line_rows_, rows_.end};
-    store({rows_.first, rest.first}, columns, buffer_);
-    if (rows_.first == 0) write(buffer_, columns, 0, 0, false, true);
+    const int64_t unit = matrix_.dst_unit;
+    const int64_t top = rows_.first * unit;
+    const int64_t into_lap = rows_.first % bands_.lap_rows_;
+    std::byte* const ring = buffer_ + into_lap * unit;
+    Range rest = rows_;
+    if (!tile.follows || into_lap == 0) {
+      rest.first += 2 * bands_.line_rows_;
+      store({rows_.first, rest.first}, columns, ring);
+      if (rows_.first == 0) write(ring, columns, 0, 0, false, true);
+    }
 
     Band band = band_of(rest, columns);
-    band.ring = buffer_ + ring_pitch;
+    band.ring = ring + (rest.first - rows_.first) * unit;
     kernels_.relay(band, workspace_.prefetcher);
+    if (bands_.hands_on(tile, place_)) return;
 
-    const int64_t done = rest.size() * matrix_.dst_unit;
-    write(buffer_ + done, columns, top + done, place_.rows.size() * matrix_.dst_unit - done, true,
+    const int64_t done = rows_.size() * unit - ring_pitch;
+    write(ring + done, columns, top + done, place_.rows.size() * unit - done, true,
           place_.rows.end < matrix_.rows());
   }
 
@@ -301,14 +323,14 @@ class Bands::Pass {
 
 void Bands::run(const Tile& tile, Workspace& workspace) const {
   const Pass pass(*this, tile, workspace);
-  relays_ ? pass.relay() : pass.move();
+  relays_ ? pass.relay(tile) : pass.move();
 }
 
 Traffic Bands::traffic(const Problem& problem) const {
   const Machine& machine = problem.tuning.machine;
   Traffic traffic = matrix_.traffic(machine, strip_rows(), strip_columns_, 0);
   const double overlap =
-      relays_ ? 1 + static_cast<double>(line_rows_) / matrix_.row_cut().usual() : 1;
+      relays_ ? 1 + static_cast<double>(line_rows_) / std::min(lap_rows_, matrix_.rows()) : 1;
   traffic.src.runs *= overlap;
   traffic.src.lines *= overlap;
   traffic.relayed_lines = relays_ ? traffic.dst.strip_lines * overlap : 0;
@@ -331,8 +353,8 @@ Traffic Bands::traffic(const Problem& problem) const {
     traffic.lost_joints = traffic.joints * matrix_.lost_share();
   } else {
     traffic.seams = traffic.joints;
-    traffic.joints *= static_cast<double>(succession_.distance) / succession_.period;
-    traffic.lost_joints = traffic.joints;
+    traffic.seam_groups = traffic.seams / succession_.period;
+    traffic.joints = traffic.lost_joints = traffic.seam_groups * succession_.distance;
   }
   return traffic;
 }

@@ -315,7 +315,9 @@ double Matrix::lost_share() const {
   // The last columns of a group are followed by ones that may be anywhere.
   const double last = static_cast<double>(distance) / period;
   auto waiting = static_cast<double>(distance);
-  if (rows_.count > 1) {
+  if (rows_.count > 1 && goes_down_) {
+    waiting += static_cast<double>(columns_.usual());
+  } else if (rows_.count > 1) {
     waiting = static_cast<double>(columns());
     for (const Loop& loop : outer_loops_.first(faster_loops_)) waiting *= loop.extent;
   }

@@ -77,6 +77,8 @@ class Matrix {
   void cut(const Size& size, int64_t row_granule, int64_t column_granule);
   /// Then each tile is followed by the one below it, and not by the next in the source.
   void go_down() { goes_down_ = columns_.count > 1; }
+  /// True if that holds, asked for or not.
+  bool goes_down() const { return goes_down_ || (columns_.count == 1 && faster_loops_ == 0); }
 
   int64_t rows() const { return rows_.extent; }
   int64_t columns() const { return columns_.extent; }
