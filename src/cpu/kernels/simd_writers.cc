@@ -259,7 +259,7 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
 HWY_INLINE void translate_ahead(const std::byte* dst, int64_t run_bytes) {
   const auto at = reinterpret_cast<uintptr_t>(dst);
   if (at % least_page < static_cast<uint64_t>(run_bytes)) {
-    prefetch<Into::passing>((at + 2 * least_page) | (least_page - 1));
+    prefetch<Into::passing>((at + translated_bytes) | (least_page - 1));
   }
 }
 

@@ -37,6 +37,8 @@ inline constexpr int64_t ahead_bytes = 16 * line_bytes;
 
 /// For loops that touch each page early. Where pages are longer, some touches are in vain.
 inline constexpr int64_t least_page = 4096;
+/// The writer of rows that follow each other touches the page this far ahead.
+inline constexpr int64_t translated_bytes = 2 * least_page;
 
 /// For a loop over a long run, which is about to use the `Bytes` at `address`.
 template <int64_t Bytes>

@@ -36,6 +36,20 @@ void grow(const Nest& nest, const Order& order, int64_t volume, Granule granule,
 
 auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops.size()); }
 
+// The source's order, but a broadcast within it comes first. Its source is then read once, and
+// threads do not write the parts of one run.
+LoopOrder tile_order(const Nest& nest) {
+  size_t outermost = nest.loops.size() - 1;
+  while (outermost > 0 && nest.loops[outermost].src_stride == 0) --outermost;
+  LoopOrder order;
+  for (const bool first : {true, false}) {
+    for (const uint8_t k : nest.by_src) {
+      if ((k < outermost && nest.loops[k].src_stride == 0) == first) order.push_back(k);
+    }
+  }
+  return order;
+}
+
 // The source of a view is fetched through gaps that are shorter than this. The hardware's
 // prefetcher reads a few lines past each run anyway, and helps only with lines that come in order.
 int64_t bridged_gap(const Nest& nest) {
@@ -104,17 +118,28 @@ Box tile_for(const Nest& nest, const Box& strip, const Size& size) {
   return box;
 }
 
+// A strip that is streamed ends in two joints, and rows need no room in L1. So it takes up to four
+// times as much of a run, if its tile has that anyway.
+void lengthen(const Nest& nest, const Box& tile, Box& strip) {
+  const size_t k =
+      std::ranges::mismatch(strip, nest.loops, {}, {}, &Loop::extent).in1 - strip.begin();
+  if (k == strip.size()) return;
+  int64_t factor = 4;
+  while (tile[k] != nest.loops[k].extent && tile[k] % (factor * strip[k]) != 0) --factor;
+  strip[k] = std::min(factor * strip[k], tile[k]);
+}
+
 class Boxes final : public Candidate {
  public:
   Boxes(const Nest& nest, Path path, const Box& strip, const Box& tile, Arena& arena)
       : loops_(arena.array<CutLoop>(nest.loops.size())),
-        by_src_(arena.array<uint8_t>(nest.loops.size())),
+        order_(arena.array<uint8_t>(nest.loops.size())),
         path_(path),
         src_size_(nest.src.size),
         dst_size_(nest.dst.size),
         src_gap_(bridged_gap(nest)),
         progress_(progress_of(nest, path)) {
-    std::ranges::copy(nest.by_src, by_src_.begin());
+    std::ranges::copy(tile_order(nest), order_.begin());
     uint8_t next_bit = 1;
     for (size_t k = 0; k < loops_.size(); ++k) {
       const Loop& loop = nest.loops[k];
@@ -151,7 +176,11 @@ class Boxes final : public Candidate {
     const Place place = place_of(tile);
     workspace.footprint.add(place.src, Cover(src_size_, src_steps(place.box), src_gap_));
     const StepList steps = dst_steps(place.box);
-    const Cover dst(dst_size_, steps);
+    Cover dst(dst_size_, steps);
+    // The writer of short rows touches the other pages itself, as it nears them.
+    if (tile.streams && path_ == Path::ungathered && loops_[0].extent * dst_size_ < least_page) {
+      dst.bytes = std::min(dst.bytes, translated_bytes);
+    }
     tile.streams ? workspace.footprint.touch_pages(place.dst, dst)
                  : workspace.footprint.add(place.dst, dst);
     return volume_of(place.box) * progress_;
@@ -159,7 +188,7 @@ class Boxes final : public Candidate {
 
   void run(const Tile& tile, Workspace& workspace) const override {
     const Place place = place_of(tile);
-    move(place.box, by_src_.size(), place.src, place.dst, 0, tile.streams, workspace);
+    move(place.box, order_.size(), place.src, place.dst, 0, tile.streams, workspace);
   }
 
   StripPlan plan_strip(const Problem& problem, int kind) const {
@@ -198,7 +227,7 @@ class Boxes final : public Candidate {
     Place place{tile.src, tile.dst, {}};
     place.box.resize(loops_.size());
     int64_t index = tile.index;
-    for (const uint8_t k : by_src_) {
+    for (const uint8_t k : order_) {
       const CutLoop& loop = loops_[k];
       int64_t start = 0;
       if (loop.tiles > 1) {
@@ -212,11 +241,11 @@ class Boxes final : public Candidate {
     return place;
   }
 
-  // Moves the strips along the first `depth` loops of the source.
+  // Moves the strips along the first `depth` loops of their order.
   void move(Extents box, size_t depth, const std::byte* src, std::byte* dst, int kind, bool streams,
             Workspace& workspace) const {
     for (; depth > 0; --depth) {
-      const size_t k = by_src_[depth - 1];
+      const size_t k = order_[depth - 1];
       const CutLoop& loop = loops_[k];
       int64_t left = box[k];
       for (; left > loop.strip; left -= loop.strip) {
@@ -232,7 +261,7 @@ class Boxes final : public Candidate {
 
   StepList src_steps(Extents box) const {
     StepList steps;
-    for (const uint8_t k : by_src_) {
+    for (const uint8_t k : order_) {
       if (box[k] > 1) steps.push_back({box[k], loops_[k].src_stride});
     }
     return steps;
@@ -249,7 +278,7 @@ class Boxes final : public Candidate {
   double lost_joints(const Nest& nest, double runs) const;
 
   std::span<CutLoop> loops_;
-  std::span<uint8_t> by_src_;
+  std::span<uint8_t> order_;  // Of the tiles and strips.
   Path path_;
   int kinds_;
   int64_t src_size_;
@@ -299,7 +328,7 @@ Traffic Boxes::traffic(const Problem& problem) const {
 }
 
 // Joints within a tile meet. One between tiles, along some loop, waits while the tiles go through
-// the loops that come before that one in the source.
+// the loops that come before that one in their order.
 double Boxes::lost_joints(const Nest& nest, double joints) const {
   const size_t dense = nest.dense_loops();
   double lost = 0;
@@ -307,11 +336,11 @@ double Boxes::lost_joints(const Nest& nest, double joints) const {
   size_t slowest = 0;
   for (size_t k = 0; k < dense; runs /= loops_[k++].extent) {
     if (loops_[k].tiles == 1 && slowest == 0) continue;
-    slowest = std::max<size_t>(slowest, std::ranges::find(by_src_, k) - by_src_.begin() + 1);
+    slowest = std::max<size_t>(slowest, std::ranges::find(order_, k) - order_.begin() + 1);
     double waiting = 1;
-    for (size_t i = 0; i < by_src_.size(); ++i) {
-      const CutLoop& loop = loops_[by_src_[i]];
-      if (by_src_[i] > k) waiting *= static_cast<double>(i < slowest ? loop.extent : loop.tile);
+    for (size_t i = 0; i < order_.size(); ++i) {
+      const CutLoop& loop = loops_[order_[i]];
+      if (order_[i] > k) waiting *= static_cast<double>(i < slowest ? loop.extent : loop.tile);
     }
     lost += runs / loops_[k].extent * (loops_[k].tiles - 1) * Joints::lost_share(waiting);
   }
@@ -343,13 +372,16 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
 
-  const Box strip = strip_for(problem, path, size);
+  Box strip = strip_for(problem, path, size);
   // Padding adds less than half.
   if (path == Path::buffered &&
       3 * volume_of(strip) * nest.src.size > 2 * Workspace::buffer_bytes) {
     return "a strip would not fit the buffer";
   }
-  return arena.make<Boxes>(nest, path, strip, tile_for(nest, strip, size), arena);
+  const Box tile = tile_for(nest, strip, size);
+  if (path == Path::ungathered && problem.streams && size.band_bytes == 0)
+    lengthen(nest, tile, strip);
+  return arena.make<Boxes>(nest, path, strip, tile, arena);
 }
 
 }  // namespace
