@@ -19,7 +19,7 @@ class CpuBackend final : public Backend {
     return make_program(batch, settings());
   }
 
-  Room room() const override { return {settings().tuning->thread_bytes * thread_count(), 0, true}; }
+  Room room() const override { return {settings().tuning->staged_bytes * thread_count(), 0, true}; }
 
   std::shared_ptr<void> allocate(int64_t bytes, std::optional<Stream>) override {
     // A page fault costs more than copying its page, so large buffers ask for huge pages.

@@ -26,6 +26,10 @@ bool resemble(const Nest& a, const Nest& b) {
          a.dense_loops() == b.dense_loops() && std::ranges::equal(a.loops, b.loops, alike);
 }
 
+bool transposes(const Nest& nest) {
+  return !std::ranges::is_sorted(nest.by_src) && nest.unit_length() * nest.src.size < line_bytes;
+}
+
 }  // namespace
 
 Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
@@ -42,9 +46,8 @@ Problem Chooser::problem(const Nest& nest, bool streams) const {
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
   const Tuning& tuning = *settings_.tuning;
   Size size = tuning.sizes[option.size];
-  const bool transposes =
-      !std::ranges::is_sorted(nest.by_src) && nest.unit_length() * nest.src.size < line_bytes;
-  size.tile_bytes = std::min(size.tile_bytes, tuning.most_tile_bytes(batch_bytes_, transposes));
+  size.tile_bytes =
+      std::min(size.tile_bytes, tuning.most_tile_bytes(batch_bytes_, transposes(nest)));
   return option.method->plan(problem(nest, option.policy.stream), size, arena);
 }
 
@@ -87,9 +90,11 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
   }
 }
 
-Forcing Chooser::usual(Forcing forcing) const {
-  // What stays in the cache is there for whoever reads it next.
-  if (level_ < Level::partly_last && !forcing.stream.has_value()) forcing.stream = false;
+Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
+  // What stays in the cache is there for whoever reads it next. Only a transpose gains enough from
+  // streaming to give that up before the cache is full.
+  const Level first_streamed = transposes(nest) ? Level::partly_last : Level::memory;
+  if (level_ < first_streamed && !forcing.stream.has_value()) forcing.stream = false;
   return forcing;
 }
 
@@ -103,7 +108,7 @@ Option Chooser::choose_small(const Nest& nest) const {
           (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
   // The kernel that streams flat copies does its own prefetching.
-  const bool prefetch = level_ > Level::last && !(stream && is_flat);
+  const bool prefetch = 2 * batch_bytes_ > tuning.machine.last_bytes && !(stream && is_flat);
   return {methods().front(), 0, {forcing.prefetch.value_or(prefetch), stream}};
 }
 
@@ -125,7 +130,7 @@ Option Chooser::search(const Nest& nest, int64_t bytes) {
   Option best;
   const auto find_best = [&](const Forcing& forcing, size_t tried) {
     double least = INFINITY;
-    estimate(nest, usual(forcing), tried, [&](const Estimate& estimate) {
+    estimate(nest, usual(nest, forcing), tried, [&](const Estimate& estimate) {
       if (estimate.nanoseconds >= least) return;
       least = estimate.nanoseconds;
       best = estimate.option;

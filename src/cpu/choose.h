@@ -45,7 +45,7 @@ class Chooser {
   void estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
                 const std::function<void(const Estimate&)>& visit) const;
   /// The forcing, and no streaming stores in a batch that the cache holds unless it asks for them.
-  Forcing usual(Forcing forcing) const;
+  Forcing usual(const Nest& nest, Forcing forcing) const;
   Offer plan(const Nest& nest, Option option, Arena& arena) const;
   Problem problem(const Nest& nest, bool streams) const;
 

@@ -40,7 +40,7 @@ std::string compare_methods(const Chooser& chooser, const Nest& nest, Option cho
     if (method == chosen.method) continue;
     Arena arena;
     const char* const refusal = chooser.plan(nest, {method}, arena).refusal;
-    const double time = least_time(chooser.usual({.method = method}));
+    const double time = least_time(chooser.usual(nest, {.method = method}));
     text += concat("    not ", method->name, ": ");
     if (std::isinf(time)) {
       text += concat(refusal != nullptr ? refusal : "it has no size that suits", "\n");

@@ -82,7 +82,9 @@ struct Tuning {
   /// the buffer.
   int64_t long_row_bytes = 512;
   /// Less work than this takes no longer than handing it to another thread.
-  int64_t thread_bytes = 256 << 10;
+  int64_t thread_bytes = 128 << 10;
+  /// A thread's share of the temporary of a call that works in place.
+  int64_t staged_bytes = 256 << 10;
   /// Starting an item takes about as long as moving this many bytes.
   int64_t item_bytes = 512;
   /// Trying every method in one size takes about as long as moving this many bytes. A batch tries

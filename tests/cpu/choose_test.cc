@@ -159,6 +159,13 @@ TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
   EXPECT_FALSE(option_for(matrix(3000), Form::updated).policy.stream);
 }
 
+TEST_F(ChoosingStreams, OnlyTransposesDoBeforeTheCacheIsFull) {
+  tuning.profile.costs.fill({.stored_lines = 1});
+  EXPECT_TRUE(option_for(matrix(2001)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({2000, 2000}, {0, 1}, float32, float32)).policy.stream);
+  EXPECT_TRUE(option_for(dense_copy({2100, 2100}, {0, 1}, float32, float32)).policy.stream);
+}
+
 TEST_F(ChoosingStreams, AForcedMethodServesTheRecipesThatItCan) {
   settings.forcing = {.method = &bands_method, .prefetch = false};
   const Choices choices(
