@@ -91,10 +91,12 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
 }
 
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
-  // What stays in the cache is there for whoever reads it next. Only a transpose gains enough from
-  // streaming to give that up before the cache is full.
-  const Level first_streamed = transposes(nest) ? Level::partly_last : Level::memory;
-  if (level_ < first_streamed && !forcing.stream.has_value()) forcing.stream = false;
+  // What stays in the cache is there for whoever reads it next, and most of a batch that is a
+  // little too large does stay. A transpose gains from streaming much sooner, and a narrowing cast
+  // as soon as that makes room for its source.
+  const int64_t quarters = transposes(nest) ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
+  const bool stays = batch_bytes_ <= settings_.tuning->machine.last_bytes / 4 * quarters;
+  if ((stays || level_ == Level::l2) && !forcing.stream.has_value()) forcing.stream = false;
   return forcing;
 }
 
