@@ -95,20 +95,22 @@ struct ByteBlock {
 using ByteBlock = Block<uint8_t, 16, 16>;
 #endif
 
-// Units of 16 bytes need no shuffle.
-struct SixteenByteBlock {
+// Units of 16 bytes need no shuffle, and their columns may lie further apart than that.
+struct SliceBlock {
   static constexpr int64_t unit = 16;
-  static constexpr int rows = 4;
-  static constexpr int columns = 2;
-  static constexpr int shuffles = 16;
+  static constexpr int rows = gather_bytes / unit;
+  static constexpr int columns = 1;
 
+  template <class D = hn::FixedTag<uint8_t, gather_bytes>>
   static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
-                              const int64_t* column_dst) {
-    RESTRIDE_UNROLL for (int c = 0; c < columns; ++c) {
-      std::byte* const to = dst + column_dst[c];
-      RESTRIDE_UNROLL for (int r = 0; r < rows; ++r) {
-        std::memcpy(to + r * unit, from[r] + at + c * unit, unit);
-      }
+                              const int64_t* /*column_dst*/) {
+    const hn::FixedTag<uint8_t, unit> slice;
+    const auto low = hn::LoadU(slice, lanes_at<uint8_t>(from[0] + at));
+    if constexpr (hn::MaxLanes(D()) == unit) {
+      hn::StoreU(low, D(), lanes_at<uint8_t>(dst));
+    } else {
+      const auto high = hn::LoadU(slice, lanes_at<uint8_t>(from[1] + at));
+      hn::StoreU(hn::Combine(D(), high, low), D(), lanes_at<uint8_t>(dst));
     }
   }
 };

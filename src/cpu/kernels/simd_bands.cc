@@ -29,26 +29,6 @@ namespace {
 #include "cpu/kernels/line_block-inl.h"
 #endif
 
-// Units of 16 bytes need no shuffle, and their columns may lie further apart than that.
-struct SliceBlock {
-  static constexpr int64_t unit = 16;
-  static constexpr int rows = gather_bytes / unit;
-  static constexpr int columns = 1;
-
-  template <class D = PartTag>
-  static HWY_INLINE void move(const std::byte* const* from, int64_t at, std::byte* dst,
-                              const int64_t* /*column_dst*/) {
-    const hn::FixedTag<uint8_t, unit> slice;
-    const auto low = hn::LoadU(slice, lanes_at<uint8_t>(from[0] + at));
-    if constexpr (hn::MaxLanes(D()) == unit) {
-      hn::StoreU(low, D(), lanes_at<uint8_t>(dst));
-    } else {
-      const auto high = hn::LoadU(slice, lanes_at<uint8_t>(from[1] + at));
-      hn::StoreU(hn::Combine(D(), high, low), D(), lanes_at<uint8_t>(dst));
-    }
-  }
-};
-
 template <int Unit>
 using BlockOf =
     std::conditional_t<Unit == 16, SliceBlock, FullBlock<hwy::UnsignedFromSize<std::min(Unit, 8)>>>;

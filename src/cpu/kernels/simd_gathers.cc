@@ -58,7 +58,49 @@ GatherKernel block_kernel(const GatherShape& shape) {
           static_cast<double>(starts)};
 }
 
-// Units of a vector or more, in the destination's order.
+// Units of 16, 32 or 64 bytes need no shuffle. A strip that is a line of the source wide goes down
+// all the rows, four at a time, so each line of the destination is finished at once.
+template <int Unit>
+void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byte* dst,
+                        Prefetcher& shared) {
+  constexpr int rows = 4;
+  constexpr int columns = line_bytes / Unit;
+  const hn::FixedTag<uint8_t, gather_bytes> d;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last_row = shape.rows - rows;
+  const int64_t last_column = shape.columns - columns;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t c = 0;; c = std::min(c + columns, last_column)) {
+      const std::byte* const strip = src + shape.plane_src[p] + c * Unit;
+      std::byte* starts[columns];
+      RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+        starts[k] = dst + shape.plane_dst[p] + shape.column_dst[c + k];
+      }
+      for (int64_t r = 0;; r = std::min(r + rows, last_row)) {
+        prefetcher.advance(rows * line_bytes);
+        const std::byte* from[rows];
+        RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + shape.row_src[r + i];
+        RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+          RESTRIDE_UNROLL for (int at = 0; at < rows * Unit; at += gather_bytes) {
+            std::byte* const to = starts[k] + r * Unit + at;
+            if constexpr (Unit == SliceBlock::unit) {
+              SliceBlock::move(from + at / Unit, k * Unit, to, nullptr);
+            } else {
+              const std::byte* const part = from[at / Unit] + k * Unit + at % Unit;
+              hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(part)), d, lanes_at<uint8_t>(to));
+            }
+          }
+        }
+        if (r == last_row) break;
+      }
+      if (c == last_column) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+// Other units of a vector or more, in the destination's order.
 void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
                           Prefetcher& shared) {
   const hn::FixedTag<uint8_t, gather_bytes> d;
@@ -186,6 +228,18 @@ GatherKernel lane_gather(const GatherShape& shape) {
 }
 
 GatherKernel transposing_gather(const GatherShape& shape) {
+  if (shape.rows >= 4 && shape.columns > 1 && shape.columns * shape.unit >= line_bytes) {
+#if RESTRIDE_TARGET_IS_AVX512
+    // With smaller units, it is no faster than a FullBlock.
+    if (shape.unit == 16) return block_kernel<LineBlock<16>>(shape);
+#endif
+    const auto in_lines = [&shape](Gather gather) {
+      return vector_kernel(gather, shape, 3, shape.columns * shape.unit / line_bytes);
+    };
+    if (shape.unit == 16) return in_lines(transpose_in_lines<16>);
+    if (shape.unit == 32) return in_lines(transpose_in_lines<32>);
+    if (shape.unit == 64) return in_lines(transpose_in_lines<64>);
+  }
   if (shape.unit > 32 && (shape.columns > 1 || shape.unit > 64)) {
     return vector_kernel(transpose_wide_units, shape, 2, shape.rows * shape.columns);
   }
@@ -194,13 +248,6 @@ GatherKernel transposing_gather(const GatherShape& shape) {
   if (shape.unit == 2) return lane_gather<uint16_t>(shape);
   if (shape.unit == 4) return lane_gather<uint32_t>(shape);
   if (shape.unit == 8) return lane_gather<uint64_t>(shape);
-  if (shape.unit == 16 && shape.rows >= SixteenByteBlock::rows) {
-#if RESTRIDE_TARGET_IS_AVX512
-    // With smaller units, it is no faster than a FullBlock.
-    if (shape.columns >= LineBlock<16>::columns) return block_kernel<LineBlock<16>>(shape);
-#endif
-    return block_kernel<SixteenByteBlock>(shape);
-  }
   return unit_gather_for(shape);
 }
 
