@@ -26,8 +26,15 @@ bool resemble(const Nest& a, const Nest& b) {
          a.dense_loops() == b.dense_loops() && std::ranges::equal(a.loops, b.loops, alike);
 }
 
+// To memory, what is reordered only within a page or in whole lines is much like a copy.
 bool transposes(const Nest& nest) {
-  return !std::ranges::is_sorted(nest.by_src) && nest.unit_length() * nest.src.size < line_bytes;
+  int64_t reordered = 0;
+  int64_t bytes = nest.src.size;
+  for (size_t k = 0; k < nest.loops.size(); ++k) {
+    bytes *= nest.loops[k].extent;
+    if (nest.by_src[k] != k) reordered = bytes;
+  }
+  return reordered > least_page && nest.unit_length() * nest.src.size < line_bytes;
 }
 
 }  // namespace

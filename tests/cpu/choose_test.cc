@@ -162,6 +162,7 @@ TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
 TEST_F(ChoosingStreams, OnlyTransposesDoBeforeTheCacheIsFull) {
   tuning.profile.costs.fill({.stored_lines = 1});
   EXPECT_TRUE(option_for(matrix(2001)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({4000, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
   const auto streams = [this](int64_t mebibytes, DType to) {
     const int64_t count = (mebibytes << 20) / (size_of(float32) + size_of(to));
     return option_for(dense_copy({count}, {0}, float32, to)).policy.stream;
