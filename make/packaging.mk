@@ -27,6 +27,8 @@ dist: compiler-cache sycl-folders
 	@$(DEBIAN) cmake ninja-build python3-venv
 	@$(PYPI) auditwheel build patchelf scikit-build-core
 	@$(CONDA) $(WHEEL_TOOLS) gxx_linux-64=14 sysroot_linux-64=2.28 libhwy
+	@# Or all that it links would search the compiler's folder for libraries, on the user's machine.
+	sed -i 's/%{!static:-rpath [^}]*}//' $(WHEEL_TOOLS)/lib/gcc/*/*/specs
 	rm -rf dist build/wheels
 	$(VENV)/bin/python -m build --sdist --no-isolation --skip-dependency-check
 	set -e; for version in $(WHEEL_PYTHONS); do \

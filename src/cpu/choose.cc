@@ -16,6 +16,19 @@ struct Scratch {
   Arena arena{bytes};
 };
 
+// To memory, what is reordered only within a page or in whole lines is much like a copy.
+bool transposes(const Nest& nest) {
+  if (nest.unit_length() * nest.src.size >= line_bytes) return false;
+  int64_t longest = 0;
+  for (int64_t count = 1; const Loop& loop : nest.loops) {
+    count *= loop.extent;
+    const int64_t stride = std::abs(loop.src_stride);
+    if (stride != 0 && stride < longest && count > least_page / nest.src.size) return true;
+    longest = std::max(longest, stride);
+  }
+  return false;
+}
+
 // True if the loops come in the same order, and none is more than four times as long as the
 // other's.
 bool resemble(const Nest& a, const Nest& b) {
@@ -23,18 +36,8 @@ bool resemble(const Nest& a, const Nest& b) {
     return x.extent / 4 <= y.extent && y.extent / 4 <= x.extent;
   };
   return a.src == b.src && a.dst == b.dst && a.by_src == b.by_src &&
-         a.dense_loops() == b.dense_loops() && std::ranges::equal(a.loops, b.loops, alike);
-}
-
-// To memory, what is reordered only within a page or in whole lines is much like a copy.
-bool transposes(const Nest& nest) {
-  int64_t reordered = 0;
-  int64_t bytes = nest.src.size;
-  for (size_t k = 0; k < nest.loops.size(); ++k) {
-    bytes *= nest.loops[k].extent;
-    if (nest.by_src[k] != k) reordered = bytes;
-  }
-  return reordered > least_page && nest.unit_length() * nest.src.size < line_bytes;
+         a.dense_loops() == b.dense_loops() && std::ranges::equal(a.loops, b.loops, alike) &&
+         transposes(a) == transposes(b);
 }
 
 }  // namespace
@@ -116,8 +119,9 @@ Option Chooser::choose_small(const Nest& nest) const {
       nest.count * nest.dst.size >=
           (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
+  const bool is_far = level_ > Level::l2 && batch_bytes_ > tuning.machine.last_bytes / 2;
   // The kernel that streams flat copies does its own prefetching.
-  const bool prefetch = 2 * batch_bytes_ > tuning.machine.last_bytes && !(stream && is_flat);
+  const bool prefetch = is_far && !(stream && is_flat);
   return {methods().front(), 0, {forcing.prefetch.value_or(prefetch), stream}};
 }
 

@@ -81,7 +81,9 @@ class CpuProgram final : public Program {
       move_piece(job, {{0}, {batch_.items.size()}}, workspace);
       finish_moving(job, workspace);
     } else {
-      const auto parts = static_cast<int>(std::min(shares() / threads, most_parts_per_thread));
+      // A part that another thread takes also leaves its cache, so it is two shares at least.
+      const auto parts =
+          static_cast<int>(std::clamp<int64_t>(shares() / threads / 2, 1, most_parts_per_thread));
       SharedRun{job, workspace, {schedule_, threads, parts}}.run(threads);
     }
     return 0;

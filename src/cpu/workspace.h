@@ -22,7 +22,7 @@ struct Workspace {
     streams ? epilogue.stream(runs, prefetcher, joints) : epilogue.store(runs, prefetcher);
   }
 
-  alignas(line_bytes) std::byte buffer[buffer_bytes];  ///< For one strip.
+  alignas(line_bytes) std::byte buffer[buffer_bytes];  ///< For one strip, or as in Tile.
   int64_t tables[table_entries];  ///< For a method's own use, until it returns.
   Prefetcher prefetcher;
   Epilogue epilogue;

@@ -173,6 +173,27 @@ TEST_F(ChoosingStreams, OnlyTransposesDoBeforeTheCacheIsFull) {
   EXPECT_TRUE(streams(41, float32));
 }
 
+TEST_F(ChoosingStreams, NeitherABroadcastNorALikenessMakesATranspose) {
+  tuning.profile.costs.fill({.stored_lines = 1});
+  const Dims shape{4000, 1001};
+  const Layout column = Layout::strided(shape, {1, 0}, float32);
+  EXPECT_FALSE(option_for({column, {0, 1}, Layout::contiguous(shape, float32)}).policy.stream);
+
+  const Choices choices(
+      batch_of({dense_copy({150, 33, 33}, {0, 2, 1}, float32, float32),
+                dense_copy({150, 31, 31}, {0, 2, 1}, float32, float32), matrix(1500)}),
+      settings, Form::plain);
+  EXPECT_TRUE(choices[0].option.policy.stream);
+  EXPECT_FALSE(choices[1].option.policy.stream);
+}
+
+TEST_F(Choosing, ASmallItemBesideTheLargestIsPrefetched) {
+  const Dims shape{int64_t{1} << 56};
+  const Copy vast{Layout::strided(shape, {64}, uint8), {0}, Layout::contiguous(shape, uint8)};
+  EXPECT_TRUE(
+      Choices(batch_of({matrix(8), vast}), settings, Form::plain)[0].option.policy.prefetch);
+}
+
 TEST_F(ChoosingStreams, AForcedMethodServesTheRecipesThatItCan) {
   settings.forcing = {.method = &bands_method, .prefetch = false};
   const Choices choices(

@@ -353,6 +353,16 @@ TEST_F(Streaming, TilesHandTheRingOn) {
   expect_right(bands_method, {src, {1, 2, 0}, Layout::contiguous({3, 20, 1101}, float32)}, 1);
 }
 
+TEST_F(Streaming, UnitsUpToALineEndInEveryOverlap) {
+  for (const int64_t row : {4, 8, 16}) {
+    for (int64_t more = 0; more < 4; ++more) {
+      const Copy copy = dense_copy({2, 8 + more, 11 - more, row}, {0, 2, 1, 3}, float32, float32);
+      expect_right(tiles_method, copy, 2, {.prefetch = true, .stream = true}, huge_tuning());
+      expect_right(direct_method, copy, 2, {.prefetch = true, .stream = false}, huge_tuning());
+    }
+  }
+}
+
 TEST_F(Streaming, MoreJointsWaitThanThereIsRoomFor) {
   const Layout src = Layout::contiguous({2 * Joints::capacity, 25}, float32);
   expect_right(rows_method, {src, {0, 1}, Layout::strided(src.shape, {41, 1}, float32)}, 1);

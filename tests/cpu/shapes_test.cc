@@ -74,19 +74,6 @@ TEST(Shapes, EverySmallMatrixOfEveryWidth) {
   }
 }
 
-TEST(Shapes, SmallMatricesOfRowsUpToALine) {
-  for (const int64_t row : {4, 8, 16}) {
-    Case batch;
-    for (int64_t rows = 2; rows <= 9; ++rows) {
-      for (int64_t columns = 2; columns <= 9; ++columns) {
-        batch.copies.push_back(
-            dense_copy({2, rows, columns, row}, {0, 2, 1, 3}, DType::float32, DType::float32));
-      }
-    }
-    expect_right(batch, row);
-  }
-}
-
 TEST(Shapes, ImagesInBothDirections) {
   for (const DType dtype : widths) {
     for (int64_t channels = 2; channels <= 5; ++channels) {

@@ -24,6 +24,16 @@ def test_there_is_a_wheel_for_each_python_and_all_load_on_glibc_2_28():
         assert shims == {f"restride/librestride_sycl{version}.so" for version in (8, 9)}
 
 
+def test_no_wheel_looks_for_libraries_where_it_was_built(tmp_path):
+    for wheel in ROOT.glob("dist/*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(tmp_path / wheel.stem)
+    libraries = list(tmp_path.rglob("*.so"))
+    assert libraries
+    for library in libraries:
+        assert str(ROOT) not in run("readelf", "--dynamic", library)
+
+
 @pytest.mark.parametrize(
     ("python", "numpy"),
     [("python=3.10", "numpy==1.25.*"), ("python=3.11", "numpy==2.3.*"), ("python-gil", "numpy")],

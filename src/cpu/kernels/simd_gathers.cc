@@ -58,12 +58,14 @@ GatherKernel block_kernel(const GatherShape& shape) {
           static_cast<double>(starts)};
 }
 
+constexpr int rows_in_step = 4;
+
 // Units of 16, 32 or 64 bytes need no shuffle. A strip that is a line of the source wide goes down
-// all the rows, four at a time, so each line of the destination is finished at once.
+// all the rows, a few in each step, so each line of the destination is finished at once.
 template <int Unit>
 void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byte* dst,
                         Prefetcher& shared) {
-  constexpr int rows = 4;
+  constexpr int rows = rows_in_step;
   constexpr int columns = line_bytes / Unit;
   const hn::FixedTag<uint8_t, gather_bytes> d;
   const GatherShape shape = given;
@@ -228,15 +230,17 @@ GatherKernel lane_gather(const GatherShape& shape) {
 }
 
 GatherKernel transposing_gather(const GatherShape& shape) {
-  if (shape.rows >= 4 && shape.columns > 1 && shape.columns * shape.unit >= line_bytes) {
-#if RESTRIDE_TARGET_IS_AVX512
-    // With smaller units, it is no faster than a FullBlock.
-    if (shape.unit == 16) return block_kernel<LineBlock<16>>(shape);
-#endif
+  if (shape.rows >= rows_in_step && shape.columns > 1 && shape.columns * shape.unit >= line_bytes) {
     const auto in_lines = [&shape](Gather gather) {
       return vector_kernel(gather, shape, 3, shape.columns * shape.unit / line_bytes);
     };
+#if RESTRIDE_TARGET_IS_AVX512
+    // With smaller units, it is no faster than a FullBlock.
+    static_assert(LineBlock<16>::rows == rows_in_step);
+    if (shape.unit == 16) return block_kernel<LineBlock<16>>(shape);
+#else
     if (shape.unit == 16) return in_lines(transpose_in_lines<16>);
+#endif
     if (shape.unit == 32) return in_lines(transpose_in_lines<32>);
     if (shape.unit == 64) return in_lines(transpose_in_lines<64>);
   }

@@ -50,7 +50,8 @@ class Bands final : public Candidate {
 
   bool fits_buffer() const {
     const Cut& cut = matrix_.row_cut();
-    const int64_t lines = (lap_rows_ - cut.size + cut.longest()) / line_rows_ + 2;
+    const int64_t rows = std::min(lap_rows_ - cut.size + cut.longest(), cut.extent);
+    const int64_t lines = rows / line_rows_ + 2;
     return (buffered_columns() + 1) * ring_pitch + lines * line_bytes <=
            Workspace::buffer_bytes - Band::scratch_bytes(in_stacks_);
   }
@@ -130,7 +131,7 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
   strip_columns_ = matrix_.widest_tile();
   if (relays_) {
     matrix_.go_down();
-    if (matrix_.goes_down()) lap_rows_ *= divide_up(lap_bands * line_rows_, lap_rows_);
+    if (matrix_.next_tile_is_below()) lap_rows_ *= divide_up(lap_bands * line_rows_, lap_rows_);
     return;
   }
   if (size.band_bytes == 0) return;

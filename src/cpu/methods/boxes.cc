@@ -1,7 +1,7 @@
 // Three methods that cut an item alike, and differ in the Path of their strips. A tile is a box of
 // the loops with long runs in the source, and a strip is a box within it with runs of a few lines
-// in the destination. Both follow each other in the source's order, since memory minds scattered
-// reads far more than scattered writes.
+// in the destination. Both follow each other nearly in the source's order, since memory minds
+// scattered reads far more than scattered writes.
 #include <algorithm>
 #include <cassert>
 #include <numeric>
@@ -178,7 +178,8 @@ class Boxes final : public Candidate {
     const StepList steps = dst_steps(place.box);
     Cover dst(dst_size_, steps);
     // The writer of short rows touches the other pages itself, as it nears them.
-    if (tile.streams && path_ == Path::ungathered && loops_[0].extent * dst_size_ < least_page) {
+    const int64_t row = loops_[0].extent * dst_size_;
+    if (tile.streams && path_ == Path::ungathered && row >= line_bytes && row < least_page) {
       dst.bytes = std::min(dst.bytes, translated_bytes);
     }
     tile.streams ? workspace.footprint.touch_pages(place.dst, dst)

@@ -77,8 +77,10 @@ class Matrix {
   void cut(const Size& size, int64_t row_granule, int64_t column_granule);
   /// Then each tile is followed by the one below it, and not by the next in the source.
   void go_down() { goes_down_ = columns_.count > 1; }
-  /// True if that holds, asked for or not.
-  bool goes_down() const { return goes_down_ || (columns_.count == 1 && faster_loops_ == 0); }
+  /// That also holds where a tile is as wide as the matrix, and no other matrix comes between.
+  bool next_tile_is_below() const {
+    return goes_down_ || (columns_.count == 1 && faster_loops_ == 0);
+  }
 
   int64_t rows() const { return rows_.extent; }
   int64_t columns() const { return columns_.extent; }

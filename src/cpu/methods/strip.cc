@@ -222,7 +222,8 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
   traffic.buffered_lines += strips * static_cast<double>(buffer_bytes_) / line_bytes;
   if (strip_.path != Path::unbuffered) traffic.written_runs += strips * strip_.run_count;
   if (shape.kind != GatherShape::Kind::transposing || shape.columns == 1) return;
-  // A block reads so many rows side by side, and comes back to each column's line.
+  // A block reads so many rows side by side, and comes back to each column's line. Wide units go
+  // down the columns instead, and come back to each row's, which is counted alike.
   const int64_t rows = std::min(shape.rows, std::clamp<int64_t>(32 / shape.unit, 1, 16));
   const auto crowding_of = [&](Role role, int64_t Loop::*side, int64_t count) {
     StepList steps;
