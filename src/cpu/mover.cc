@@ -12,13 +12,18 @@ constexpr int64_t lightness = 16;
 
 // Where nothing else is prefetched, an item this far ahead has so many of its first lines fetched,
 // if it lies elsewhere in memory. That doubles the speed of tiny tensors from all over the heap.
+// A batch that L2 holds gains up to 7% from those of every source.
 constexpr size_t items_ahead = 4;
 constexpr int64_t first_lines = 4;
 
-void prefetch_if_far(const std::byte* start, const std::byte* before) {
+void prefetch_start(const std::byte* start) {
   const auto address = reinterpret_cast<uintptr_t>(start);
-  if (address - reinterpret_cast<uintptr_t>(before) <= least_page) return;
   for (int64_t line = 0; line < first_lines; ++line) prefetch(address + line * line_bytes);
+}
+
+void prefetch_if_far(const std::byte* start, const std::byte* before) {
+  const auto gap = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(before);
+  if (gap > least_page) prefetch_start(start);
 }
 
 Element conjugate(Element element) {
@@ -56,12 +61,15 @@ class Mover {
   // For tiles that have nothing to fetch, and so need no rounds.
   void move_plainly() {
     workspace_.prefetcher = {};
-    const bool passes_l2 =
-        job_.batch.src_bytes + job_.batch.dst_bytes > job_.tuning.machine.l2.bytes;
+    const int64_t bytes = job_.batch.src_bytes + job_.batch.dst_bytes;
+    const bool passes_l1 = bytes > job_.tuning.machine.l1.bytes;
+    const bool passes_l2 = bytes > job_.tuning.machine.l2.bytes;
     for (size_t i = item_; i < end_item_; ++i, index_ = 0) {
       if (const size_t ahead = i + items_ahead; passes_l2 && ahead < end_item_) {
         prefetch_if_far(job_.src_of(ahead), job_.src_of(ahead - 1));
         prefetch_if_far(job_.dst_of(ahead), job_.dst_of(ahead - 1));
+      } else if (passes_l1 && ahead < end_item_) {
+        prefetch_start(job_.src_of(ahead));
       }
       const Choice& choice = choice_of(i);
       Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};

@@ -43,36 +43,52 @@ HWY_INLINE void transpose_side_by_side(const std::byte* const* from, std::byte* 
   }
 }
 
-// Writes a line for each column of a block, from column `first` on. The transposed units stay in
-// registers where they fit, and else stop in L1 for a few cycles.
+// The last so many bytes of each column of a block stay in registers, once transposed: all where
+// they fit, or else one vector if that makes one of the line. The others stop in L1 for a few
+// cycles.
+template <class Values>
+constexpr int64_t held_bytes =
+    BlockOf<Values::src_unit>::columns* line_src_bytes<Values> <= 8 * gather_bytes
+        ? line_src_bytes<Values>
+        : (Values::src_unit == Values::dst_unit && Values::src_unit > 1 ? gather_bytes : 0);
+
+// Writes a line for each column of a block, from column `first` on.
 template <class Values, Sink To>
 HWY_INLINE void move_block(const std::byte* src, const int64_t* row_src, std::byte* dst,
                            const int64_t* column_dst, std::byte* ring, int64_t first,
                            const Band& band, Prefetcher& prefetcher) {
   using Block = BlockOf<Values::src_unit>;
   constexpr int count = Block::columns;
-  constexpr int64_t pitch = line_src_bytes<Values>;
-  constexpr bool in_registers = count * pitch <= 8 * gather_bytes;
-  alignas(line_bytes) std::byte registers[in_registers ? count * pitch : 1];
-  static_assert(count * pitch <= Band::scratch_bytes(false));
-  std::byte* columns = in_registers ? registers : band.scratch;
-  const auto write = [&](int c) RESTRIDE_INLINE_LAMBDA {
-    write_units<Values, To>(columns + c * pitch, dst + column_dst[c],
-                            To == Sink::relay ? ring - c * ring_pitch : nullptr, band);
-  };
+  constexpr int64_t held = held_bytes<Values>;
+  constexpr int64_t stopped = line_src_bytes<Values> - held;
+  static_assert(count * stopped <= Band::scratch_bytes(false));
+  alignas(line_bytes) std::byte registers[std::max<int64_t>(1, count * held)];
+  std::byte* scratch = band.scratch;
   prefetcher.advance((count - first) * line_bytes);
   RESTRIDE_UNROLL for (int r = 0; r < line_bytes / Values::dst_unit; r += Block::rows) {
     const std::byte* from[Block::rows];
     RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = src + row_src[r + i];
-    transpose_side_by_side<Block, 1, pitch>(from, columns + r * Block::unit);
+    const int64_t at = r * Block::unit;
+    at < stopped ? transpose_side_by_side<Block, 1, stopped>(from, scratch + at)
+                 : transpose_side_by_side<Block, 1, held>(from, registers + (at - stopped));
   }
-  if constexpr (in_registers) {
+  // Or the compiler would try to keep what was stored, run out of registers, and store it twice.
+  if constexpr (stopped > 0) asm("" : "+r"(scratch));
+  const auto write = [&](int64_t c) RESTRIDE_INLINE_LAMBDA {
+    const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
+      const int64_t at = k * line_src_bytes<Values> / line_bytes;
+      const std::byte* const units =
+          at < stopped ? scratch + c * stopped + at : registers + c * held + (at - stopped);
+      return Values::make(PartTag(), units, band.alpha);
+    };
+    write_line<Values, To>(PartTag(), make, dst + column_dst[c],
+                           To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
+  };
+  if constexpr (held > 0) {
     RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
       if (c >= first) write(c);
     }
   } else {
-    // Or the compiler would try to keep what was stored, run out of registers, and store it twice.
-    asm("" : "+r"(columns));
 #pragma GCC unroll 4
     for (int64_t c = first; c < count; ++c) write(c);
   }
@@ -212,7 +228,10 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t rows, int64_t l
     std::byte* const dst =
         band.dst + band.column_dst[stack.column + c] + stack.row * Values::dst_unit;
     for (int64_t at = 0; at < bytes; at += line_bytes, units += line_src_bytes<Values>) {
-      write_units<Values, To>(units, dst + at, nullptr, band);
+      const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
+        return Values::make(PartTag(), units + k * line_src_bytes<Values> / line_bytes, band.alpha);
+      };
+      write_line<Values, To>(PartTag(), make, dst + at, nullptr, band.beta);
     }
   };
   Stack written{.units = band.scratch};
