@@ -110,3 +110,13 @@ HWY_INLINE void write_line(D d, const Make& make, std::byte* line, std::byte* ke
 // The bytes of the source that make a line.
 template <class Values>
 constexpr int64_t line_src_bytes = line_bytes / Values::dst_unit* Values::src_unit;
+
+// Writes the line that those make. Their bytes from `at` on are at units(at).
+template <class Values, Sink To, class Units>
+HWY_INLINE void write_units(const Units& units, std::byte* line, std::byte* kept,
+                            const Band& band) {
+  const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
+    return Values::make(PartTag(), units(k * line_src_bytes<Values> / line_bytes), band.alpha);
+  };
+  write_line<Values, To>(PartTag(), make, line, kept, band.beta);
+}

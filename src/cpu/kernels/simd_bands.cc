@@ -75,14 +75,11 @@ HWY_INLINE void move_block(const std::byte* src, const int64_t* row_src, std::by
   // Or the compiler would try to keep what was stored, run out of registers, and store it twice.
   if constexpr (stopped > 0) asm("" : "+r"(scratch));
   const auto write = [&](int64_t c) RESTRIDE_INLINE_LAMBDA {
-    const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
-      const int64_t at = k * line_src_bytes<Values> / line_bytes;
-      const std::byte* const units =
-          at < stopped ? scratch + c * stopped + at : registers + c * held + (at - stopped);
-      return Values::make(PartTag(), units, band.alpha);
+    const auto units = [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
+      return at < stopped ? scratch + c * stopped + at : registers + c * held + (at - stopped);
     };
-    write_line<Values, To>(PartTag(), make, dst + column_dst[c],
-                           To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
+    write_units<Values, To>(units, dst + column_dst[c],
+                            To == Sink::relay ? ring - c * ring_pitch : nullptr, band);
   };
   if constexpr (held > 0) {
     RESTRIDE_UNROLL for (int c = 0; c < count; ++c) {
@@ -228,10 +225,8 @@ HWY_NOINLINE void move_band_in_stacks(const Band& given, int64_t rows, int64_t l
     std::byte* const dst =
         band.dst + band.column_dst[stack.column + c] + stack.row * Values::dst_unit;
     for (int64_t at = 0; at < bytes; at += line_bytes, units += line_src_bytes<Values>) {
-      const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
-        return Values::make(PartTag(), units + k * line_src_bytes<Values> / line_bytes, band.alpha);
-      };
-      write_line<Values, To>(PartTag(), make, dst + at, nullptr, band.beta);
+      const auto in_stack = [&](int64_t k) RESTRIDE_INLINE_LAMBDA { return units + k; };
+      write_units<Values, To>(in_stack, dst + at, nullptr, band);
     }
   };
   Stack written{.units = band.scratch};
