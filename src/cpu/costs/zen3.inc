@@ -1,5 +1,5 @@
-// Nanoseconds for each count of work.h, at each Level. `make tune` fitted them
-// to 811 batches, on AMD EPYC.
+// Nanoseconds for each count of work.h, at each Level. They were fitted to 811 batches, on AMD
+// EPYC, and held near a busy host's costs as docs/cpu.md tells. `make tune` lacks that step.
 {
     .tiles = 4.43,
     .strips = 15,
