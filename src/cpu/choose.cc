@@ -207,6 +207,7 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
                    nest.count * nest.src.size / candidate->tile_count(),
                    recipe.dst_reach.high};
     policy_ |= option.policy;
+    misalignment_ |= choices_[i].misalignment;
   }
 }
 

@@ -90,12 +90,15 @@ class Choices {
   const Choice& operator[](uint32_t recipe) const { return choices_[recipe]; }
   /// Has each part that any of them has.
   Policy policy() const { return policy_; }
+  /// False if one of them asks for an alignment of the destination.
+  bool suit_any_address() const { return misalignment_ == 0; }
   size_t held_bytes() const { return arena_.held_bytes() + choices_.size() * sizeof(Choice); }
 
  private:
   Arena arena_;
   std::vector<Choice> choices_;
   Policy policy_ = {};
+  uint32_t misalignment_ = 0;
 };
 
 /// What the batch takes in a cache: gaps in a source count, and a broadcast does not.

@@ -196,7 +196,7 @@ class Mover {
   // The next tile to take.
   size_t item_;
   int64_t index_;
-  FlatCopy copies_[128];
+  FlatCopy copies_[256];
   size_t copy_count_ = 0;
   const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.
 };

@@ -71,7 +71,7 @@ class CpuProgram final : public Program {
     const auto take = [&](size_t form) -> const Choices& {
       return *(job.choices[form] = &choices(static_cast<Form>(form)));
     };
-    if (take(static_cast<size_t>(job.form_of(0))).policy().stream || !job.shares_scalars()) {
+    if (!take(static_cast<size_t>(job.form_of(0))).suit_any_address() || !job.shares_scalars()) {
       for (size_t i = 0; i < batch_.items.size(); ++i) job.choice_of(i, job.form_of(i), take);
     }
     Workspace& workspace = Workspace::current();
@@ -93,7 +93,7 @@ class CpuProgram final : public Program {
     const Job job{batch_, {}, options, *settings_.kernels, *settings_.tuning, has_complex_};
     // Which of the later forms a run falls back on depends on its addresses.
     for (auto form = static_cast<size_t>(job.form_of(0));
-         choices(static_cast<Form>(form)).policy().stream; ++form) {
+         !choices(static_cast<Form>(form)).suit_any_address(); ++form) {
     }
     Workspace::current();
   }

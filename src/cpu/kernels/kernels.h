@@ -189,10 +189,11 @@ struct Streaming {
   Writer scale_float32;
   Writer scale_float64;
   Writer convert;
-  /// These prefetch so many bytes ahead by themselves. One runs on from each item into the next,
-  /// and the other moves four side by side.
-  void (*copy_items)(std::span<const FlatCopy> items, int64_t ahead);
-  void (*copy_items_abreast)(std::span<const FlatCopy> items, int64_t ahead);
+  /// These prefetch by themselves, and use the list up. One runs on from each item into the next,
+  /// so many bytes `ahead`. The other moves four side by side, and leaves the last few to the
+  /// first.
+  void (*copy_items)(std::span<FlatCopy> items, int64_t ahead);
+  void (*copy_items_abreast)(std::span<FlatCopy> items, int64_t ahead);
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
   void (*finish)(Joints& joints);
   /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.

@@ -1,6 +1,6 @@
 // Many small flat copies with streaming stores, for each instruction set.
 #include <algorithm>
-#include <bit>
+#include <array>
 
 #include "cpu/kernels/simd.h"
 #include "cpu/memory/move_bytes.h"
@@ -48,52 +48,82 @@ HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ah
   move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
 }
 
-void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
+void stream_items(std::span<FlatCopy> items, int64_t ahead) {
   for (size_t i = 0; i < items.size(); ++i) {
     stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
   }
 }
 
+HWY_INLINE void skip(FlatCopy& rest, int64_t bytes) {
+  rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
+}
+
+// Moves what the item has before and after its whole lines, and leaves it those.
+HWY_INLINE void move_ends(FlatCopy& item) {
+  const int64_t head = std::min(item.bytes, bytes_to_line(item.dst));
+  move_few_bytes(item.dst, item.src, head);
+  skip(item, head);
+  const int64_t tail = item.bytes % line_bytes;
+  item.bytes -= tail;
+  move_few_bytes(item.dst + item.bytes, item.src + item.bytes, tail);
+}
+
+constexpr size_t ways = 4;
+using Abreast = std::array<FlatCopy, ways>;
+
+// Streaming stores to nearly the same place in several pages run at under half their speed. So
+// `rest` moves on alone, until it is clear of the others.
+HWY_INLINE void move_clear(FlatCopy& rest, const Abreast& all) {
+  constexpr int64_t clearance = 4 * line_bytes;
+  const auto is_near = [&rest](const FlatCopy& other) {
+    const uintptr_t distance = address(rest.dst, clearance - 1) - address(other.dst, 0);
+    return &other != &rest && distance % least_page < 2 * clearance - 1;
+  };
+  for (; rest.bytes > 0 && std::ranges::any_of(all, is_near); skip(rest, line_bytes)) {
+    stream_line(rest.dst, rest.src);
+  }
+}
+
+HWY_NOINLINE void stream_abreast(const Abreast rests, int64_t bytes) {
+  constexpr int64_t ahead = 6 * line_bytes;
+  for (int64_t at = 0; at < bytes; at += line_bytes) {
+    // All are loaded first, since a load waits for a store to the same place in another page.
+    Line lines[ways];
+    RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
+      prefetch(address(rests[i].src, at + ahead));
+      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
+        store(lines[i].bytes + k, load(rests[i].src + at + k));
+      }
+    }
+    RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
+      stream_line(rests[i].dst + at, lines[i].bytes);
+    }
+  }
+}
+
 // Four items move side by side, and as one ends another takes its place. They come from the four
 // quarters of the list, so that each is likely to follow its forerunner in memory.
-void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
-  constexpr size_t ways = 4;
+void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
   const size_t quarter = items.size() / ways;
   stream_items(items.subspan(ways * quarter), ahead);
-  const auto skip = [](FlatCopy& rest, int64_t bytes) {
-    rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
-  };
-  FlatCopy rests[ways] = {};
+  items = items.first(ways * quarter);
+  // Together these misses overlap. Among the streaming stores, each would hold those up.
+  for (FlatCopy& item : items) move_ends(item);
+  Abreast rests = {};
   for (size_t taken = 0;;) {
     int64_t bytes = INT64_MAX;
     for (FlatCopy& rest : rests) {
-      for (; rest.bytes < line_bytes; ++taken) {
-        if (taken == ways * quarter) return stream_items(rests, ahead);
-        move_few_bytes(rest.dst, rest.src, rest.bytes);
+      for (; rest.bytes == 0; ++taken) {
+        if (taken == items.size()) return stream_items(rests, ahead);
         const size_t index = taken % ways * quarter + taken / ways;
-        const FlatCopy& next = items[std::min(index + 1, items.size() - 1)];
-        prefetch(address(next.src, 0));
-        prefetch_ends(next);
         rest = items[index];
-        const int64_t head = std::min(rest.bytes, bytes_to_line(rest.dst));
-        move_few_bytes(rest.dst, rest.src, head);
-        skip(rest, head);
+        prefetch(address(items[std::min(index + 1, items.size() - 1)].src, 0));
+        // A short item is soon over, but the first four set the distances for all that follow.
+        if (taken < ways || rest.bytes > least_page) move_clear(rest, rests);
       }
-      bytes = std::min(bytes, rest.bytes & -line_bytes);
+      bytes = std::min(bytes, rest.bytes);
     }
-    for (int64_t at = 0; at < bytes; at += line_bytes) {
-      // All are loaded first, since a load waits for a store to the same place in another page.
-      Line lines[ways];
-      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
-        prefetch(address(rests[i].src, at + ahead));
-        RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-          store(lines[i].bytes + k, load(rests[i].src + at + k));
-        }
-      }
-      RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
-        stream_line(rests[i].dst + at, lines[i].bytes);
-      }
-    }
+    stream_abreast(rests, bytes);
     for (FlatCopy& rest : rests) skip(rest, bytes);
   }
 }
