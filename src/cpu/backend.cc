@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "cpu/methods/strip.h"
 #include "cpu/program.h"
 #include "cpu/threads/count.h"
 #include "restride/detail/message.h"
@@ -51,6 +52,16 @@ constinit Instance instance;
 }  // namespace
 
 Backend& backend() { return instance.backend; }
+
+void move_at_once(const Recipe& recipe, const std::byte* src, std::byte* dst) {
+  std::byte tables[2048];
+  Arena arena(tables);
+  const Nest nest(recipe);
+  const Strip strip =
+      StripPlan(nest, nest.whole(), Path::unbuffered, *settings().kernels).build(arena);
+  Prefetcher idle;
+  strip.gather(strip.shape, src, dst, idle);
+}
 
 std::shared_ptr<void> allocate_zeros(int64_t bytes) {
   // calloc leaves fresh pages untouched, but aligns less than we do.

@@ -8,6 +8,9 @@
 #include "core/hash.h"
 #include "engine/checks.h"
 #include "engine/plan_state.h"
+#include "engine/profile.h"
+#include "engine/unplanned.h"
+#include "restride/detail/small.h"
 
 namespace restride {
 namespace {
@@ -57,6 +60,26 @@ class PlanCache {
     });
   }
 
+  // For a request that can go unplanned, and so needs no more checks once it has a plan.
+  static void run_small(const Request& request, const RunOptions& options,
+                        const detail::Allocate& allocate) {
+    const View& src = request.srcs[0];
+    PlanCache* const cache = own_.cache;
+    const Entry* const entry = cache != nullptr ? cache->find(request) : nullptr;
+    if (entry == nullptr && cache != nullptr && cache->is_crowded()) {
+      return permute_unplanned(src, (*request.perms)[0], allocate);
+    }
+    // A copy, since allocating may run a finalizer that makes calls of its own.
+    const Plan plan = entry != nullptr ? entry->plan : plan_for(request);
+    const Description& description = plan.state_->description;
+    const void* const from = src.data;
+    void* const to = allocate(description.signatures[0].dst.shape);
+    const int launches = plan.state_->program(src.device).run({{&from, 1}, {&to, 1}}, options);
+    count_pass(description.batch, options, launches);
+  }
+
+  // Most shapes that are not here then find an empty bucket.
+  PlanCache() { by_hash_.max_load_factor(0.25); }
   ~PlanCache() { own_ = {nullptr, true}; }
 
  private:
@@ -196,9 +219,11 @@ class PlanCache {
   // before it is needed. So until that one is stale, a passing plan gives its place to the next.
   void make_room() {
     if (entries_.size() < max_plans) return;
-    const bool gives_way =
-        entries_.front().is_passing && turn_ - entries_.back().last_turn < stale_turns;
-    drop(gives_way ? entries_.begin() : --entries_.end());
+    drop(entries_.front().is_passing && is_crowded() ? entries_.begin() : --entries_.end());
+  }
+
+  bool is_crowded() const {
+    return entries_.size() >= max_plans && turn_ - entries_.back().last_turn < stale_turns;
   }
 
   void trim() {
@@ -242,6 +267,15 @@ Plan cached_permute_plan(std::span<const View> srcs, const Permutations& perms,
                          std::optional<Element> dtype) {
   return PlanCache::plan_for(
       {PlanCache::Call::permute_fresh, srcs, {}, &perms, dtype ? &*dtype : nullptr});
+}
+
+void detail::permute_small(const View& src, const Permutations& perm, const RunOptions& options,
+                           const Allocate& allocate) {
+  const PlanCache::Request request{PlanCache::Call::permute_fresh, {&src, 1}, {}, &perm, nullptr};
+  if (can_go_unplanned(src, perm, options)) return PlanCache::run_small(request, options, allocate);
+  const Plan plan = PlanCache::plan_for(request);
+  void* const dst = allocate(plan.dst_layout(0).shape);
+  plan.run_fresh({&src, 1}, {&dst, 1}, options);
 }
 
 }  // namespace restride

@@ -22,8 +22,13 @@ void count_pass(const Batch& batch, const RunOptions& options, int launches) noe
   for (size_t i = 0; i < batch.items.size(); ++i) {
     if (options.beta[i] != 0.0) bytes += batch.recipe_of(i).count * batch.recipe_of(i).dst.size;
   }
-  total_copies += 1;
   total_launches += launches;
+  count_pass(bytes);
+}
+
+void count_pass(int64_t bytes) noexcept {
+  if (open_profiles.load(std::memory_order_relaxed) == 0) return;
+  total_copies += 1;
   total_bytes += bytes;
 }
 

@@ -7,8 +7,11 @@
 #include <thread>
 
 #include "engine/arrays.h"
+#include "restride/detail/small.h"
 #include "support/crowded_trial.h"
+#include "support/random_case.h"
 #include "support/refusal.h"
+#include "support/settings.h"
 
 namespace restride::testing {
 namespace {
@@ -211,6 +214,52 @@ TEST(PlanCache, ShapesThatPassDisplaceOnlyStaleOnes) {
     for (int64_t n = 5001; n <= 9100; ++n) of_length(n);
     EXPECT_FALSE(same_plan(plans[999], of_length(1000)));
   }).join();
+}
+
+void permute_each_as_small(std::span<const View> srcs, const Permutations& perms,
+                           std::span<const View> dsts, const RunOptions&) {
+  for (size_t i = 0; i < srcs.size(); ++i) {
+    detail::permute_small(srcs[i], perms[i], {}, [&](const Dims& shape) {
+      EXPECT_EQ(shape, dsts[i].layout.shape);
+      return dsts[i].data;
+    });
+  }
+}
+
+Case random_small_case(uint64_t seed) {
+  Case batch = random_case(seeded(seed), {3, 2000, true});
+  batch.conj = false;
+  for (Copy& copy : batch.copies) {
+    Element& element = copy.src.element;
+    element.conjugated = element.negated = false;
+    copy.dst = Layout::contiguous(copy.dst.shape, element);
+  }
+  return batch;
+}
+
+TEST(PlanCache, SmallTensorsNeedNoPlanOnceItIsFull) {
+  for (const cpu::Kernels& kernels : cpu::all_kernels()) {
+    const UseSettings use({&kernels, &cpu::usual_tuning()}, 1);
+    std::thread([] {
+      std::vector<Plan> plans;
+      for (uint64_t seed = 0; seed < 500; ++seed) {
+        // The first hundred still find room.
+        for (int64_t n = 1; n <= 1024 && seed == 100; ++n) plans.push_back(of_length(n));
+        ASSERT_EQ(Trial(random_small_case(seed), seed).check(permute_each_as_small), "") << seed;
+      }
+      EXPECT_TRUE(same_plan(plans[0], of_length(1)));
+
+      Floats in = counting(77), out(77);
+      const auto permute = [&](const Dims& perm) {
+        detail::permute_small(dense(in, {7, 11}), perm, {},
+                              [&](const Dims&) { return out.data(); });
+      };
+      const Profile profile;
+      permute({1, 0});
+      EXPECT_THAT(profile.counts(), FieldsAre(1, 0, 2 * 77 * 4));
+      EXPECT_THAT([&] { permute({1, 1}); }, ::testing::ThrowsMessage<Error>(HasSubstr("src[0]")));
+    }).join();
+  }
 }
 
 // As one that steals work does, it runs other calls on the thread that waits for it.

@@ -3,6 +3,7 @@
 #include "kinds/numpy.h"
 #include "module.h"
 #include "restride/copy.h"
+#include "restride/detail/small.h"
 
 namespace restride::python {
 namespace {
@@ -22,10 +23,13 @@ nb::object permute_small_array(nb::handle x, Perms& perm, const RunArguments& ru
   const DType dtype = src.layout.element.dtype;
   if (!alpha.shared() || (alpha[0] != 1.0 && !is_float(dtype) && !is_complex(dtype))) return {};
   check_no_beta(run.options);
-  const Plan plan = cached_permute_plan({&src, 1}, perm.for_tensors({&src, 1}));
-  void* dst = nullptr;
-  nb::object result = new_plain_array(x, plan.dst_layout(0).shape, dst);
-  plan.run_fresh({&src, 1}, {&dst, 1}, run.options);
+  nb::object result;
+  restride::detail::permute_small(src, perm.for_tensors({&src, 1}), run.options,
+                                  [&](const Dims& shape) {
+                                    void* dst = nullptr;
+                                    result = new_plain_array(x, shape, dst);
+                                    return dst;
+                                  });
   return result;
 }
 

@@ -5,8 +5,8 @@
 namespace restride::python {
 
 bool GilRelease::is_worthwhile(std::span<const View> views) noexcept {
-  // Up to here a copy takes about as long as handing the GIL over and back.
-  constexpr uint64_t few_kilobytes = 4096;
+  // Up to here a copy takes about a microsecond, and getting the GIL back may take far longer.
+  constexpr uint64_t few_kilobytes = 16 << 10;
   uint64_t bytes = 0;
   for (const View& view : views) {
     // On a GPU, even a small call may have to compile its kernel.
