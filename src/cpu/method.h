@@ -40,6 +40,11 @@ struct Problem {
     return nest.count * std::max(nest.src.size, nest.dst.size) <=
            (is_flat() ? tuning.small_flat_bytes : tuning.small_bytes);
   }
+  /// True if each thread should take one stretch of the destination. In the caches the order of
+  /// the tiles matters little, but two cores that write near each other take each other's lines.
+  bool is_shared_by_dst() const {
+    return !streams && nest.count * nest.dst.size <= 4 * tuning.machine.l2.bytes;
+  }
 
   const Nest& nest;
   Form form;

@@ -81,9 +81,9 @@ class CpuProgram final : public Program {
       move_piece(job, {{0}, {batch_.items.size()}}, workspace);
       finish_moving(job, workspace);
     } else {
-      // A part that another thread takes also leaves its cache, so it is two shares at least.
-      const auto parts =
-          static_cast<int>(std::clamp<int64_t>(shares() / threads / 2, 1, most_parts_per_thread));
+      // A part that another thread takes also changes caches, which pays only for a large one.
+      const int64_t each = schedule_.cost() / threads / settings_.tuning->part_bytes;
+      const auto parts = static_cast<int>(std::clamp<int64_t>(each, 1, most_parts_per_thread));
       SharedRun{job, workspace, {schedule_, threads, parts}}.run(threads);
     }
     return 0;
@@ -138,10 +138,10 @@ class CpuProgram final : public Program {
         [&] { return Choices(batch_, form == Form::updated ? settings_ : tuned_, form); });
   }
 
-  int64_t shares() const { return schedule_.cost() / settings_.tuning->thread_bytes; }
   int threads_used() const {
-    if (schedule_.cost() < 2 * settings_.tuning->thread_bytes) return 1;
-    return static_cast<int>(std::min<int64_t>(shares(), thread_count()));
+    const int64_t share = settings_.tuning->thread_bytes;
+    if (schedule_.cost() < 2 * share) return 1;
+    return static_cast<int>(std::min<int64_t>(schedule_.cost() / share, thread_count()));
   }
 
   const Batch& batch_;

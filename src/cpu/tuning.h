@@ -83,6 +83,8 @@ struct Tuning {
   int64_t long_row_bytes = 512;
   /// Less work than this takes no longer than handing it to another thread.
   int64_t thread_bytes = 128 << 10;
+  /// The least that a thread leaves for others to take over, if it is late or slow.
+  int64_t part_bytes = 512 << 10;
   /// A thread's share of the temporary of a call that works in place.
   int64_t staged_bytes = 256 << 10;
   /// Starting an item takes about as long as moving this many bytes.

@@ -220,6 +220,21 @@ TEST(Shapes, RowsOfEveryLength) {
   expect_right(batch);
 }
 
+TEST(Shapes, RowsThatAreDealtOutToAFewRuns) {
+  for (const int64_t length : {16, 20, 64, 130}) {
+    for (const int64_t runs : {2, 5, 12}) {
+      const Copy plain =
+          dense_copy({2, 37, runs, length}, {0, 2, 1, 3}, DType::float32, DType::float32);
+      Copy flipped = plain;
+      flipped.src.byte_strides[2] *= -1;
+      flipped.beta = 0.5;
+      expect_right(
+          {{plain, flipped,
+            dense_copy({37, 3, runs, length}, {2, 1, 0, 3}, DType::float32, DType::float16)}});
+    }
+  }
+}
+
 TEST(Shapes, LongRowsThatMeetInsideALine) {
   for (const int64_t length : {17, 41, 48, 100, 257, 600, 5000}) {
     Copy copy =

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cassert>
 #include <numeric>
+#include <optional>
 #include <ranges>
 #include <utility>
 
@@ -71,6 +72,28 @@ int64_t volume_in(int64_t bytes, const Nest& nest) {
   return bytes / std::max<int64_t>({pitch, nest.src.size, nest.dst.size / 4});
 }
 
+// Rows that are read in order move up to half as fast again in the caches, while L1 holds a line of
+// each run that they add to.
+bool can_follow_source(const Problem& problem) {
+  constexpr int64_t most_runs = 64;
+  const Nest& nest = problem.nest;
+  const int64_t row = nest.unit_length();
+  if (problem.streams || row * nest.src.size < line_bytes || nest.dense_loops() < 2) return false;
+  StepList steps;
+  int64_t runs = 1;
+  for (const uint8_t k : nest.by_src) {
+    const Loop& loop = nest.loops[k];
+    if (loop.src_stride == 0) return false;
+    if (k == 1) break;
+    if (k == 0) continue;
+    steps.push_back({loop.extent, loop.dst_stride});
+    runs *= loop.extent;
+  }
+  return runs > 1 && runs <= most_runs &&
+         runs * row * nest.src.size <= problem.tuning.machine.l1.bytes &&
+         crowding(problem.tuning.machine.l1, steps, runs, 0) == 0;
+}
+
 Box strip_for(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
   // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
@@ -92,6 +115,10 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     return granule;
   };
   Box box(nest.loops.size(), 1);
+  if (path == Path::ungathered && can_follow_source(problem)) {
+    grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
+    return box;
+  }
   if (size.band_bytes != 0 && nest.unit_length() * nest.src.size >= line_bytes) {
     // A few rows are enough for the destination, and the source is then read nearly in order.
     grow(nest, dst_order(nest), std::min(size.run_bytes / nest.dst.size, volume_in(bytes, nest)),
@@ -113,7 +140,8 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
 Box tile_for(const Nest& nest, const Box& strip, const Size& size) {
   const auto granule = [&strip](size_t k, int64_t) { return strip[k]; };
   Box box = strip;
-  grow(nest, dst_order(nest), size.height * volume_of(strip), granule, box);
+  const int64_t height = nest.loops.size() > 1 ? size.height : 1;
+  grow(nest, dst_order(nest), height * volume_of(strip), granule, box);
   grow(nest, nest.by_src, volume_in(size.tile_bytes, nest), granule, box);
   return box;
 }
@@ -169,6 +197,9 @@ class Boxes final : public Candidate {
     const std::span<Strip> strips = arena.array<Strip>(kinds_);
     for (int kind = 0; kind < kinds_; ++kind) strips[kind] = plan_strip(problem, kind).build(arena);
     strips_ = strips.data();
+    for (size_t k = 0; k < loops_.size() && problem.is_shared_by_dst(); ++k) {
+      if (loops_[k].tiles > 1) slowest_ = k;
+    }
     return this;
   }
 
@@ -197,7 +228,9 @@ class Boxes final : public Candidate {
     for (const CutLoop& loop : loops_) {
       box.push_back((kind & loop.edge) != 0 ? loop.extent % loop.strip : loop.strip);
     }
-    return {problem.nest, box, path_, problem.kernels};
+    StripPlan plan(problem.nest, box, path_, problem.kernels);
+    if (path_ == Path::ungathered && can_follow_source(problem)) plan.follow_source();
+    return plan;
   }
 
  private:
@@ -228,7 +261,7 @@ class Boxes final : public Candidate {
     Place place{tile.src, tile.dst, {}};
     place.box.resize(loops_.size());
     int64_t index = tile.index;
-    for (const uint8_t k : order_) {
+    const auto step = [&](size_t k) {
       const CutLoop& loop = loops_[k];
       int64_t start = 0;
       if (loop.tiles > 1) {
@@ -238,7 +271,11 @@ class Boxes final : public Candidate {
       place.src += start * loop.src_stride;
       place.dst += start * loop.dst_stride;
       place.box[k] = std::min(loop.tile, loop.extent - start);
+    };
+    for (const uint8_t k : order_) {
+      if (k != slowest_) step(k);
     }
+    if (slowest_) step(*slowest_);
     return place;
   }
 
@@ -279,7 +316,8 @@ class Boxes final : public Candidate {
   double lost_joints(const Nest& nest, double runs) const;
 
   std::span<CutLoop> loops_;
-  std::span<uint8_t> order_;  // Of the tiles and strips.
+  std::span<uint8_t> order_;        // Of the tiles and strips.
+  std::optional<uint8_t> slowest_;  // A loop that the tiles take last, in spite of that.
   Path path_;
   int kinds_;
   int64_t src_size_;
@@ -353,7 +391,7 @@ bool is_converted_once(const Problem& problem) {
   const Nest& nest = problem.nest;
   return nest.src != nest.dst && problem.form != Form::updated && !problem.streams &&
          nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
-         nest.unit_length() * nest.dst.size >= least_cast_bytes;
+         nest.unit_length() * nest.dst.size >= 2 * line_bytes;
 }
 
 template <Path path>
@@ -372,6 +410,9 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
     return "the rows are long enough as they are";
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
+  if (path == Path::unbuffered && row_bytes >= 2 * line_bytes && can_follow_source(problem)) {
+    return "the rows are best read in the source's order";
+  }
 
   Box strip = strip_for(problem, path, size);
   // Padding adds less than half.

@@ -71,7 +71,8 @@ Columns::Columns(const Problem& problem, const Matrix& matrix, const Size& size)
   tile_count_ = matrix_.tile_count();
 }
 
-const Candidate* Columns::prepare(const Problem&, Arena& arena) {
+const Candidate* Columns::prepare(const Problem& problem, Arena& arena) {
+  if (problem.is_shared_by_dst()) matrix_.go_down();
   Offsets offsets(arena.array<int64_t>(most_columns()));
   offsets.add_loop(most_columns(), pitch_);
   buffer_offsets_ = offsets.data();

@@ -55,6 +55,10 @@ void StripPlan::lay_out_runs(const Nest& nest, const Box& box) {
   if (path == Path::buffered) buffer_bytes_ = stride;
 }
 
+void StripPlan::follow_source() {
+  std::ranges::sort(run_loops_, {}, [](const Loop& loop) { return std::abs(loop.src_stride); });
+}
+
 // The unit takes the innermost loops for as long as they are contiguous on both sides.
 void StripPlan::find_unit() {
   int64_t& unit = strip_.shape.unit;

@@ -55,6 +55,8 @@ class StripPlan {
  public:
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels);
 
+  /// Rows that are not gathered are then taken as they lie in the source.
+  void follow_source();
   /// Adds the work of the kernels, for so many strips.
   void count(double strips, const Machine& machine, Traffic& traffic) const;
   Strip build(Arena& arena) const;
