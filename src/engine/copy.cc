@@ -65,7 +65,8 @@ class PlanCache {
                         const detail::Allocate& allocate) {
     const View& src = request.srcs[0];
     PlanCache* const cache = own_.cache;
-    const Entry* const entry = cache != nullptr ? cache->find(request) : nullptr;
+    Entry* const entry = cache != nullptr ? cache->find(request) : nullptr;
+    if (entry != nullptr) entry->is_passing = false;
     if (entry == nullptr && cache != nullptr && cache->is_crowded()) {
       return permute_unplanned(src, (*request.perms)[0], allocate);
     }

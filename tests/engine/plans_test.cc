@@ -227,7 +227,7 @@ void permute_each_as_small(std::span<const View> srcs, const Permutations& perms
 }
 
 Case random_small_case(uint64_t seed) {
-  Case batch = random_case(seeded(seed), {3, 2000, true});
+  Case batch = random_case(seeded(seed), {3, seed % 8 == 0 ? 16000 : 2000, true});
   batch.conj = false;
   for (Copy& copy : batch.copies) {
     Element& element = copy.src.element;
@@ -254,9 +254,11 @@ TEST(PlanCache, SmallTensorsNeedNoPlanOnceItIsFull) {
         detail::permute_small(dense(in, {7, 11}), perm, {},
                               [&](const Dims&) { return out.data(); });
       };
+      const Plan passing = of_length(5000);  // Any new plan would take its place.
       const Profile profile;
       permute({1, 0});
       EXPECT_THAT(profile.counts(), FieldsAre(1, 0, 2 * 77 * 4));
+      EXPECT_TRUE(same_plan(passing, of_length(5000)));
       EXPECT_THAT([&] { permute({1, 1}); }, ::testing::ThrowsMessage<Error>(HasSubstr("src[0]")));
     }).join();
   }

@@ -12,8 +12,7 @@ namespace restride::detail {
 /// Returns room for a result of this shape, in C order.
 using Allocate = std::function<void*(const Dims& shape)>;
 
-/// For a tensor on the CPU that is too small to share between threads, and is neither conjugated
-/// nor negated. The result has its dtype.
+/// For a tensor that is too small to share between threads. The result has its dtype.
 RESTRIDE_API void permute_small(const View& src, const Permutations& perm,
                                 const RunOptions& options, const Allocate& allocate);
 
