@@ -43,11 +43,7 @@ bool resemble(const Nest& a, const Nest& b) {
 }  // namespace
 
 Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
-    : settings_(settings),
-      batch_bytes_(batch_bytes),
-      unspent_bytes_(batch_bytes),
-      level_(settings.tuning->level_of(batch_bytes)),
-      form_(form) {}
+    : settings_(settings), batch_bytes_(batch_bytes), unspent_bytes_(batch_bytes), form_(form) {}
 
 Problem Chooser::problem(const Nest& nest, bool streams) const {
   return {nest, form_, streams, *settings_.kernels, *settings_.tuning};
@@ -104,9 +100,9 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   // What stays in the cache is there for whoever reads it next, and most of a batch that is a
   // little too large does stay. A transpose gains from streaming much sooner, and a narrowing cast
   // as soon as that makes room for its source.
-  const int64_t quarters = transposes(nest) ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
-  const bool stays = batch_bytes_ <= settings_.tuning->machine.last_bytes / 4 * quarters;
-  if ((stays || level_ == Level::l2) && !forcing.stream.has_value()) forcing.stream = false;
+  const int quarters = transposes(nest) ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
+  if (!forcing.stream.has_value() && settings_.tuning->keeps(batch_bytes_, quarters))
+    forcing.stream = false;
   return forcing;
 }
 
@@ -114,14 +110,13 @@ Option Chooser::choose_small(const Nest& nest) const {
   const Forcing& forcing = settings_.forcing;
   const Tuning& tuning = *settings_.tuning;
   const bool is_flat = problem(nest, false).is_flat();
+  const int64_t bytes = nest.count * nest.dst.size;
   const bool worth_streaming =
-      level_ == Level::memory && nest.dense_loops() == nest.loops.size() &&
-      nest.count * nest.dst.size >=
-          (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
+      !tuning.keeps(batch_bytes_, 4) && nest.dense_loops() == nest.loops.size() &&
+      bytes >= (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
-  const bool is_far = level_ > Level::l2 && batch_bytes_ > tuning.machine.last_bytes / 2;
-  // The kernel that streams flat copies does its own prefetching.
-  const bool prefetch = is_far && !(stream && is_flat);
+  const bool is_queued = stream && is_flat && bytes <= tuning.profile.queued_bytes;
+  const bool prefetch = tuning.is_far(batch_bytes_) && !is_queued;
   return {methods().front(), 0, {forcing.prefetch.value_or(prefetch), stream}};
 }
 

@@ -36,7 +36,7 @@ class Chooser {
   /// For a batch that touches so many bytes, with scalars that give at least this form.
   Chooser(const Settings& settings, int64_t batch_bytes, Form form);
 
-  Level level() const { return level_; }
+  Level level() const { return settings_.tuning->level_of(batch_bytes_); }
 
   /// `bytes` are those of all the recipe's items. If they are few, it may follow a similar one.
   Option choose(const Nest& nest, int64_t bytes);
@@ -64,7 +64,6 @@ class Chooser {
   const Settings& settings_;
   int64_t batch_bytes_;
   int64_t unspent_bytes_;  // Of the batch, which have not yet paid for a search.
-  Level level_;
   Form form_;
   std::vector<Precedent> precedents_;
 };

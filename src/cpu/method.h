@@ -108,6 +108,10 @@ class Candidate {
   virtual int64_t footprint(const Tile& tile, Workspace& workspace) const = 0;
   /// The workspace's epilogue is prepared for the tile's item.
   virtual void run(const Tile& tile, Workspace& workspace) const = 0;
+  /// The same for all from this one to before `end`, where nothing is prefetched or streamed.
+  virtual void run_until(Tile tile, int64_t end, Workspace& workspace) const {
+    for (; tile.index < end; ++tile.index) run(tile, workspace);
+  }
 
  protected:
   ~Candidate() = default;

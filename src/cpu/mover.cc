@@ -72,9 +72,12 @@ class Mover {
         prefetch_start(job_.src_of(ahead));
       }
       const Choice& choice = choice_of(i);
-      Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};
-      for (const int64_t end = end_of(i, choice); task.tile.index < end; ++task.tile.index)
-        run(task);
+      const int64_t end = end_of(i, choice);
+      if (index_ >= end) continue;
+      const Tile tile{job_.src_of(i), job_.dst_of(i), index_, false};
+      prepare(choice, i);
+      index_ + 1 == end ? choice.candidate->run(tile, workspace_)
+                        : choice.candidate->run_until(tile, end, workspace_);
     }
   }
 
@@ -168,14 +171,17 @@ class Mover {
     return choice->candidate->footprint(tile, workspace_);
   }
 
+  [[gnu::always_inline]] void prepare(const Choice& choice, size_t item) {
+    if (is_prepared_for(choice)) return;
+    const RunOptions& options = job_.options;
+    workspace_.epilogue.prepare(job_.kernels, options.conj ? conjugate(choice.src) : choice.src,
+                                choice.dst, options.alpha[item], options.beta[item]);
+    prepared_ = &choice;
+  }
+
   [[gnu::always_inline]] void run(const Task& task) {
     const Choice& choice = *task.choice;
-    if (!is_prepared_for(choice)) {
-      const RunOptions& options = job_.options;
-      workspace_.epilogue.prepare(job_.kernels, options.conj ? conjugate(choice.src) : choice.src,
-                                  choice.dst, options.alpha[task.item], options.beta[task.item]);
-      prepared_ = &choice;
-    }
+    prepare(choice, task.item);
     const Tile& tile = task.tile;
     if (tile.streams) workspace_.joints.set_bounds(tile.dst, tile.dst + choice.dst_reach);
     choice.candidate->run(tile, workspace_);
@@ -204,7 +210,7 @@ class Mover {
 }  // namespace
 
 void move_piece(const Job& job, const Piece& piece, Workspace& workspace) {
-  workspace.epilogue.parted_bytes = job.tuning.profile.parted_bytes;
+  workspace.epilogue.long_runs = job.tuning.profile.long_runs;
   Mover mover(job, piece, workspace);
   job.policy() == Policy{} ? mover.move_plainly() : mover.move_in_rounds();
 }

@@ -22,7 +22,7 @@ constexpr Profile profiles[] = {
      .flat_lead_bytes = 1 << 10,
      .flats_abreast = true,
      .streamed_bytes = 2 << 10,
-     .parted_bytes = 32 << 10,
+     .long_runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/zen3.inc"
      }}},
@@ -41,8 +41,11 @@ constexpr Profile profiles[] = {
      .l2_bytes = 1 << 20,
      .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
      .lead_bytes = 8 << 10,
+     .queued_bytes = 1 << 10,
      .flat_lead_bytes = 1 << 10,
-     .streamed_bytes = 8 << 10,
+     .streamed_bytes = 1 << 10,
+     .kept_share = 0.625,
+     .long_runs = {.prefetched_bytes = LongRuns::never, .string_bytes = long_run_bytes},
      .costs = {{
 #include "cpu/costs/zen5.inc"
      }}},
@@ -54,7 +57,7 @@ constexpr Profile profiles[] = {
      .lead_bytes = 16 << 10,
      .flat_lead_bytes = 2 << 10,
      .streamed_bytes = 8 << 10,
-     .parted_bytes = 32 << 10,
+     .long_runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/skylake.inc"
      }}},
@@ -66,7 +69,7 @@ constexpr Profile profiles[] = {
      .lead_bytes = 16 << 10,
      .flat_lead_bytes = 2 << 10,
      .streamed_bytes = 8 << 10,
-     .parted_bytes = 32 << 10,
+     .long_runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/icelake.inc"
      }}},
@@ -135,6 +138,11 @@ Work Tuning::costs_for(int64_t bytes) const {
   Work blended;
   for (size_t i = 0; i < level_count; ++i) blended.add(profile.costs[i], weights[i]);
   return blended;
+}
+
+bool Tuning::keeps(int64_t bytes, int quarters) const {
+  return bytes <= machine.l2.bytes ||
+         bytes <= profile.kept_share * machine.last_bytes / 4 * quarters;
 }
 
 const Tuning& usual_tuning() {

@@ -9,6 +9,7 @@
 
 #include "cpu/machine.h"
 #include "cpu/memory/prefetcher.h"
+#include "cpu/values/epilogue.h"
 #include "cpu/work.h"
 
 namespace restride::cpu {
@@ -41,14 +42,18 @@ struct Profile {
   Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
-  int64_t flat_lead_bytes;  ///< The same for small flat copies that stream.
+  /// Small flat copies of up to this size that stream are queued for a kernel that does its own
+  /// prefetching, so far ahead. Zen 5 is up to a fifth faster without, from 2 KiB on.
+  int64_t queued_bytes = INT64_MAX;
+  int64_t flat_lead_bytes;
   /// Four of those move side by side, which gains a fifth on Zen 3.
   bool flats_abreast = false;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
   int64_t streamed_bytes;
-  /// A run of so many bytes of the source is streamed as four parts side by side. The hardware's
-  /// prefetcher then has more lines under way: a third more on Ice Lake. Zen 4 loses a quarter.
-  int64_t parted_bytes = INT64_MAX;
+  /// The share of the last cache in which a batch is worth keeping. It is less on a core that
+  /// streams nearly as fast as it stores there.
+  double kept_share = 1;
+  LongRuns long_runs = {};
   /// In nanoseconds, for each level.
   std::array<Work, level_count> costs;
 };
@@ -56,11 +61,17 @@ struct Profile {
 struct Tuning {
   explicit Tuning(const Machine& machine);
 
-  /// These four are for a batch that touches so many bytes.
+  /// These six are for a batch that touches so many bytes.
   Level level_of(int64_t bytes) const;
   /// The weight of each level's costs. A batch between the middles of two levels has some of both.
   std::array<double, level_count> blend_for(int64_t bytes) const;
   Work costs_for(int64_t bytes) const;
+  /// True if it fits L2, or so many quarters of the share of the last cache that is worth keeping.
+  bool keeps(int64_t bytes, int quarters) const;
+  /// True if even small items are worth prefetching.
+  bool is_far(int64_t bytes) const {
+    return bytes > std::max(machine.l2.bytes, machine.last_bytes / 2);
+  }
   /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
   /// a tile that `transposes` gains much from its size.
   int64_t most_tile_bytes(int64_t bytes, bool transposes) const {

@@ -81,6 +81,7 @@ struct Runs {
   /// neighbour writes what is then left out, and the source has what is then added.
   bool starts_at_line = false;
   bool ends_at_line = false;
+  bool prefetches = false;  ///< With ordinary stores, the loop asks for its own lines.
 };
 
 inline Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes) {
@@ -230,6 +231,7 @@ struct Kernels {
   GatherKernel (*gather_for)(const GatherShape& shape);
   int64_t shuffle_bytes;  ///< Of the longest vector of a shuffling gather, or 0 if it has none.
   Writer copy;
+  Writer copy_strings;  ///< With the CPU's own instruction for a whole run. Null if it has none.
   Arithmetic float32;
   Arithmetic float64;
   Streaming streaming;

@@ -224,6 +224,7 @@ Kernels portable_kernels() {
                 .gather_for = unit_gather_for,
                 .shuffle_bytes = 0,
                 .copy = copy_runs,
+                .copy_strings = nullptr,
                 .float32 = arithmetic<float>(),
                 .float64 = arithmetic<double>(),
                 .streaming = {},

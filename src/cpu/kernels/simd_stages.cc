@@ -76,7 +76,6 @@ HWY_NOINLINE void store_cast(const Runs& given) {
   if (given.bytes < group) return store_few(store_cast<Cast>, group, from, to, given);
   const Runs runs = given;
   const int64_t last = runs.bytes - group;
-  const bool is_long = runs.bytes * std::max(from, to) > 2 * long_run_bytes;
   for (int64_t run = 0; run < runs.count; ++run) {
     const std::byte* const src = runs.src + runs.src_offsets[run];
     std::byte* const dst = runs.dst + runs.dst_offsets[run];
@@ -87,7 +86,7 @@ HWY_NOINLINE void store_cast(const Runs& given) {
       if (last < 6 * group || i > group) continue;
       i -= -(from > 2 * to ? bytes_to_line(src) / from : bytes_to_line(dst) / to) & (group - 1);
       for (; i <= last - pair; i += pair) {
-        if (is_long) {
+        if (runs.prefetches) {
           prefetch_ahead<pair * from>(src + i * from);
           prefetch_ahead<pair * to>(dst + i * to);
         }

@@ -38,7 +38,7 @@ HWY_INLINE void store_short_run(const Operation& operation, const std::byte* src
 
 template <class Operation>
 HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std::byte* dst,
-                          int64_t bytes, Prefetcher& prefetcher) {
+                          int64_t bytes, bool prefetches, Prefetcher& prefetcher) {
   if (bytes < vector_bytes) return store_short_run<vector_bytes / 2>(operation, src, dst, bytes);
   // The first and the last vector overlap the aligned ones, so they are computed before those are
   // written.
@@ -49,7 +49,7 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   constexpr int64_t stretch = 4 * line_bytes;
   for (; at + stretch <= bytes; at += stretch) {
     prefetcher.advance(stretch);
-    if (bytes > long_run_bytes) {
+    if (prefetches) {
       prefetch_ahead<stretch>(src + at);
       prefetch_ahead<stretch>(dst + at);
     }
@@ -102,10 +102,28 @@ void store_runs(const Runs& given, const WriteContext& context) {
   Prefetcher prefetcher = context.prefetcher;
   for (int64_t i = 0; i < runs.count; ++i) {
     store_run(operation, runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.bytes,
-              prefetcher);
+              runs.prefetches, prefetcher);
   }
   context.prefetcher = prefetcher;
 }
+
+#if HWY_ARCH_X86
+// Expects runs of a line or more. The instruction is fastest where it starts one.
+void copy_strings(const Runs& runs, const WriteContext& /*context*/) {
+  for (int64_t i = 0; i < runs.count; ++i) {
+    const std::byte* src = runs.src + runs.src_offsets[i];
+    std::byte* dst = runs.dst + runs.dst_offsets[i];
+    const int64_t head = bytes_to_line(dst);
+    int64_t rest = runs.bytes - head;
+    for (int64_t k = 0; k < line_bytes; k += vector_bytes) store(dst + k, load(src + k));
+    src += head;
+    dst += head;
+    asm volatile("rep movsb" : "+D"(dst), "+S"(src), "+c"(rest) : : "memory");
+  }
+}
+#else
+constexpr Writer copy_strings = nullptr;
+#endif
 
 // The least that one store can stream. Those that follow each other fill one line together.
 constexpr int64_t part_bytes = 16;
@@ -133,7 +151,7 @@ class Computed {
   HWY_INLINE void store_part(const std::byte* src, int64_t /*line_at*/, int64_t at, std::byte* dst,
                              int64_t bytes) const {
     Prefetcher idle;
-    store_run(operation_, src + at, dst, bytes, idle);
+    store_run(operation_, src + at, dst, bytes, false, idle);
   }
 
   template <Pace pace>
@@ -360,6 +378,7 @@ void add_arithmetic(Arithmetic& arithmetic) {
 void add_writers(Kernels& table) {
   table.name = hwy::TargetName(HWY_TARGET);
   table.copy = store_runs<Copy>;
+  table.copy_strings = copy_strings;
   add_arithmetic<float>(table.float32);
   add_arithmetic<double>(table.float64);
   Streaming& streaming = table.streaming;

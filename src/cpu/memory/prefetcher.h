@@ -30,9 +30,9 @@ template <Into cache = Into::l1>
                       : prefetch<Into::passing>(address);
 }
 
-/// A loop over a run of more bytes than this asks for its own lines a little ahead, on both sides.
-/// On Ice Lake that gains up to a quarter in the caches. A shorter run is likely to be in L1.
+/// A shorter run is likely to be in L1, or else too short for any prefetcher to get up to speed.
 inline constexpr int64_t long_run_bytes = 8 << 10;
+/// How far ahead a loop over a long run asks for its own lines.
 inline constexpr int64_t ahead_bytes = 16 * line_bytes;
 
 /// For loops that touch each page early. Where pages are longer, some touches are in vain.

@@ -94,6 +94,10 @@ bool can_follow_source(const Problem& problem) {
          crowding(problem.tuning.machine.l1, steps, runs, 0) == 0;
 }
 
+bool follows_source(const Problem& problem, Path path) {
+  return path == Path::ungathered && can_follow_source(problem);
+}
+
 Box strip_for(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
   // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
@@ -115,7 +119,7 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     return granule;
   };
   Box box(nest.loops.size(), 1);
-  if (path == Path::ungathered && can_follow_source(problem)) {
+  if (follows_source(problem, path)) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
     return box;
   }
@@ -192,8 +196,9 @@ class Boxes final : public Candidate {
 
   const Candidate* prepare(const Problem& problem, Arena& arena) override {
     // A tile takes some 50 ns to start, which is a twentieth of the time of 16 KiB.
-    if (is_one_compact_strip(problem.nest))
+    if (is_one_compact_strip(problem.nest) && !follows_source(problem, path_)) {
       return whole_item(path_, arena)->prepare(problem, arena);
+    }
     const std::span<Strip> strips = arena.array<Strip>(kinds_);
     for (int kind = 0; kind < kinds_; ++kind) strips[kind] = plan_strip(problem, kind).build(arena);
     strips_ = strips.data();
@@ -223,13 +228,25 @@ class Boxes final : public Candidate {
     move(place.box, order_.size(), place.src, place.dst, 0, tile.streams, workspace);
   }
 
+  // The tiles of one row go as one, since each would take as long to start as 4 KiB to copy.
+  void run_until(Tile tile, int64_t end, Workspace& workspace) const override {
+    if (path_ != Path::ungathered || loops_.size() > 1) {
+      return Candidate::run_until(tile, end, workspace);
+    }
+    const CutLoop& row = loops_[0];
+    const Place place = place_of(tile);
+    const int64_t length = std::min(end * row.tile, row.extent) - tile.index * row.tile;
+    workspace.write({place.src, place.dst, length, row.dst_stride, 1, &no_offset, &no_offset},
+                    false);
+  }
+
   StripPlan plan_strip(const Problem& problem, int kind) const {
     Box box;
     for (const CutLoop& loop : loops_) {
       box.push_back((kind & loop.edge) != 0 ? loop.extent % loop.strip : loop.strip);
     }
     StripPlan plan(problem.nest, box, path_, problem.kernels);
-    if (path_ == Path::ungathered && can_follow_source(problem)) plan.follow_source();
+    if (follows_source(problem, path_)) plan.follow_source();
     return plan;
   }
 
@@ -386,7 +403,7 @@ double Boxes::lost_joints(const Nest& nest, double joints) const {
   return std::min(joints, lost + runs - 1);
 }
 
-// True for rows of a vector or more that are repeated many times, which the epilogue notices.
+// True for rows of two lines or more that are repeated many times, which the epilogue notices.
 bool is_converted_once(const Problem& problem) {
   const Nest& nest = problem.nest;
   return nest.src != nest.dst && problem.form != Form::updated && !problem.streams &&

@@ -47,7 +47,7 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
 void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   const int64_t src_size = request_.src.size;
   if (storer_ != nullptr && runs.dst_step == src_size) {
-    return storer_(in_bytes(runs), {request_.alpha.real(), request_.beta.real(), prefetcher});
+    return store_with_writer(in_bytes(runs), prefetcher);
   }
   if (runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0] && request_.beta == 0.0 &&
       runs.dst_step == request_.dst.size && runs.length <= chunk_length_) {
@@ -65,11 +65,17 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
     // With prefetches to pace, a few lines at a time.
     const int64_t bytes = runs.length * runs.dst_step;
     const int64_t most = prefetcher.is_idle() ? runs.count : 1 + 4 * line_bytes / bytes;
+    const bool prefetches = runs.length * to_dst_.widest() / 2 > long_runs.prefetched_bytes;
     for (int64_t i = 0; i < runs.count; i += most) {
       const int64_t count = std::min(most, runs.count - i);
       prefetcher.advance(count * bytes);
-      to_dst_.run_one_stage(
-          {runs.src, runs.dst, runs.length, count, runs.src_offsets + i, runs.dst_offsets + i});
+      to_dst_.run_one_stage({.src = runs.src,
+                             .dst = runs.dst,
+                             .bytes = runs.length,
+                             .count = count,
+                             .src_offsets = runs.src_offsets + i,
+                             .dst_offsets = runs.dst_offsets + i,
+                             .prefetches = prefetches});
     }
     return;
   }
@@ -88,7 +94,7 @@ void Epilogue::stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& j
     return store(runs, prefetcher);
   }
   const Writer writer = streamer_ != nullptr ? streamer_ : kernels_->streaming.convert;
-  const bool in_parts = runs.length * request_.src.size >= parted_bytes;
+  const bool in_parts = runs.length * request_.src.size >= long_runs.parted_bytes;
   writer(in_bytes(runs), {request_.alpha.real(), 0, prefetcher, &joints, this, in_parts});
 }
 
@@ -119,6 +125,14 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
     }
     dst += bytes;
   }
+}
+
+inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const {
+  const bool are_strings = runs.bytes > long_runs.string_bytes && factors_ == Factors::none &&
+                           prefetcher.is_idle() && kernels_->copy_strings != nullptr;
+  runs.prefetches = runs.bytes > long_runs.prefetched_bytes;
+  (are_strings ? kernels_->copy_strings : storer_)(
+      runs, {request_.alpha.real(), request_.beta.real(), prefetcher});
 }
 
 // Runs that repeat one source are converted once.

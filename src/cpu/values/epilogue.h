@@ -25,6 +25,20 @@ struct ElementRuns {
   bool ends_at_line = false;
 };
 
+/// How one kind of core takes long runs best. Each way starts at about so many bytes.
+struct LongRuns {
+  static constexpr int64_t never = INT64_MAX;
+
+  /// A loop with ordinary stores asks for its own lines a little ahead, on both sides. In the
+  /// caches, Ice Lake gains up to a quarter, and Zen 5 loses as much.
+  int64_t prefetched_bytes = long_run_bytes;
+  /// A plain copy takes Kernels::copy_strings, with which Zen 5 gains a third in L2.
+  int64_t string_bytes = never;
+  /// The source is streamed as four parts side by side. The hardware's prefetcher then has more
+  /// lines under way: a third more on Ice Lake. Zen 4 loses a quarter.
+  int64_t parted_bytes = never;
+};
+
 /// Each thread has its own.
 class Epilogue final : Converter {
  public:
@@ -56,8 +70,7 @@ class Epilogue final : Converter {
   /// are shorter than a line or have gaps get ordinary stores.
   void stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& joints);
 
-  /// As in Profile.
-  int64_t parted_bytes = INT64_MAX;
+  LongRuns long_runs;
 
  private:
   enum class Factors : uint8_t { none, real_alpha, real_both, complex };
@@ -73,6 +86,7 @@ class Epilogue final : Converter {
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines, bool in_parts,
                     Prefetcher& prefetcher) override;
 
+  void store_with_writer(Runs runs, Prefetcher& prefetcher) const;
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
