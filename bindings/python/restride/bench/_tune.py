@@ -56,6 +56,9 @@ _ANCHOR = 0.1
 _REGRET = 1.0
 # The relative error of a measured time.
 _NOISE = 0.05
+# How much the costs' own sizes count. Without it, the fit takes ten times as long, and a count that
+# few batches have can get any cost.
+_RIDGE = 3.0
 
 
 @dataclass
@@ -274,7 +277,8 @@ def fit(samples: Sequence[Sample]) -> Array:
         expected = total(chance * slowness)
         slope -= _REGRET * chance * (slowness - expected) / _NOISE
         value = weights @ (misfit + _ANCHOR * drift**2 + _REGRET * expected)
-        return float(value), (slope / predicted) @ counts
+        gradient = (slope / predicted) @ counts + 2 * _RIDGE * costs
+        return float(value + _RIDGE * costs @ costs), gradient
 
     start = (counts.sum(axis=0) > 0) / counts.sum(axis=1).mean()
     bounds = [(0, None)] * len(start)
