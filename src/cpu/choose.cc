@@ -131,8 +131,9 @@ Option Chooser::first_offer(const Nest& nest) const {
 
 Option Chooser::search(const Nest& nest, int64_t bytes) {
   const int64_t price = settings_.tuning->choice_bytes;
-  const auto sizes = static_cast<size_t>(
-      std::clamp<int64_t>(std::max(bytes, unspent_bytes_) / price, 1, size_count));
+  const auto most = static_cast<int64_t>(settings_.tuning->profile.fitted_sizes);
+  const auto sizes =
+      static_cast<size_t>(std::clamp<int64_t>(std::max(bytes, unspent_bytes_) / price, 1, most));
   unspent_bytes_ -= static_cast<int64_t>(sizes) * price;
 
   Option best;
@@ -192,6 +193,7 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     const int64_t alignment = std::max<int64_t>(
         candidate->dst_alignment(), problem.streams && !problem.keeps_bits() ? nest.dst.size : 1);
     choices_[i] = {candidate,
+                   candidate->bare_gather(),
                    option,
                    option.method == methods().front() && problem.is_flat() &&
                        option.policy == Policy{.prefetch = false, .stream = true},

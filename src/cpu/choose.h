@@ -71,6 +71,7 @@ class Chooser {
 /// What a run needs to know of one recipe.
 struct Choice {
   const Candidate* candidate = nullptr;  ///< Null for an empty recipe.
+  BareGather bare;
   Option option;
   bool is_flat_copy = false;  ///< Streaming::copy_items moves it, in place of the candidate.
   uint32_t misalignment = 0;  ///< The bits that must be zero in the destination's address.

@@ -90,6 +90,12 @@ struct Tile {
   bool is_followed = false;
 };
 
+/// One call that moves a whole item, with no epilogue.
+struct BareGather {
+  Gather gather = nullptr;
+  const GatherShape* shape = nullptr;
+};
+
 class Candidate {
  public:
   int64_t tile_count() const { return tile_count_; }
@@ -100,9 +106,11 @@ class Candidate {
   /// In a user's words, such as "tiles of (64, 256)".
   virtual std::string describe() const = 0;
 
-  /// Makes the tables that the next two need, once it is chosen. Returns what to call them on:
+  /// Makes the tables that the rest need, once it is chosen. Returns what to call them on:
   /// itself, or a simpler candidate with the same tiles.
   virtual const Candidate* prepare(const Problem& problem, Arena& arena) = 0;
+  /// If run() would do no more than that, the mover may save the time of calling it.
+  virtual BareGather bare_gather() const { return {}; }
   /// Adds what the tile reads, and what it writes with ordinary stores, to the workspace's
   /// footprint. Returns the progress that run() will report.
   virtual int64_t footprint(const Tile& tile, Workspace& workspace) const = 0;

@@ -16,14 +16,21 @@ constexpr int64_t lightness = 16;
 constexpr size_t items_ahead = 4;
 constexpr int64_t first_lines = 4;
 
-void prefetch_start(const std::byte* start) {
+// The tensors push the tables of so many recipes out of L2. Fetching a candidate's first lines, and
+// with them the tables that follow it, then gains up to a fifth on small items.
+constexpr size_t many_recipes = 64;
+constexpr int64_t table_lines = 8;
+
+template <int64_t Lines>
+[[gnu::always_inline]] inline void prefetch_lines(const void* start) {
   const auto address = reinterpret_cast<uintptr_t>(start);
-  for (int64_t line = 0; line < first_lines; ++line) prefetch(address + line * line_bytes);
+  for (int64_t line = 0; line < Lines; ++line) prefetch(address + line * line_bytes);
 }
 
-void prefetch_if_far(const std::byte* start, const std::byte* before) {
+[[gnu::always_inline]] inline void prefetch_if_far(const std::byte* start,
+                                                   const std::byte* before) {
   const auto gap = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(before);
-  if (gap > least_page) prefetch_start(start);
+  if (gap > least_page) prefetch_lines<first_lines>(start);
 }
 
 Element conjugate(Element element) {
@@ -53,6 +60,7 @@ class Mover {
         piece_(piece),
         end_item_(piece.to.item + (piece.to.done != 0)),
         shares_scalars_(job.shares_scalars()),
+        has_many_recipes_(job.batch.recipes.size() >= many_recipes),
         form_(job.form_of(0)),
         first_index_(piece.from.tile(choice_of(piece.from.item).tile_count)),
         item_(piece.from.item),
@@ -66,18 +74,22 @@ class Mover {
     const bool passes_l2 = bytes > job_.tuning.machine.l2.bytes;
     for (size_t i = item_; i < end_item_; ++i, index_ = 0) {
       if (const size_t ahead = i + items_ahead; passes_l2 && ahead < end_item_) {
+        prefetch_tables(i);
         prefetch_if_far(job_.src_of(ahead), job_.src_of(ahead - 1));
         prefetch_if_far(job_.dst_of(ahead), job_.dst_of(ahead - 1));
       } else if (passes_l1 && ahead < end_item_) {
-        prefetch_start(job_.src_of(ahead));
+        prefetch_lines<first_lines>(job_.src_of(ahead));
       }
       const Choice& choice = choice_of(i);
       const int64_t end = end_of(i, choice);
       if (index_ >= end) continue;
-      const Tile tile{job_.src_of(i), job_.dst_of(i), index_, false};
-      prepare(choice, i);
-      index_ + 1 == end ? choice.candidate->run(tile, workspace_)
-                        : choice.candidate->run_until(tile, end, workspace_);
+      const Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};
+      if (index_ + 1 == end) {
+        run(task);
+      } else {
+        prepare(choice, i);
+        choice.candidate->run_until(task.tile, end, workspace_);
+      }
     }
   }
 
@@ -110,6 +122,7 @@ class Mover {
     size_t i = item_;
     int64_t index = index_;
     for (; i < end_item_ && has_room(); ++i, index = 0) {
+      prefetch_tables(i);
       const Choice& choice = choice_of(i);
       const int64_t end = end_of(i, choice);
       if (choice.is_flat_copy && index < end) {
@@ -147,6 +160,15 @@ class Mover {
         {copies_, std::exchange(copy_count_, 0)}, profile.flat_lead_bytes);
   }
 
+  // Of the items that come after this one. GCC drops calls of a function that only prefetches.
+  [[gnu::always_inline]] void prefetch_tables(size_t item) const {
+    if (!has_many_recipes_ || item + 2 * items_ahead >= end_item_) return;
+    const Choices& choices = *job_.choices[static_cast<size_t>(form_)];
+    const Item* const items = &job_.batch.items[item];
+    prefetch_lines<2>(&choices[items[2 * items_ahead].recipe]);
+    prefetch_lines<table_lines>(choices[items[items_ahead].recipe].candidate);
+  }
+
   const Choice& choice_of(size_t item) const {
     return job_.choice_of(item, shares_scalars_ ? form_ : job_.form_of(item),
                           [this](size_t form) -> const Choices& { return *job_.choices[form]; });
@@ -181,8 +203,11 @@ class Mover {
 
   [[gnu::always_inline]] void run(const Task& task) {
     const Choice& choice = *task.choice;
-    prepare(choice, task.item);
     const Tile& tile = task.tile;
+    if (const auto [gather, shape] = choice.bare; gather != nullptr) {
+      return gather(*shape, tile.src, tile.dst, workspace_.prefetcher);
+    }
+    prepare(choice, task.item);
     if (tile.streams) workspace_.joints.set_bounds(tile.dst, tile.dst + choice.dst_reach);
     choice.candidate->run(tile, workspace_);
   }
@@ -197,6 +222,7 @@ class Mover {
   const Piece& piece_;
   size_t end_item_;
   bool shares_scalars_;
+  bool has_many_recipes_;
   Form form_;  // Of the first item.
   int64_t first_index_;
   // The next tile to take.

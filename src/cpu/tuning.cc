@@ -40,12 +40,13 @@ constexpr Profile profiles[] = {
      .l1_bytes = 48 << 10,
      .l2_bytes = 1 << 20,
      .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
-     .lead_bytes = 8 << 10,
+     .lead_bytes = 24 << 10,
      .queued_bytes = 1 << 10,
      .flat_lead_bytes = 1 << 10,
-     .streamed_bytes = 1 << 10,
+     .streamed_bytes = 4 << 10,
      .kept_share = 0.625,
      .long_runs = {.prefetched_bytes = LongRuns::never, .string_bytes = long_run_bytes},
+     .fitted_sizes = 15,
      .costs = {{
 #include "cpu/costs/zen5.inc"
      }}},
@@ -106,7 +107,9 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 8, .run_bytes = 512, .band_bytes = 64},
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .band_bytes = 64},
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 8, .run_bytes = 1024, .band_bytes = 16},
-            {.strip_bytes = l1 / 2, .tile_bytes = l2 / 4, .run_bytes = 2048, .band_bytes = 16}}};
+            {.strip_bytes = l1 / 2, .tile_bytes = l2 / 4, .run_bytes = 2048, .band_bytes = 16},
+            {.strip_bytes = l1 / 16, .tile_bytes = l2 / 8, .band_bytes = 128},
+            {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .run_bytes = 4096, .band_bytes = 32}}};
   small_bytes = l1 / 8;
   small_flat_bytes = l1;
 }

@@ -30,7 +30,7 @@ struct Size {
   /// source.
   int64_t band_bytes = 0;
 };
-inline constexpr size_t size_count = 13;
+inline constexpr size_t size_count = 15;
 
 /// What was measured on one kind of core. Of its maker's, a machine takes the one whose caches are
 /// nearest to its own.
@@ -54,6 +54,8 @@ struct Profile {
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
   LongRuns long_runs = {};
+  /// The choice tries so many of Tuning::sizes: those that the costs were fitted with.
+  size_t fitted_sizes = 13;
   /// In nanoseconds, for each level.
   std::array<Work, level_count> costs;
 };

@@ -53,6 +53,11 @@ class Small final : public Candidate {
     return this;
   }
 
+  BareGather bare_gather() const override {
+    return strip_.path == Path::unbuffered ? BareGather{strip_.gather, &strip_.shape}
+                                           : BareGather{};
+  }
+
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
     Footprint& footprint = workspace.footprint;
     if (src_.high != 0) footprint.add(tile.src + src_.low, src_.high - src_.low);
