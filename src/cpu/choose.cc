@@ -110,13 +110,13 @@ Option Chooser::choose_small(const Nest& nest) const {
   const Forcing& forcing = settings_.forcing;
   const Tuning& tuning = *settings_.tuning;
   const bool is_flat = problem(nest, false).is_flat();
-  const int64_t bytes = nest.count * nest.dst.size;
   const bool worth_streaming =
       !tuning.keeps(batch_bytes_, 4) && nest.dense_loops() == nest.loops.size() &&
-      bytes >= (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
+      nest.count * nest.dst.size >=
+          (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
-  const bool is_queued = stream && is_flat && bytes <= tuning.profile.queued_bytes;
-  const bool prefetch = tuning.is_far(batch_bytes_) && !is_queued;
+  // The kernel that streams flat copies does its own prefetching.
+  const bool prefetch = tuning.is_far(batch_bytes_) && !(stream && is_flat);
   return {methods().front(), 0, {forcing.prefetch.value_or(prefetch), stream}};
 }
 

@@ -236,7 +236,7 @@ class Mover {
 }  // namespace
 
 void move_piece(const Job& job, const Piece& piece, Workspace& workspace) {
-  workspace.epilogue.long_runs = job.tuning.profile.long_runs;
+  workspace.epilogue.tuning = job.tuning.profile.runs;
   Mover mover(job, piece, workspace);
   job.policy() == Policy{} ? mover.move_plainly() : mover.move_in_rounds();
 }

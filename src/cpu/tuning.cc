@@ -22,7 +22,7 @@ constexpr Profile profiles[] = {
      .flat_lead_bytes = 1 << 10,
      .flats_abreast = true,
      .streamed_bytes = 2 << 10,
-     .long_runs = {.parted_bytes = 32 << 10},
+     .runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/zen3.inc"
      }}},
@@ -41,11 +41,12 @@ constexpr Profile profiles[] = {
      .l2_bytes = 1 << 20,
      .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
      .lead_bytes = 24 << 10,
-     .queued_bytes = 1 << 10,
-     .flat_lead_bytes = 1 << 10,
+     .flat_lead_bytes = 12 << 10,
      .streamed_bytes = 4 << 10,
      .kept_share = 0.625,
-     .long_runs = {.prefetched_bytes = LongRuns::never, .string_bytes = long_run_bytes},
+     .runs = {.prefetched_bytes = RunTuning::never,
+              .string_bytes = long_run_bytes,
+              .row_lead_bytes = 6 << 10},
      .fitted_sizes = 15,
      .costs = {{
 #include "cpu/costs/zen5.inc"
@@ -58,7 +59,7 @@ constexpr Profile profiles[] = {
      .lead_bytes = 16 << 10,
      .flat_lead_bytes = 2 << 10,
      .streamed_bytes = 8 << 10,
-     .long_runs = {.parted_bytes = 32 << 10},
+     .runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/skylake.inc"
      }}},
@@ -70,7 +71,7 @@ constexpr Profile profiles[] = {
      .lead_bytes = 16 << 10,
      .flat_lead_bytes = 2 << 10,
      .streamed_bytes = 8 << 10,
-     .long_runs = {.parted_bytes = 32 << 10},
+     .runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/icelake.inc"
      }}},

@@ -42,10 +42,7 @@ struct Profile {
   Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
-  /// Small flat copies of up to this size that stream are queued for a kernel that does its own
-  /// prefetching, so far ahead. Zen 5 is up to a fifth faster without, from 2 KiB on.
-  int64_t queued_bytes = INT64_MAX;
-  int64_t flat_lead_bytes;
+  int64_t flat_lead_bytes;  ///< The same for small flat copies that stream.
   /// Four of those move side by side, which gains a fifth on Zen 3.
   bool flats_abreast = false;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
@@ -53,7 +50,7 @@ struct Profile {
   /// The share of the last cache in which a batch is worth keeping. It is less on a core that
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
-  LongRuns long_runs = {};
+  RunTuning runs = {};
   /// The choice tries so many of Tuning::sizes: those that the costs were fitted with.
   size_t fitted_sizes = 13;
   /// In nanoseconds, for each level.

@@ -111,6 +111,10 @@ void count_strips(const Traffic& traffic, bool streams, const Machine& machine, 
   work.buffered_lines = traffic.buffered_lines;
   const double in_l1 = (src.strip_lines + traffic.buffered_lines) / traffic.strips;
   work.l1_overflow = traffic.buffered_lines * overflow(in_l1, machine.l1, 0.4);
+  if (traffic.written_runs == 0) {  // The gather's destination takes the buffer's place.
+    const double both = (src.strip_lines + dst.strip_lines) / traffic.strips;
+    work.direct_overflow = dst.strip_lines * overflow(both, machine.l1, 0.4);
+  }
   work.crowded_loads = src.strip_lines * src.l1_crowding;
   work.crowded_stores = dst.strip_lines * dst.l1_crowding;
   if (streams) {

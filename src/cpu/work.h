@@ -66,7 +66,7 @@ struct Traffic {
   X(converted_runs)                                                                               \
   /* Between L2 and L1. */                                                                        \
   X(loaded_lines) X(loaded_runs) X(buffered_lines) X(l1_overflow) X(crowded_loads)                \
-  X(crowded_stores)                                                                               \
+  X(crowded_stores) X(direct_overflow)                                                            \
   /* From further away, with prefetching. */                                                      \
   X(fetched_src_lines) X(fetched_src_runs) X(fetched_src_pages) X(leading_src_lines)              \
   X(fetched_dst_lines) X(fetched_dst_runs) X(fetch_distance) X(l2_overflow) X(crowded_fetches)    \

@@ -271,11 +271,13 @@ TEST_F(Streaming, FlatCopiesOfEveryLength) {
     Tuning tuning = tiny_tuning();
     const Settings settings{&kernels, &tuning, {&small_method, {}, false, true}};
     ASSERT_TRUE(takes(batch, settings));
-    for (const bool abreast : {false, true}) {
+    for (const auto& [abreast, lead] : {std::pair{false, 1024}, {true, 1024}, {false, 8192}}) {
       tuning.profile.flats_abreast = abreast;
+      tuning.profile.flat_lead_bytes = lead;
       for (const int threads : {1, 3}) {
         const UseSettings use(settings, threads);
-        ASSERT_EQ(trial.check(permute_by_new_plan), "") << to_text(settings) << ", " << abreast;
+        ASSERT_EQ(trial.check(permute_by_new_plan), "")
+            << to_text(settings) << ", " << abreast << ", " << lead;
       }
     }
   }

@@ -12,7 +12,7 @@ inline const cpu::Tuning& tiny_tuning() {
     cpu::Tuning tiny(cpu::Machine{4096, {4 << 10, 8}, {32 << 10, 8}, 32 << 10});
     tiny.thread_bytes = tiny.part_bytes = tiny.staged_bytes = 8 << 10;
     tiny.profile.lead_bytes = 1 << 10;
-    tiny.profile.long_runs = {1 << 10, 2 << 10, 2 << 10};
+    tiny.profile.runs = {1 << 10, 2 << 10, 2 << 10, 1 << 10};
     return tiny;
   }();
   return tuning;

@@ -119,6 +119,8 @@ struct WriteContext {
   Joints* joints = nullptr;  ///< For streaming, unless all runs are whole lines.
   Converter* converter = nullptr;
   bool in_parts = false;  ///< Each run is streamed as four parts side by side.
+  /// Unless 0, one that streams fetches the source of the run so far ahead into L1.
+  int64_t lead_runs = 0;
 };
 
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.

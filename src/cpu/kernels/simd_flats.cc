@@ -48,7 +48,50 @@ HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ah
   move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
 }
 
+// Prefetches a list of items in order, a line's worth in each step.
+class Lead {
+ public:
+  explicit Lead(std::span<const FlatCopy> items) : rest_(items) {}
+
+  HWY_INLINE void step() {
+    if (at_ >= end_) {
+      if (rest_.empty()) return;
+      const FlatCopy& item = rest_.front();
+      rest_ = rest_.subspan(1);
+      prefetch_ends(item);
+      prefetch(address(item.src, item.bytes - 1));
+      at_ = address(item.src, 0);
+      end_ = at_ + item.bytes;
+    }
+    prefetch(at_);
+    at_ += line_bytes;
+  }
+
+ private:
+  std::span<const FlatCopy> rest_;
+  uintptr_t at_ = 0;
+  uintptr_t end_ = 0;
+};
+
+// A lead of a page or more starts the walks of the page table early by itself.
+void stream_items_far_ahead(std::span<const FlatCopy> items, int64_t ahead) {
+  Lead lead(items);
+  for (int64_t at = 0; at < ahead; at += line_bytes) lead.step();
+  for (const FlatCopy item : items) {
+    const int64_t head = std::min(item.bytes, bytes_to_line(item.dst));
+    move_few_bytes(item.dst, item.src, head);
+    int64_t at = head;
+    for (; at + line_bytes <= item.bytes; at += line_bytes) {
+      lead.step();
+      stream_line(item.dst + at, item.src + at);
+    }
+    move_few_bytes(item.dst + at, item.src + at, item.bytes - at);
+    for (at -= head; at < item.bytes; at += line_bytes) lead.step();
+  }
+}
+
 void stream_items(std::span<FlatCopy> items, int64_t ahead) {
+  if (ahead >= least_page) return stream_items_far_ahead(items, ahead);
   for (size_t i = 0; i < items.size(); ++i) {
     stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
   }

@@ -281,11 +281,18 @@ HWY_INLINE void translate_ahead(const std::byte* dst, int64_t run_bytes) {
   }
 }
 
+// Asks for the source of run i, if there is one.
+HWY_INLINE void prefetch_run(const Runs& runs, int64_t i) {
+  if (i >= runs.count) return;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(runs.src) + runs.src_offsets[i];
+  for (int64_t at = runs.bytes - 1; at >= 0; at -= line_bytes) prefetch(start + at);
+}
+
 // Short runs of whole lines' length that follow each other need no joints: they are one stream of
 // parts. It goes from `head` bytes into run i to as far into the last of them, which is returned.
 template <class Lines>
 HWY_INLINE int64_t stream_chain(const Lines& lines, const Runs& runs, int64_t i, int64_t head,
-                                Prefetcher& prefetcher) {
+                                int64_t lead, Prefetcher& prefetcher) {
   std::byte* dst = runs.dst + runs.dst_offsets[i];
   const auto goes_on = [&] {
     return i + 1 < runs.count && runs.dst + runs.dst_offsets[i + 1] == dst + runs.bytes;
@@ -295,6 +302,7 @@ HWY_INLINE int64_t stream_chain(const Lines& lines, const Runs& runs, int64_t i,
   lines.stream_parts(runs.src + runs.src_offsets[i] + head, dst + head, runs.bytes - head);
   for (++i, dst += runs.bytes; goes_on(); ++i, dst += runs.bytes) {
     prefetcher.advance(runs.bytes);
+    prefetch_run(runs, i + lead);
     translate_ahead(dst, runs.bytes);
     lines.template stream_parts<line_bytes>(runs.src + runs.src_offsets[i], dst, runs.bytes);
   }
@@ -309,6 +317,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
   const Runs runs = given;
   const Lines lines(context);
   Joints* const joints = context.joints;
+  const int64_t lead = context.lead_runs > 0 ? context.lead_runs : runs.count;
   Prefetcher prefetcher = context.prefetcher;
   // A run that goes in parts is so long that its joints may as well wait.
   const bool may_merge = pace != Pace::in_parts && !runs.starts_at_line && !runs.ends_at_line;
@@ -319,7 +328,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     int64_t head = bytes_to_line(dst);
     if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
     if constexpr (pace == Pace::by_run && !RESTRIDE_TARGET_IS_AVX512) {
-      if (may_merge) i = stream_chain(lines, runs, i, head, prefetcher);
+      if (may_merge) i = stream_chain(lines, runs, i, head, lead, prefetcher);
       src = runs.src + runs.src_offsets[i];
       dst = runs.dst + runs.dst_offsets[i];
     }
@@ -327,6 +336,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     int64_t tail;
     for (;; head = InPhase ? head : -tail & (line_bytes - 1)) {
       const uint64_t rest = bytes - head;
+      prefetch_run(runs, i + lead);
       if constexpr (pace == Pace::by_run) prefetcher.advance(runs.bytes);
       lines.template stream_lines<pace>(src, head, dst + head, rest / line_bytes, prefetcher);
       tail = rest % line_bytes;

@@ -65,7 +65,7 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
     // With prefetches to pace, a few lines at a time.
     const int64_t bytes = runs.length * runs.dst_step;
     const int64_t most = prefetcher.is_idle() ? runs.count : 1 + 4 * line_bytes / bytes;
-    const bool prefetches = runs.length * to_dst_.widest() / 2 > long_runs.prefetched_bytes;
+    const bool prefetches = runs.length * to_dst_.widest() / 2 > tuning.prefetched_bytes;
     for (int64_t i = 0; i < runs.count; i += most) {
       const int64_t count = std::min(most, runs.count - i);
       prefetcher.advance(count * bytes);
@@ -94,8 +94,12 @@ void Epilogue::stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& j
     return store(runs, prefetcher);
   }
   const Writer writer = streamer_ != nullptr ? streamer_ : kernels_->streaming.convert;
-  const bool in_parts = runs.length * request_.src.size >= long_runs.parted_bytes;
-  writer(in_bytes(runs), {request_.alpha.real(), 0, prefetcher, &joints, this, in_parts});
+  const bool in_parts = runs.length * request_.src.size >= tuning.parted_bytes;
+  const Runs bytes = in_bytes(runs);
+  const bool leads =
+      runs.is_ungathered && streamer_ != nullptr && bytes.bytes <= tuning.row_lead_bytes / 2;
+  const int64_t lead_runs = leads ? tuning.row_lead_bytes / bytes.bytes : 0;
+  writer(bytes, {request_.alpha.real(), 0, prefetcher, &joints, this, in_parts, lead_runs});
 }
 
 int64_t Epilogue::elements_in(int64_t dst_bytes) const {
@@ -128,9 +132,9 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
 }
 
 inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const {
-  const bool are_strings = runs.bytes > long_runs.string_bytes && factors_ == Factors::none &&
+  const bool are_strings = runs.bytes > tuning.string_bytes && factors_ == Factors::none &&
                            prefetcher.is_idle() && kernels_->copy_strings != nullptr;
-  runs.prefetches = runs.bytes > long_runs.prefetched_bytes;
+  runs.prefetches = runs.bytes > tuning.prefetched_bytes;
   (are_strings ? kernels_->copy_strings : storer_)(
       runs, {request_.alpha.real(), request_.beta.real(), prefetcher});
 }

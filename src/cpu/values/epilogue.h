@@ -23,10 +23,11 @@ struct ElementRuns {
   const int64_t* dst_offsets;
   bool starts_at_line = false;  ///< As in Runs.
   bool ends_at_line = false;
+  bool is_ungathered = false;  ///< The source is the tensor's own, and so not in L1.
 };
 
-/// How one kind of core takes long runs best. Each way starts at about so many bytes.
-struct LongRuns {
+/// How one kind of core takes runs best. The first three ways start at about so many bytes.
+struct RunTuning {
   static constexpr int64_t never = INT64_MAX;
 
   /// A loop with ordinary stores asks for its own lines a little ahead, on both sides. In the
@@ -37,6 +38,8 @@ struct LongRuns {
   /// The source is streamed as four parts side by side. The hardware's prefetcher then has more
   /// lines under way: a third more on Ice Lake. Zen 4 loses a quarter.
   int64_t parted_bytes = never;
+  /// Short rows that stream are fetched once more, from L2 into L1, so far ahead. Zen 5 gains 5%.
+  int64_t row_lead_bytes = 0;
 };
 
 /// Each thread has its own.
@@ -70,7 +73,7 @@ class Epilogue final : Converter {
   /// are shorter than a line or have gaps get ordinary stores.
   void stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& joints);
 
-  LongRuns long_runs;
+  RunTuning tuning;
 
  private:
   enum class Factors : uint8_t { none, real_alpha, real_both, complex };
