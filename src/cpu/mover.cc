@@ -117,7 +117,8 @@ class Mover {
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;
-    const int64_t lead = job_.tuning.profile.lead_bytes;
+    const Profile& profile = job_.tuning.profile;
+    const int64_t lead = profile.lead_bytes * (has_many_recipes_ ? profile.ragged_leads : 1);
     const auto has_room = [&] { return bytes < lead && count < Round::capacity; };
     size_t i = item_;
     int64_t index = index_;

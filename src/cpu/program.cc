@@ -139,7 +139,7 @@ class CpuProgram final : public Program {
   }
 
   int threads_used() const {
-    const int64_t share = settings_.tuning->thread_bytes;
+    const int64_t share = settings_.tuning->profile.thread_bytes;
     if (schedule_.cost() < 2 * share) return 1;
     return static_cast<int>(std::min<int64_t>(schedule_.cost() / share, thread_count()));
   }

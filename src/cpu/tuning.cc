@@ -40,13 +40,15 @@ constexpr Profile profiles[] = {
      .l1_bytes = 48 << 10,
      .l2_bytes = 1 << 20,
      .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
-     .lead_bytes = 24 << 10,
+     .lead_bytes = 8 << 10,
+     .ragged_leads = 3,
      .flat_lead_bytes = 12 << 10,
      .streamed_bytes = 4 << 10,
-     .kept_share = 0.625,
+     .kept_share = 0.5,
      .runs = {.prefetched_bytes = RunTuning::never,
               .string_bytes = long_run_bytes,
               .row_lead_bytes = 6 << 10},
+     .thread_bytes = 256 << 10,
      .fitted_sizes = 15,
      .costs = {{
 #include "cpu/costs/zen5.inc"

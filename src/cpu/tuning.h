@@ -42,7 +42,8 @@ struct Profile {
   Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
-  int64_t flat_lead_bytes;  ///< The same for small flat copies that stream.
+  int64_t ragged_leads = 1;  ///< So many times that, in a batch of many recipes.
+  int64_t flat_lead_bytes;   ///< The lead of small flat copies that stream.
   /// Four of those move side by side, which gains a fifth on Zen 3.
   bool flats_abreast = false;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
@@ -51,6 +52,8 @@ struct Profile {
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
   RunTuning runs = {};
+  /// Less work than this takes no longer than handing it to another thread.
+  int64_t thread_bytes = 128 << 10;
   /// The choice tries so many of Tuning::sizes: those that the costs were fitted with.
   size_t fitted_sizes = 13;
   /// In nanoseconds, for each level.
@@ -74,7 +77,7 @@ struct Tuning {
   /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
   /// a tile that `transposes` gains much from its size.
   int64_t most_tile_bytes(int64_t bytes, bool transposes) const {
-    const bool stays_large = transposes || bytes < 2 * thread_bytes;
+    const bool stays_large = transposes || bytes < 2 * profile.thread_bytes;
     return std::max<int64_t>(stays_large ? 128 << 10 : 32 << 10, bytes / 32);
   }
 
@@ -91,8 +94,6 @@ struct Tuning {
   /// From this length, a row that is contiguous on both sides is read as fast where it is as from
   /// the buffer.
   int64_t long_row_bytes = 512;
-  /// Less work than this takes no longer than handing it to another thread.
-  int64_t thread_bytes = 128 << 10;
   /// The least that a thread leaves for others to take over, if it is late or slow.
   int64_t part_bytes = 512 << 10;
   /// A thread's share of the temporary of a call that works in place.

@@ -38,9 +38,9 @@ _CASTS = ("float16", "bfloat16", "float64"), ("uint8", "float16", "float64")
 # Each choice of a batch is timed twice, but after this long only the promising and as many others.
 _TRIAL_SECONDS = 0.4
 _PROMISING = 8
-# The last cache takes so many runs to forget the choice before. On Zen 3, a batch that it does not
-# hold yet takes three times as long in its first run, and twice in its second.
-_WARM_RUNS = 3
+# The last cache takes so many runs to forget the choice before. On Zen 5, a batch that it does not
+# hold yet takes four times as long in its first run, and still a tenth longer in its fifth.
+_WARM_RUNS = 6
 # So many of those that come within this factor of the best go on into the rounds.
 _FINALISTS = 14
 _CLOSE = 1.7
