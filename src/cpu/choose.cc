@@ -106,14 +106,15 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   return forcing;
 }
 
-Option Chooser::choose_small(const Nest& nest) const {
+Option Chooser::choose_small(const Nest& nest, int64_t bytes) const {
   const Forcing& forcing = settings_.forcing;
   const Tuning& tuning = *settings_.tuning;
   const bool is_flat = problem(nest, false).is_flat();
+  const int64_t factor = bytes < batch_bytes_ / many_recipes ? tuning.profile.ragged_factor : 1;
   const bool worth_streaming =
       !tuning.keeps(batch_bytes_, 4) && nest.dense_loops() == nest.loops.size() &&
       nest.count * nest.dst.size >=
-          (is_flat ? tuning.streamed_flat_bytes : tuning.profile.streamed_bytes);
+          (is_flat ? tuning.streamed_flat_bytes : factor * tuning.profile.streamed_bytes);
   const bool stream = forcing.stream.value_or(worth_streaming) && may_stream(nest);
   // The kernel that streams flat copies does its own prefetching.
   const bool prefetch = tuning.is_far(batch_bytes_) && !(stream && is_flat);
@@ -131,7 +132,7 @@ Option Chooser::first_offer(const Nest& nest) const {
 
 Option Chooser::search(const Nest& nest, int64_t bytes) {
   const int64_t price = settings_.tuning->choice_bytes;
-  const auto most = static_cast<int64_t>(settings_.tuning->profile.fitted_sizes);
+  const auto most = static_cast<int64_t>(fitted_sizes());
   const auto sizes =
       static_cast<size_t>(std::clamp<int64_t>(std::max(bytes, unspent_bytes_) / price, 1, most));
   unspent_bytes_ -= static_cast<int64_t>(sizes) * price;
@@ -160,13 +161,13 @@ Option Chooser::search(const Nest& nest, int64_t bytes) {
 Option Chooser::choose(const Nest& nest, int64_t bytes) {
   const Method* const forced = settings_.forcing.method;
   if (problem(nest, false).is_small() && (forced == nullptr || forced == methods().front())) {
-    return choose_small(nest);
+    return choose_small(nest, bytes);
   }
   // Any comparison would take several times as long as such a batch.
   if (batch_bytes_ <= settings_.tuning->choice_bytes / 4 && settings_.forcing == Forcing{}) {
     if (const Option option = first_offer(nest); option.method != nullptr) return option;
   }
-  if (bytes < int64_t{size_count} * settings_.tuning->choice_bytes) {
+  if (bytes < static_cast<int64_t>(fitted_sizes()) * settings_.tuning->choice_bytes) {
     for (const Precedent& precedent : precedents_) {
       if (!resemble(nest, precedent.nest)) continue;
       if (precedent.option.policy.stream && !may_stream(nest)) continue;

@@ -37,6 +37,7 @@ class Chooser {
   Chooser(const Settings& settings, int64_t batch_bytes, Form form);
 
   Level level() const { return settings_.tuning->level_of(batch_bytes_); }
+  size_t fitted_sizes() const { return settings_.tuning->profile.fitted_sizes; }
 
   /// `bytes` are those of all the recipe's items. If they are few, it may follow a similar one.
   Option choose(const Nest& nest, int64_t bytes);
@@ -57,7 +58,7 @@ class Chooser {
   };
 
   bool may_stream(const Nest& nest) const;
-  Option choose_small(const Nest& nest) const;
+  Option choose_small(const Nest& nest, int64_t bytes) const;
   Option first_offer(const Nest& nest) const;
   Option search(const Nest& nest, int64_t bytes);
 

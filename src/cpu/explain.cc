@@ -30,7 +30,7 @@ std::string_view words_for(Level level) {
 std::string compare_methods(const Chooser& chooser, const Nest& nest, Option chosen) {
   const auto least_time = [&](const Forcing& forcing) {
     double least = INFINITY;
-    chooser.estimate(nest, forcing, size_count,
+    chooser.estimate(nest, forcing, chooser.fitted_sizes(),
                      [&least](const Estimate& each) { least = std::min(least, each.nanoseconds); });
     return least;
   };

@@ -16,9 +16,8 @@ constexpr int64_t lightness = 16;
 constexpr size_t items_ahead = 4;
 constexpr int64_t first_lines = 4;
 
-// The tensors push the tables of so many recipes out of L2. Fetching a candidate's first lines, and
+// The tensors push the tables of many recipes out of L2. Fetching a candidate's first lines, and
 // with them the tables that follow it, then gains up to a fifth on small items.
-constexpr size_t many_recipes = 64;
 constexpr int64_t table_lines = 8;
 
 template <int64_t Lines>
@@ -60,7 +59,7 @@ class Mover {
         piece_(piece),
         end_item_(piece.to.item + (piece.to.done != 0)),
         shares_scalars_(job.shares_scalars()),
-        has_many_recipes_(job.batch.recipes.size() >= many_recipes),
+        has_many_recipes_(std::ssize(job.batch.recipes) >= many_recipes),
         form_(job.form_of(0)),
         first_index_(piece.from.tile(choice_of(piece.from.item).tile_count)),
         item_(piece.from.item),
@@ -118,7 +117,7 @@ class Mover {
     int64_t bytes = 0;
     int64_t progress = 0;
     const Profile& profile = job_.tuning.profile;
-    const int64_t lead = profile.lead_bytes * (has_many_recipes_ ? profile.ragged_leads : 1);
+    const int64_t lead = profile.lead_bytes * (has_many_recipes_ ? profile.ragged_factor : 1);
     const auto has_room = [&] { return bytes < lead && count < Round::capacity; };
     size_t i = item_;
     int64_t index = index_;

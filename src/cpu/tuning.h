@@ -42,12 +42,13 @@ struct Profile {
   Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
-  int64_t ragged_leads = 1;  ///< So many times that, in a batch of many recipes.
-  int64_t flat_lead_bytes;   ///< The lead of small flat copies that stream.
+  int64_t flat_lead_bytes;  ///< The lead of small flat copies that stream.
   /// Four of those move side by side, which gains a fifth on Zen 3.
   bool flats_abreast = false;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
   int64_t streamed_bytes;
+  /// In a batch of many recipes, that size and lead_bytes are so many times as large.
+  int64_t ragged_factor = 1;
   /// The share of the last cache in which a batch is worth keeping. It is less on a core that
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
@@ -59,6 +60,9 @@ struct Profile {
   /// In nanoseconds, for each level.
   std::array<Work, level_count> costs;
 };
+
+/// A batch of so many recipes is ragged.
+inline constexpr int64_t many_recipes = 64;
 
 struct Tuning {
   explicit Tuning(const Machine& machine);

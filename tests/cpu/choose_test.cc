@@ -59,6 +59,7 @@ class ChoosingStreams : public Choosing {
 };
 
 TEST_F(Choosing, TakesTheLeastPredictedTime) {
+  tuning.profile.fitted_sizes = size_count;
   const Batch batch = batch_of({matrix(3000)});
   const Contender first = contenders(batch, settings, Form::plain).front();
   const Work chosen = work_of(batch, settings, Form::plain);
@@ -77,6 +78,13 @@ TEST_F(Choosing, TinyItemsSkipIt) {
   tuning.profile.costs.fill({.fetched_src_lines = -1});
   EXPECT_EQ(option_for(matrix(8)).method, &small_method);
   EXPECT_EQ(option_for(matrix(8)).policy, (Policy{false, false}));
+}
+
+TEST_F(Choosing, TriesOnlyTheSizesThatTheCostsWereFittedWith) {
+  tuning.profile.costs.fill({.tiles = 1});
+  EXPECT_GT(option_for(matrix(3000)).size, 1);
+  tuning.profile.fitted_sizes = 2;
+  EXPECT_EQ(option_for(matrix(3000)).size, 1);
 }
 
 TEST_F(Choosing, SizesAreSharesOfTheMachine) {
@@ -171,6 +179,9 @@ TEST_F(ChoosingStreams, OnlyTransposesDoBeforeTheCacheIsFull) {
   EXPECT_TRUE(streams(33, float16));
   EXPECT_FALSE(streams(40, float32));
   EXPECT_TRUE(streams(41, float32));
+  tuning.profile.kept_share = 0.5;
+  EXPECT_FALSE(streams(20, float32));
+  EXPECT_TRUE(streams(21, float32));
 }
 
 TEST_F(ChoosingStreams, NeitherABroadcastNorALikenessMakesATranspose) {

@@ -283,6 +283,20 @@ TEST_F(Streaming, FlatCopiesOfEveryLength) {
   }
 }
 
+// Each thread moves its tiles as one. With beta, any that two of them moved would be wrong.
+TEST_F(Streaming, OneLongRowWithCachedStores) {
+  for (const DType to : {float32, float16}) {
+    for (const double beta : {0.0, 0.5}) {
+      for (const int64_t step : {1, 3}) {
+        Copy copy = dense_copy({30011}, {0}, float32, to);
+        copy.beta = beta;
+        copy.dst.byte_strides[0] *= step;
+        expect_right(rows_method, copy, 2, {.prefetch = false, .stream = false});
+      }
+    }
+  }
+}
+
 TEST_F(Streaming, LongRunsInParts) {
   const std::pair<DType, DType> pairs[] = {{uint8, uint8},
                                            {float32, float32},

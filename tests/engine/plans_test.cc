@@ -230,8 +230,9 @@ Case random_small_case(uint64_t seed) {
   Case batch = random_case(seeded(seed), {3, seed % 8 == 0 ? 16000 : 2000, true});
   batch.conj = false;
   for (Copy& copy : batch.copies) {
-    Element& element = copy.src.element;
+    Element element = copy.src.element;
     element.conjugated = element.negated = false;
+    if (seed % 3 != 0) copy.src.element = element;  // With these flags it needs a plan.
     copy.dst = Layout::contiguous(copy.dst.shape, element);
   }
   return batch;

@@ -12,7 +12,10 @@ inline const cpu::Tuning& tiny_tuning() {
     cpu::Tuning tiny(cpu::Machine{4096, {4 << 10, 8}, {32 << 10, 8}, 32 << 10});
     tiny.profile.thread_bytes = tiny.part_bytes = tiny.staged_bytes = 8 << 10;
     tiny.profile.lead_bytes = 1 << 10;
-    tiny.profile.runs = {1 << 10, 2 << 10, 2 << 10, 1 << 10};
+    tiny.profile.runs = {.prefetched_bytes = 1 << 10,
+                         .string_bytes = 2 << 10,
+                         .parted_bytes = 2 << 10,
+                         .row_lead_bytes = 1 << 10};
     return tiny;
   }();
   return tuning;

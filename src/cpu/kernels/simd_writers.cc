@@ -107,7 +107,7 @@ void store_runs(const Runs& given, const WriteContext& context) {
   context.prefetcher = prefetcher;
 }
 
-#if HWY_ARCH_X86
+#if HWY_ARCH_X86_64
 // Expects runs of a line or more. The instruction is fastest where it starts one.
 void copy_strings(const Runs& runs, const WriteContext& /*context*/) {
   for (int64_t i = 0; i < runs.count; ++i) {

@@ -136,8 +136,8 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
   }
   if (size.band_bytes == 0) return;
   // A tile that overfills its sets of L2 many times is read again from further away. The hardware's
-  // prefetcher then follows a band along its rows, but no strip down its columns. Strips that are
-  // wider than a line of the source gain only where the rows crowd the caches, but then even so.
+  // prefetcher then follows a band along its rows, but no strip down its columns. Strips wider
+  // than a line go down only if the rows crowd L1, however full L2 is.
   const Machine& machine = problem.tuning.machine;
   const int64_t rows = divide_up(matrix_.row_cut().usual(), matrix.slices());
   if (size.band_bytes > line_bytes ? matrix_.row_crowding(machine.l1, machine.l1.ways) == 0

@@ -24,9 +24,9 @@ struct Strip {
       gather(shape, src, workspace.buffer, workspace.prefetcher);
       src = workspace.buffer;
     }
-    workspace.write({src, dst, run_length, dst_step, run_count, run_src, run_dst, false, false,
-                     path == Path::ungathered},
-                    streams);
+    ElementRuns runs{src, dst, run_length, dst_step, run_count, run_src, run_dst};
+    runs.is_ungathered = path == Path::ungathered;
+    workspace.write(runs, streams);
   }
 
   Path path;
