@@ -48,6 +48,7 @@ constexpr Profile profiles[] = {
      .runs = {.prefetched_bytes = RunTuning::never,
               .string_bytes = long_run_bytes,
               .row_lead_bytes = 6 << 10},
+     .descends_aliased_columns = true,
      .thread_bytes = 256 << 10,
      .fitted_sizes = 15,
      .costs = {{

@@ -53,6 +53,9 @@ struct Profile {
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
   RunTuning runs = {};
+  /// Bands with cached stores go down, where their columns start at one or two places in a page.
+  /// Going across them takes Zen 5 up to three times as long, and Zen 3 no longer.
+  bool descends_aliased_columns = false;
   /// Less work than this takes no longer than handing it to another thread.
   int64_t thread_bytes = 128 << 10;
   /// The choice tries so many of Tuning::sizes: those that the costs were fitted with.

@@ -198,6 +198,17 @@ TEST_F(ChoosingStreams, NeitherABroadcastNorALikenessMakesATranspose) {
   EXPECT_FALSE(choices[1].option.policy.stream);
 }
 
+TEST_F(ChoosingStreams, BandsDescendAliasedColumnsWhereTheProfileAsks) {
+  settings.forcing = {.method = &bands_method, .size = 0, .stream = false};
+  const auto descends = [this](int64_t side) {
+    return work_of(batch_of({matrix(side)}), settings, Form::plain).descending_lines > 0;
+  };
+  EXPECT_FALSE(descends(512));
+  tuning.profile.descends_aliased_columns = true;
+  EXPECT_TRUE(descends(512));
+  EXPECT_FALSE(descends(528));
+}
+
 TEST_F(Choosing, ASmallItemBesideTheLargestIsPrefetched) {
   const Dims shape{int64_t{1} << 56};
   const Copy vast{Layout::strided(shape, {64}, uint8), {0}, Layout::contiguous(shape, uint8)};

@@ -98,6 +98,8 @@ class Matrix {
   Succession succession() const;
   /// The spacing of the rows in the source, or 0 if it is uneven.
   int64_t row_step() const { return row_loops_.size() == 1 ? row_loops_[0].src_stride : 0; }
+  /// That of the first columns, in the destination.
+  int64_t column_spacing() const { return column_loops_[0].dst_stride; }
 
   /// Lists the offsets of a small matrix once, for all its tiles. After the last row come up to a
   /// line's worth of the first ones again, `wrap` columns further on.
