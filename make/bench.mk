@@ -34,10 +34,12 @@ build/against/librestride-%.so:
 bench: build $(OTHER_BUILD) $(if $(BENCH_CONDA),torch-env)
 	@$(DEBIAN) libeigen3-dev $(if $(BENCH_CONDA),,libdnnl-dev)
 	@$(if $(BENCH_CONDA),,$(PYPI) matplotlib ml_dtypes)
+	@make/setup.sh wheel $(VENV) $(ENVS)/opencv opencv-python-headless
 	cmake $(BUILD) --log-level=WARNING -DRESTRIDE_HPTT_PREFIX="$(HPTT_PREFIX)" \
 		-DRESTRIDE_ONEDNN_PREFIX="$(if $(BENCH_CONDA),$(ENVS)/torch)" >/dev/null
 	cmake --build $(BUILD) -j $(JOBS) --target restride_peers
-	$(if $(BENCH_CONDA),$(TORCH_PYTHON),$(PYTHON)) -m restride.bench --out build/bench \
+	PYTHONPATH=$(CURDIR)/$(BUILD)/python:$$(echo $(ENVS)/opencv/lib/python*/site-packages) \
+		$(if $(BENCH_CONDA),$(ENVS)/torch,$(VENV))/bin/python -m restride.bench --out build/bench \
 		$(OTHER_BUILD:%=--against %) $(ARGS)
 
 tune: build
@@ -46,14 +48,21 @@ tune: build
 
 # These test the harness and the examples on tiny data, and judge no speed. The C++ peers are tested
 # only once `make bench` has built them.
-.PHONY: test-bench test-bench-torch
+.PHONY: test-bench test-bench-torch test-vision
 
 test: test-bench
 test-bench: build
-	@$(PYPI) pytest ml_dtypes matplotlib safetensors scipy
+	@$(PYPI) pytest ml_dtypes matplotlib safetensors scipy opencv-python-headless
 	$(PYTHON) -m pytest tests/bench
 
 test-conda: test-bench-torch
 test-bench-torch: build torch-env
 	$(TORCH_PYTHON) -m pytest tests/bench --ignore tests/bench/test_tune.py \
 		-k 'peer or calls or bfloat16'
+
+test-all: test-vision
+test-vision: build
+	@$(CONDA) $(ENVS)/vision pytorch-cpu torchvision safetensors pytest ml_dtypes \
+		python=$$($(VENV)/bin/python -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+	PYTHONPATH=$(CURDIR)/$(BUILD)/python $(ENVS)/vision/bin/python -m pytest \
+		tests/bench/test_example_programs.py -k jpeg

@@ -3,7 +3,7 @@
 .PHONY: pytest-env test-python test-python-torch test-python-slow
 
 pytest-env: configure
-	@$(PYPI) pytest hypothesis ml_dtypes einops astropy jax pillow
+	@$(PYPI) pytest hypothesis ml_dtypes einops astropy jax onnx pillow
 
 test: test-python
 test-python: build pytest-env

@@ -15,7 +15,8 @@ namespace {
 using std::to_string;
 
 // Both interfaces keep their numbers for ever and in the same order, so a cast converts them.
-static_assert(RESTRIDE_COMPLEX128 == static_cast<int>(DType::complex128));
+static_assert(RESTRIDE_FLOAT8_E8M0FNU + 1 == detail::dtype_count);
+static_assert(RESTRIDE_UP == static_cast<int>(Rounding::up));
 static_assert(RESTRIDE_XPU == static_cast<int>(DeviceKind::xpu));
 static_assert(RESTRIDE_GROUPTILE == static_cast<int>(Strategy::grouptile));
 
@@ -59,8 +60,8 @@ void check_flags(uint32_t flags, uint32_t known) {
   }
 }
 
-void read_dims(int32_t rank, const int64_t* values, const char* name, Dims& dims) {
-  if (rank < 0 || rank > static_cast<int32_t>(max_rank)) {
+void read_dims(int64_t rank, const int64_t* values, const char* name, Dims& dims) {
+  if (rank < 0 || rank > static_cast<int64_t>(max_rank)) {
     refuse("rank " + to_string(rank) + " is outside [0, " + to_string(max_rank) + "]");
   }
   if (rank > 0) require(values, name);
@@ -121,9 +122,20 @@ Scalars to_scalars(size_t count, const restride_scalar* scalars, const char* nam
   return one_or_each(converted<std::complex<double>>(count, scalars, name, read));
 }
 
-// Scalars without their count would be ignored, and the result silently wrong.
-void check_counted(size_t count, const restride_scalar* scalars, const std::string& name) {
-  if (count == 0 && scalars != nullptr) refuse(name + " is set, but " + name + "_count is 0");
+// Values without their count would be ignored, and the result silently wrong.
+void check_counted(size_t count, const void* values, const std::string& name) {
+  if (count == 0 && values != nullptr) refuse(name + " is set, but " + name + "_count is 0");
+}
+
+PerItem<NumberOrView> to_operands(size_t count, const restride_operand* operands,
+                                  const char* name) {
+  check_counted(count, operands, name);
+  if (count == 0) return {};
+  const auto read = [](const restride_operand& operand, NumberOrView& result) {
+    result = operand.number;
+    if (operand.tensor != nullptr) read_view(*operand.tensor, result.emplace<View>());
+  };
+  return one_or_each(converted<NumberOrView>(count, operands, name, read));
 }
 
 // The strides, in elements, of a column-major block that has axis perm[k] of `shape` as axis k.
@@ -153,8 +165,8 @@ Permutations to_permutations(size_t count, const restride_perm* perms) {
   return one_or_each(converted<Dims>(count, perms, "perm", read));
 }
 
-RunOptions to_options(const restride_options* options) {
-  RunOptions result;
+RunOptions to_options(const restride_options* options, const ValueOptions* values) {
+  RunOptions result{.values = values};
   if (options == nullptr) return result;
   const auto& [alpha_count, alpha, beta_count, beta, stream, flags] = *options;
   check_flags(flags, RESTRIDE_CONJUGATE);
@@ -164,6 +176,32 @@ RunOptions to_options(const restride_options* options) {
   if (beta_count > 0) result.beta = to_scalars(beta_count, beta, "beta");
   result.conj = (flags & RESTRIDE_CONJUGATE) != 0;
   result.stream = stream;
+  return result;
+}
+
+ValueOptions to_values(const restride_values* values) {
+  if (values == nullptr) return {};
+  if (values->size != sizeof *values) {
+    refuse("values has a size of " + to_string(values->size) + ", but this library knows only " +
+           to_string(sizeof *values));
+  }
+  if (values->rounding < RESTRIDE_TRUNC || values->rounding > RESTRIDE_UP) {
+    refuse("rounding " + to_string(values->rounding) + " is unknown");
+  }
+  if (values->overflow < RESTRIDE_USUAL_OVERFLOW || values->overflow > RESTRIDE_NO_SATURATE) {
+    refuse("overflow " + to_string(values->overflow) + " is unknown");
+  }
+  if (values->scale_block_rank == 0 && values->scale_block != nullptr) {
+    refuse("scale_block is set, but scale_block_rank is 0");
+  }
+  Dims block;
+  read_dims(values->scale_block_rank, values->scale_block, "scale_block", block);
+  ValueOptions result{to_operands(values->scale_count, values->scale, "scale"),
+                      to_operands(values->shift_count, values->shift, "shift"), std::move(block),
+                      static_cast<Rounding>(values->rounding)};
+  if (values->overflow != RESTRIDE_USUAL_OVERFLOW) {
+    result.saturate = values->overflow == RESTRIDE_SATURATE;
+  }
   return result;
 }
 
@@ -182,9 +220,9 @@ DeviceKind to_device_kind(restride_device_kind kind) {
 }
 
 DType to_dtype(restride_dtype dtype) {
-  if (dtype <= RESTRIDE_OPAQUE || dtype > RESTRIDE_COMPLEX128) {
-    throw Error(ErrorCode::type,
-                "dtype " + to_string(dtype) + " is not from RESTRIDE_BOOL to RESTRIDE_COMPLEX128");
+  if (dtype <= RESTRIDE_OPAQUE || dtype > RESTRIDE_FLOAT8_E8M0FNU) {
+    throw Error(ErrorCode::type, "dtype " + to_string(dtype) +
+                                     " is not from RESTRIDE_BOOL to RESTRIDE_FLOAT8_E8M0FNU");
   }
   return static_cast<DType>(dtype);
 }

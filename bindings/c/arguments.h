@@ -17,7 +17,8 @@ void require(const void* pointer, const char* name);
 /// `list` is "src" or "dst".
 std::vector<View> to_views(size_t count, const restride_view* views, const char* list);
 Permutations to_permutations(size_t count, const restride_perm* perms);
-RunOptions to_options(const restride_options* options);
+RunOptions to_options(const restride_options* options, const ValueOptions* values = nullptr);
+ValueOptions to_values(const restride_values* values);
 Strategy to_strategy(restride_strategy strategy);
 DeviceKind to_device_kind(restride_device_kind kind);
 /// Refuses RESTRIDE_OPAQUE, which has no size of its own.

@@ -64,6 +64,30 @@ restride_status restride_batched_copy(size_t count, const restride_view* srcs,
   });
 }
 
+restride_status restride_batched_permute_with(size_t count, const restride_view* srcs,
+                                              const restride_view* dsts, size_t perm_count,
+                                              const restride_perm* perms,
+                                              const restride_options* options,
+                                              const restride_values* values) {
+  return guarded(__func__, [&] {
+    const Tensors tensors(count, srcs, dsts);
+    const ValueOptions read = to_values(values);
+    batched_permute(tensors.srcs, to_permutations(perm_count, perms), tensors.dsts,
+                    to_options(options, &read));
+  });
+}
+
+restride_status restride_batched_copy_with(size_t count, const restride_view* srcs,
+                                           const restride_view* dsts,
+                                           const restride_options* options,
+                                           const restride_values* values) {
+  return guarded(__func__, [&] {
+    const Tensors tensors(count, srcs, dsts);
+    const ValueOptions read = to_values(values);
+    foreach_copy(tensors.dsts, tensors.srcs, to_options(options, &read));
+  });
+}
+
 restride_status restride_plan_permute(size_t count, const restride_view* srcs,
                                       const restride_view* dsts, size_t perm_count,
                                       const restride_perm* perms, restride_strategy strategy,
@@ -86,6 +110,14 @@ restride_status restride_plan_blocks(size_t count, const restride_block* blocks,
     const auto read = [&](size_t i, Block& block) { block = to_block(blocks[i], i, axes[i]); };
     return Plan::from_blocks(count, read, axes, to_dtype(src_dtype),
                              {.dtype = to_dtype(dst_dtype), .strategy = to_strategy(strategy)});
+  });
+}
+
+restride_status restride_plan_with(const restride_plan* plan, const restride_values* values,
+                                   restride_plan** result) {
+  return create(__func__, result, [&] {
+    require(plan, "plan");
+    return plan->plan.with_values(to_values(values));
   });
 }
 

@@ -12,7 +12,8 @@
 // describes its arguments, and any thread may make any call.
 //
 // The binary interface only grows: the structs and numbers here never change, and what is new comes
-// as a function or a flag. A library refuses a flag that it does not know.
+// as a function, a flag, or a last field of a struct that has its `size`. A library refuses a flag
+// that it does not know.
 #pragma once
 
 #include <stddef.h>
@@ -60,6 +61,9 @@ enum {
   RESTRIDE_COMPLEX32 = 16,  ///< Two float16.
   RESTRIDE_COMPLEX64 = 17,
   RESTRIDE_COMPLEX128 = 18,
+  RESTRIDE_FLOAT8_E4M3FNUZ = 19,
+  RESTRIDE_FLOAT8_E5M2FNUZ = 20,
+  RESTRIDE_FLOAT8_E8M0FNU = 21,
 };
 
 typedef int32_t restride_device_kind;
@@ -124,6 +128,45 @@ typedef struct restride_options {
   uint32_t flags;               ///< RESTRIDE_CONJUGATE, for every source.
 } restride_options;
 
+/// How a float becomes an integer. Both ways clamp, and give 0 for NaN.
+typedef int32_t restride_rounding;
+enum {
+  RESTRIDE_TRUNC = 0,
+  RESTRIDE_NEAREST = 1,  ///< With ties to even.
+  RESTRIDE_UP = 2,       ///< Only into RESTRIDE_FLOAT8_E8M0FNU.
+};
+
+/// What overflow and infinity give in a float.
+typedef int32_t restride_overflow;
+enum {
+  RESTRIDE_USUAL_OVERFLOW = 0,  ///< A dtype saturates only if it has no infinity.
+  RESTRIDE_SATURATE = 1,        ///< The largest finite value.
+  RESTRIDE_NO_SATURATE = 2,     ///< Infinity, or NaN in a dtype that has none.
+};
+
+/// A scale or a shift.
+typedef struct restride_operand {
+  /// Real, on the batch's device, and broadcast against the result from the last axis on.
+  const restride_view* tensor;
+  double number;  ///< If `tensor` is null.
+} restride_operand;
+
+/// With these, dst = convert(alpha * (scale * permute(src) + shift) + beta * dst). Each count is 0
+/// for none, 1 for one that serves the batch, or the number of tensors.
+typedef struct restride_values {
+  size_t size;  ///< sizeof(restride_values), so that later versions can add fields.
+  size_t scale_count;
+  const restride_operand* scale;
+  size_t shift_count;
+  const restride_operand* shift;
+  /// Unless null, a size for each axis of the result. Along that axis, scale and shift then have an
+  /// entry for each block of this size; the last block may be shorter.
+  const int64_t* scale_block;
+  int64_t scale_block_rank;
+  restride_rounding rounding;
+  restride_overflow overflow;
+} restride_values;
+
 /// One block of a block-sparse tensor in a flat buffer. Offsets and strides count elements.
 typedef struct restride_block {
   int32_t rank;
@@ -152,6 +195,15 @@ RESTRIDE_API restride_status restride_batched_copy(size_t count, const restride_
                                                    const restride_view* dsts,
                                                    const restride_options* options);
 
+/// Both again, with a scale, a shift or another rule for the cast. Null `values` mean none.
+RESTRIDE_API restride_status restride_batched_permute_with(
+    size_t count, const restride_view* srcs, const restride_view* dsts, size_t perm_count,
+    const restride_perm* perms, const restride_options* options, const restride_values* values);
+RESTRIDE_API restride_status restride_batched_copy_with(size_t count, const restride_view* srcs,
+                                                        const restride_view* dsts,
+                                                        const restride_options* options,
+                                                        const restride_values* values);
+
 /// Plans restride_batched_permute. The views' `data` is not used. On failure *plan is null.
 RESTRIDE_API restride_status restride_plan_permute(size_t count, const restride_view* srcs,
                                                    const restride_view* dsts, size_t perm_count,
@@ -166,6 +218,13 @@ RESTRIDE_API restride_status restride_plan_blocks(size_t count, const restride_b
                                                   restride_dtype dst_dtype, size_t perm_count,
                                                   const restride_perm* perms,
                                                   restride_strategy strategy, restride_plan** plan);
+
+/// Makes a new plan from one over tensors, with these values in place of any that it had. The
+/// caller keeps the memory of scale and shift alive, and each run reads what is in it then. On
+/// failure *result is null.
+RESTRIDE_API restride_status restride_plan_with(const restride_plan* plan,
+                                                const restride_values* values,
+                                                restride_plan** result);
 
 /// Runs a plan on any tensors that have the planned shapes, strides and dtypes.
 RESTRIDE_API restride_status restride_plan_run(const restride_plan* plan, size_t count,

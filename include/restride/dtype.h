@@ -30,11 +30,23 @@ enum class DType : uint8_t {
   complex32,  ///< Two float16.
   complex64,
   complex128,
+  float8_e4m3fnuz,
+  float8_e5m2fnuz,
+  float8_e8m0fnu,  ///< The powers of two from 2^-127 to 2^127, and NaN.
 };
 
 namespace detail {
 
 enum class Family : uint8_t { opaque, boolean, signed_integer, unsigned_integer, real, complex };
+
+/// What a real float has besides its finite numbers.
+enum class Specials : uint8_t {
+  none,
+  ieee,           ///< Infinities, and NaNs above them.
+  finite,         ///< The magnitude of all ones is NaN.
+  unsigned_zero,  ///< NaN has the place of -0, and the exponent's bias is one more.
+  powers,         ///< As `finite`, but with no sign, no mantissa and no zero.
+};
 
 struct DTypeFacts {
   std::string_view name;
@@ -42,6 +54,8 @@ struct DTypeFacts {
   Family family;
   DType part;  ///< That of a complex number's two parts; else the dtype itself.
   uint8_t dlpack_code;
+  uint8_t exponent_bits = 0;
+  Specials specials = Specials::none;
 };
 
 /// In the order of DType.
@@ -56,15 +70,18 @@ inline constexpr DTypeFacts dtype_facts[] = {
     {"uint16", 2, Family::unsigned_integer, DType::uint16, 1},
     {"uint32", 4, Family::unsigned_integer, DType::uint32, 1},
     {"uint64", 8, Family::unsigned_integer, DType::uint64, 1},
-    {"float8_e4m3fn", 1, Family::real, DType::float8_e4m3fn, 10},
-    {"float8_e5m2", 1, Family::real, DType::float8_e5m2, 12},
-    {"float16", 2, Family::real, DType::float16, 2},
-    {"bfloat16", 2, Family::real, DType::bfloat16, 4},
-    {"float32", 4, Family::real, DType::float32, 2},
-    {"float64", 8, Family::real, DType::float64, 2},
+    {"float8_e4m3fn", 1, Family::real, DType::float8_e4m3fn, 10, 4, Specials::finite},
+    {"float8_e5m2", 1, Family::real, DType::float8_e5m2, 12, 5, Specials::ieee},
+    {"float16", 2, Family::real, DType::float16, 2, 5, Specials::ieee},
+    {"bfloat16", 2, Family::real, DType::bfloat16, 4, 8, Specials::ieee},
+    {"float32", 4, Family::real, DType::float32, 2, 8, Specials::ieee},
+    {"float64", 8, Family::real, DType::float64, 2, 11, Specials::ieee},
     {"complex32", 4, Family::complex, DType::float16, 5},
     {"complex64", 8, Family::complex, DType::float32, 5},
     {"complex128", 16, Family::complex, DType::float64, 5},
+    {"float8_e4m3fnuz", 1, Family::real, DType::float8_e4m3fnuz, 11, 4, Specials::unsigned_zero},
+    {"float8_e5m2fnuz", 1, Family::real, DType::float8_e5m2fnuz, 13, 5, Specials::unsigned_zero},
+    {"float8_e8m0fnu", 1, Family::real, DType::float8_e8m0fnu, 14, 8, Specials::powers},
 };
 inline constexpr size_t dtype_count = sizeof dtype_facts / sizeof *dtype_facts;
 

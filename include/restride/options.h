@@ -33,6 +33,7 @@ class PerItem {
   /// The number of values held.
   size_t size() const noexcept { return shared_ ? 1 : each_.size(); }
   const T& operator[](size_t item) const noexcept { return shared_ ? one_ : each_[item]; }
+  T& operator[](size_t item) noexcept { return shared_ ? one_ : each_[item]; }
 
   bool operator==(const PerItem&) const = default;
 
@@ -62,12 +63,17 @@ struct PlanOptions {
   Strategy strategy = Strategy::automatic;
 };
 
+struct ValueOptions;  // See values.h.
+
 /// What may change from run to run: dst = convert(alpha * permute(src) + beta * dst).
 struct RunOptions {
   Scalars alpha = 1.0;
   Scalars beta = 0.0;  ///< Where it is 0, the destination is not read.
   bool conj = false;   ///< Conjugates the sources first.
   Stream stream = nullptr;
+  /// A scale, a shift or another rule for the cast, in place of any that a plan has. Not for a
+  /// BoundPlan.
+  const ValueOptions* values = nullptr;
 };
 
 /// What Plan::tuned may take.

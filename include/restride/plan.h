@@ -12,6 +12,7 @@
 #include "restride/export.h"
 #include "restride/layout.h"
 #include "restride/options.h"
+#include "restride/values.h"
 
 namespace restride {
 
@@ -68,6 +69,11 @@ class RESTRIDE_API Plan {
                           const Permutations& perms, Element src_dtype,
                           const PlanOptions& options = {});
 
+  /// The same plan over tensors with these values, in place of any that it had. The caller keeps
+  /// the memory of scale and shift alive, and each run reads what is in it then. If they differ
+  /// from this plan's only in their addresses and numbers, nothing is planned again.
+  Plan with_values(const ValueOptions& values) const;
+
   /// The number of tensors that a run takes on each side.
   size_t size() const noexcept;
   /// What was planned for tensor i. For blocks, the smallest flat buffer that holds them all.
@@ -103,9 +109,14 @@ class RESTRIDE_API Plan {
  private:
   friend class PlanCache;
   struct State;
-  explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  explicit Plan(std::shared_ptr<const State> state,
+                std::shared_ptr<const ValueOptions> values = nullptr)
+      : state_(std::move(state)), values_(std::move(values)) {}
+  // As with_values, for tensors on any device.
+  Plan variant(const ValueOptions& values) const;
 
   std::shared_ptr<const State> state_;
+  std::shared_ptr<const ValueOptions> values_;  // Null unless they change something.
 };
 
 }  // namespace restride

@@ -42,6 +42,7 @@ RESTRIDE_API std::vector<Tensor> batched_rearrange(std::span<const Tensor> xs,
 
 /// Both again, into memory that is there: dst = convert(alpha * rearrange(src) + beta * dst), with
 /// any strides. They record no gradient. The first stacks `srcs`, and takes scalars for each.
+/// A scale or shift broadcasts against the result before its axes are merged.
 RESTRIDE_API void rearrange_into(std::span<const View> srcs, std::string_view pattern,
                                  const View& dst, const AxisSizes& sizes = {},
                                  const RunOptions& options = {});

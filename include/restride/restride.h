@@ -14,3 +14,4 @@
 #include "restride/rearrange.h"
 #include "restride/runtime.h"
 #include "restride/tensor.h"
+#include "restride/values.h"

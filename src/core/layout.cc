@@ -37,8 +37,9 @@ void check_element(Element element, Label label) {
     fail(ErrorCode::type, label, " is ", name_of(element.dtype), " with an element size of ",
          element.size);
   }
-  if ((opaque && element.swapped) ||
-      (element.negated && (opaque || element.dtype == DType::boolean))) {
+  const bool has_no_sign =
+      opaque || element.dtype == DType::boolean || element.dtype == DType::float8_e8m0fnu;
+  if ((opaque && element.swapped) || (element.negated && has_no_sign)) {
     fail(ErrorCode::type, label, " is ", name_of(element.dtype), ", which cannot be stored ",
          element.negated ? "negated" : "swapped");
   }

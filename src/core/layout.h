@@ -6,6 +6,7 @@
 
 #include "restride/detail/message.h"
 #include "restride/layout.h"
+#include "restride/options.h"
 
 namespace restride {
 
@@ -15,6 +16,15 @@ void check_element(Element element, Label label);
 /// Throws unless a tensor can have this layout: the rank is at most 64, no extent is negative, and
 /// both its size and the distance between its ends fit in 63 bits.
 void check_layout(const Layout& layout, Label label);
+
+/// Throws unless there is one value for all of so many items, or one for each.
+template <class T>
+void check_count(const PerItem<T>& values, const char* name, size_t count) {
+  if (!values.shared() && values.size() != count) {
+    fail(ErrorCode::value, name, " has ", values.size(), " values for ", count,
+         " items; expected one for all, or one for each");
+  }
+}
 
 /// Layout::contiguous and Layout::strided, with errors that name a tensor.
 Layout contiguous_layout(Dims shape, Element element, Label label);

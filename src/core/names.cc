@@ -1,4 +1,4 @@
-// The names of dtypes, devices and strategies, in both directions.
+// The names of dtypes, devices, strategies and roundings, in both directions.
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -6,6 +6,7 @@
 
 #include "restride/detail/message.h"
 #include "restride/options.h"
+#include "restride/values.h"
 
 namespace restride {
 namespace {
@@ -20,6 +21,7 @@ constexpr auto dtype_names = [] {
 }();
 constexpr std::string_view device_names[] = {"cpu", "cuda", "hip", "opencl", "xpu"};
 constexpr std::string_view strategy_names[] = {"auto", "elementwise", "threadtile", "grouptile"};
+constexpr std::string_view rounding_names[] = {"trunc", "nearest", "up"};
 
 template <class Enum>
 std::string_view name_in(Names names, Enum value) {
@@ -50,6 +52,12 @@ std::string_view name_of(Strategy strategy) noexcept { return name_in(strategy_n
 
 Strategy strategy_named(std::string_view name) {
   return static_cast<Strategy>(index_in(strategy_names, name, "strategy", ErrorCode::value));
+}
+
+std::string_view name_of(Rounding rounding) noexcept { return name_in(rounding_names, rounding); }
+
+Rounding rounding_named(std::string_view name) {
+  return static_cast<Rounding>(index_in(rounding_names, name, "rounding", ErrorCode::value));
 }
 
 std::string name_of(Device device) {

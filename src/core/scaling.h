@@ -2,8 +2,10 @@
 #pragma once
 
 #include <complex>
+#include <optional>
 
 #include "restride/dtype.h"
+#include "restride/values.h"
 
 namespace restride {
 
@@ -14,6 +16,23 @@ inline bool is_scaled(std::complex<double> alpha, std::complex<double> beta) noe
 
 /// The dtype of a complex number's parts; any other dtype is its own.
 constexpr DType part_of(DType dtype) noexcept { return detail::facts_of(dtype).part; }
+
+constexpr bool is_float8(DType dtype) noexcept { return is_float(dtype) && size_of(dtype) == 1; }
+
+constexpr bool has_infinity(DType dtype) noexcept {
+  return detail::facts_of(part_of(dtype)).specials == detail::Specials::ieee;
+}
+
+/// How the last cast of a copy rounds, and what it does with overflow. As in ValueOptions.
+struct CastRule {
+  bool operator==(const CastRule&) const = default;
+
+  /// True if it turns the infinities of this dtype into its largest finite values.
+  bool drops_infinities(DType to) const { return saturate == true && has_infinity(to); }
+
+  Rounding rounding = Rounding::trunc;
+  std::optional<bool> saturate = std::nullopt;
+};
 
 /// The dtype in which alpha * x + beta * y is computed: x, y, alpha and beta are each rounded to it
 /// first. It is complex if either side is, and a real x or y then has an imaginary part of +0.

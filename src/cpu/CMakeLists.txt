@@ -7,9 +7,9 @@ restride_layer(cpu USES plan SOURCES
                methods/nest.cc methods/shuffles.cc methods/small.cc methods/strip.cc
                methods/table.cc
                threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
-               values/epilogue.cc values/route.cc)
+               values/epilogue.cc values/operands.cc values/route.cc)
 set(simd_sources kernels/simd_bands.cc kernels/simd_flats.cc kernels/simd_gathers.cc
-                 kernels/simd_stages.cc kernels/simd_writers.cc)
+                 kernels/simd_scales.cc kernels/simd_stages.cc kernels/simd_writers.cc)
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
 set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/simd_stages.cc

@@ -58,7 +58,7 @@ Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
 }
 
 bool Chooser::may_stream(const Nest& nest) const {
-  if (!settings_.kernels->can_stream() || form_ == Form::updated) return false;
+  if (!settings_.kernels->can_stream() || reads_dst(form_)) return false;
   // Values are made an element at a time, so a line must not divide one.
   const auto is_aligned = [&nest](const Loop& loop) {
     return loop.dst_stride % nest.dst.size == 0;
@@ -75,11 +75,12 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
     Scratch scratch;
     const Candidate* const candidate = plan(nest, option, scratch.arena).candidate;
     if (candidate == nullptr) return;
-    const Traffic traffic = candidate->traffic(problem(nest, option.policy.stream));
+    const Problem problem = this->problem(nest, option.policy.stream);
+    const Traffic traffic = candidate->traffic(problem);
     for (const bool prefetch : {false, true}) {
       if (forcing.prefetch.value_or(prefetch) != prefetch) continue;
       option.policy.prefetch = prefetch;
-      const Work work = work_of(traffic, option.policy, nest.src != nest.dst, tuning.machine);
+      const Work work = work_of(traffic, option.policy, problem.converts(), tuning.machine);
       visit({option, *candidate, work, time_of(work, costs)});
     }
   };

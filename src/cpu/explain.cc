@@ -56,10 +56,10 @@ std::string compare_methods(const Chooser& chooser, const Nest& nest, Option cho
 
 std::string explain(const Batch& batch, const Settings& settings, int64_t threads,
                     const std::function<const Choices&(Form)>& choices) {
-  const Chooser chooser(settings, touched_bytes(batch), Form::plain);
+  const Chooser chooser(settings, touched_bytes(batch), first_form(batch));
   std::string text = concat("simd: ", settings.kernels->name, "\nthreads: ", threads,
                             "\nlaunches: 0\nthe batch ", words_for(chooser.level()), "\n");
-  const Choices& plain = choices(Form::plain);
+  const Choices& plain = choices(first_form(batch));
   const std::vector<int64_t> bytes = bytes_by_recipe(batch);
   std::map<std::string, Group> by_name;
   std::vector<Group*> group_of(bytes.size());
@@ -90,7 +90,10 @@ std::string explain(const Batch& batch, const Settings& settings, int64_t thread
     if (choice.option.method != methods().front())
       text += compare_methods(chooser, nest, choice.option);
     if (!is_float(recipe.dst.dtype) && !is_complex(recipe.dst.dtype)) continue;
-    for (const auto& [form, words] : {std::pair{Form::scaled, "alpha"}, {Form::updated, "beta"}}) {
+    const bool is_general = batch.values != nullptr;
+    for (const auto& [form, words] :
+         {std::pair{is_general ? Form::general : Form::scaled, "alpha"},
+          {is_general ? Form::general_updated : Form::updated, "beta"}}) {
       const std::string other = name_of(choices(form)[group.largest].option);
       if (other != name) text += concat("    with ", words, ": ", other, "\n");
     }

@@ -20,14 +20,17 @@ struct Job {
   }
 
   Form form_of(size_t item) const {
-    if (options.beta[item] != 0.0 || buffers.in_place) return Form::updated;
+    const bool updates = options.beta[item] != 0.0 || buffers.in_place;
+    if (batch.values != nullptr) [[unlikely]]
+      return updates ? Form::general_updated : Form::general;
+    if (updates) return Form::updated;
     const std::complex<double> alpha = options.alpha[item];
     if (alpha.imag() != 0 || (options.conj && has_complex)) return Form::computed;
     return alpha.real() != 1 ? Form::scaled : Form::plain;
   }
 
   /// An item takes the first form, from its own on, whose choice suits its destination's address.
-  /// The last form never streams, and so suits all.
+  /// One that reads the destination never streams, and so suits all.
   template <class ChoicesOf>
   const Choice& choice_of(size_t item, Form form, const ChoicesOf& choices_of) const {
     for (auto index = static_cast<size_t>(form);; ++index) {

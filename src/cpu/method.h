@@ -20,18 +20,28 @@
 namespace restride::cpu {
 
 /// What a run's scalars do to an item, as far as that matters to the choice. What is chosen for one
-/// form also serves those before it.
+/// form also serves those before it, unless it streams and they read the destination.
 enum class Form : uint8_t {
   plain,
   scaled,    ///< By a real alpha.
   computed,  ///< By a complex one, or conjugated.
   updated,   ///< With beta or in place, so the destination is read and cannot be streamed.
+  general,   ///< The batch has Values, which only the epilogue makes.
+  general_updated,
 };
-inline constexpr size_t form_count = 4;
+inline constexpr size_t form_count = 6;
+
+inline bool reads_dst(Form form) { return form == Form::updated || form == Form::general_updated; }
+
+/// That of a run with no scalars.
+inline Form first_form(const Batch& batch) {
+  return batch.values != nullptr ? Form::general : Form::plain;
+}
 
 /// All that a method plans from.
 struct Problem {
   bool keeps_bits() const { return form == Form::plain && nest.src == nest.dst; }
+  bool converts() const { return nest.src != nest.dst || form >= Form::general; }
   /// True for a plain copy of one run.
   bool is_flat() const {
     return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;

@@ -58,7 +58,7 @@ class Mover {
         workspace_(workspace),
         piece_(piece),
         end_item_(piece.to.item + (piece.to.done != 0)),
-        shares_scalars_(job.shares_scalars()),
+        shares_scalars_(job.shares_scalars() && job.batch.values == nullptr),
         has_many_recipes_(std::ssize(job.batch.recipes) >= many_recipes),
         form_(job.form_of(0)),
         first_index_(piece.from.tile(choice_of(piece.from.item).tile_count)),
@@ -195,10 +195,24 @@ class Mover {
 
   [[gnu::always_inline]] void prepare(const Choice& choice, size_t item) {
     if (is_prepared_for(choice)) return;
+    if (job_.batch.values != nullptr) [[unlikely]]
+      return prepare_values(choice, item);
     const RunOptions& options = job_.options;
-    workspace_.epilogue.prepare(job_.kernels, options.conj ? conjugate(choice.src) : choice.src,
-                                choice.dst, options.alpha[item], options.beta[item]);
+    workspace_.epilogue.prepare(job_.kernels, src_of(choice), choice.dst, options.alpha[item],
+                                options.beta[item]);
     prepared_ = &choice;
+  }
+
+  [[gnu::noinline]] void prepare_values(const Choice& choice, size_t item) {
+    if (std::exchange(prepared_item_, item) == item) return;
+    const Values& values = *job_.batch.values;
+    workspace_.epilogue.prepare(
+        job_.kernels, src_of(choice), choice.dst, job_.options.alpha[item], job_.options.beta[item],
+        {values.rule, values.nest_of(item), job_.buffers.values, item, job_.dst_of(item)});
+  }
+
+  Element src_of(const Choice& choice) const {
+    return job_.options.conj ? conjugate(choice.src) : choice.src;
   }
 
   [[gnu::always_inline]] void run(const Task& task) {
@@ -231,6 +245,7 @@ class Mover {
   FlatCopy copies_[256];
   size_t copy_count_ = 0;
   const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.
+  size_t prepared_item_ = SIZE_MAX;   // The same, in a batch that has Values.
 };
 
 }  // namespace

@@ -124,7 +124,7 @@ class CpuProgram final : public Program {
 
   std::vector<Alternative> alternatives() const override {
     std::vector<Alternative> all;
-    for (const Contender& contender : contenders(batch_, settings_, Form::plain)) {
+    for (const Contender& contender : contenders(batch_, settings_, first_form(batch_))) {
       all.push_back({contender.description, [this, forcing = contender.forcing] {
                        return std::make_unique<CpuProgram>(batch_, settings_, forcing);
                      }});
@@ -135,7 +135,7 @@ class CpuProgram final : public Program {
  private:
   const Choices& choices(Form form) const {
     return choices_[static_cast<size_t>(form)].get(
-        [&] { return Choices(batch_, form == Form::updated ? settings_ : tuned_, form); });
+        [&] { return Choices(batch_, reads_dst(form) ? settings_ : tuned_, form); });
   }
 
   int threads_used() const {

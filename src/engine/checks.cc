@@ -55,13 +55,6 @@ void check_buffer(const Layout& found, const Layout& planned, const Batch& batch
        ", but the plan was made for ", planned.byte_strides);
 }
 
-void check_scalar_count(const Scalars& scalars, const char* name, size_t count) {
-  if (!scalars.shared() && scalars.size() != count) {
-    fail(ErrorCode::value, name, " has ", scalars.size(), " values for ", count,
-         " items; expected one for all, or one for each");
-  }
-}
-
 }  // namespace
 
 Device common_device(std::span<const View> srcs, std::span<const View> dsts) {
@@ -114,17 +107,38 @@ Match check_match(const Description& description, Layout Signature::*side,
   return match;
 }
 
+void check_operand_devices(const Description& description, const ValueOptions& values,
+                           Device device) {
+  for_each_tensor(values, description.tensor_count(), [&](size_t k, size_t i, const View& view) {
+    if (view.device == device) return;
+    fail(ErrorCode::value, mention_operand(k, i, view.layout), " and is on ", view.device,
+         ", but the result of shape ", description.signature_of(i).dst.shape, " is on ", device);
+  });
+}
+
+void check_operands_usable(const Description& description, const ValueOptions& values,
+                           Device device) {
+  check_operand_devices(description, values, device);
+  for_each_tensor(values, description.tensor_count(), [&](size_t k, size_t i, const View& view) {
+    if (view.layout.count() == 0) return;
+    const char* const why = view.data == nullptr ? "has a null data pointer"
+                                                 : backend_for(device).why_unreachable(view.data);
+    if (why != nullptr) fail(ErrorCode::value, mention_operand(k, i, view.layout), ", but ", why);
+  });
+}
+
 void check_scalars(const Batch& batch, const RunOptions& options) {
   const bool shared = options.alpha.shared() && options.beta.shared();
   if (shared && !is_scaled(options.alpha[0], options.beta[0])) return;
-  check_scalar_count(options.alpha, "alpha", batch.items.size());
-  check_scalar_count(options.beta, "beta", batch.items.size());
+  check_count(options.alpha, "alpha", batch.items.size());
+  check_count(options.beta, "beta", batch.items.size());
 
   for (size_t i = 0; i < batch.items.size(); ++i) {
     if (!is_scaled(options.alpha[i], options.beta[i])) continue;
     const Recipe& recipe = batch.recipe_of(i);
     const Label label{batch.shares_buffers ? "blocks" : "dst", i};
-    if (!is_float(recipe.dst.dtype) && !is_complex(recipe.dst.dtype)) {
+    if (!is_float(recipe.dst.dtype) && !is_complex(recipe.dst.dtype) &&
+        batch.operands_of(i) == nullptr) {
       fail(ErrorCode::type, label, " has dtype ", recipe.dst,
            ", but alpha and beta need a float or complex destination");
     }

@@ -30,6 +30,13 @@ enum class Match : uint8_t {
 Match check_match(const Description& description, Layout Signature::*side,
                   std::span<const View> views);
 
+/// Throws unless each scale and shift is on the device. The description has these values.
+void check_operand_devices(const Description& description, const ValueOptions& values,
+                           Device device);
+/// The same, and they have memory that it can read.
+void check_operands_usable(const Description& description, const ValueOptions& values,
+                           Device device);
+
 /// Throws unless there is a scalar for each item and its dtypes can take it.
 void check_scalars(const Batch& batch, const RunOptions& options);
 

@@ -15,22 +15,9 @@
 namespace restride {
 namespace {
 
-// What a SmallVector may have on the heap, with malloc's own word.
-template <class T, size_t InlineCount>
-size_t heap_bytes(const SmallVector<T, InlineCount>& values) {
-  return values.size() > InlineCount ? 2 * values.size() * sizeof(T) + sizeof(size_t) : 0;
-}
-
 // All that the cache holds for a plan, but for its programs.
 size_t bytes_of(const Description& description, const Permutations& perms) {
-  const Batch& batch = description.batch;
-  size_t bytes = batch.items.size() * (sizeof(Item) + sizeof(uint32_t) + 2 * sizeof(void*)) +
-                 batch.recipes.capacity() * sizeof(Recipe) +
-                 description.signatures.capacity() * sizeof(Signature);
-  for (const Recipe& recipe : batch.recipes) bytes += heap_bytes(recipe.loops);
-  for (const Signature& signature : description.signatures) {
-    bytes += 2 * (heap_bytes(signature.src.shape) + heap_bytes(signature.dst.shape));
-  }
+  size_t bytes = held_bytes(description) + description.batch.items.size() * 2 * sizeof(void*);
   for (size_t i = 0; i < perms.size(); ++i) bytes += sizeof(Dims) + heap_bytes(perms[i]);
   return bytes;
 }
@@ -55,8 +42,10 @@ class PlanCache {
   }
 
   static void run(const Request& request, const RunOptions& options) {
+    if (options.values != nullptr) [[unlikely]]
+      return plan_for(request).run(request.srcs, request.dsts, options);
     with_entry(request, [&](Entry& entry) {
-      entry.plan.state_->run_matched(request.srcs, request.dsts, options, &entry.known);
+      entry.plan.state_->run_matched(request.srcs, request.dsts, options, nullptr, &entry.known);
     });
   }
 

@@ -20,10 +20,24 @@
 namespace restride {
 namespace {
 
+constexpr size_t most_variants = 8;
+
+bool has_values(const Description& description, const ValueOptions& values) {
+  return description.asked_values != nullptr
+             ? differ_only_in_data(*description.asked_values, values)
+             : !changes_values(values);
+}
+
+RunOptions without_values(RunOptions options) {
+  options.values = nullptr;
+  return options;
+}
+
 // The buffers of one run, checked.
 class Addresses {
  public:
-  Addresses(std::span<const View> srcs, std::span<const View> dsts) {
+  Addresses(std::span<const View> srcs, std::span<const View> dsts, const ValueOptions* values)
+      : values_(values) {
     src_.reserve(srcs.size());
     dst_.reserve(dsts.size());
     for (size_t i = 0; i < srcs.size(); ++i) src_.push_back(data_of(srcs[i], {"src", i}));
@@ -35,7 +49,7 @@ class Addresses {
       check_reachable(srcs, dsts);
   }
 
-  Buffers buffers() const { return {src_, dst_}; }
+  Buffers buffers() const { return {src_, dst_, false, values_}; }
 
   static void check_not_null(const void* data, const Layout& layout, Label label) {
     if (data == nullptr && layout.count() != 0 && layout.element.size != 0) {
@@ -51,9 +65,14 @@ class Addresses {
 
   SmallVector<const void*, 8> src_;
   SmallVector<void*, 8> dst_;
+  const ValueOptions* values_;
 };
 
-Hazards hazards_of(const Description& description, Buffers buffers) {
+Hazards hazards_of(const Description& description, Buffers buffers, Device device) {
+  if (buffers.values != nullptr) [[unlikely]] {
+    check_operands_usable(description, *buffers.values, device);
+    check_operands_apart(description.batch, buffers);
+  }
   if (description.batch.shares_buffers) {
     // Two buffers that are apart settle it for all blocks.
     const Signature& flat = description.signature_of(0);
@@ -89,44 +108,47 @@ Plan::State::State(Description description, Strategy strategy, Device home)
   }
 }
 
-Plan::State::~State() {
-  for (Compiled* node = compiled_; node != nullptr;) delete std::exchange(node, node->next);
-}
-
 const Program& Plan::State::program(Device device) const {
-  for (const Compiled* node = compiled_.load(std::memory_order_acquire); node != nullptr;
-       node = node->next) {
-    if (node->device == device) return *node->program;
-  }
+  const auto is_there = [device](const Compiled& each) { return each.device == device; };
+  if (const Compiled* const found = compiled_.find(is_there)) return *found->program;
   // Threads that race here each add a program, and all of them work.
   return adopt(device, backend_for(device).compile(description.batch, strategy));
 }
 
 const Program& Plan::State::adopt(Device device, std::unique_ptr<Program> program) const {
-  auto* const node = new Compiled{device, std::move(program), nullptr};
-  while (!compiled_.compare_exchange_weak(node->next, node)) {
-  }
-  return *node->program;
+  return *compiled_.add({device, std::move(program)}).program;
+}
+
+std::shared_ptr<const Plan::State> Plan::State::variant(const ValueOptions& values) const {
+  size_t count = 0;
+  const auto suits = [&](const std::shared_ptr<const State>& each) {
+    return ++count, has_values(each->description, values);
+  };
+  if (const auto* const found = variants_.find(suits)) return *found;
+  auto made = std::make_shared<const State>(describe_values(description, values), strategy, home);
+  return count < most_variants ? variants_.add(std::move(made)) : made;
 }
 
 size_t Plan::State::program_bytes() const {
   size_t bytes = 0;
-  for (const Compiled* node = compiled_; node != nullptr; node = node->next) {
-    bytes += node->program->held_bytes();
-  }
+  compiled_.for_each([&](const Compiled& each) { bytes += each.program->held_bytes(); });
+  variants_.for_each([&](const std::shared_ptr<const State>& each) {
+    bytes += held_bytes(each->description) + each->program_bytes();
+  });
   return bytes;
 }
 
 void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> dsts,
-                              const RunOptions& options, KnownApart* known) const {
+                              const RunOptions& options, const ValueOptions* values,
+                              KnownApart* known) const {
   const Batch& batch = description.batch;
   const Device device = common_device(srcs, dsts);
   check_scalars(batch, options);
-  const Addresses addresses(srcs, dsts);
+  const Addresses addresses(srcs, dsts, values);
   Buffers buffers = addresses.buffers();
   Hazards hazards;
   if (known == nullptr || !known->holds(buffers, device)) {
-    hazards = hazards_of(description, buffers);
+    hazards = hazards_of(description, buffers, device);
     if (!hazards.empty()) leave_in_place(batch, backend_for(device), hazards.overwritten, buffers);
     if (known != nullptr && hazards.empty()) known->remember(buffers, device);
   } else {
@@ -170,6 +192,17 @@ Plan Plan::from_blocks(size_t count, const std::function<void(size_t, Block&)>& 
       options.strategy, Device{}));
 }
 
+Plan Plan::with_values(const ValueOptions& values) const {
+  Plan plan = variant(values);
+  check_operand_devices(plan.state_->description, values, state_->home);
+  return plan;
+}
+
+Plan Plan::variant(const ValueOptions& values) const {
+  return Plan(has_values(state_->description, values) ? state_ : state_->variant(values),
+              changes_values(values) ? std::make_shared<const ValueOptions>(values) : nullptr);
+}
+
 size_t Plan::size() const noexcept { return state_->description.tensor_count(); }
 
 const Layout& Plan::src_layout(size_t i) const { return signature_at(state_->description, i).src; }
@@ -178,19 +211,24 @@ const Layout& Plan::dst_layout(size_t i) const { return signature_at(state_->des
 
 void Plan::run(std::span<const View> srcs, std::span<const View> dsts,
                const RunOptions& options) const {
+  if (options.values != nullptr) [[unlikely]]
+    return variant(*options.values).run(srcs, dsts, without_values(options));
   if (check_both_match(state_->description, srcs, dsts) == Match::exact) {
-    return state_->run_matched(srcs, dsts, options);
+    return state_->run_matched(srcs, dsts, options, values_.get());
   }
   State(describe_recoded(state_->description, srcs, dsts), state_->strategy, state_->home)
-      .run_matched(srcs, dsts, options);
+      .run_matched(srcs, dsts, options, values_.get());
 }
 
 void Plan::run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
                      const RunOptions& options) const {
+  if (options.values != nullptr) [[unlikely]]
+    return variant(*options.values).run_fresh(srcs, dsts, without_values(options));
   const Description& description = state_->description;
   if (check_match(description, &Signature::src, srcs) == Match::recoded) {
     const Plan recoded(std::make_shared<State>(describe_recoded(description, srcs, {}),
-                                               state_->strategy, state_->home));
+                                               state_->strategy, state_->home),
+                       values_);
     return recoded.run_fresh(srcs, dsts, options);
   }
   if (dsts.size() != srcs.size()) {
@@ -206,9 +244,13 @@ void Plan::run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
            ", which is new and has no values to add to; pass a destination");
     }
   }
-  const Program& program = state_->program(common_device(srcs, {}));
-  const Addresses addresses(srcs, {});
-  count_pass(description.batch, options, program.run({addresses.buffers().src, dsts}, options));
+  const Device device = common_device(srcs, {});
+  if (values_ != nullptr) check_operands_usable(description, *values_, device);
+  const Program& program = state_->program(device);
+  const Addresses addresses(srcs, {}, values_.get());
+  Buffers buffers = addresses.buffers();
+  buffers.dst = dsts;
+  count_pass(description.batch, options, program.run(buffers, options));
 }
 
 struct BoundPlan::State {
@@ -226,14 +268,15 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
   const Description& description = state_->description;
   if (check_both_match(description, srcs, dsts) == Match::recoded) {
     const Plan recoded(std::make_shared<State>(describe_recoded(description, srcs, dsts),
-                                               state_->strategy, state_->home));
+                                               state_->strategy, state_->home),
+                       values_);
     return recoded.bind(srcs, dsts);
   }
   const Device device = common_device(srcs, dsts);
-  const std::shared_ptr<BoundPlan::State> bound(
-      new BoundPlan::State{*this, description.batch, Addresses(srcs, dsts), nullptr, nullptr});
+  const std::shared_ptr<BoundPlan::State> bound(new BoundPlan::State{
+      *this, description.batch, Addresses(srcs, dsts, values_.get()), nullptr, nullptr});
   Buffers buffers = bound->addresses.buffers();
-  Hazards hazards = hazards_of(description, buffers);
+  Hazards hazards = hazards_of(description, buffers, device);
   leave_in_place(description.batch, backend_for(device), hazards.overwritten, buffers);
   if (hazards.empty()) {
     bound->binding = state_->program(device).bind(buffers);
@@ -245,6 +288,9 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
 }
 
 void BoundPlan::run(const RunOptions& options) const {
+  if (options.values != nullptr) {
+    fail(ErrorCode::value, "a bound plan keeps its plan's values; bind plan.with_values(...)");
+  }
   const Scalars &alpha = options.alpha, &beta = options.beta;
   if (!alpha.shared() || !beta.shared()) {
     check_scalars(state_->batch, options);
@@ -272,8 +318,8 @@ Plan Plan::tuned(std::span<const View> srcs, std::span<const View> dsts,
   const auto state = std::make_shared<State>(
       exact ? planned : describe_recoded(planned, srcs, dsts), state_->strategy, device);
   const Batch& batch = state->description.batch;
-  const Addresses addresses(srcs, dsts);
-  const Hazards hazards = hazards_of(state->description, addresses.buffers());
+  const Addresses addresses(srcs, dsts, values_.get());
+  const Hazards hazards = hazards_of(state->description, addresses.buffers(), device);
   if (!hazards.repeats.empty()) {
     fail(ErrorCode::value, Label{"dst", hazards.repeats[0].item}, " overlaps ",
          Label{"dst", hazards.repeats[0].original}, "; tuning takes separate destinations");
@@ -300,7 +346,7 @@ Plan Plan::tuned(std::span<const View> srcs, std::span<const View> dsts,
       hold_tournament(backend.compile(batch, state->strategy), stopwatch, options.seconds);
   state->adopt(device, std::move(winner.program));
   state->trials = std::move(winner.report);
-  return Plan(state);
+  return Plan(state, values_);
 }
 
 std::string Plan::explain(std::optional<Device> device) const {

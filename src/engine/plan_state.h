@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
 
+#include "engine/growing_list.h"
 #include "plan/backend.h"
 #include "plan/describe.h"
 #include "restride/plan.h"
@@ -42,7 +42,6 @@ class KnownApart {
 
 struct Plan::State {
   State(Description description, Strategy strategy, Device home);
-  ~State();
 
   /// Compiles on first use.
   const Program& program(Device device) const;
@@ -50,12 +49,16 @@ struct Plan::State {
   /// Makes this the device's program.
   const Program& adopt(Device device, std::unique_ptr<Program> program) const;
 
-  /// The memory of its programs' tables so far.
+  /// The same copies with these values. The first few are kept, for calls that repeat.
+  std::shared_ptr<const State> variant(const ValueOptions& values) const;
+
+  /// The memory of its programs' tables so far, and of its variants.
   size_t program_bytes() const;
 
   /// Runs on tensors that are known to match exactly.
   void run_matched(std::span<const View> srcs, std::span<const View> dsts,
-                   const RunOptions& options, KnownApart* known = nullptr) const;
+                   const RunOptions& options, const ValueOptions* values,
+                   KnownApart* known = nullptr) const;
 
   const Description description;
   const Strategy strategy;
@@ -63,13 +66,12 @@ struct Plan::State {
   std::string trials;  ///< What Plan::tuned tried there.
 
  private:
-  // A list that only grows, with no lock, so a fork can catch it in no bad state.
   struct Compiled {
     Device device;
     std::unique_ptr<Program> program;
-    Compiled* next;
   };
-  mutable std::atomic<Compiled*> compiled_{nullptr};
+  mutable GrowingList<Compiled> compiled_;
+  mutable GrowingList<std::shared_ptr<const State>> variants_;
 };
 
 }  // namespace restride

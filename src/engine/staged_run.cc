@@ -19,7 +19,8 @@ std::vector<size_t> take_mirrored(const Batch& batch, Buffers buffers, Room room
   int64_t bytes = 0;
   for (const size_t item : hazards) bytes += bytes_of(item);
   std::vector<size_t> mirrored;
-  if (bytes <= room.temporary_bytes) return mirrored;
+  // A box would not know where in the item it lies, which a scale needs.
+  if (bytes <= room.temporary_bytes || batch.values != nullptr) return mirrored;
   for (const size_t item : std::exchange(hazards, {})) {
     const bool suits = bytes_of(item) >= room.least_item_bytes && is_mirrored(batch, buffers, item);
     (suits ? mirrored : hazards).push_back(item);
@@ -31,6 +32,25 @@ std::vector<size_t> with_repeats(std::vector<size_t> items, std::span<const Repe
   for (const Repeat& repeat : repeats) items.push_back(repeat.item);
   std::ranges::sort(items);
   return items;
+}
+
+bool have_one_operand(const NumberOrView& a, const NumberOrView& b) {
+  if (a.index() != b.index()) return false;
+  if (const View* const view = std::get_if<View>(&a)) return view->data == std::get<View>(b).data;
+  const double* const number = std::get_if<double>(&a);
+  return number == nullptr ||
+         std::bit_cast<uint64_t>(*number) == std::bit_cast<uint64_t>(std::get<double>(b));
+}
+
+void check_repeated_operands(const Batch& batch, const ValueOptions& values, Repeat repeat) {
+  const auto [item, original] = repeat;
+  const OperandNest* const nest = batch.operands_of(item);
+  if (!have_one_operand(values.scale[item], values.scale[original]) ||
+      !have_one_operand(values.shift[item], values.shift[original]) ||
+      (nest != nullptr && *nest != *batch.operands_of(original))) {
+    fail(ErrorCode::value, Label{"dst", item}, " overlaps ", Label{"dst", original},
+         "; the same copy may come twice only with the same scale and shift");
+  }
 }
 
 // Copying once is the same as copying twice only if the copies are equal, and add to nothing.
@@ -67,6 +87,9 @@ StagedRun::StagedRun(const Batch& batch, Buffers buffers, Hazards hazards, Backe
       staging_(stage_sources(batch, saved_, with_repeats(mirrored_, repeats_))),
       save_(backend.compile(staging_.save, strategy)),
       finish_(backend.compile(staging_.finish, strategy)) {
+  for (const Repeat& repeat : repeats_) {
+    if (buffers.values != nullptr) check_repeated_operands(batch, *buffers.values, repeat);
+  }
   for (const size_t item : mirrored_) {
     by_recipe_.try_emplace(batch.items[item].recipe, batch.recipe_of(item), backend, strategy);
   }
@@ -100,7 +123,7 @@ void StagedRun::run(const RunOptions& options) const {
 
   const RunOptions plain{.stream = options.stream};
   count_pass(staging_.save, plain, save_->run({saved, temporaries}, plain));
-  int launches = finish_->run({srcs, dsts, buffers_.in_place}, options);
+  int launches = finish_->run({srcs, dsts, buffers_.in_place, buffers_.values}, options);
   // Their memory is theirs alone, now that any other item that reads it is done.
   for (const size_t item : mirrored_) {
     std::byte* const start = static_cast<std::byte*>(dsts[item]) + batch_.items[item].dst_offset;

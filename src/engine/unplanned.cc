@@ -13,7 +13,8 @@ bool can_go_unplanned(const View& src, const Permutations& perm, const RunOption
   const Element element = src.layout.element;
   return src.data != nullptr && src.device.kind == DeviceKind::cpu && !element.conjugated &&
          !element.negated && perm.size() == 1 && options.alpha.shared() && options.beta.shared() &&
-         options.alpha[0] == 1.0 && options.beta[0] == 0.0 && !options.conj;
+         options.alpha[0] == 1.0 && options.beta[0] == 0.0 && !options.conj &&
+         options.values == nullptr;
 }
 
 void permute_unplanned(const View& src, const Dims& perm, const detail::Allocate& allocate) {

@@ -189,7 +189,7 @@ const char* DeviceBackend::lack_for(const Variant& variant) const {
   if (!hardware.has_float64 && scaled && ((formats & FLOAT64) || wide_integers)) {
     return "has no float64 arithmetic, in which these dtypes are scaled";
   }
-  if (!hardware.has_subnormals && (scaled || (variant.mode.any & RECODED)) && (formats & FLOAT)) {
+  if (!hardware.has_subnormals && (scaled || ((variant.mode.any & RECODED) && (formats & FLOAT)))) {
     return "flushes subnormals to zero, so it cannot convert or scale floats exactly";
   }
   return nullptr;
@@ -207,8 +207,9 @@ bool DeviceBackend::can_convert(Element from, Element to) const {
 void DeviceBackend::check_arithmetic(const Batch& batch, const RunOptions& options) const {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
-    const char* const lack =
-        lack_for(recipe.src, recipe.dst, is_scaled(options.alpha[i], options.beta[i]));
+    const bool scaled =
+        is_scaled(options.alpha[i], options.beta[i]) || batch.operands_of(i) != nullptr;
+    const char* const lack = lack_for(recipe.src, recipe.dst, scaled);
     if (lack == nullptr || recipe.count == 0) continue;
     fail(ErrorCode::type, Label{batch.shares_buffers ? "blocks" : "dst", i}, " has dtype ",
          recipe.dst, " and its source ", recipe.src, ", but ", device_, " (",

@@ -216,6 +216,7 @@ class OpenClDriver final : public Driver {
     std::ranges::for_each(reach.buffers.src, add);
     std::ranges::for_each(reach.buffers.dst, add);
     std::ranges::for_each(reach.tables, add);
+    for_each_operand_address(reach.buffers, add);
     std::ranges::sort(found);
     found.erase(std::unique(found.begin(), found.end()), found.end());
     return found;

@@ -27,6 +27,12 @@ u32 number_bit(DType dtype) {
       return E4M3;
     case DType::float8_e5m2:
       return E5M2;
+    case DType::float8_e4m3fnuz:
+      return E4M3 | FNUZ;
+    case DType::float8_e5m2fnuz:
+      return E5M2 | FNUZ;
+    case DType::float8_e8m0fnu:
+      return E8M0;
     case DType::float16:
       return FLOAT16;
     case DType::bfloat16:

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/scaling.h"
+#include "gpu/operands.h"
 #include "gpu/schedule.h"
 #include "restride/detail/message.h"
 
@@ -37,10 +38,10 @@ class DefaultFloatMode {
   std::fenv_t callers_;
 };
 
-Factors factors_of(const RunOptions& options, size_t item) {
+Factors factors_of(const Batch& batch, const RunOptions& options, size_t item) {
   const std::complex<double> alpha = options.alpha[item], beta = options.beta[item];
-  u32 mode = options.conj ? CONJ : 0;
-  if (is_scaled(alpha, beta)) {
+  u32 mode = (options.conj ? CONJ : 0) | mode_of_values(batch, item);
+  if (is_scaled(alpha, beta) || (mode & OPERANDS)) {
     mode |= SCALED;
     if (beta != 0.0) mode |= READS_DST;
     if (alpha == 1.0) mode |= ALPHA_IS_ONE;
@@ -65,24 +66,35 @@ bool is_uniform(const Scalars& scalars) {
 }
 
 // Scalars that do nothing are not rounded.
-Factors shared_factors_of(const RunOptions& options) {
-  if (!is_scaled(options.alpha[0], options.beta[0])) return factors_of(options, 0);
+Factors shared_factors_of(const Batch& batch, const RunOptions& options) {
+  if (!is_scaled(options.alpha[0], options.beta[0])) return factors_of(batch, options, 0);
   const DefaultFloatMode float_mode;
-  return factors_of(options, 0);
+  return factors_of(batch, options, 0);
+}
+
+bool only_some_have_operands(const Batch& batch) {
+  return batch.values != nullptr && !batch.values->nests.empty() &&
+         std::ranges::count(batch.values->nest_index, Values::no_nest) != 0;
 }
 
 using Table = std::shared_ptr<void>;
 
 // A schedule whose tables are on the device.
 struct Resident {
-  Resident(DeviceBackend& backend, Schedule schedule) : outline(std::move(schedule.outline)) {
+  Resident(DeviceBackend& backend, const Batch& batch, Schedule schedule)
+      : outline(std::move(schedule.outline)), operands(batch) {
     if (outline.groups == 0) return;
     std::vector<std::byte>& bytes = schedule.maps;
-    tasks_offset = bytes.size();
-    const std::span tasks = std::as_bytes(std::span(schedule.tasks));
-    bytes.insert(bytes.end(), tasks.begin(), tasks.end());
+    const auto append = [&bytes](std::span<const std::byte> more) {
+      bytes.insert(bytes.end(), more.begin(), more.end());
+      return bytes.size() - more.size();
+    };
+    tasks_offset = append(std::as_bytes(std::span(schedule.tasks)));
+    loops_offset = append(std::as_bytes(std::span(operands.loops())));
     table = backend.upload_table(bytes);
   }
+
+  bool has_operands() const { return outline.computing.operand.any != 0; }
 
   bool suits(Buffers buffers) const {
     u64 stray_bits = 0;
@@ -94,8 +106,10 @@ struct Resident {
   }
 
   Outline outline;
-  Table table;  // The maps, and then the tasks.
+  OperandTables operands;
+  Table table;  // The maps, the tasks, and then the operands' loops.
   size_t tasks_offset = 0;
+  size_t loops_offset = 0;
 };
 
 // A schedule with its buffers: all of a launch but its scalars.
@@ -118,13 +132,19 @@ struct Placement {
   Addresses addresses(size_t i) const {
     return {address_of(buffers.src[i]), address_of(buffers.dst[i])};
   }
+  ItemOperands operands(size_t i) const {
+    const DefaultFloatMode float_mode;
+    return resident.operands.row_of(i, buffers, launch.maps + resident.loops_offset);
+  }
 
   const Resident& resident;
   Buffers buffers;
   bool is_bytewise;
   Launch launch{};
   bool must_wait_by_default;
-  Table address_table;  // Only a binding has one.
+  // Only a binding has these.
+  Table address_table;
+  Table operand_table;
 };
 
 // One run of a program: completes the kernel's argument, and gathers the tables that it reads.
@@ -145,16 +165,22 @@ class Run {
       launch_.address_table =
           add_table(placement.count(), [&](size_t i) { return placement.addresses(i); });
     }
+    if (placement.operand_table) {
+      launch_.operand_table = reach(placement.operand_table);
+    } else if (placement.resident.has_operands()) {
+      launch_.operand_table =
+          add_table(placement.count(), [&](size_t i) { return placement.operands(i); });
+    }
   }
 
-  void set_factors(const RunOptions& options, size_t items) {
-    if (is_uniform(options.alpha) && is_uniform(options.beta)) {
-      launch_.factors = shared_factors_of(options);
+  void set_factors(const Batch& batch, const RunOptions& options) {
+    if (is_uniform(options.alpha) && is_uniform(options.beta) && !only_some_have_operands(batch)) {
+      launch_.factors = shared_factors_of(batch, options);
       return modes_.include(launch_.factors.mode);
     }
     const DefaultFloatMode float_mode;
-    launch_.factor_table = add_table(items, [&](size_t item) {
-      const Factors factors = factors_of(options, item);
+    launch_.factor_table = add_table(batch.items.size(), [&](size_t item) {
+      const Factors factors = factors_of(batch, options, item);
       modes_.include(factors.mode);
       return factors;
     });
@@ -228,14 +254,16 @@ class DeviceProgram final : public Program {
   int run(const Placement& placement, const RunOptions& options) const {
     if (placement.resident.outline.groups == 0) return 0;
     Run run(backend_, placement, options.stream);
-    run.set_factors(options, batch_.items.size());
+    run.set_factors(batch_, options);
     return run.launch(kernel_for(run.variant(), options));
   }
 
   void prepare(const RunOptions& options) const override {
     const Outline& outline = resident(true).outline;
-    const u32 mode = shared_factors_of(options).mode;
-    if (outline.groups != 0) kernel_for(outline.variant({mode, mode}), options);
+    KnownBits modes;
+    for (size_t i = 0; i < batch_.items.size(); ++i)
+      modes.include(factors_of(batch_, options, i).mode);
+    if (outline.groups != 0) kernel_for(outline.variant(modes), options);
   }
 
   std::unique_ptr<Binding> bind(Buffers buffers) const override;
@@ -270,17 +298,19 @@ class DeviceProgram final : public Program {
     if (resident) return *resident;
     Schedule schedule = make_schedule(batch_, choice_, aligned);
     table_bytes_ += schedule.maps.size() + schedule.tasks.size() * sizeof(Task);
-    return resident.emplace(backend_, std::move(schedule));
+    return resident.emplace(backend_, batch_, std::move(schedule));
   }
 
   // One buffer that is not aligned for its wide accesses gives the whole batch narrow ones. Those
   // are still whole lines for each warp, and the kernel needs no code for both.
   Placement place(Buffers buffers) const {
     Driver& driver = backend_.driver();
+    const bool is_bytewise =
+        buffers.values != nullptr && has_unaligned_cells(batch_, *buffers.values);
     if (const Resident& wide = resident(true); wide.suits(buffers))
-      return {driver, wide, buffers, false};
+      return {driver, wide, buffers, is_bytewise};
     const Resident& narrow = resident(false);
-    return {driver, narrow, buffers, !narrow.suits(buffers)};
+    return {driver, narrow, buffers, is_bytewise || !narrow.suits(buffers)};
   }
 
   DeviceBackend& backend_;
@@ -305,11 +335,13 @@ class DeviceBinding final : public Binding {
 
 std::unique_ptr<Binding> DeviceProgram::bind(Buffers buffers) const {
   Placement placement = place(buffers);
-  if (placement.needs_table()) {
-    std::vector<Addresses> rows(placement.count());
-    for (size_t i = 0; i < rows.size(); ++i) rows[i] = placement.addresses(i);
-    placement.address_table = backend_.upload_table(std::as_bytes(std::span(rows)));
-  }
+  const auto upload = [&](auto row_of) {
+    std::vector<std::invoke_result_t<decltype(row_of), Placement, size_t>> rows(placement.count());
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = (placement.*row_of)(i);
+    return backend_.upload_table(std::as_bytes(std::span(rows)));
+  };
+  if (placement.needs_table()) placement.address_table = upload(&Placement::addresses);
+  if (placement.resident.has_operands()) placement.operand_table = upload(&Placement::operands);
   return std::make_unique<DeviceBinding>(*this, std::move(placement));
 }
 

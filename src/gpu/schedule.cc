@@ -7,6 +7,7 @@
 #include <set>
 
 #include "gpu/maps.h"
+#include "gpu/operands.h"
 #include "gpu/tiling.h"
 #include "restride/detail/message.h"
 
@@ -53,7 +54,8 @@ class Scheduler {
     for (size_t i = 0; i < batch_.items.size(); ++i) {
       const Item& item = batch_.items[i];
       if (batch_.recipes[item.recipe].count == 0) continue;
-      const Pattern* pattern = &pattern_of(item.recipe, aligned);
+      const bool is_wide = aligned && operands_allow_lanes(batch_, i, setting_.sizes.lanes);
+      const Pattern* pattern = &pattern_of(item.recipe, is_wide);
       if (!suits(*pattern, item.src_offset, item.dst_offset))
         pattern = &pattern_of(item.recipe, false);
       if (!suits(*pattern, item.src_offset, item.dst_offset)) modes_.any |= BYTEWISE;
@@ -67,6 +69,7 @@ class Scheduler {
       variant->mode = modes_;
       variant->sizes = setting_.sizes;
     }
+    outline_.computing.operand = operand_formats(batch_);
     schedule.outline = std::move(outline_);
     return schedule;
   }
@@ -157,8 +160,9 @@ class Scheduler {
   KnownBits modes_;
 };
 
-std::string describe(const Recipe& recipe, const Setting& setting) {
-  const Part part = parts_of(recipe, setting, true).front();
+std::string describe(const Recipe& recipe, const Setting& setting, bool is_wide) {
+  Part part = parts_of(recipe, setting, is_wide).front();
+  if (!is_wide && part.method == SINGLES) part.reason = "a scale or shift changes within an access";
   const Strategy wanted = setting.choice.strategy;
   std::string text =
       concat(name_of(part.strategy()), " (", wanted == part.strategy() ? "as asked" : part.reason);
@@ -193,12 +197,12 @@ std::vector<int64_t> signature_of(const Batch& batch, const Choice& choice) {
 
 Variant Outline::variant(KnownBits run_modes) const {
   if (!(computing.src.any & COMPLEX)) run_modes.any &= ~CONJ;
-  Variant variant = run_modes.any & (SCALED | CONJ) ? computing : moving;
+  Variant variant = run_modes.any & (SCALED | CONJ | SATURATED) ? computing : moving;
   KnownBits& mode = variant.mode;
   mode.any |= run_modes.any;
   mode.all |= run_modes.all;
   // A branch on the other bits costs next to nothing, while each variant costs a compilation.
-  mode.all &= METHOD | RECODED | SCALED | READS_DST;
+  mode.all &= METHOD | RECODED | SCALED | READS_DST | OPERANDS | NEAREST;
   const auto allow_with = [&mode](u32 present, u32 allowed) {
     if (mode.any & present) mode.any |= allowed;
   };
@@ -238,11 +242,14 @@ std::vector<std::pair<Choice, std::string>> other_choices(const Batch& batch, co
 std::string explain_schedule(const Batch& batch, const Choice& choice) {
   if (batch.dst_bytes == 0) return "launches: 0\n";
   const Setting setting(batch, choice);
-  std::vector<int64_t> counts(batch.recipes.size());
-  for (const Item& item : batch.items) ++counts[item.recipe];
+  std::map<std::pair<uint32_t, bool>, int64_t> counts;
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    if (batch.recipe_of(i).count == 0) continue;
+    ++counts[{batch.items[i].recipe, operands_allow_lanes(batch, i, setting.sizes.lanes)}];
+  }
   std::map<std::string, int64_t> kinds;
-  for (size_t i = 0; i < counts.size(); ++i) {
-    if (batch.recipes[i].count != 0) kinds[describe(batch.recipes[i], setting)] += counts[i];
+  for (const auto& [key, count] : counts) {
+    kinds[describe(batch.recipes[key.first], setting, key.second)] += count;
   }
 
   std::vector<std::pair<std::string, int64_t>> ranked(kinds.begin(), kinds.end());

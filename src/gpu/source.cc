@@ -26,7 +26,8 @@ Source move_source(const Variant& variant) {
                  define("THREADS", sizes.threads), define("THREAD_BYTES", sizes.thread_bytes),
                  define("SRC_BYTES", sizes.src_bytes), define("LANES", sizes.lanes),
                  define("SIDE", sizes.side()), define("SRC", variant.src),
-                 define("DST", variant.dst), define("MODE", variant.mode), common_text, move_text),
+                 define("DST", variant.dst), define("OPERAND", variant.operand),
+                 define("MODE", variant.mode), common_text, move_text),
           "restride_move"};
 }
 

@@ -156,7 +156,10 @@ class SyclDriver final : public Driver {
     const auto is_lent = [this](const void* address) {
       return address != nullptr && allocations_.start_of(address) == nullptr;
     };
-    return std::ranges::any_of(buffers.src, is_lent) || std::ranges::any_of(buffers.dst, is_lent);
+    bool must_wait = false;
+    for_each_operand_address(buffers, [&](const void* address) { must_wait |= is_lent(address); });
+    return must_wait || std::ranges::any_of(buffers.src, is_lent) ||
+           std::ranges::any_of(buffers.dst, is_lent);
   }
 
   void copy(Direction /*direction*/, void* dst, const void* src, size_t bytes,

@@ -48,6 +48,7 @@ struct Variant {
   KnownBits mode;
   Sizes sizes = {};
   bool has_float64 = true;  ///< The device does.
+  KnownBits operand = {};   ///< The formats of scales and shifts.
 };
 
 }  // namespace restride::gpu

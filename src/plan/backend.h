@@ -23,7 +23,16 @@ struct Buffers {
   std::span<void* const> dst;
   /// Some items write each element where they read it. Only for a back end whose Room allows it.
   bool in_place = false;
+  /// The numbers and addresses of the operands, if the batch has Values.
+  const ValueOptions* values = nullptr;
 };
+
+template <class Visit>
+void for_each_operand_address(Buffers buffers, Visit visit) {
+  if (buffers.values == nullptr) return;
+  for_each_tensor(*buffers.values, buffers.dst.size(),
+                  [&visit](size_t, size_t, const View& view) { visit(view.data); });
+}
 
 /// How a back end would have sources saved that a destination overlaps.
 struct Room {

@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "plan/loops.h"
+#include "plan/operands.h"
 #include "restride/dtype.h"
 
 namespace restride {
@@ -46,6 +48,10 @@ struct Batch {
   const Recipe& recipe_of(size_t item) const { return recipes[items[item].recipe]; }
   /// Which of a run's buffers an item lies in, on each side.
   size_t buffer_of(size_t item) const { return shares_buffers ? 0 : item; }
+  /// Null for an item that has neither scale nor shift.
+  const OperandNest* operands_of(size_t item) const {
+    return values != nullptr ? values->nest_of(item) : nullptr;
+  }
 
   std::vector<Recipe> recipes;
   /// In the caller's order, empty ones too, so that an index here is the caller's index.
@@ -54,6 +60,7 @@ struct Batch {
   bool shares_buffers = false;
   int64_t src_bytes = 0;
   int64_t dst_bytes = 0;
+  std::shared_ptr<const Values> values;  ///< Null unless a ValueOptions changes them.
 };
 
 /// Collects items, and finds the ones whose recipes are equal.

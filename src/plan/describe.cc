@@ -99,6 +99,22 @@ int64_t place_block(const Layout& layout, int64_t offset, int64_t& length, Label
 
 }  // namespace
 
+size_t held_bytes(const Description& description) {
+  const Batch& batch = description.batch;
+  size_t bytes = batch.items.size() * (sizeof(Item) + sizeof(uint32_t)) +
+                 batch.recipes.capacity() * sizeof(Recipe) +
+                 description.signatures.capacity() * sizeof(Signature);
+  for (const Recipe& recipe : batch.recipes) bytes += heap_bytes(recipe.loops);
+  for (const Signature& signature : description.signatures) {
+    bytes += 2 * (heap_bytes(signature.src.shape) + heap_bytes(signature.dst.shape));
+  }
+  if (const ValueOptions* const asked = description.asked_values.get()) {
+    bytes += batch.values->nests.capacity() * sizeof(OperandNest) +
+             (asked->scale.size() + asked->shift.size()) * sizeof(NumberOrView);
+  }
+  return bytes;
+}
+
 Description describe_permute(std::span<const View> srcs, const Permutations& perms,
                              std::optional<Element> dtype) {
   check_perm_count(perms, srcs.size(), "tensors");
@@ -165,6 +181,44 @@ Description describe_blocks(size_t count, const std::function<void(size_t, Block
   return description;
 }
 
+Description describe_values(Description description, const ValueOptions& values) {
+  Batch& batch = description.batch;
+  batch.values = nullptr;
+  description.asked_values = nullptr;
+  if (!changes_values(values)) return description;
+  if (batch.shares_buffers) {
+    fail(ErrorCode::value, "a plan over blocks takes no scale, shift, rounding or saturate");
+  }
+  if (values.rounding > Rounding::up) {
+    fail(ErrorCode::value, "unknown rounding ", static_cast<int>(values.rounding));
+  }
+  check_counts(values, batch.items.size());
+  Values described{{values.rounding, values.saturate}, {}, {}};
+  for (size_t i = 0; i < batch.items.size(); ++i) {
+    const Layout& dst = description.signature_of(i).dst;
+    if (values.rounding == Rounding::up && dst.element.dtype != DType::float8_e8m0fnu) {
+      fail(ErrorCode::type, Label{"dst", i}, " has dtype ", dst.element,
+           ", but only float8_e8m0fnu can be rounded up");
+    }
+    if (values.scale[i].index() == 0 && values.shift[i].index() == 0) {
+      checked_blocks(values, i, dst.shape);
+      described.nest_index.push_back(Values::no_nest);
+      continue;
+    }
+    if (dst.element.dtype == DType::opaque) {
+      fail(ErrorCode::type, Label{"src", i}, " holds ", dst.element,
+           ", which have no scale or shift");
+    }
+    OperandNest nest = describe_operands(values, i, dst);
+    std::vector<OperandNest>& nests = described.nests;
+    if (nests.empty() || nest != nests.back()) nests.push_back(std::move(nest));
+    described.nest_index.push_back(static_cast<uint32_t>(nests.size() - 1));
+  }
+  batch.values = std::make_shared<const Values>(std::move(described));
+  description.asked_values = std::make_shared<const ValueOptions>(values);
+  return description;
+}
+
 Description describe_recoded(const Description& description, std::span<const View> srcs,
                              std::span<const View> dsts) {
   Description recoded;
@@ -185,6 +239,8 @@ Description describe_recoded(const Description& description, std::span<const Vie
                 batch.items[i].src_offset, batch.items[i].dst_offset);
   }
   recoded.batch = std::move(builder).finish();
+  recoded.batch.values = batch.values;
+  recoded.asked_values = description.asked_values;
   return recoded;
 }
 

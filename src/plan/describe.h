@@ -29,7 +29,18 @@ struct Description {
   Batch batch;
   std::vector<Signature> signatures;  ///< Equal neighbours share one.
   std::vector<uint32_t> signature_index;
+  /// What the batch's Values were made from. Its addresses may be out of date.
+  std::shared_ptr<const ValueOptions> asked_values = nullptr;
 };
+
+/// What a SmallVector may have on the heap, with malloc's own word.
+template <class T, size_t InlineCount>
+size_t heap_bytes(const SmallVector<T, InlineCount>& values) {
+  return values.size() > InlineCount ? 2 * values.size() * sizeof(T) + sizeof(size_t) : 0;
+}
+
+/// The memory that it takes.
+size_t held_bytes(const Description& description);
 
 /// Into C order, and into `dtype` or else each source's own.
 Description describe_permute(std::span<const View> srcs, const Permutations& perms,
@@ -41,6 +52,9 @@ Description describe_copy(std::span<const View> srcs, std::span<const View> dsts
 /// The one signature is that of the smallest flat buffers.
 Description describe_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
                             const Permutations& perms, Element src, Element dst);
+
+/// The same copies with these values, in place of any that they had.
+Description describe_values(Description description, const ValueOptions& values);
 
 /// The same copies for tensors of the same dtypes that are stored swapped, conjugated or negated
 /// where those of `description` are not, or the reverse.

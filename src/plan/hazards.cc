@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "core/overlap.h"
 
@@ -165,6 +166,29 @@ void check_blocks_apart(const Batch& batch) {
 
 Region dst_region(const Batch& batch, Buffers buffers, size_t item) {
   return Side::dst(batch, buffers.dst.data()).region(item);
+}
+
+void check_operands_apart(const Batch& batch, Buffers buffers) {
+  const Side dst = Side::dst(batch, buffers.dst.data());
+  const Written written(dst);
+  std::vector<Region> regions;
+  std::vector<size_t> written_items;
+  std::vector<std::pair<size_t, size_t>> suspects;
+  for_each_tensor(*buffers.values, batch.items.size(), [&](size_t k, size_t i, const View& view) {
+    const Region region = region_of(view);
+    if (batch.dst_bytes == 0 || region.width == 0) return;
+    if (!written.meets({region.begin, region.end()})) return;
+    if (regions.empty()) regions = regions_of(dst, {}, written_items);
+    regions.push_back(region);
+    suspects.emplace_back(k, i);
+  });
+  if (suspects.empty()) return;
+  const std::vector<bool> overwritten = find_overwritten(regions, written_items.size());
+  const auto found = std::ranges::find(overwritten, true);
+  if (found == overwritten.end()) return;
+  const auto [k, i] = suspects[found - overwritten.begin()];
+  fail(ErrorCode::value, "the ", operand_names[k], " for ", Label{"src", i},
+       " overlaps a destination; pass a copy of it");
 }
 
 Hazards find_hazards(const Batch& batch, Buffers buffers) {

@@ -21,6 +21,9 @@ void check_blocks_apart(const Batch& batch);
 /// The bytes that an item writes. Expects one that is not empty.
 Region dst_region(const Batch& batch, Buffers buffers, size_t item);
 
+/// Throws if a destination may overwrite a scale or a shift, which a run reads again and again.
+void check_operands_apart(const Batch& batch, Buffers buffers);
+
 /// An item that copies the very same source into the very same destination as an earlier one.
 struct Repeat {
   size_t item;

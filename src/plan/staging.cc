@@ -67,7 +67,9 @@ Staging stage_sources(const Batch& batch, std::span<const size_t> hazards,
     finish.add(saved, layout_of(recipe, recipe.dst, &Loop::dst_stride), used, item.dst_offset);
     used += (save.last_recipe().dst_reach.high + alignment - 1) / alignment * alignment;
   }
-  return {std::move(save).finish(), std::move(finish).finish(), used};
+  Staging staging{std::move(save).finish(), std::move(finish).finish(), used};
+  staging.finish.values = batch.values;
+  return staging;
 }
 
 }  // namespace restride

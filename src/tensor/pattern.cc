@@ -199,8 +199,10 @@ Regrouping Pattern::apply(const Dims& shape, std::optional<size_t> item) const {
   // Permute and merge.
   for (const Group& group : right_) {
     if (!group.bare_ellipsis) result.dst_shape.push_back(1);
+    if (group.axes.empty()) result.unmerged.push_back(1);
     for (const size_t index : group.axes) {
       for (int64_t k = first[index]; k < first[index + 1]; ++k) {
+        result.unmerged.push_back(extents[k]);
         if (extents[k] != 1) result.perm.push_back(position[k]);
         if (group.bare_ellipsis) result.dst_shape.push_back(1);
         int64_t& merged = result.dst_shape.back();

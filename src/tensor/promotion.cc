@@ -29,13 +29,17 @@ DType promote_integers(DType a, DType b) {
 }
 
 DType promote_floats(DType a, DType b) {
-  if (a == b || size_of(a) != size_of(b)) return wider(a, b);
+  if (a == b) return a;
+  // Only floats with 8 bits of exponent hold its powers of two.
+  if (a == DType::float8_e8m0fnu) return promote_floats(DType::bfloat16, b);
+  if (b == DType::float8_e8m0fnu) return promote_floats(a, DType::bfloat16);
+  if (size_of(a) != size_of(b)) return wider(a, b);
   return size_of(a) == 1 ? DType::float16 : DType::float32;
 }
 
 DType complex_of(DType part) {
   if (part == DType::float64) return DType::complex128;
-  return part == DType::float32 || part == DType::bfloat16 ? DType::complex64 : DType::complex32;
+  return detail::facts_of(part).exponent_bits == 8 ? DType::complex64 : DType::complex32;
 }
 
 }  // namespace

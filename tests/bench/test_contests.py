@@ -1,4 +1,6 @@
-"""The suites whose cases are no dense batches: `everyday` and `blocks`."""
+"""The suites whose cases are no dense batches: `everyday`, `blocks`, `normalise` and `quantise`."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from restride.bench._cases import ITEMSIZE
 from restride.bench._everyday import Axis, View, everyday
 from restride.bench._report import report
 from restride.bench._results import Results
+from restride.bench._scales import crops, weights
 from restride.bench._structures import structures
 from restride.bench._throughput import Throughput
 from restride.bench._timing import WrongResult
@@ -70,3 +73,17 @@ def test_block_plans_and_the_plain_loop_move_each_structure(structure):
     peers, _ = _peers.load(["loop"])
     (row,) = Throughput(peers, [2]).hold(structure)
     assert set(row.times) == {"ceiling", "restride", *peers}
+
+
+@pytest.mark.parametrize(
+    ("peer", "cases"),
+    [
+        ("OpenCV", [replace(case, count=3, side=20) for case in crops()]),
+        ("PyTorch", [replace(case, side=128) for case in weights()[::3]]),
+    ],
+)
+def test_scaled_cases_are_checked_and_timed_beside_their_peer_and_the_plain_cast(peer, cases):
+    peers, _ = _peers.load([peer])
+    rows = [row for case in cases for row in Throughput(peers, [1]).hold(case)]
+    assert all(set(row.times) == {"ceiling", "restride", "plain cast", *peers} for row in rows)
+    assert "time / plain" in report(Results("m", 1, 7, 0, dict.fromkeys(peers, ""), rows=rows))

@@ -334,14 +334,64 @@ TEST_F(CApi, ReportsSettingsAndVersion) {
   EXPECT_EQ(restride_version(), RESTRIDE_VERSION);
 }
 
+TEST_F(CApi, ScalesShiftsAndRounds) {
+  float x[] = {1, 2, 3, 4, 5, 1e6}, factors[] = {10, 100};
+  uint8_t y[6] = {};
+  constexpr int64_t cells[] = {2, 1}, block[] = {2, 1};
+  const restride_view src = view(x, RESTRIDE_FLOAT32, wide), dst = view(y, RESTRIDE_UINT8, tall);
+  const restride_view by_block = view(factors, RESTRIDE_FLOAT32, cells);
+  const restride_operand scale{&by_block, 0}, shift{nullptr, -0.25};
+  const restride_perm perm{2, swapped_axes};
+  const restride_values values{sizeof values, 1, &scale, 1, &shift, block, 2, RESTRIDE_NEAREST, 0};
+  ASSERT_EQ(restride_batched_permute_with(1, &src, &dst, 1, &perm, nullptr, &values), RESTRIDE_OK);
+  EXPECT_THAT(y, ElementsAre(10, 40, 20, 50, 255, 255));
+
+  restride_plan* scaled = nullptr;
+  ASSERT_EQ(restride_plan_permute(1, &src, &dst, 1, &perm, RESTRIDE_AUTO, &plan), RESTRIDE_OK);
+  ASSERT_EQ(restride_plan_with(plan, &values, &scaled), RESTRIDE_OK);
+  factors[1] = 1;
+  EXPECT_EQ(restride_plan_run(scaled, 1, &src, &dst, nullptr), RESTRIDE_OK);
+  EXPECT_THAT(y, ElementsAre(10, 40, 20, 50, 3, 255));
+  restride_plan_destroy(scaled);
+
+  restride_values rule{};
+  rule.size = sizeof rule;
+  const restride_view bytes = view(y, RESTRIDE_FLOAT8_E4M3FNUZ, wide);
+  for (const auto& [overflow, code] :
+       {std::pair{RESTRIDE_SATURATE, 0x7F}, {RESTRIDE_NO_SATURATE, 0x80}}) {
+    rule.overflow = overflow;
+    ASSERT_EQ(restride_batched_copy_with(1, &src, &bytes, nullptr, &rule), RESTRIDE_OK);
+    EXPECT_EQ(y[5], code);
+  }
+}
+
+TEST_F(CApi, RefusesBadValues) {
+  const restride_operand number{nullptr, 2};
+  const auto refuses = [&](const char* why, auto spoil) {
+    restride_values values{};
+    values.size = sizeof values;
+    spoil(values);
+    expect_refused(
+        restride_batched_permute_with(2, srcs, dsts, perm_count, perms, nullptr, &values), why);
+  };
+  refuses("size of 0", [](auto& values) { values.size = 0; });
+  refuses("scale_count is 0", [&](auto& values) { values.scale = &number; });
+  refuses("shift is null", [](auto& values) { values.shift_count = 1; });
+  refuses("scale_block is null", [](auto& values) { values.scale_block_rank = 2; });
+  refuses("scale_block_rank is 0", [](auto& values) { values.scale_block = wide; });
+  refuses("rounding 3", [](auto& values) { values.rounding = 3; });
+  refuses("overflow -1", [](auto& values) { values.overflow = -1; });
+}
+
 TEST_F(CApi, NumbersDtypesAsCppDoes) {
   std::string names;
-  for (restride_dtype dtype = RESTRIDE_BOOL; dtype <= RESTRIDE_COMPLEX128; ++dtype) {
+  for (restride_dtype dtype = RESTRIDE_BOOL; dtype <= RESTRIDE_FLOAT8_E8M0FNU; ++dtype) {
     names.append(name_of(static_cast<restride::DType>(dtype))).append(" ");
   }
   EXPECT_EQ(names,
             "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 "
-            "float16 bfloat16 float32 float64 complex32 complex64 complex128 ");
+            "float16 bfloat16 float32 float64 complex32 complex64 complex128 "
+            "float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu ");
 }
 
 }  // namespace

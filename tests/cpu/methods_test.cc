@@ -43,6 +43,7 @@ bool takes(const Case& batch, const Settings& settings) {
   Form form = copy.alpha == 1.0 ? Form::plain : Form::scaled;
   if (copy.alpha.imag() != 0 || batch.conj) form = Form::computed;
   if (copy.beta != 0.0) form = Form::updated;
+  if (batch.has_values()) form = copy.beta != 0.0 ? Form::general_updated : Form::general;
   const Option option = Choices(planned, settings, form)[0].option;
   const Forcing& forcing = settings.forcing;
   return option.method == forcing.method &&
@@ -131,6 +132,53 @@ Copy random_transpose(const Choose& choose) {
     copy.beta = choose(2) == 0 ? -0.3 : 0;
   }
   return copy;
+}
+
+TEST(Operands, RandomBatchesByEveryMethod) {
+  Sweep sweep;
+  for (uint64_t seed = 0; seed < 250 * test_rounds(); ++seed) {
+    const Choose choose = seeded(seed);
+    const Case batch = seed % 3 == 0 ? Case{{random_transpose(choose)}}
+                                     : random_case(choose, {3, 6000, seed % 10 == 1});
+    sweep.check(with_random_values(choose, batch), seed,
+                seed % 4 == 0 ? usual_tuning() : tiny_tuning());
+    ASSERT_FALSE(HasFatalFailure()) << "seed " << seed;
+  }
+}
+
+// These pairs have kernels of their own.
+TEST(Operands, EachKindForQuantisedWeights) {
+  Sweep sweep;
+  uint64_t seed = 0;
+  for (const DType wide : {float32, bfloat16, float16}) {
+    for (const DType narrow : all_dtypes()) {
+      if (size_of(narrow) != 1 && narrow != float32) continue;
+      for (const auto& [from, to] : {std::pair(wide, narrow), {narrow, wide}}) {
+        const Copy copy = ++seed % 3 == 0
+                              ? dense_copy({288, 9}, {1, 0}, from, to)
+                              : dense_copy({9, seed % 3 == 1 ? 288 : 333}, {0, 1}, from, to);
+        sweep.check({with_each_kind_of_scale(copy), false, static_cast<Rounding>(seed / 2 % 2)},
+                    seed);
+      }
+    }
+  }
+}
+
+// A scale for each channel repeats along a row, further than the reader holds it.
+TEST(Operands, ChannelsOfPixelsAndOfPlanes) {
+  Sweep sweep;
+  for (const int64_t channels : {2, 3, 4, 64, 256, 257}) {
+    const int64_t pixels = 6000 / channels;
+    for (const DType precision : {float32, float64}) {
+      Copy merge = dense_copy({channels, pixels}, {1, 0}, precision, uint8);
+      merge.scale = Layout::contiguous({channels}, float64);
+      merge.shift = Layout::strided({channels}, {-2}, float32);
+      Copy split = dense_copy({pixels, channels}, {1, 0}, uint8, precision);
+      split.scale = Layout::contiguous({channels, 1}, float64);
+      split.shift = 0.25;
+      sweep.check({{merge, split, merge}, false, Rounding::nearest}, channels);
+    }
+  }
 }
 
 TEST(Methods, EachUnderEveryPolicyOnEveryInstructionSet) {

@@ -4,6 +4,7 @@
 #include <cfenv>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <set>
 
 #include "support/random_case.h"
@@ -18,9 +19,12 @@ namespace restride::testing {
 namespace {
 
 // Converts the values whose bits are `patterns`.
-void expect_converts(DType from, const std::vector<uint64_t>& patterns, DType to) {
-  const Copy copy = dense_copy({static_cast<int64_t>(patterns.size())}, {0}, from, to);
-  Trial trial({{copy}}, static_cast<uint64_t>(to), [&](const View& src) {
+// `like` has the rule of the cast. With a scale of 1, other kernels convert them.
+void expect_converts(DType from, const std::vector<uint64_t>& patterns, DType to, Case like = {},
+                     const NumberOrLayout& scale = {}) {
+  like.copies = {dense_copy({static_cast<int64_t>(patterns.size())}, {0}, from, to)};
+  like.copies[0].scale = scale;
+  Trial trial(like, static_cast<uint64_t>(to), [&](const View& src) {
     for (size_t i = 0; i < patterns.size(); ++i) {
       std::memcpy(static_cast<std::byte*>(src.data) + i * size_of(from), &patterns[i],
                   size_of(from));
@@ -65,6 +69,12 @@ TEST(Reference, AgreesWithKnownValues) {
   EXPECT_EQ(around({1000}, DType::float8_e4m3fn)[1], 0x7EU);
   EXPECT_EQ(value_of(0x7E, DType::float8_e4m3fn), 448);
   EXPECT_EQ(value_of(0x7B, DType::float8_e5m2), 57344);
+  EXPECT_EQ(value_of(0x7F, DType::float8_e4m3fnuz), 240);
+  EXPECT_EQ(value_of(0x81, DType::float8_e4m3fnuz), -0x1p-10L);
+  EXPECT_EQ(value_of(0x7F, DType::float8_e5m2fnuz), 57344);
+  EXPECT_TRUE(std::isnan(value_of(0x80, DType::float8_e5m2fnuz)));
+  EXPECT_EQ(value_of(0, DType::float8_e8m0fnu), 0x1p-127L);
+  EXPECT_EQ(around({3}, DType::float8_e8m0fnu)[1], 129U);
   EXPECT_EQ(value_of(1, DType::float16), std::ldexp(1.0L, -24));
   EXPECT_EQ(value_of(0xC049, DType::bfloat16), -3.140625L);
   EXPECT_EQ(value_of(std::bit_cast<uint64_t>(0.1), DType::float64), 0.1);
@@ -80,11 +90,64 @@ TEST(Conversions, EveryNarrowValueIntoEveryDType) {
 }
 
 TEST(Conversions, BothSidesOfEveryMidpoint) {
-  for (const DType to : {DType::float8_e4m3fn, DType::float8_e5m2, DType::float16, DType::bfloat16,
-                         DType::float32}) {
+  for (const DType to : all_dtypes()) {
+    if (!is_float(to) || to == DType::float64) continue;
     // float32 has two thousand million; an odd step samples both parities of every exponent.
     const std::vector<Real> points = midpoints(to, to == DType::float32 ? 100003 : 1);
     for (const DType from : wide_dtypes) expect_converts(from, around(points, from), to);
+  }
+}
+
+TEST(CastRules, BothSidesOfEveryMidpointAndOfOverflow) {
+  for (const DType to : all_dtypes()) {
+    if (!is_float(to) && !is_complex(to)) continue;
+    std::vector<Real> points = {INFINITY, -INFINITY,         NAN,   0,       -0.0L,
+                                1e300L,   -3.4028235677e38L, 65520, 3.39e38L};
+    for (uint64_t bits = 0; size_of(to) == 1 && bits < 256; ++bits)
+      points.push_back(value_of(bits, to));
+    if (size_of(to) == 1) std::ranges::copy(midpoints(to, 1), std::back_inserter(points));
+    for (const DType from : {DType::bfloat16, DType::float32, DType::float64, DType::int64, to}) {
+      if (is_complex(from)) continue;
+      const std::vector<uint64_t> patterns = around(points, from);
+      for (const std::optional<bool> saturate : {std::optional<bool>(), {true}, {false}}) {
+        expect_converts(from, patterns, to, {.copies = {}, .saturate = saturate});
+        expect_converts(from, patterns, to, {.copies = {}, .saturate = saturate}, 1.0);
+        if (to != DType::float8_e8m0fnu) continue;
+        expect_converts(from, patterns, to, {{}, false, Rounding::up, saturate});
+      }
+    }
+  }
+}
+
+TEST(CastRules, HalvesRoundToEven) {
+  std::vector<Real> points = {INFINITY, -INFINITY, NAN};
+  for (int twice = -600; twice <= 600; ++twice) points.push_back(twice / 2.0L);
+  for (const int exponent : {15, 16, 22, 23, 24, 31, 32, 51, 52, 53, 63, 64}) {
+    for (const Real near : {-1.5L, -0.5L, 0.5L, 1.5L}) {
+      points.insert(points.end(),
+                    {std::ldexp(1.0L, exponent) + near, -std::ldexp(1.0L, exponent) + near});
+    }
+  }
+  for (const DType from : {DType::float16, DType::float32, DType::float64}) {
+    const std::vector<uint64_t> patterns = around(points, from);
+    for (const DType to : all_dtypes()) {
+      if (!is_integer(to)) continue;
+      expect_converts(from, patterns, to, {{}, false, Rounding::nearest});
+      expect_converts(from, patterns, to, {{}, false, Rounding::nearest}, 1.0);
+      expect_converts(from, patterns, to, {}, 1.0);
+    }
+  }
+}
+
+TEST(Scaling, EveryValueOfAByteOrOfTwo) {
+  for (const DType from : all_dtypes()) {
+    if (size_of(from) > 2) continue;
+    std::vector<uint64_t> patterns(size_t{1} << 8 * size_of(from));
+    std::iota(patterns.begin(), patterns.end(), 0);
+    for (const DType to : all_dtypes()) {
+      const bool has_a_byte = size_of(from) == 1 || (is_float(from) && size_of(to) == 1);
+      if (has_a_byte) expect_converts(from, patterns, to, {}, 1.0);
+    }
   }
 }
 

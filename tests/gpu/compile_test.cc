@@ -50,19 +50,30 @@ Sample sample(DType from, DType to, const Dims& perm, u32 mode = 0,
           variant_for({&src, 1}, perm, to, mode, strategy)};
 }
 
+Sample quantising(DType from, DType to) {
+  Sample scaled = sample(from, to, {1, 0}, SCALED | OPERANDS);
+  scaled.name += "_with_operands";
+  scaled.variant.operand.include(FLOAT32 | 4);
+  scaled.lean = false;
+  return scaled;
+}
+
 std::vector<Sample> samples(bool full) {
   using enum DType;
   const Dims copy = {0, 1}, transpose = {1, 0};
   const View ragged[] = {{nowhere, Layout::contiguous({2048, 2048}, float32)},
                          {nowhere, Layout::contiguous({8, 8}, float32)}};
-  const KnownBits any_format{2 * NEGATED - 1, 0}, any_mode{2 * BYTEWISE - 1, 0};
+  const KnownBits any_format{2 * E8M0 - 1, 0}, any_mode{2 * UNSATURATED - 1, 0};
   // Items of mixed widths get no patches.
   const KnownBits mixed_mode{(any_mode.any & ~METHOD) | SINGLES | LISTED | STAGED, 0};
   std::vector<Sample> samples = {
       sample(float32, float32, transpose, SCALED | READS_DST),
       sample(float16, bfloat16, copy),
       {"large_and_small_items", variant_for(ragged, transpose, float32, 0)},
-      {"everything", {any_format, any_format, mixed_mode, {256, 64, 16, 1}}, false},
+      {"everything",
+       {any_format, any_format, mixed_mode, {256, 64, 16, 1}, true, any_format},
+       false},
+      quantising(float32, float8_e4m3fn),
       sample(float32, float32, transpose),
       sample(float32, float32, transpose, 0, Strategy::grouptile),
       sample(float64, float64, transpose, SCALED),

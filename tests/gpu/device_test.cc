@@ -201,7 +201,7 @@ Case with_everything(Case batch) {
     Element element = dtype;
     element.swapped = element.size > 1;
     element.conjugated = is_complex(dtype);
-    element.negated = dtype != DType::boolean;
+    element.negated = has_sign(dtype);
     extras.copies.push_back(dense_copy({3}, {0}, dtype, element));
     extras.copies.push_back(dense_copy({3}, {0}, element, dtype));
   }
@@ -220,6 +220,64 @@ void random_batches() {
     Case batch = random_case(seeded(seed), {40, elements, seed % 3 == 2});
     batch.conj = true;
     check(with_everything(batch), {}, Alignment::byte);
+  }
+}
+
+// Drops what the device has no arithmetic for.
+Case within_reach(Case batch) {
+  if (gpu::backend(device).driver().hardware().has_float64) return batch;
+  for (Copy& copy : batch.copies) {
+    if (part_of(arithmetic_dtype(copy.src.element.dtype, copy.dst.element.dtype)) != DType::float64)
+      continue;
+    copy = {copy.src, copy.perm, copy.dst};
+  }
+  return batch;
+}
+
+// With these in it too, it has a scale of every real dtype and flag.
+Case with_every_operand(Case batch) {
+  batch = with_everything(batch);
+  for (const DType dtype : all_dtypes()) {
+    if (is_complex(dtype)) continue;
+    Element element = dtype;
+    element.swapped = element.size > 1;
+    element.negated = has_sign(dtype);
+    Copy& copy = batch.copies.emplace_back(dense_copy({3}, {0}, DType::float32, DType::float32));
+    copy.scale = Layout::contiguous({3}, element);
+    copy.shift = Layout::contiguous({3}, dtype);
+  }
+  return within_reach(batch);
+}
+
+void random_operands() {
+  for (int seed = 0; seed < (level == Level::full ? 100 : level == Level::quick ? 12 : 1); ++seed) {
+    const Choose choose = seeded(seed);
+    Case batch = with_random_values(
+        choose, random_case(choose, {40, level == Level::tiny ? 1000 : 20000, false}));
+    batch.conj = true;
+    if (level != Level::full) {  // Each rule is another kernel to compile.
+      batch.rounding = Rounding::nearest;
+      batch.saturate = true;
+    }
+    check(with_every_operand(batch), {}, Alignment::byte);
+  }
+}
+
+// With wide accesses, where the blocks allow them.
+void quantised_weights() {
+  using enum DType;
+  const std::pair<DType, DType> pairs[] = {
+      {float32, float8_e4m3fn}, {uint8, float32}, {bfloat16, int8}, {float8_e5m2fnuz, float16}};
+  for (const auto& [from, to] : std::span(pairs).first(level == Level::full    ? 4
+                                                       : level == Level::quick ? 2
+                                                                               : 1)) {
+    Case batch{{}, false, Rounding::nearest};
+    for (const Copy& shape :
+         {dense_copy({16, 288}, {0, 1}, from, to), dense_copy({288, 16}, {1, 0}, from, to),
+          dense_copy({1600, 3}, {1, 0}, from, to), dense_copy({3, 1600}, {1, 0}, from, to)}) {
+      for (const Copy& copy : with_each_kind_of_scale(shape)) batch.copies.push_back(copy);
+    }
+    check(batch);
   }
 }
 
@@ -258,6 +316,16 @@ std::vector<uint64_t> telling_patterns(DType dtype) {
   return patterns;
 }
 
+Trial::Fill filling(const std::vector<uint64_t>& patterns) {
+  return [&patterns](const View& src) {
+    if (src.layout.shape != Dims{std::ssize(patterns)}) return;
+    const int64_t size = src.layout.element.size;
+    for (size_t i = 0; i < patterns.size(); ++i) {
+      std::memcpy(static_cast<std::byte*>(src.data) + i * size, &patterns[i], size);
+    }
+  };
+}
+
 void every_pair_of_dtypes() {
   for (const DType from : all_dtypes()) {
     const std::vector<uint64_t> patterns =
@@ -273,13 +341,21 @@ void every_pair_of_dtypes() {
       batch.copies[i].alpha = 1;
       batch.copies[i].beta = 0;
     }
-    check(with_everything(batch), {}, Alignment::byte, [&](const View& src) {
-      if (src.layout.shape != Dims{std::ssize(patterns)}) return;
-      for (size_t i = 0; i < patterns.size(); ++i) {
-        std::memcpy(static_cast<std::byte*>(src.data) + i * size_of(from), &patterns[i],
-                    size_of(from));
-      }
-    });
+    check(with_everything(batch), {}, Alignment::byte, filling(patterns));
+  }
+}
+
+void cast_rules() {
+  for (const DType from : {DType::float32, DType::float64}) {
+    const std::vector<uint64_t> patterns = telling_patterns(from);
+    const auto into = [&](DType to) { return dense_copy({std::ssize(patterns)}, {0}, from, to); };
+    for (const bool saturate : {false, true}) {
+      Case batch{{}, true, Rounding::nearest, saturate};
+      for (const DType to : all_dtypes()) batch.copies.push_back(into(to));
+      check(batch, {}, Alignment::line, filling(patterns));
+      check({{into(DType::float8_e8m0fnu)}, false, Rounding::up, saturate}, {}, Alignment::line,
+            filling(patterns));
+    }
   }
 }
 
@@ -444,6 +520,7 @@ void without_float64() {
   const std::shared_ptr<void> restore(
       nullptr, [&, had = std::exchange(has_float64, false)](void*) { has_float64 = had; });
   every_pair_of_dtypes();
+  cast_rules();
 
   std::vector<double> ones(4, 1), found(4, 0);
   const Mirror src(view_of(ones, float64), device), dst(view_of(found, float64), device);
@@ -483,11 +560,14 @@ std::vector<Check> checks() {
                                {"fused_casts", fused_casts},
                                {"mixed_widths", mixed_widths},
                                {"random_batches", random_batches},
+                               {"random_operands", random_operands},
+                               {"quantised_weights", quantised_weights},
                                {"blocks_from_threads", blocks_from_threads},
                                {"overlap_in_a_view", overlap_in_a_view},
                                {"transpose_in_place", transpose_in_place}};
   if (level == Level::tiny) return checks;
   checks.insert(checks.end(), {{"every_pair_of_dtypes", every_pair_of_dtypes},
+                               {"cast_rules", cast_rules},
                                {"known_faults", known_faults},
                                {"far_strides", far_strides},
                                {"clear_errors", clear_errors}});

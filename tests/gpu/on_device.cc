@@ -82,9 +82,19 @@ Trial::Call on_device(Device device, const gpu::Choice& choice, Alignment alignm
     std::vector<void*> dst_addresses(srcs.size());
     std::ranges::transform(src_views, src_addresses.begin(), &View::data);
     std::ranges::transform(dst_views, dst_addresses.begin(), &View::data);
-    const Batch batch = describe_permute(src_views, perms, dst_views).batch;
-    const int launches = gpu::make_program(gpu::backend(device), batch, choice)
-                             ->run({src_addresses, dst_addresses}, options);
+    ValueOptions values = options.values != nullptr ? *options.values : ValueOptions{};
+    for (PerItem<NumberOrView>* const operands : {&values.scale, &values.shift}) {
+      for (size_t i = 0; i < operands->size(); ++i) {
+        View* const view = std::get_if<View>(&(*operands)[i]);
+        if (view == nullptr) continue;
+        *view = sources.emplace_back(*view, device, shift_for(alignment, *view, 7 * i)).view();
+      }
+    }
+    const Batch batch =
+        describe_values(describe_permute(src_views, perms, dst_views), values).batch;
+    const int launches =
+        gpu::make_program(gpu::backend(device), batch, choice)
+            ->run({src_addresses, dst_addresses, false, batch.values ? &values : nullptr}, options);
     if (launches != (batch.dst_bytes == 0 ? 0 : 1)) {
       throw std::runtime_error(concat("the batch took ", launches, " launches"));
     }

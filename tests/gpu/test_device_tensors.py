@@ -212,3 +212,20 @@ else:
 def test_the_largest_allocation_is_named():
     with pytest.raises(MemoryError, match=r"the largest allocation on this device is \d+"):
         rs.empty(2**45, device=DEVICE)
+
+
+def test_a_bound_plan_reads_its_scale_on_the_device():
+    hosts, factors = [x for x in ragged() if x.size], np.float32([[2], [-3]])
+    xs, scale = list(map(upload, hosts)), upload(factors)
+    blocks = [((x.shape[1] + 1) // 2, 1) for x in hosts]
+    outs = rs.batched_permute(xs, (1, 0), scale=scale, scale_block=blocks)
+    run = rs.Plan(xs, (1, 0), scale=scale, shift=0.5, scale_block=blocks).bind(xs, outs)
+    rs.foreach_copy([scale], [upload(factors[::-1].copy())])
+    with rs.profile() as p:
+        run()
+    assert p.launches == 1
+    for out, x, (size, _) in zip(outs, hosts, blocks, strict=True):
+        expected = x.T * factors[::-1].repeat(size, 0)[: x.shape[1]] + np.float32(0.5)
+        np.testing.assert_array_equal(download(out), expected, strict=True)
+    with pytest.raises(ValueError, match=r"shape \(2, 1\) and is on cpu.*opencl:0"):
+        rs.batched_permute(xs, (1, 0), scale=factors, scale_block=blocks)

@@ -7,14 +7,15 @@ from hypothesis import strategies as st
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(name) for name in ("float16", "float32", "float64", "complex64", "complex128")]
 EXTENSIONS = [
-    np.dtype(getattr(ml_dtypes, name)) for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+    np.dtype(getattr(ml_dtypes, name))
+    for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
 ]
 NUMBERS = [np.dtype(bool), *INTEGERS, *FLOATS, *EXTENSIONS]
 SWAPPED = [dtype.newbyteorder() for dtype in INTEGERS + FLOATS if dtype.itemsize > 1]
 RECORDS = [
     np.dtype(spec)
     for spec in ("S3", "U2", ">U2", "V40", "M8[ms]", "m8[s]", np.longdouble, "i1,f4,c16")
-] + [np.dtype(ml_dtypes.float8_e4m3fnuz), np.dtype(ml_dtypes.int4)]
+] + [np.dtype(ml_dtypes.float8_e3m4), np.dtype(ml_dtypes.int4)]
 
 shapes = st.lists(st.sampled_from([0, 1, 1, 2, 2, 3, 3, 5, 8, 17]), max_size=4).map(tuple)
 

@@ -38,7 +38,7 @@ def read_only(array):
         (X, np.zeros((3, 2), "M8[s]"), TypeError, ["xs[1]", "float64", "M8[s]"]),
         (X.astype("M8[ms]"), np.zeros((3, 2), "M8[s]"), TypeError, ["xs[1]", "M8[ms]", "M8[s]"]),
         (X.astype("<U3"), np.zeros((3, 2), ">U4"), TypeError, ["xs[1]", "<U3", ">U4"]),
-        (X.astype(ml_dtypes.float8_e4m3fnuz), np.zeros((3, 2)), TypeError, ["xs[1]", "fnuz"]),
+        (X.astype(ml_dtypes.float8_e3m4), np.zeros((3, 2)), TypeError, ["xs[1]", "e3m4"]),
     ],
 )
 def test_a_bad_item_stops_the_whole_batch(src, dst, error, words):

@@ -5,6 +5,7 @@ import functools
 import pickle
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -60,6 +61,33 @@ def test_version_1_loads():
     check(pickle.loads((Path(__file__).parent / "stored/version_1.pickle").read_bytes()))
 
 
+def scaled_sample():
+    """stored/version_2.pickle holds this."""
+    scale = np.float32([[10], [100]])
+    plan = rs.Plan(
+        [X], (1, 0), dtype="int8", scale=[scale], shift=0.75, scale_block=(2, 2), rounding="nearest"
+    )
+    return plan, scale
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_plan_keeps_its_scale(is_stored):
+    stored = Path(__file__).parent / "stored/version_2.pickle"
+    plan, scale = pickle.loads(stored.read_bytes() if is_stored else pickle.dumps(scaled_sample()))
+    assert plan([X])[0].tolist() == [[1, 31], [11, 41], [127, 127]]
+    scale[1] = -1
+    assert plan([X])[0].tolist() == [[1, 31], [11, 41], [-1, -4]]
+
+
+def test_a_dtype_that_version_1_only_moved_is_known_now():
+    x = X.astype(ml_dtypes.float8_e4m3fnuz)
+    load, (version, cls, arguments), _ = rs.Plan(x, (1, 0)).__reduce__()
+    opaque = ("opaque", 1, False, False, False, x.dtype)
+    for side in "srcs", "dsts":
+        arguments[side] = [(opaque, *layout[1:]) for layout in arguments[side]]
+    assert version == 1 and np.array_equal(load(1, cls, arguments)(x), x.T)
+
+
 def test_copies_work_and_share_no_values():
     original = samples()
     check({name: copy.copy(each) for name, each in original.items()})
@@ -100,8 +128,8 @@ def test_a_graph_is_not_dropped_in_silence():
 @pytest.mark.parametrize("name", ["tensors", "bound", "tensor"])
 def test_a_later_version_is_refused(name):
     load, (_, *arguments) = samples()[name].__reduce__()[:2]
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
-        load(2, *arguments)
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
+        load(3, *arguments)
 
 
 @pytest.mark.parametrize("keep", [slice(-8), slice(-1), slice(8, None)])

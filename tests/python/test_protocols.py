@@ -47,7 +47,14 @@ def test_a_fresh_result_is_our_own_tensor(wrap):
 
 
 @pytest.mark.parametrize(
-    ("name", "code"), [("bfloat16", 4), ("float8_e4m3fn", 10), ("float8_e5m2", 12)]
+    ("name", "code"),
+    [
+        ("bfloat16", 4),
+        ("float8_e4m3fn", 10),
+        ("float8_e5m2", 12),
+        ("float8_e4m3fnuz", 11),
+        ("float8_e5m2fnuz", 13),
+    ],
 )
 def test_dlpack_has_small_floats(name, code):
     x = np.array([1.5, -2], getattr(ml_dtypes, name))
@@ -68,8 +75,8 @@ def test_pinned_memory_is_the_cpus(device_type):
 def test_an_unknown_dlpack_dtype_moves_only_to_itself():
     src, dst = np.uint8([1, 2]), np.uint8([0, 0])
     with pytest.raises(TypeError, match="cannot be converted"):
-        rs.foreach_copy([Producer(dst, code=13)], [Producer(src, code=11)])
-    rs.foreach_copy([Producer(dst, code=11)], [Producer(src, code=11)])
+        rs.foreach_copy([Producer(dst, code=8)], [Producer(src, code=7)])
+    rs.foreach_copy([Producer(dst, code=7)], [Producer(src, code=7)])
     assert dst.tolist() == [1, 2]
 
 

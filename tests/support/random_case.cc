@@ -57,7 +57,7 @@ Element random_element(const Choose& choose) {
   if (choose(5) != 0) return element;
   element.swapped = element.size > 1 && choose(2) == 0;
   element.conjugated = is_complex(element.dtype) && choose(2) == 0;
-  element.negated = element.dtype != DType::boolean && choose(2) == 0;
+  element.negated = has_sign(element.dtype) && choose(2) == 0;
   return element;
 }
 
@@ -94,7 +94,61 @@ Copy random_copy(const Choose& choose, CaseLimits limits) {
   return copy;
 }
 
+NumberOrLayout random_operand(const Choose& choose, const Dims& cells) {
+  if (choose(4) == 0) return random_scalar(choose, false).real();
+  Element element = DType::float32;
+  for (bool goes_on = choose(2) == 0; goes_on; goes_on = is_complex(element.dtype)) {
+    element = random_element(choose);
+  }
+  Dims shape;
+  const int64_t eagerness = 1 + choose(3);
+  for (const int64_t extent : cells) {
+    const bool varies = choose(4) < eagerness;
+    if (varies || !shape.empty() || choose(2) == 0) shape.push_back(varies ? extent : 1);
+  }
+  return random_layout(choose, shape, element, true);
+}
+
 }  // namespace
+
+bool has_sign(DType dtype) { return dtype != DType::boolean && dtype != DType::float8_e8m0fnu; }
+
+Case with_random_values(const Choose& choose, Case batch) {
+  if (choose(2) == 0) batch.rounding = Rounding::nearest;
+  if (choose(2) == 0) batch.saturate = choose(2) == 0;
+  for (Copy& copy : batch.copies) {
+    if (copy.dst.element.dtype == DType::opaque || choose(8) == 0) continue;
+    Dims cells = copy.dst.shape;
+    for (size_t k = choose(2) == 0 ? 0 : cells.size(); k < cells.size(); ++k) {
+      const int64_t sizes[] = {1, 1 + choose(9), int64_t{16} << choose(4), 1 + choose(700)};
+      copy.scale_block.push_back(sizes[choose(4)]);
+      cells[k] = (cells[k] + copy.scale_block[k] - 1) / copy.scale_block[k];
+    }
+    const int64_t which = choose(4);
+    if (which != 0) copy.scale = random_operand(choose, cells);
+    if (which != 1) copy.shift = random_operand(choose, cells);
+    if (is_integer(copy.dst.element.dtype) && choose(4) == 0) {
+      copy.alpha = random_scalar(choose, false);
+      copy.beta = random_scalar(choose, false);
+    }
+  }
+  return batch;
+}
+
+std::vector<Copy> with_each_kind_of_scale(const Copy& copy) {
+  const int64_t rows = copy.dst.shape[0], columns = copy.dst.shape[1];
+  const Dims blocks[] = {{rows, columns}, {1, columns}, {rows, 1}, {1, 1},
+                         {1, 16},         {1, 32},      {8, 128},  {3, 100}};
+  std::vector<Copy> copies;
+  for (const Dims& block : blocks) {
+    Copy& each = copies.emplace_back(copy);
+    each.scale_block = block;
+    each.scale = Layout::contiguous(
+        {(rows + block[0] - 1) / block[0], (columns + block[1] - 1) / block[1]}, DType::float32);
+    if (copies.size() % 2 == 0) each.shift = each.scale;
+  }
+  return copies;
+}
 
 Choose seeded(uint64_t seed) {
   return [random = std::mt19937_64(seed)](int64_t bound) mutable {
@@ -109,7 +163,8 @@ uint64_t test_rounds() {
 
 std::vector<DType> all_dtypes() {
   std::vector<DType> dtypes;
-  for (auto i = static_cast<int>(DType::boolean); i <= static_cast<int>(DType::complex128); ++i) {
+  for (auto i = static_cast<int>(DType::boolean); i <= static_cast<int>(DType::float8_e8m0fnu);
+       ++i) {
     dtypes.push_back(static_cast<DType>(i));
   }
   return dtypes;

@@ -20,6 +20,9 @@ uint64_t test_rounds();
 /// Every dtype but `opaque`.
 std::vector<DType> all_dtypes();
 
+/// False for the dtypes that cannot be stored negated.
+bool has_sign(DType dtype);
+
 struct CaseLimits {
   int64_t items;
   int64_t elements;  ///< Of one item, roughly.
@@ -27,5 +30,11 @@ struct CaseLimits {
 };
 
 Case random_case(const Choose& choose, CaseLimits limits);
+
+/// Gives most of its copies a scale, a shift or both, and the batch a rule for its casts.
+Case with_random_values(const Choose& choose, Case batch);
+
+/// Scales for the whole, for each row, column, element and block, of a result of rank 2.
+std::vector<Copy> with_each_kind_of_scale(const Copy& copy);
 
 }  // namespace restride::testing

@@ -14,16 +14,21 @@ struct Format {
   int exponent_bits;
   int mantissa_bits;
   bool has_infinity = true;
+  bool has_minus_zero = true;  // Or else that is NaN, and the bias is one more.
 
-  int bias() const { return (1 << (exponent_bits - 1)) - 1; }
+  int bias() const { return (1 << (exponent_bits - 1)) - (has_minus_zero ? 1 : 0); }
   uint64_t sign() const { return uint64_t{1} << (exponent_bits + mantissa_bits); }
   uint64_t infinity() const { return sign() - (uint64_t{1} << mantissa_bits); }
-  uint64_t nan() const { return sign() - 1; }
+  uint64_t nan() const { return has_minus_zero ? sign() - 1 : sign(); }
+  bool is_power_of_two() const { return mantissa_bits == 0; }
 };
 
 Format format_of(DType dtype) {
   if (dtype == DType::float8_e4m3fn) return {4, 3, false};
   if (dtype == DType::float8_e5m2) return {5, 2};
+  if (dtype == DType::float8_e4m3fnuz) return {4, 3, false, false};
+  if (dtype == DType::float8_e5m2fnuz) return {5, 2, false, false};
+  if (dtype == DType::float8_e8m0fnu) return {8, 0, false};
   if (dtype == DType::bfloat16) return {8, 7};
   if (dtype == DType::float16 || dtype == DType::complex32) return {5, 10};
   if (dtype == DType::float32 || dtype == DType::complex64) return {8, 23};
@@ -31,6 +36,8 @@ Format format_of(DType dtype) {
 }
 
 Real decode(uint64_t bits, Format format) {
+  if (bits == format.nan()) return NAN;
+  if (format.is_power_of_two()) return std::ldexp(1.0L, static_cast<int>(bits) - format.bias());
   const Real sign = (bits & format.sign()) != 0 ? -1 : 1;
   bits &= format.sign() - 1;
   if (format.has_infinity ? bits > format.infinity() : bits == format.nan()) return NAN;
@@ -41,18 +48,28 @@ Real decode(uint64_t bits, Format format) {
   return sign * std::ldexp(mantissa, std::max(exponent, 1) - format.bias() - format.mantissa_bits);
 }
 
-uint64_t encode(Real x, Format format) {
-  if (std::isnan(x)) return format.nan();
-  const uint64_t sign = std::signbit(x) ? format.sign() : 0;
-  const uint64_t top = format.has_infinity ? format.infinity() : format.nan() - 1;
-  x = std::fabs(x);
-  if (x == 0) return sign;
-  if (std::isinf(x) || std::ilogb(x) > format.bias() + 1) return sign | top;
+// The code of a magnitude, as if the exponent had no upper end.
+uint64_t unbounded_code(Real x, Format format, Rounding rounding) {
+  if (x == 0) return 0;
+  if (std::isinf(x) || std::ilogb(x) > format.bias() + 1) return format.sign();
+  if (format.is_power_of_two()) {
+    const Real mantissa = std::ldexp(x, -std::ilogb(x));
+    const bool goes_up = rounding == Rounding::up ? mantissa > 1 : mantissa >= 1.5L;
+    return std::max(std::ilogb(x) + goes_up + format.bias(), 0);
+  }
   const int exponent = std::max(std::ilogb(x), 1 - format.bias());
   const auto steps =
       static_cast<uint64_t>(std::rint(std::ldexp(x, format.mantissa_bits - exponent)));
-  const auto below = static_cast<uint64_t>(exponent + format.bias() - 1) << format.mantissa_bits;
-  return sign | std::min(top, below + steps);
+  return steps + (static_cast<uint64_t>(exponent + format.bias() - 1) << format.mantissa_bits);
+}
+
+uint64_t encode(Real x, Format format, Rounding rounding, std::optional<bool> saturate) {
+  if (std::isnan(x)) return format.nan();
+  const uint64_t overflow = format.has_infinity ? format.infinity() : format.nan();
+  const uint64_t top = saturate.value_or(!format.has_infinity) ? overflow - 1 : overflow;
+  const uint64_t code = std::min(top, unbounded_code(std::fabs(x), format, rounding));
+  const bool has_sign = !format.is_power_of_two() && (format.has_minus_zero || code != 0);
+  return has_sign && std::signbit(x) ? format.sign() | code : code;
 }
 
 bool is_signed(DType dtype) { return dtype >= DType::int8 && dtype <= DType::int64; }
@@ -92,32 +109,64 @@ std::complex<T> times(std::complex<double> factor, Value value) {
   return {products[0] - products[1], products[2] + products[3]};
 }
 
+// All that happens to one element.
+struct Treatment {
+  std::complex<double> alpha;
+  std::complex<double> beta;
+  bool conj;
+  std::optional<Real> scale = std::nullopt;
+  std::optional<Real> shift = std::nullopt;
+  Rounding rounding = Rounding::trunc;
+  std::optional<bool> saturate = std::nullopt;
+};
+
 template <class T>
-Value scale(std::complex<double> alpha, Value x, std::complex<double> beta, Value y) {
+Value compute(const Treatment& how, Value x, Value y) {
+  if (how.scale) {
+    const auto scale = static_cast<T>(*how.scale);
+    x = {static_cast<T>(x.real) * scale, static_cast<T>(x.imag) * scale};
+  }
+  if (how.shift) x.real = static_cast<T>(x.real) + static_cast<T>(*how.shift);
   const std::complex<T> sum =
-      beta == 0.0 ? times<T>(alpha, x) : times<T>(alpha, x) + times<T>(beta, y);
+      how.beta == 0.0 ? times<T>(how.alpha, x) : times<T>(how.alpha, x) + times<T>(how.beta, y);
   return {sum.real(), sum.imag()};
 }
 
 void move_element(const std::byte* from, Element src, std::byte* to, Element dst,
-                  std::complex<double> alpha, std::complex<double> beta, bool conj) {
-  const bool scaled = alpha != 1.0 || beta != 0.0;
-  conj = conj && is_complex(src.dtype);
-  if (src == dst && !scaled && !conj) {
+                  const Treatment& how) {
+  const bool scaled = how.alpha != 1.0 || how.beta != 0.0 || how.scale || how.shift;
+  const bool conj = how.conj && is_complex(src.dtype);
+  const bool saturates = how.saturate == true && (is_float(dst.dtype) || is_complex(dst.dtype));
+  if (src == dst && !scaled && !conj && !saturates) {
     std::memcpy(to, from, src.size);
     return;
   }
   Value x = read_value(from, src);
   if (conj) x.imag = -x.imag;
-  if (is_integer(src.dtype) && is_integer(dst.dtype)) return write_integer(x.real, to, dst);
   if (scaled) {
     const auto has_doubles = [](Element e) { return !is_integer(e.dtype) && part_size(e) == 8; };
     const bool wide =
         has_doubles(src) || has_doubles(dst) || (is_integer(src.dtype) && src.size >= 4);
     const Value y = read_value(to, dst);
-    x = wide ? scale<double>(alpha, x, beta, y) : scale<float>(alpha, x, beta, y);
+    x = wide ? compute<double>(how, x, y) : compute<float>(how, x, y);
+  } else if (is_integer(src.dtype) && is_integer(dst.dtype)) {
+    return write_integer(x.real, to, dst);
   }
-  write_value(x, to, dst);
+  write_value(x, to, dst, how.rounding, how.saturate);
+}
+
+// For the n-th element, in C order, of a result of this shape.
+std::optional<Real> operand_at(const NumberOrView& operand, const Dims& blocks, const Dims& shape,
+                               int64_t n) {
+  if (const double* const number = std::get_if<double>(&operand)) return *number;
+  const View* const view = std::get_if<View>(&operand);
+  if (view == nullptr) return std::nullopt;
+  const auto* cell = static_cast<const std::byte*>(view->data);
+  for (size_t k = shape.size(), own = view->layout.rank(); k-- > 0 && own-- > 0; n /= shape[k]) {
+    if (view->layout.shape[own] == 1) continue;
+    cell += n % shape[k] / (blocks.empty() ? 1 : blocks[k]) * view->layout.byte_strides[own];
+  }
+  return read_value(cell, view->layout.element).real;
 }
 
 }  // namespace
@@ -133,26 +182,31 @@ Value read_value(const std::byte* from, Element element) {
   }
   const Format format = format_of(element.dtype);
   const Real real = decode(bits, format);
+  if (real == 0 && !format.has_minus_zero) return {};
   if (!is_complex(element.dtype)) return {element.negated ? -real : real};
   const Real imag = decode(read_bits(from + part_size(element), element), format);
   return {element.negated ? -real : real, element.negated != element.conjugated ? -imag : imag};
 }
 
-void write_value(Value value, std::byte* to, Element element) {
+void write_value(Value value, std::byte* to, Element element, Rounding rounding,
+                 std::optional<bool> saturate) {
   if (element.dtype == DType::boolean) {
     return write_bits(value.real != 0 || value.imag != 0 ? 1 : 0, to, element);
   }
   if (is_integer(element.dtype)) {
     const Real limit = std::ldexp(1.0L, 8 * element.size - (is_signed(element.dtype) ? 1 : 0));
     const Real least = is_signed(element.dtype) ? -limit : 0;
-    const Real whole = std::isnan(value.real) ? 0 : std::trunc(value.real);
+    const Real whole = std::isnan(value.real)          ? 0
+                       : rounding == Rounding::nearest ? std::rint(value.real)
+                                                       : std::trunc(value.real);
     return write_integer(std::clamp(whole, least, limit - 1), to, element);
   }
   const Format format = format_of(element.dtype);
-  write_bits(encode(element.negated ? -value.real : value.real, format), to, element);
+  write_bits(encode(element.negated ? -value.real : value.real, format, rounding, saturate), to,
+             element);
   if (!is_complex(element.dtype)) return;
   const Real imag = element.negated != element.conjugated ? -value.imag : value.imag;
-  write_bits(encode(imag, format), to + part_size(element), element);
+  write_bits(encode(imag, format, rounding, saturate), to + part_size(element), element);
 }
 
 bool same_but_for_nan_payload(const std::byte* a, const std::byte* b, Element element) {
@@ -187,10 +241,17 @@ void reference_permute(std::span<const View> srcs, const Permutations& perms,
   for (size_t i = 0; i < srcs.size(); ++i) {
     const View& src = srcs[i];
     const View& dst = dsts[i];
+    Treatment how{options.alpha[i], options.beta[i], options.conj};
+    int64_t n = 0;
     for_each_element(src.layout, perms[i], dst.layout, [&](int64_t from, int64_t to) {
+      if (const ValueOptions* const values = options.values) {
+        how.scale = operand_at(values->scale[i], values->scale_block[i], dst.layout.shape, n);
+        how.shift = operand_at(values->shift[i], values->scale_block[i], dst.layout.shape, n++);
+        how.rounding = values->rounding;
+        how.saturate = values->saturate;
+      }
       move_element(static_cast<const std::byte*>(src.data) + from, src.layout.element,
-                   static_cast<std::byte*>(dst.data) + to, dst.layout.element, options.alpha[i],
-                   options.beta[i], options.conj);
+                   static_cast<std::byte*>(dst.data) + to, dst.layout.element, how);
     });
   }
 }

@@ -6,6 +6,7 @@
 
 #include <complex>
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "restride/restride.h"
@@ -21,7 +22,8 @@ struct Value {
 
 Value read_value(const std::byte* from, Element element);
 /// Converts by the rules of docs/values.md.
-void write_value(Value value, std::byte* to, Element element);
+void write_value(Value value, std::byte* to, Element element, Rounding rounding = Rounding::trunc,
+                 std::optional<bool> saturate = std::nullopt);
 
 /// Equal bits, or a NaN in the same part of both.
 bool same_but_for_nan_payload(const std::byte* a, const std::byte* b, Element element);

@@ -30,6 +30,25 @@ std::string describe(const Layout& layout) {
                 braced(layout.shape), ", ", braced(layout.byte_strides), "}");
 }
 
+std::string describe(const NumberOrLayout& operand) {
+  if (const Layout* const layout = std::get_if<Layout>(&operand))
+    return "Layout" + describe(*layout);
+  return operand.index() == 0 ? "{}" : concat(std::showpoint, std::get<double>(operand));
+}
+
+bool has_operands(const Copy& copy) { return copy.scale.index() != 0 || copy.shift.index() != 0; }
+
+// Most are of a size that leaves a product within the range of a byte.
+void fill_operand(const View& view, std::mt19937_64& random) {
+  Dims axes;
+  for (size_t k = 0; k < view.layout.rank(); ++k) axes.push_back(static_cast<int64_t>(k));
+  std::uniform_real_distribution<double> value(-2, 2);
+  for_each_element(view.layout, axes, view.layout, [&](int64_t at, int64_t) {
+    if (random() % 16 == 0) return;
+    write_value({value(random)}, static_cast<std::byte*>(view.data) + at, view.layout.element);
+  });
+}
+
 void fill_randomly(const GuardedTensor& tensor, bool ordinary_values, std::mt19937_64& random) {
   const std::span<std::byte> bytes = tensor.bytes();
   for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
@@ -49,12 +68,18 @@ void fill_randomly(const GuardedTensor& tensor, bool ordinary_values, std::mt199
   });
 }
 
-bool moves_plain_bits(const Copy& copy, bool conj) {
+bool moves_plain_bits(const Copy& copy, const Case& batch) {
+  const DType dtype = copy.src.element.dtype;
   return copy.src.element == copy.dst.element && copy.alpha == 1.0 && copy.beta == 0.0 &&
-         !(conj && is_complex(copy.src.element.dtype));
+         !(batch.conj && is_complex(dtype)) && !has_operands(copy) &&
+         !(batch.saturate == true && (is_float(dtype) || is_complex(dtype)));
 }
 
 }  // namespace
+
+bool Case::has_values() const {
+  return rounding != Rounding::trunc || saturate || std::ranges::any_of(copies, has_operands);
+}
 
 Copy dense_copy(const Dims& shape, const Dims& perm, Element src, Element dst) {
   Dims permuted;
@@ -65,9 +90,16 @@ Copy dense_copy(const Dims& shape, const Dims& perm, Element src, Element dst) {
 std::string describe(const Case& batch) {
   std::string text = "Case{{\n";
   for (const Copy& copy : batch.copies) {
-    text +=
-        concat("  {", describe(copy.src), ", ", braced(copy.perm), ", ", describe(copy.dst),
-               ", std::complex<double>", copy.alpha, ", std::complex<double>", copy.beta, "},\n");
+    text += concat("  {", describe(copy.src), ", ", braced(copy.perm), ", ", describe(copy.dst),
+                   ", std::complex<double>", copy.alpha, ", std::complex<double>", copy.beta,
+                   has_operands(copy) ? concat(", ", describe(copy.scale), ", ",
+                                               describe(copy.shift), ", ", braced(copy.scale_block))
+                                      : "",
+                   "},\n");
+  }
+  if (batch.has_values()) {
+    return concat(text, "}, ", batch.conj, ", Rounding::", name_of(batch.rounding), ", ",
+                  batch.saturate ? concat(*batch.saturate) : "{}", "}");
   }
   return text + (batch.conj ? "}, true}" : "}}");
 }
@@ -98,6 +130,16 @@ Trial::Trial(Case batch, uint64_t seed, const Fill& fill) : case_(std::move(batc
     fill_randomly(tensor, ordinary_values, random);
     return tensor;
   };
+  const auto place_operand = [&](const NumberOrLayout& operand) -> NumberOrView {
+    if (operand.index() == 0) return {};
+    if (const double* const number = std::get_if<double>(&operand)) return *number;
+    const View view = src_memory_.emplace_back(place(std::get<Layout>(operand), false)).view();
+    fill_operand(view, random);
+    return view;
+  };
+  std::vector<NumberOrView> scales;
+  std::vector<NumberOrView> shifts;
+  std::vector<Dims> blocks;
   std::vector<Dims> perms;
   std::vector<std::complex<double>> alphas;
   std::vector<std::complex<double>> betas;
@@ -106,7 +148,10 @@ Trial::Trial(Case batch, uint64_t seed, const Fill& fill) : case_(std::move(batc
     perms.push_back(copy.perm);
     alphas.push_back(copy.alpha);
     betas.push_back(copy.beta);
-    const bool ordinary = !moves_plain_bits(copy, case_.conj) && !fill;
+    scales.push_back(place_operand(copy.scale));
+    shifts.push_back(place_operand(copy.shift));
+    blocks.push_back(copy.scale_block);
+    const bool ordinary = !moves_plain_bits(copy, case_) && !fill;
     srcs_.push_back(src_memory_.emplace_back(place(copy.src, ordinary)).view());
     if (fill) fill(srcs_.back());
     const GuardedTensor& dst = dst_memory_.emplace_back(place(copy.dst, copy.beta != 0.0));
@@ -116,7 +161,11 @@ Trial::Trial(Case batch, uint64_t seed, const Fill& fill) : case_(std::move(batc
     expected_views.emplace_back(expected_.emplace_back(before_.back()).data() + start, copy.dst);
   }
   perms_ = perms;
-  options_ = {.alpha = alphas, .beta = betas, .conj = case_.conj};
+  if (case_.has_values()) {
+    values_ = std::make_shared<ValueOptions>(
+        ValueOptions{scales, shifts, blocks, case_.rounding, case_.saturate});
+  }
+  options_ = {.alpha = alphas, .beta = betas, .conj = case_.conj, .values = values_.get()};
   reference_permute(srcs_, perms_, expected_views, options_);
 }
 
@@ -139,7 +188,7 @@ std::string Trial::compare(size_t item) {
   if (found.empty() || std::memcmp(found.data(), expected.data(), found.size()) == 0) return "";
 
   const ptrdiff_t start = static_cast<std::byte*>(dsts_[item].data) - found.data();
-  if (!moves_plain_bits(copy, case_.conj)) {
+  if (!moves_plain_bits(copy, case_)) {
     // Adopts the NaNs that were found, after which the bytes must agree.
     for_each_element(copy.src, copy.perm, copy.dst, [&](int64_t, int64_t to) {
       if (same_but_for_nan_payload(&found[start + to], &expected[start + to], copy.dst.element)) {

@@ -5,13 +5,18 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "restride/restride.h"
 
 namespace restride::testing {
+
+/// A trial fills a layout with random values.
+using NumberOrLayout = std::variant<std::monostate, double, Layout>;
 
 struct Copy {
   Layout src;
@@ -19,11 +24,18 @@ struct Copy {
   Layout dst;
   std::complex<double> alpha = 1.0;
   std::complex<double> beta = 0.0;
+  NumberOrLayout scale = {};
+  NumberOrLayout shift = {};
+  Dims scale_block = {};
 };
 
 struct Case {
   std::vector<Copy> copies;
   bool conj = false;
+  Rounding rounding = Rounding::trunc;
+  std::optional<bool> saturate = std::nullopt;
+
+  bool has_values() const;
 };
 
 /// A copy between two tensors in C order.
@@ -67,6 +79,7 @@ class Trial {
   Case case_;
   Permutations perms_;
   RunOptions options_;
+  std::shared_ptr<const ValueOptions> values_;
   std::vector<GuardedTensor> src_memory_;
   std::vector<GuardedTensor> dst_memory_;
   std::vector<View> srcs_;

@@ -14,6 +14,7 @@ export batched_permutedims, batched_permutedims!, batched_copyto!, plan_batched_
 include("library.jl")
 include("devices.jl")
 include("arguments.jl")
+include("values.jl")
 include("copies.jl")
 include("plans.jl")
 include("bound_plans.jl")

@@ -161,13 +161,14 @@ end
 
 function Options(count; alpha = 1, beta = 0, conj::Bool = false, stream = C_NULL)
     alphas, betas = scalars(alpha, count, "alpha"), scalars(beta, count, "beta")
-    address(values) = isempty(values) ? C_NULL : pointer(values)
     described = COptions(
         length(alphas), address(alphas), length(betas), address(betas),
         Ptr{Cvoid}(UInt(stream)), conj ? CONJUGATE : 0,
     )
     return Options(alphas, betas, Ref(described))
 end
+
+address(values) = isempty(values) ? C_NULL : pointer(values)
 
 scalars(value::Number, count, name) = ComplexF64[value]
 function scalars(values, count, name)
@@ -178,4 +179,23 @@ end
 Base.cconvert(::Type{Ptr{COptions}}, options::Options) = options
 function Base.unsafe_convert(P::Type{Ptr{COptions}}, options::Options)
     return Base.unsafe_convert(P, options.described)
+end
+
+"Arrays, and where each was when it was bound."
+struct Pinned{V<:Vector}
+    arrays::V
+    places::Vector{Tuple{UInt,Int}}
+end
+
+Pinned(views::Views) = Pinned(views.arrays, Tuple{UInt,Int}[place(a) for a in views.arrays])
+
+place(array) = UInt(pointer(first(stored(array)))), prod(size(array))
+
+# resize! and push! can move a vector's memory, and with it that of every view of the vector.
+function check_unmoved(pinned::Pinned, name)
+    for (i, array) in enumerate(pinned.arrays)
+        if place(array) != pinned.places[i]
+            throw(ArgumentError("$name[$i] was resized after a plan took it; make or bind the plan again"))
+        end
+    end
 end

@@ -1,29 +1,11 @@
 # Plans that are tied to their arrays, so that a run has almost nothing to check.
 
-"Arrays, and where each was when it was bound."
-struct Pinned{V<:Vector}
-    arrays::V
-    places::Vector{Tuple{UInt,Int}}
-end
-
-Pinned(views::Views) = Pinned(views.arrays, Tuple{UInt,Int}[place(a) for a in views.arrays])
-
-place(array) = UInt(pointer(first(stored(array)))), prod(size(array))
-
-# resize! and push! can move a vector's memory, and with it that of every view of the vector.
-function check_unmoved(pinned::Pinned, name)
-    for (i, array) in enumerate(pinned.arrays)
-        if place(array) != pinned.places[i]
-            throw(ArgumentError("$name[$i] was resized after it was bound; bind the plan again"))
-        end
-    end
-end
-
 "What [`bind`](@ref) returns."
 mutable struct BoundPlan{D<:Pinned,S<:Pinned}
     handle::Ptr{Cvoid}
     const dsts::D
     const srcs::S
+    const plan::Plan  # It holds the scale and the shift.
 end
 
 Base.cconvert(::Type{Ptr{Cvoid}}, bound::BoundPlan) = bound
@@ -58,13 +40,14 @@ function Base.bind(plan::Plan, dsts, srcs)
         plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
         handle::Ptr{Ptr{Cvoid}},
     )::Int32)
-    return finalizer(destroy, BoundPlan(handle[], Pinned(to), Pinned(from)))
+    return finalizer(destroy, BoundPlan(handle[], Pinned(to), Pinned(from), plan))
 end
 
 function (bound::BoundPlan)(; conj = false, keywords...)
     srcs = bound.srcs.arrays
     check_unmoved(bound.dsts, "dsts")
     check_unmoved(bound.srcs, "srcs")
+    check_unmoved(bound.plan.operands, "scale and shift")
     conj && foreach(check_conjugable, srcs, eachindex(srcs))
     options = Options(length(srcs); conj, keywords...)
     check(@long_ccall librestride.restride_bound_plan_run(

@@ -8,6 +8,13 @@ pass, converting to the element type of `dsts[i]`. `perm`, `alpha` and `beta` ar
 batch, or a list with one for each array. `perm` may also be a plan from
 [`plan_batched_permutedims`](@ref). `conj` conjugates the sources first.
 
+These keywords put `scale .* x .+ shift` in the place of each permuted source `x`, and rule the cast:
+
+  - `scale`, `shift`: a real number, an array that broadcasts against the result, or a list of those.
+  - `scale_block`: a size for each axis of the result. The arrays then have an entry for each block.
+  - `rounding`: `RoundToZero` or `RoundNearest`, into integers. Both clamp.
+  - `saturate`: whether overflow gives the largest finite float.
+
 ```jldoctest
 julia> batched_permutedims!([ones(2, 1)], [[1 2]], (2, 1); alpha = 10, beta = 1)
 1-element Vector{Matrix{Float64}}:
@@ -18,10 +25,11 @@ function batched_permutedims!(dsts, srcs, perm; conj = false, keywords...)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
     perms = Perms(perm, length(from))
     check_pairs(to, from, perms, conj)
-    options = Options(length(from); conj, keywords...)
-    check(@long_ccall librestride.restride_batched_permute(
+    values, others = take_values(to; keywords...)
+    options = Options(length(from); conj, others...)
+    check(@long_ccall librestride.restride_batched_permute_with(
         length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
-        length(perms)::Csize_t, perms::Ptr{CPerm}, options::Ptr{COptions},
+        length(perms)::Csize_t, perms::Ptr{CPerm}, options::Ptr{COptions}, values::Ptr{CValues},
     )::Int32)
     return dsts
 end
@@ -44,14 +52,15 @@ function batched_permutedims(::Type{T}, srcs, perm; keywords...) where {T}
     return into_new(_ -> T, srcs, perm; keywords...)
 end
 
-function into_new(result_type, srcs, perm; alpha = 1, conj = false, stream = C_NULL)
+function into_new(result_type, srcs, perm; keywords...)
+    haskey(keywords, :beta) && throw(ArgumentError("new arrays have no values for beta to scale"))
     arrays = checked_arrays(srcs, "srcs")
     perms = Perms(perm, length(arrays))
     dsts = [
         similar(src, result_type(src), permuted_size(src, perms, i)) for
         (i, src) in enumerate(arrays)
     ]
-    return batched_permutedims!(dsts, arrays, perm; alpha, conj, stream)
+    return batched_permutedims!(dsts, arrays, perm; keywords...)
 end
 
 """
@@ -63,9 +72,11 @@ strides and element types may differ from pair to pair.
 function batched_copyto!(dsts, srcs; conj = false, keywords...)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
     check_pairs(to, from, nothing, conj)
-    options = Options(length(from); conj, keywords...)
-    check(@long_ccall librestride.restride_batched_copy(
-        length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView}, options::Ptr{COptions}
+    values, others = take_values(to; keywords...)
+    options = Options(length(from); conj, others...)
+    check(@long_ccall librestride.restride_batched_copy_with(
+        length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView}, options::Ptr{COptions},
+        values::Ptr{CValues},
     )::Int32)
     return dsts
 end

@@ -51,6 +51,23 @@ struct COptions
     flags::UInt32
 end
 
+struct COperand
+    tensor::Ptr{CView}
+    number::Float64
+end
+
+struct CValues
+    size::Csize_t
+    scale_count::Csize_t
+    scale::Ptr{COperand}
+    shift_count::Csize_t
+    shift::Ptr{COperand}
+    scale_block::Ptr{Int64}
+    scale_block_rank::Int64
+    rounding::Int32
+    overflow::Int32
+end
+
 const BYTE_STRIDES = UInt32(2)
 const CONJUGATE = UInt32(8)
 const DEVICE_KINDS = (:cpu, :cuda, :hip, :opencl, :xpu)

@@ -5,6 +5,7 @@ mutable struct Plan
     handle::Ptr{Cvoid}
     const perms::Perms
     const result_types::Vector{DataType}
+    const operands::Pinned{Vector{Any}}  # The arrays among its scales and shifts.
 end
 
 # A ccall that is given the plan, and not just its handle, holds it alive.
@@ -18,13 +19,18 @@ function destroy(plan::Plan)
     @ccall librestride.restride_plan_destroy(handle::Ptr{Cvoid})::Cvoid
 end
 
+function like(plan::Plan, handle)
+    return finalizer(destroy, Plan(handle, plan.perms, plan.result_types, plan.operands))
+end
+
 """
     plan_batched_permutedims([dsts,] srcs, perm; strategy = :auto)
 
 Plans [`batched_permutedims!`](@ref) for any arrays with the sizes, strides and element types of
 these; without `dsts`, for dense results. `strategy` chooses the GPU kernel: `:auto`,
-`:elementwise`, `:threadtile` or `:grouptile`. A plan holds no array, and many tasks may run it at
-once, in any of these ways:
+`:elementwise`, `:threadtile` or `:grouptile`. It also takes `scale`, `shift`, `scale_block`,
+`rounding` and `saturate`, and each run reads the values that those arrays have then. A plan holds
+no other array, and many tasks may run it at once, in any of these ways:
 
     plan * srcs
     mul!(dsts, plan, srcs, alpha, beta)
@@ -33,8 +39,10 @@ once, in any of these ways:
 
 To run it on the same arrays again and again, [`bind`](@ref) it.
 """
-function plan_batched_permutedims(dsts, srcs, perm; strategy = :auto)
+function plan_batched_permutedims(dsts, srcs, perm; strategy = :auto, keywords...)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
+    values, others = take_values(to; keywords...)
+    isempty(others) || throw(ArgumentError("a plan takes no keyword $(first(keys(others)))"))
     perms = Perms(perm, length(from))
     check_pairs(to, from, perms, false)
     handle = Ref{Ptr{Cvoid}}()
@@ -43,23 +51,30 @@ function plan_batched_permutedims(dsts, srcs, perm; strategy = :auto)
         length(perms)::Csize_t, perms::Ptr{CPerm},
         number_of(strategy, STRATEGIES, "strategy")::Int32, handle::Ptr{Ptr{Cvoid}},
     )::Int32)
-    return finalizer(destroy, Plan(handle[], perms, map(eltype, to.arrays)))
+    plan = Plan(handle[], perms, map(eltype, to.arrays), pinned_operands(values))
+    finalizer(destroy, plan)
+    values === nothing && return plan
+    check(@ccall librestride.restride_plan_with(
+        plan::Ptr{Cvoid}, values::Ptr{CValues}, handle::Ptr{Ptr{Cvoid}}
+    )::Int32)
+    return like(plan, handle[])
 end
 
-function plan_batched_permutedims(srcs, perm; strategy = :auto)
+function plan_batched_permutedims(srcs, perm; keywords...)
     arrays = checked_arrays(srcs, "srcs")
     perms = Perms(perm, length(arrays))
     dsts = [
         DeviceView{eltype(src)}(0, permuted_size(src, perms, i), device(first(stored(src)))) for
         (i, src) in enumerate(arrays)
     ]
-    return plan_batched_permutedims(dsts, arrays, perm; strategy)
+    return plan_batched_permutedims(dsts, arrays, perm; keywords...)
 end
 
 function views_for(plan::Plan, dsts, srcs, conj)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
     check_length(length(plan.result_types), length(from), "the plan")
     check_pairs(to, from, plan.perms, conj)
+    check_unmoved(plan.operands, "scale and shift")
     return to, from
 end
 
@@ -102,7 +117,7 @@ function tuned(plan::Plan, dsts, srcs; seconds = 0.25, stream = C_NULL)
         plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
         seconds::Cdouble, Ptr{Cvoid}(UInt(stream))::Ptr{Cvoid}, handle::Ptr{Ptr{Cvoid}},
     )::Int32)
-    return finalizer(destroy, Plan(handle[], plan.perms, plan.result_types))
+    return like(plan, handle[])
 end
 
 Base.show(io::IO, plan::Plan) = print(io, "Restride.Plan for $(length(plan.result_types)) arrays")

@@ -185,6 +185,30 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         @test all(iszero, dsts)
     end
 
+    @testset "scale, shift and rounding" begin
+        A, scale = reshape(Float32.(1:12), 3, 4), Float32[1, 2, 3, 4]
+        B = permutedims(A)
+        @test batched_permutedims([A], (2, 1); scale, shift = 0.5) == [B .* scale .+ 0.5f0]
+        @test batched_permutedims([A, A], (2, 1); scale = [2, scale[1:3]']) == [2B, B .* (1:3)']
+        @test batched_permutedims([A], (2, 1); scale = [1 2; 3 4], scale_block = (2, 2)) ==
+            [B .* [1 1 2; 1 1 2; 3 3 4; 3 3 4]]
+        @test batched_copyto!([zeros(UInt8, 3)], [[0.5, 1.5, 300]]; rounding = RoundNearest) ==
+            [[0, 2, 255]]
+        @test batched_permutedims(Float16, [[1e9]], (1,); saturate = true) == [[65504]]
+
+        plan, dsts = plan_batched_permutedims([A], (2, 1); scale), [zero(B)]
+        run = bind(Restride.tuned(plan, dsts, [A]; seconds = 0.01), dsts, [A])
+        scale .*= -1
+        GC.gc()
+        run()
+        @test plan * [A] == dsts == [B .* scale]
+        push!(scale, 1)
+        @test_throws "resized" run()
+        @test_throws "scale for srcs[1]" batched_permutedims([A], (2, 1); scale)
+        @test_throws ArgumentError batched_permutedims([A], (2, 1); rounding = RoundDown)
+        @test_throws ArgumentError plan_batched_permutedims([A], (2, 1); alpha = 2)
+    end
+
     @testset "the garbage collector takes nothing in use" begin
         Restride.set_num_threads(2)
         @test Restride.get_num_threads() == 2

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._direct import direct, engine, listed
-from ._types import Axes, Flags, Perms, Scalar, Scalars
+from ._types import Axes, Flags, Operand, Operands, Perms, Rounding, Scalar, Scalars
 
 
 @direct
@@ -20,12 +20,22 @@ def permute_copy(
     beta: Scalar = 0,
     conj: bool = False,
     stream: object = None,
+    scale: Operand = None,
+    shift: Operand = None,
+    scale_block: Axes | None = None,
+    rounding: Rounding = "trunc",
+    saturate: bool | None = None,
 ) -> Any:
     """Permutes the axes of one tensor into new memory, or into `out`.
 
-    Computes `out = convert(alpha * permute(x) + beta * out)` in one pass. Axis k of the result is
-    axis `perm[k]` of `x`, and None leaves the axes as they are. A fresh result is C-contiguous, of
-    the kind of `x` and on its device.
+    Computes `out = convert(alpha * (scale * permute(x) + shift) + beta * out)` in one pass. Axis k
+    of the result is axis `perm[k]` of `x`, and None leaves the axes as they are. A fresh result is
+    C-contiguous, of the kind of `x` and on its device.
+
+    `scale` and `shift` are numbers, or real tensors that broadcast against the result. With
+    `scale_block`, a size for each axis of the result, they have an entry for each block. Into
+    integers, `rounding` is "trunc" or "nearest". Into floats, `saturate` says whether overflow
+    gives the largest finite value; by default it does only in a dtype that has no infinity.
 
     >>> x = np.arange(6).reshape(2, 3)
     >>> rs.permute_copy(x, (1, 0)).tolist()
@@ -35,9 +45,14 @@ def permute_copy(
     >>> total = np.ones((3, 2))
     >>> rs.permute_copy(x, (1, 0), out=total, beta=1).tolist()
     [[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]]
+    >>> rs.permute_copy(x, (1, 0), scale=np.array([0.9, 10]), rounding="nearest").tolist()
+    [[0, 30], [1, 40], [2, 50]]
     """
-    call = engine((x, out), (perm, dtype, alpha, beta, conj, stream)).permute_copy
-    return call(x, perm, out, dtype, alpha, beta, conj, stream)
+    options, values = (
+        (dtype, alpha, beta, conj, stream),
+        (scale, shift, scale_block, rounding, saturate),
+    )
+    return engine((x, out), (perm, options), values).permute_copy(x, perm, out, *options, *values)
 
 
 @direct
@@ -51,13 +66,17 @@ def batched_permute(
     beta: Scalars = 0,
     conj: Flags = False,
     stream: object = None,
+    scale: Operands = None,
+    shift: Operands = None,
+    scale_block: Perms = None,
+    rounding: Rounding = "trunc",
+    saturate: bool | None = None,
 ) -> Any:
     """Permutes a list of tensors in one pass, or one GPU launch.
 
-    Computes `out[i] = convert(alpha[i] * permute(xs[i]) + beta[i] * out[i])`. Each of `perm`,
-    `dtype`, `alpha`, `beta` and `conj` is one value for the batch, or a list with one for each
-    tensor. `out` is a list, or one tensor whose first axis is the batch. Returns a list of fresh
-    results, or `out`.
+    It is `permute_copy` for each. Each of `perm`, `dtype`, `alpha`, `beta`, `conj`, `scale`,
+    `shift` and `scale_block` is one value for the batch, or a list with one for each tensor. `out`
+    is a list, or one tensor whose first axis is the batch. Returns fresh results, or `out`.
 
     >>> xs = [np.ones((2, 3)), np.ones((4, 5))]
     >>> [y.shape for y in rs.batched_permute(xs, (1, 0))]
@@ -67,8 +86,12 @@ def batched_permute(
     [((3, 2), 'float32', 2.0), ((4, 5), 'float32', 3.0)]
     """
     xs = listed(xs)
-    call = engine((xs, out), (perm, dtype, alpha, beta, conj, stream)).batched_permute
-    return call(xs, perm, out, dtype, alpha, beta, conj, stream)
+    options, values = (
+        (dtype, alpha, beta, conj, stream),
+        (scale, shift, scale_block, rounding, saturate),
+    )
+    call = engine((xs, out), (perm, options), values).batched_permute
+    return call(xs, perm, out, *options, *values)
 
 
 @direct
@@ -80,10 +103,16 @@ def foreach_copy(
     beta: Scalars = 0,
     conj: Flags = False,
     stream: object = None,
+    scale: Operands = None,
+    shift: Operands = None,
+    scale_block: Perms = None,
+    rounding: Rounding = "trunc",
+    saturate: bool | None = None,
 ) -> None:
     """Does `dsts[i][...] = alpha[i] * srcs[i] + beta[i] * dsts[i]`, in one pass or one GPU launch.
 
     Dtypes and strides may differ from item to item. Each source is broadcast to its destination.
+    The keywords are those of `batched_permute`.
 
     >>> dsts = [np.empty(2, np.int8), np.empty((2, 2), np.float16)]
     >>> rs.foreach_copy(dsts, [np.array([-1.5, 300.0]), np.array([7, 8])])
@@ -91,5 +120,5 @@ def foreach_copy(
     [[-1, 127], [[7.0, 8.0], [7.0, 8.0]]]
     """
     dsts, srcs = listed(dsts), listed(srcs)
-    call = engine((dsts, srcs), (alpha, beta, conj, stream)).foreach_copy
-    call(dsts, srcs, alpha, beta, conj, stream)
+    options, values = (alpha, beta, conj, stream), (scale, shift, scale_block, rounding, saturate)
+    engine((dsts, srcs), options, values).foreach_copy(dsts, srcs, *options, *values)

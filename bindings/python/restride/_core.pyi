@@ -41,11 +41,13 @@ def resolve_layout(layout: object, own: Sequence[int], /) -> tuple[int, ...]: ..
 class Planned:
     @property
     def text(self) -> str: ...
+    @property
+    def values(self) -> tuple[Any, ...] | None: ...
 
 class Binding: ...
 
 def plan_tensors(
-    xs: object, perm: object, out: object, dtype: object, strategy: str, /
+    xs: object, perm: object, out: object, dtype: object, strategy: str, /, *values: object
 ) -> Planned: ...
 def plan_blocks(
     blocks: object, perm: object, src_dtype: object, dtype: object, strategy: str, /

@@ -65,14 +65,16 @@ def direct(definition: Definition) -> Definition:
     return cast(Definition, function)
 
 
-def engine(tensors: tuple[object, ...], others: tuple[object, ...]) -> Any:
-    """What a definition calls: the extension, or what torch.compile can put into its graph."""
+def engine(tensors: tuple[object, ...], others: tuple[object, ...], values: object = None) -> Any:
+    """What a definition calls: the extension, or what torch.compile can put into its graph.
+
+    `values` may hold both tensors and constants."""
     torch = sys.modules.get("torch")
     if torch is None or not torch.compiler.is_dynamo_compiling():
         return _core
     from ._torch import compiled
 
-    return compiled if compiled.can_take(tensors, others) else compiled.eager
+    return compiled if compiled.can_take(tensors, others, values) else compiled.eager
 
 
 def listed(tensors: Any) -> Any:

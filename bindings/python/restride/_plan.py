@@ -8,7 +8,7 @@ from typing import Any
 from . import _core, _stored
 from ._blocks import Block
 from ._direct import direct_class, engine, listed, route
-from ._types import Flags, Perms, Scalars
+from ._types import Flags, Operands, Perms, Rounding, Scalars
 
 
 @direct_class
@@ -16,7 +16,8 @@ class Plan(_core.Direct):
     """A batched permute that is planned once and run many times.
 
     Building reads only the shapes, strides and dtypes of `xs`, and of `out` if it is given. The
-    plan holds no tensor and never changes, so many threads and streams may run it at once.
+    plan never changes, so many threads and streams may run it at once. The only tensors that it
+    holds are `scale` and `shift`, and each run reads the values that they have then.
     `strategy` chooses the GPU kernel: "auto", "elementwise", "threadtile" or "grouptile".
 
     >>> xs = [np.ones((2, 3), np.float32), np.ones((4, 5), np.float32)]
@@ -38,8 +39,14 @@ class Plan(_core.Direct):
         out: Any = None,
         dtype: object = None,
         strategy: str = "auto",
+        scale: Operands = None,
+        shift: Operands = None,
+        scale_block: Perms = None,
+        rounding: Rounding = "trunc",
+        saturate: bool | None = None,
     ) -> None:
-        self._planned = _core.plan_tensors(xs, perm, out, dtype, strategy)
+        values = (scale, shift, scale_block, rounding, saturate)
+        self._planned = _core.plan_tensors(xs, perm, out, dtype, strategy, *values)
         _core.take_route(self, _RUN_PLAN)
 
     @classmethod
@@ -86,7 +93,7 @@ class Plan(_core.Direct):
         Returns fresh results, or `out`. The other arguments are those of `batched_permute`.
         """
         xs = listed(xs)
-        call = engine((xs, out), (alpha, beta, conj, stream)).run_planned
+        call = engine((xs, out), (alpha, beta, conj, stream), self._planned.values).run_planned
         return call(self._planned, xs, out, alpha, beta, conj, stream)
 
     def bind(self, xs: Any, out: Any, *, fixed: bool = False) -> BoundPlan:
@@ -135,7 +142,8 @@ class Plan(_core.Direct):
         return f"{count} {unit}{'s' * (count != 1)}{': ' * bool(moves)}{', '.join(moves)}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored = (_stored.VERSION, type(self), _core.arguments_of(self._planned))
+        arguments = _core.arguments_of(self._planned)
+        stored = (_stored.version_for(arguments), type(self), arguments)
         return _stored.load_plan, stored, getattr(self, "__dict__", None) or None
 
 
@@ -157,7 +165,7 @@ class BoundPlan(_core.Direct):
         """Runs the plan, and returns `out`."""
         # No graph can be given the memory that a fixed one holds.
         tensors = (self._binding,) if self._fixed else (self._xs, self._out)
-        runner = engine(tensors, (alpha, beta, conj, stream))
+        runner = engine(tensors, (alpha, beta, conj, stream), self._plan._planned.values)
         if runner is _core or self._fixed:
             return runner.run_bound(self._binding, alpha, beta, conj, stream)
         out = listed(self._out)
@@ -168,7 +176,13 @@ class BoundPlan(_core.Direct):
 
     def __reduce__(self) -> tuple[Any, ...]:
         out = [*self._out] if isinstance(self._out, tuple) else self._out
-        return _stored.load_bound_plan, (_stored.VERSION, self._plan, self._xs, out, self._fixed)
+        return _stored.load_bound_plan, (
+            _stored.FIRST_VERSION,
+            self._plan,
+            self._xs,
+            out,
+            self._fixed,
+        )
 
 
 _RUN_PLAN = route(Plan.__call__, _core.run_planned, "_planned")

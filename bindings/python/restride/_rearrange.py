@@ -6,16 +6,28 @@ from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 from ._direct import direct, engine, listed
-from ._types import Flags, Layout, Scalars
+from ._types import Flags, Layout, Operands, Perms, Rounding, Scalars
 
-_DEFAULTS = {"out": None, "dtype": None, "alpha": 1, "beta": 0, "conj": False, "stream": None}
+DEFAULTS = {
+    "out": None,
+    "dtype": None,
+    "alpha": 1,
+    "beta": 0,
+    "conj": False,
+    "stream": None,
+    "scale": None,
+    "shift": None,
+    "scale_block": None,
+    "rounding": "trunc",
+    "saturate": None,
+}
 
 
 def _given(*options: object) -> dict[str, object]:
     """A default must not be taken for the size of an axis that has its name."""
     return {
         name: value
-        for (name, default), value in zip(_DEFAULTS.items(), options, strict=True)
+        for (name, default), value in zip(DEFAULTS.items(), options, strict=True)
         if type(value) is not type(default) or value != default
     }
 
@@ -32,13 +44,19 @@ def rearrange(
     beta: Scalars = 0,
     conj: Flags = False,
     stream: object = None,
+    scale: Operands = None,
+    shift: Operands = None,
+    scale_block: Perms = None,
+    rounding: Rounding = "trunc",
+    saturate: bool | None = None,
     **axis_sizes: SupportsIndex,
 ) -> Any:
     """Splits, permutes and merges axes by an einops pattern, in one pass.
 
     A fresh result is always new and C-contiguous, whatever the strides of `x`. A list of tensors is
     stacked along a new first axis. A keyword that names an axis gives its size; the others are
-    those of `permute_copy`.
+    those of `permute_copy`. `scale` and `shift` broadcast against the result before its axes are
+    merged.
 
     >>> images = np.zeros((8, 3, 32, 32), np.uint8)
     >>> rs.rearrange(images, "b c (h p) (w q) -> b (h w) (p q c)", p=4, q=4, dtype="float16").shape
@@ -46,8 +64,12 @@ def rearrange(
     >>> rs.rearrange([np.array([1, 2]), np.array([3, 4])], "n i -> (i n)").tolist()
     [1, 3, 2, 4]
     """
-    call = engine((x, out), (dtype, alpha, beta, conj, stream, *axis_sizes.values())).rearrange
-    return call(x, pattern, **_given(out, dtype, alpha, beta, conj, stream), **axis_sizes)
+    options, values = (
+        (dtype, alpha, beta, conj, stream),
+        (scale, shift, scale_block, rounding, saturate),
+    )
+    call = engine((x, out), (options, *axis_sizes.values()), values).rearrange
+    return call(x, pattern, **_given(out, *options, *values), **axis_sizes)
 
 
 @direct
@@ -62,6 +84,11 @@ def batched_rearrange(
     beta: Scalars = 0,
     conj: Flags = False,
     stream: object = None,
+    scale: Operands = None,
+    shift: Operands = None,
+    scale_block: Perms = None,
+    rounding: Rounding = "trunc",
+    saturate: bool | None = None,
     **axis_sizes: SupportsIndex,
 ) -> Any:
     """Applies one einops pattern to each tensor of a list, all in one pass.
@@ -73,9 +100,12 @@ def batched_rearrange(
     [(4, 5, 3), (2, 4, 7, 2)]
     """
     xs = listed(xs)
-    others = (dtype, alpha, beta, conj, stream, *axis_sizes.values())
-    call = engine((xs, out), others).batched_rearrange
-    return call(xs, pattern, **_given(out, dtype, alpha, beta, conj, stream), **axis_sizes)
+    options, values = (
+        (dtype, alpha, beta, conj, stream),
+        (scale, shift, scale_block, rounding, saturate),
+    )
+    call = engine((xs, out), (options, *axis_sizes.values()), values).batched_rearrange
+    return call(xs, pattern, **_given(out, *options, *values), **axis_sizes)
 
 
 @direct

@@ -8,6 +8,9 @@ In version 1 a plan is the dict of its arguments:
 
 A dtype there is (name, size, swapped, conjugated, negated, opaque). The last is the framework's own
 dtype if restride only moves it, and else None. A tensor is its values, dense and little-endian.
+
+Version 2 adds one key to a plan over tensors: values, which is (scale, shift, scale_block,
+rounding, saturate) as they were given. All else is still written in version 1.
 """
 
 import base64
@@ -19,14 +22,19 @@ from typing import Any
 
 from . import _core
 
-VERSION = 1
+FIRST_VERSION, LAST_VERSION = 1, 2
+
+
+def version_for(arguments: dict[str, Any]) -> int:
+    """The first that can hold this plan."""
+    return 2 if "values" in arguments else FIRST_VERSION
 
 
 def _check(version: int, what: str) -> None:
-    if version != VERSION:
+    if version not in range(FIRST_VERSION, LAST_VERSION + 1):
         raise ValueError(
             f"this {what} is stored in version {version}, and this restride reads up to version "
-            f"{VERSION}; upgrade restride"
+            f"{LAST_VERSION}; upgrade restride"
         )
 
 
@@ -53,12 +61,15 @@ _texts: "weakref.WeakKeyDictionary[_core.Planned, str]" = weakref.WeakKeyDiction
 
 
 def text_of(planned: _core.Planned) -> str:
-    """A plan as one string, which is how a graph of PyTorch's holds it, in memory and on disk."""
+    """A plan as one string, which is how a graph of PyTorch's holds it, in memory and on disk.
+
+    Its values are left out, since their tensors are inputs of the graph."""
     if planned not in _texts:
         arguments = _core.arguments_of(planned)
+        arguments.pop("values", None)
         if "blocks" in arguments:
             arguments["blocks"] = base64.b64encode(zlib.compress(arguments["blocks"], 1)).decode()
-        _texts[planned] = json.dumps([VERSION, arguments], default=str)
+        _texts[planned] = json.dumps([FIRST_VERSION, arguments], default=str)
     return _texts[planned]
 
 

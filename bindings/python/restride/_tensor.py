@@ -245,7 +245,7 @@ class Tensor(_core.TensorBase):
             )
         gradient = self.grad
         return _stored.load_tensor, (
-            _stored.VERSION,
+            _stored.FIRST_VERSION,
             {
                 "values": _core.tensor_bytes(self),
                 "shape": self.shape,

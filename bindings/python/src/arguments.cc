@@ -39,13 +39,6 @@ std::vector<Value> parse_each(const nb::tuple& items, const char* name, Parse pa
   return values;
 }
 
-void refuse_tracked(nb::handle value, const char* name) {
-  const Operand operand{nb::borrow(value), find_kind(value)};
-  if (operand.kind != nullptr && operand.kind->find_gradient({&operand, 1})) {
-    refuse_gradient(name, " requires a gradient, which is not recorded; detach() it");
-  }
-}
-
 std::complex<double> parse_scalar(nb::handle value, const char* name) {
   PyObject* const x = value.ptr();
   if (PyFloat_CheckExact(x)) return PyFloat_AsDouble(x);
@@ -124,6 +117,13 @@ const Permutations& Perms::filled_in(std::span<const size_t> ranks) {
     each[i] = absent ? identity(ranks[i]) : perms_[i];
   }
   return perms_ = std::move(each);
+}
+
+void refuse_tracked(nb::handle value, const char* name) {
+  const Operand operand{nb::borrow(value), find_kind(value)};
+  if (operand.kind != nullptr && operand.kind->find_gradient({&operand, 1})) {
+    refuse_gradient(name, " requires a gradient, which is not recorded; detach() it");
+  }
 }
 
 bool is_sequence(nb::handle object) {

@@ -48,6 +48,9 @@ class Perms {
   bool all_absent_;
 };
 
+/// Throws GradientError for a tensor that requires a gradient.
+void refuse_tracked(nb::handle value, const char* name);
+
 /// False for a number, a str, and an array of rank 0, which has no length.
 bool is_sequence(nb::handle object);
 

@@ -48,6 +48,12 @@ class Upkeep {
   bool has_versions_ = false;
 };
 
+RunArguments values_of(const Planned& planned) {
+  RunArguments run;
+  planned.give_values(run);
+  return run;
+}
+
 nb::object object_of(const Operands& side) {
   if (side.arity() == Arity::one) return side[0].object;
   return tuple_of(side.size(), [&side](size_t i) { return side[i].object; });
@@ -57,20 +63,25 @@ nb::object object_of(const Operands& side) {
 
 struct Binding::Tensors {
   Tensors(const Binding& binding, const Listed& xs, const Listed& out)
-      : sides(xs, out),
+      : given(values_of(*binding.planned_)),
+        sides(xs, out),
         srcs(sides.srcs, binding.fixed_),
         dsts(sides.dsts, binding.fixed_),
-        bound([&] {
+        plan([&] {
+          if (given.values) operands.emplace(given.values->tensors(), binding.fixed_);
           binding.planned_->check(sides, {});
           sides.srcs.confirm();
           sides.dsts.confirm();
+          return binding.planned_->plan_for(given);
+        }()),
+        bound([&] {
           const GilRelease release(sides.dsts.views());
-          return binding.planned_->plan().bind(sides.srcs.views(), sides.dsts.views());
+          return plan.bind(sides.srcs.views(), sides.dsts.views());
         }()),
         large(GilRelease::is_worthwhile(sides.dsts.views())),
         device(sides.srcs.size() == 0 ? Device{} : sides.srcs.views()[0].device) {
     if (device.kind == DeviceKind::cpu) return;
-    for (const Operands* const side : {&sides.srcs, &sides.dsts}) {
+    for (const Operands* const side : all()) {
       side->keep_while_queued();
       for (const Operand& operand : side->span()) {
         const auto is_alike = [&](const Operand* other) {
@@ -82,6 +93,16 @@ struct Binding::Tensors {
           lent.push_back(&operand);
       }
     }
+  }
+
+  SmallVector<const Operands*, 3> all() const {
+    SmallVector<const Operands*, 3> lists{&sides.srcs, &sides.dsts};
+    if (given.values) lists.push_back(&given.values->tensors());
+    return lists;
+  }
+
+  bool has_moved() const {
+    return srcs.has_moved() || dsts.has_moved() || (operands && operands->has_moved());
   }
 
   static std::shared_ptr<const Tensors> of(const Binding& binding, nb::handle xs, nb::handle out) {
@@ -103,9 +124,12 @@ struct Binding::Tensors {
     return found.value_or(nullptr);
   }
 
+  RunArguments given;  // Only its values count.
   Sides sides;
   Upkeep srcs;
   Upkeep dsts;
+  std::optional<Upkeep> operands;
+  Plan plan;
   BoundPlan bound;
   bool large;
   Device device;
@@ -125,7 +149,8 @@ nb::object Binding::run(RunArguments& arguments) {
   std::shared_ptr<const Tensors> tensors = tensors_;
   tensors->dsts.check_unrecorded();
   tensors->srcs.check_unrecorded();
-  if (tensors->srcs.has_moved() || tensors->dsts.has_moved()) {
+  if (tensors->operands) tensors->operands->check_unrecorded();
+  if (tensors->has_moved()) {
     tensors = Tensors::of(*this, object_of(tensors->sides.srcs), object_of(tensors->sides.dsts));
     tensors_ = tensors;
   }
@@ -134,9 +159,8 @@ nb::object Binding::run(RunArguments& arguments) {
   for (const Operand* const operand : tensors->lent) {
     operand->kind->hand_over_again(*operand, tensors->device, stream);
   }
-  if (!tensors->lent.empty() && (tensors->srcs.has_moved() || tensors->dsts.has_moved())) {
-    srcs.confirm();  // A producer's code has run.
-    dsts.confirm();
+  if (!tensors->lent.empty() && tensors->has_moved()) {  // A producer's code has run.
+    for (const Operands* const side : tensors->all()) side->confirm();
   }
   if (arguments.conj.shared()) [[likely]] {
     const GilRelease release(tensors->large);
@@ -144,7 +168,7 @@ nb::object Binding::run(RunArguments& arguments) {
   } else {
     const std::span<const View> sources = arguments.sources(srcs);
     const GilRelease release(tensors->large);
-    planned_->plan().run(sources, dsts.views(), arguments.options);
+    tensors->plan.run(sources, dsts.views(), arguments.options);
   }
   tensors->dsts.note_writes();
   if (!tensors->lent.empty() && waits_for_lenders(tensors->device, arguments.stream)) {
@@ -160,7 +184,7 @@ nb::object Binding::tensors() const {
 
 int Binding::traverse(visitproc visit, void* arg) const {
   Py_VISIT(out_.ptr());
-  for (const Operands* side : {&tensors_->sides.srcs, &tensors_->sides.dsts}) {
+  for (const Operands* side : tensors_->all()) {
     for (const Operand& operand : side->span()) {
       Py_VISIT(operand.object.ptr());
       Py_VISIT(operand.keeper.ptr());

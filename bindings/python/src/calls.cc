@@ -2,6 +2,7 @@
 
 #include "restride/copy.h"
 #include "results.h"
+#include "tensor/objects.h"
 
 namespace restride::python {
 namespace {
@@ -35,10 +36,28 @@ std::span<const View> RunArguments::conjugated(const Operands& srcs) {
   return conjugated_;
 }
 
+void RunArguments::check_recordable(const Operands& srcs) const {
+  for (size_t i = 0; values && i < srcs.size(); ++i) {
+    if (values->has_scale(i) && srcs[i].kind == &torch_kind() &&
+        torch_kind().find_gradient({&srcs[i], 1})) {
+      throw NeedsOperator(ErrorCode::type, "this call cannot record the gradient of a scale");
+    }
+  }
+}
+
+Tensor RunArguments::with_nodes(const Tensor& result, DType src, size_t item, const Dims& shape,
+                                const std::function<Tensor(const Tensor&)>& link) const {
+  if (!values || !values->has_scale(item)) return link(result);
+  const ValueOptions& now = values->read();
+  return detail::as_scaled(result, src,
+                           {now.scale[item], now.scale_block[item], shape, options.stream}, link);
+}
+
 void RunArguments::check_fresh(const Operands& srcs, const Dtypes& dtypes) const {
   check_no_beta(options);
+  check_recordable(srcs);
   const Scalars& alpha = options.alpha;
-  if (alpha.shared() ? alpha[0] == 1.0 : alpha.size() != srcs.size()) return;
+  if (values || (alpha.shared() ? alpha[0] == 1.0 : alpha.size() != srcs.size())) return;
   for (size_t i = 0; i < srcs.size(); ++i) {
     const DType own = srcs.views()[i].layout.element.dtype;
     if (alpha[i] == 1.0 || dtypes[i] || !(is_integer(own) || own == DType::boolean)) continue;
@@ -66,6 +85,12 @@ Plan plan_fresh(std::span<const View> srcs, const Permutations& perms, const Dty
   return Plan::permute(srcs, perms, dsts, strategy);
 }
 
+std::optional<detail::Term> term_of(const Operands& srcs, size_t i, const RunArguments& run) {
+  const Tensor* const x = tensor_in(srcs[i].object);
+  if (x == nullptr || !detail::needs_node(*x)) return std::nullopt;
+  return detail::Term{*x, run.options.alpha[i], run.conj[i] != 0};
+}
+
 const Kind* recorder_of(const Operands& srcs) {
   const Operand* const first = srcs.find_gradient();
   if (first == nullptr) return nullptr;
@@ -82,10 +107,11 @@ nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations&
                      const Dtypes& dtypes, RunArguments& run) {
   run.check_fresh(srcs, dtypes);
   const std::span<const View> sources = run.sources(srcs);
-  run.options.stream = choose_stream(run.stream, srcs);
+  run.choose_stream(srcs);
   const Kind* const recorder = recorder_of(srcs);
   Results results(srcs, srcs.size(), run.options.stream,
                   [&](size_t i) -> const Layout& { return plan.dst_layout(i); });
+  run.read_values();
   {
     const GilRelease release(sources);
     plan.run_fresh(sources, results.data(), run.options);
@@ -94,6 +120,15 @@ nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations&
 
   const nb::object list = results.take(Arity::list);
   recorder->record_permute(list, srcs.objects(), perms, run.options.alpha, run.conj);
+  for (size_t i = 0; i < srcs.size(); ++i) {
+    const std::optional<detail::Term> term = term_of(srcs, i, run);
+    if (!term) continue;
+    const Tensor result = own_tensor(list[i]);
+    list[i] =
+        to_object(run.with_nodes(result, term->x.dtype(), i, result.shape(), [&](const Tensor& y) {
+          return detail::as_permuted(y, *term, perms[i]);
+        }));
+  }
   return finished(srcs.arity() == Arity::one ? nb::object(list[0]) : list, srcs.arity(), srcs,
                   dtypes);
 }

@@ -1,6 +1,7 @@
 // The steps that all copies of Python objects share.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -8,7 +9,9 @@
 #include "conversions.h"
 #include "gil.h"
 #include "operands.h"
+#include "restride/detail/tensors.h"
 #include "restride/plan.h"
+#include "values.h"
 
 namespace restride::python {
 
@@ -17,6 +20,28 @@ class RunArguments {
  public:
   RunArguments() = default;
   RunArguments(nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream);
+
+  /// Comes before the sources are read. It may throw NeedsOperator.
+  void take_values(const GivenValues& given, const Listed& srcs) {
+    if (given.are_defaults()) [[likely]]
+      return;
+    values = std::make_unique<ValueArguments>(given, srcs.size(), srcs.arity() == Arity::list);
+  }
+  /// Sets the stream of `options`, and makes all tensors ready on it.
+  void choose_stream(const Operands& srcs, const Operands* dsts = nullptr) {
+    options.stream = python::choose_stream(stream, srcs, dsts);
+    if (values && !srcs.are_on_cpu()) hand_over(values->tensors(), srcs, stream, options.stream);
+  }
+  /// With the values as they are now, so no Python code may run before the library's call.
+  void read_values() {
+    if (values) options.values = &values->read();
+  }
+  /// Throws NeedsOperator if PyTorch has to record a scale, which only its operators do.
+  void check_recordable(const Operands& srcs) const;
+  /// Gives a restride.Tensor its node by link(result), and then that of the item's scale, if it has
+  /// one. That goes with the result split into `shape`.
+  Tensor with_nodes(const Tensor& result, DType src, size_t item, const Dims& shape,
+                    const std::function<Tensor(const Tensor&)>& link) const;
 
   /// What the library is to read. A `conj` that differs among them becomes their lazy flags.
   std::span<const View> sources(const Operands& srcs) {
@@ -31,7 +56,8 @@ class RunArguments {
   RunOptions options;  ///< Its stream is set by the call, from the next field or the tensors.
   std::optional<Stream> stream;
   Flags conj = 0;
-  bool warns = true;  ///< Gradients drop their imaginary parts on purpose.
+  std::unique_ptr<ValueArguments> values;  ///< Null if all are defaults.
+  bool warns = true;                       ///< Gradients drop their imaginary parts on purpose.
 
  private:
   std::span<const View> conjugated(const Operands& srcs);
@@ -49,6 +75,9 @@ Plan plan_fresh(std::span<const View> srcs, const Permutations& perms, const Dty
 nb::object run_fresh(const Plan& plan, const Operands& srcs, const Permutations& perms,
                      const Dtypes& dtypes, RunArguments& run);
 
+/// Nullopt unless source i is a restride.Tensor that needs a node.
+std::optional<detail::Term> term_of(const Operands& srcs, size_t i, const RunArguments& run);
+
 /// The kind whose graph has to record the call, or null. Throws if there are two.
 const Kind* recorder_of(const Operands& srcs);
 
@@ -61,9 +90,10 @@ void write_into(const Sides& sides, RunArguments& run, Copy copy) {
   dsts.check_unrecorded();
   srcs.check_unrecorded(dsts.size() != 0 ? dsts[0].kind : nullptr);
   const std::span<const View> sources = run.sources(srcs);
-  run.options.stream = choose_stream(run.stream, srcs, &dsts);
+  run.choose_stream(srcs, &dsts);
   srcs.confirm();
   dsts.confirm();
+  run.read_values();
   {
     const GilRelease release(dsts.views());
     copy(sources);

@@ -61,48 +61,63 @@ void permute_into(const Listed& xs, Perms& perm, const Listed& out, const Dtypes
 // `by_operator(out)` makes the same call through PyTorch.
 template <class ByOperator>
 nb::object permute(const Listed& xs, Perms& perm, nb::handle out, nb::handle dtype,
-                   RunArguments& run, ByOperator by_operator) {
+                   RunArguments& run, const GivenValues& values, ByOperator by_operator) {
   const Dtypes dtypes = parse_dtypes(dtype, xs.size());
   if (out.is_none()) {
-    return eager_or([&] { return permute_fresh(xs, perm, dtypes, run); },
-                    [&] { return by_operator(out); });
+    return eager_or(
+        [&] { return run.take_values(values, xs), permute_fresh(xs, perm, dtypes, run); },
+        [&] { return by_operator(out); });
   }
   const Listed dsts(out, xs.arity() == Arity::one ? Arity::one : arity_of(out), Access::write);
-  eager_or([&] { return permute_into(xs, perm, dsts, dtypes, run), nb::object(); },
-           [&] { return by_operator(dsts.object()); });
+  eager_or(
+      [&] {
+        run.take_values(values, xs);
+        permute_into(xs, perm, dsts, dtypes, run);
+        return nb::object();
+      },
+      [&] { return by_operator(dsts.object()); });
   return nb::borrow(out);
 }
 
 nb::object permute_one(nb::handle x, nb::handle perm, nb::handle out, nb::handle dtype,
-                       nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream) {
+                       nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream,
+                       nb::handle scale, nb::handle shift, nb::handle scale_block,
+                       nb::handle rounding, nb::handle saturate) {
   return Entry{"permute_copy", "x", "out", false}([&] {
     RunArguments run(alpha, beta, conj, stream);
     Perms perms(perm);
-    if (out.is_none() && dtype.is_none()) {
+    const GivenValues values{scale, shift, scale_block, rounding, saturate};
+    if (out.is_none() && dtype.is_none() && values.are_defaults()) {
       if (nb::object result = permute_small_array(x, perms, run)) return result;
     }
-    return permute({x, Arity::one, Access::read}, perms, out, dtype, run, [&](nb::handle dst) {
-      return permute_copy_by_operator(x, perm, dst, dtype, alpha, beta, conj, stream);
-    });
+    return permute({x, Arity::one, Access::read}, perms, out, dtype, run, values,
+                   [&](nb::handle dst) {
+                     return permute_copy_by_operator(x, perm, dst, dtype, alpha, beta, conj, stream,
+                                                     scale, shift, scale_block, rounding, saturate);
+                   });
   });
 }
 
 nb::object permute_each(nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
-                        nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream) {
+                        nb::handle alpha, nb::handle beta, nb::handle conj, nb::handle stream,
+                        nb::handle scale, nb::handle shift, nb::handle scale_block,
+                        nb::handle rounding, nb::handle saturate) {
   return Entry{"batched_permute", "xs", "out"}([&] {
     RunArguments run(alpha, beta, conj, stream);
     const Listed srcs(xs, Arity::list, Access::read);
     Perms perms(perm, srcs.size());
-    return permute(srcs, perms, out, dtype, run, [&](nb::handle dsts) {
-      return batched_permute_by_operator(srcs.object(), perm, dsts, dtype, alpha, beta, conj,
-                                         stream);
-    });
+    return permute(srcs, perms, out, dtype, run, {scale, shift, scale_block, rounding, saturate},
+                   [&](nb::handle dsts) {
+                     return batched_permute_by_operator(srcs.object(), perm, dsts, dtype, alpha,
+                                                        beta, conj, stream, scale, shift,
+                                                        scale_block, rounding, saturate);
+                   });
   });
 }
 
 // For gradients and for PyTorch's operators. It does not warn.
 nb::object permute_quietly(nb::handle xs, nb::handle perm, nb::handle dtype, nb::handle alpha,
-                           nb::handle conj) {
+                           nb::handle conj, nb::handle values) {
   return Entry{"batched_permute", "xs", "out"}([&] {
     const nb::int_ beta(0);
     const nb::handle none = Py_None;
@@ -110,19 +125,24 @@ nb::object permute_quietly(nb::handle xs, nb::handle perm, nb::handle dtype, nb:
     run.warns = false;
     const Listed srcs(xs, Arity::list, Access::read);
     Perms perms(perm, srcs.size());
-    return permute(srcs, perms, none, dtype, run, [&](nb::handle) {
-      return batched_permute_by_operator(srcs.object(), perm, none, dtype, alpha, beta, conj, none);
+    const GivenValues given = GivenValues::in(values);
+    return permute(srcs, perms, none, dtype, run, given, [&](nb::handle) {
+      return batched_permute_by_operator(srcs.object(), perm, none, dtype, alpha, beta, conj, none,
+                                         given.scale, given.shift, given.scale_block,
+                                         given.rounding, given.saturate);
     });
   });
 }
 
 void copy_each(nb::handle destinations, nb::handle sources, nb::handle alpha, nb::handle beta,
-               nb::handle conj, nb::handle stream) {
+               nb::handle conj, nb::handle stream, nb::handle scale, nb::handle shift,
+               nb::handle scale_block, nb::handle rounding, nb::handle saturate) {
   Entry{"foreach_copy", "srcs", "dsts"}([&] {
     RunArguments run(alpha, beta, conj, stream);
     const Listed dsts(destinations, Arity::list, Access::write);
     const Listed srcs(sources, Arity::list, Access::read);
     const auto eager = [&] {
+      run.take_values({scale, shift, scale_block, rounding, saturate}, srcs);
       const Sides sides(srcs, dsts);
       run.warn_if(check_conversions(sides.srcs, sides.dsts));
       write_into(sides, run, [&](std::span<const View> views) {
@@ -131,7 +151,8 @@ void copy_each(nb::handle destinations, nb::handle sources, nb::handle alpha, nb
       return nb::object();
     };
     eager_or(eager, [&] {
-      return foreach_copy_by_operator(dsts.object(), srcs.object(), alpha, beta, conj, stream);
+      return foreach_copy_by_operator(dsts.object(), srcs.object(), alpha, beta, conj, stream,
+                                      scale, shift, scale_block, rounding, saturate);
     });
   });
 }

@@ -82,7 +82,7 @@ class Kind {
     return nullptr;
   }
 
-  /// Puts those of a list of results into this kind's graph whose sources are of this kind and
+  /// Puts those of a list of results into a framework's graph whose sources are of this kind and
   /// require a gradient. Result i is alpha[i] * permute(srcs[i]), conjugated first if conj[i].
   virtual void record_permute(nb::handle /*results*/, nb::handle /*srcs*/, const Permutations&,
                               const Scalars& /*alpha*/, const Flags& /*conj*/) const {}

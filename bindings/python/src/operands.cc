@@ -1,5 +1,6 @@
 #include "operands.h"
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -9,9 +10,12 @@
 
 namespace restride::python {
 
-Operands::Operands(const Listed& tensors)
+Operands::Operands(const Listed& tensors, const char* name)
     : operands_(tensors.size()),
       views_(tensors.size()),
+      name_(name != nullptr                    ? name
+            : tensors.access() == Access::read ? "src"
+                                               : "dst"),
       arity_(tensors.arity()),
       access_(tensors.access()) {
   for (size_t i = 0; i < size(); ++i) {
@@ -132,28 +136,33 @@ Stream find_stream(std::optional<Stream> given, const Operands& srcs, const Oper
   return found.value_or(nullptr);
 }
 
+void hand_over(const Operands& side, const Operands& srcs, std::optional<Stream> given,
+               Stream stream) {
+  const Device device = srcs.views()[0].device;
+  // The library refuses such a call.
+  if (std::ranges::count(side.views(), device, &View::device) != std::ssize(side.views())) return;
+  const bool may_wait = waits_for_lenders(device, given);
+  side.for_each_run([&](const Kind& kind, std::span<const Operand> run) {
+    for (const Operand& operand : run) {
+      kind.hand_over(operand, device, stream);
+      if (may_wait && kind.is_lent(operand)) srcs.await(stream);
+    }
+    // A framework reuses memory in the order of its current stream.
+    if (&kind == &tensor_kind()) return;
+    if (&kind == &dlpack_kind() || run[0].queue != nullptr ||
+        (given && kind.current_stream(run[0], device) != stream)) {
+      side.keep_while_queued();
+    }
+  });
+}
+
 Stream choose_device_stream(std::optional<Stream> given, const Operands& srcs,
                             const Operands* dsts) {
   // Another device would take the stream for one of its own.
   detail::check_one_device(srcs.views(), dsts != nullptr ? dsts->views() : std::span<const View>());
-  const Device device = srcs.views()[0].device;
   const Stream stream = find_stream(given, srcs, dsts);
-  const bool may_wait = waits_for_lenders(device, given);
-  for (const Operands* side : {&srcs, dsts}) {
-    if (side == nullptr) continue;
-    side->for_each_run([&](const Kind& kind, std::span<const Operand> run) {
-      for (const Operand& operand : run) {
-        kind.hand_over(operand, device, stream);
-        if (may_wait && kind.is_lent(operand)) srcs.await(stream);
-      }
-      // A framework reuses memory in the order of its current stream.
-      if (&kind == &tensor_kind()) return;
-      if (&kind == &dlpack_kind() || run[0].queue != nullptr ||
-          (given && kind.current_stream(run[0], device) != stream)) {
-        side->keep_while_queued();
-      }
-    });
-  }
+  hand_over(srcs, srcs, given, stream);
+  if (dsts != nullptr) hand_over(*dsts, srcs, given, stream);
   return stream;
 }
 

@@ -16,7 +16,8 @@ void wait_without_gil(Device device, Stream stream);
 
 class Operands {
  public:
-  explicit Operands(const Listed& tensors);
+  /// Messages call them `name`, or else "src" or "dst".
+  explicit Operands(const Listed& tensors, const char* name = nullptr);
   ~Operands() {
     if (are_queued_) [[unlikely]]
       hold();
@@ -26,7 +27,7 @@ class Operands {
 
   size_t size() const noexcept { return views_.size(); }
   Arity arity() const noexcept { return arity_; }
-  Label label(size_t i) const noexcept { return {access_ == Access::read ? "src" : "dst", i}; }
+  Label label(size_t i) const noexcept { return {name_, i}; }
   Label label(const Operand& own) const noexcept { return label(&own - &operands_[0]); }
   const Operand& operator[](size_t i) const noexcept { return operands_[i]; }
   Operand& operator[](size_t i) noexcept { return operands_[i]; }
@@ -87,6 +88,7 @@ class Operands {
   InlineArray<Operand> operands_;
   InlineArray<View> views_;
   uint64_t read_at_ = callbacks;
+  const char* name_;
   Arity arity_;
   Access access_;
   bool are_ordinary_ = true;
@@ -112,6 +114,10 @@ void hold_while_queued(Device device, std::vector<nb::object> objects);
 inline bool waits_for_lenders(Device device, std::optional<Stream> given) {
   return device.kind == DeviceKind::xpu && given.value_or(nullptr) == nullptr;
 }
+
+/// Makes the tensors of `side` ready on the stream of a call on one GPU, and keeps them for it.
+void hand_over(const Operands& side, const Operands& srcs, std::optional<Stream> given,
+               Stream stream);
 
 /// The stream of a call on one GPU: the one given, else the tensors' own, else the device's
 /// default.

@@ -25,12 +25,16 @@ Strategy parse_strategy(nb::handle strategy) {
 }
 
 nb::object from_tensors(nb::handle xs, nb::handle perm, nb::handle out, nb::handle dtype,
-                        nb::handle strategy) {
+                        nb::handle strategy, nb::handle scale, nb::handle shift,
+                        nb::handle scale_block, nb::handle rounding, nb::handle saturate) {
+  const GivenValues values{scale, shift, scale_block, rounding, saturate};
   static const Imported without_memory("restride._torch.calls", "plan_tensors");
   return entry_for("Plan", arity_of(xs))([&] {
     return eager_or(
-        [&] { return to_object(plan_tensors(xs, perm, out, dtype, parse_strategy(strategy))); },
-        [&] { return without_memory(xs, perm, out, dtype, strategy); });
+        [&] {
+          return to_object(plan_tensors(xs, perm, out, dtype, parse_strategy(strategy), values));
+        },
+        [&] { return without_memory(xs, perm, out, dtype, strategy, values.to_tuple()); });
   });
 }
 
@@ -73,6 +77,7 @@ nb::object reverse_of(nb::handle plan) {
 }
 
 void run_into(const Planned& planned, const Listed& xs, const Listed& out, RunArguments& run) {
+  planned.give_values(run);
   const Sides sides(xs, out);
   planned.check(sides, run);
   write_into(sides, run, [&](std::span<const View> sources) {
@@ -91,8 +96,9 @@ nb::object run_plan(nb::handle plan, nb::handle xs, nb::handle out, nb::handle a
       return run_by_operator(plan, srcs.object(), dsts, alpha, beta, conj, stream);
     };
     if (out.is_none()) {
-      return eager_or([&] { return planned.run_fresh(Operands(srcs), run); },
-                      [&] { return by_operator(out); });
+      return eager_or(
+          [&] { return planned.give_values(run), planned.run_fresh(Operands(srcs), run); },
+          [&] { return by_operator(out); });
     }
     const Listed dsts(out, arity, Access::write);
     eager_or([&] { return run_into(planned, srcs, dsts, run), nb::object(); },
@@ -122,12 +128,13 @@ nb::object tuned(nb::handle plan, nb::handle xs, nb::handle out, nb::handle seco
     }
     const Planned& planned = planned_in(plan);
     const Listed sources(xs, arity, Access::read);
-    const Sides sides(sources, {out, arity, Access::write});
     RunArguments run;
+    planned.give_values(run);
+    const Sides sides(sources, {out, arity, Access::write});
     planned.check(sides, run);
     std::optional<Plan> fastest;
     write_into(sides, run, [&](std::span<const View> srcs) {
-      fastest = planned.plan().tuned(srcs, sides.dsts.views(), {limit, run.options.stream});
+      fastest = planned.plan_for(run).tuned(srcs, sides.dsts.views(), {limit, run.options.stream});
     });
     return to_object(planned.with(*std::move(fastest)));
   });
@@ -137,7 +144,9 @@ nb::object explain(nb::handle plan, nb::handle device) {
   return Entry{"Plan.explain"}([&] {
     std::optional<Device> chosen;
     if (!device.is_none()) chosen = device_named(utf8_of(nb::str(device)));
-    return python::to_object(planned_in(plan).plan().explain(chosen));
+    RunArguments run;
+    planned_in(plan).give_values(run);
+    return python::to_object(planned_in(plan).plan_for(run).explain(chosen));
   });
 }
 
@@ -181,13 +190,24 @@ PyObject* get_text(PyObject* self, void*) {
   }
 }
 
+PyObject* get_values(PyObject* self, void*) {
+  try {
+    return planned_in(self).values().inc_ref().ptr();
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 void bind_plan(nb::module_& module) {
   static const PyType_Slot collectable[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(traverse_binding)}, {}};
   const nb::class_<Binding> binding(module, "Binding", nb::type_slots(collectable));
-  static PyGetSetDef attributes[] = {{"text", get_text, nullptr, nullptr, nullptr}, {}};
+  static PyGetSetDef attributes[] = {{"text", get_text, nullptr, nullptr, nullptr},
+                                     {"values", get_values, nullptr, nullptr, nullptr},
+                                     {}};
   static const PyType_Slot with_text[] = {{Py_tp_getset, attributes}, {}};
   const nb::class_<PlanObject> planned(module, "Planned", nb::is_weak_referenceable(),
                                        nb::type_slots(with_text));

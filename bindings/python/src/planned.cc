@@ -17,6 +17,12 @@ Dtype parse_stored_dtype(nb::handle stored) {
   element.swapped = nb::cast<bool>(stored[2]);
   element.conjugated = nb::cast<bool>(stored[3]);
   element.negated = nb::cast<bool>(stored[4]);
+  if (!opaque.is_none()) {  // It may be one that we have since learnt to convert.
+    const nb::object own = nb::str(opaque).attr("removeprefix")("torch.");
+    const DType known = detail::find_dtype(
+        [&own](const detail::DTypeFacts& facts) { return facts.name == utf8_of(own); });
+    if (known != DType::opaque && size_of(known) == element.size) return {known};
+  }
   if (opaque.is_none() == (element.dtype == DType::opaque)) {
     fail(ErrorCode::value, "the stored dtype ", stored, " is damaged");
   }

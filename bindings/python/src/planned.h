@@ -14,6 +14,18 @@ class Planned {
 
   const Plan& plan() const noexcept { return plan_; }
 
+  /// As GivenValues::to_tuple gives them. Each run parses them again, and so finds their memory.
+  virtual nb::handle values() const { return Py_None; }
+  void give_values(RunArguments& run) const {
+    if (values().is_none()) return;
+    run.values = std::make_unique<ValueArguments>(GivenValues::in(values()), plan_.size(), true);
+  }
+
+  /// plan(), with the values that were given to `run`.
+  Plan plan_for(const RunArguments& run) const {
+    return run.values ? plan_.with_values(run.values->read()) : plan_;
+  }
+
   /// Checks what the library cannot, and warns of complex values that become real.
   virtual void check(const Sides& sides, const RunArguments& run) const = 0;
   /// A call without `out`.
@@ -42,7 +54,8 @@ struct PlanObject {
 };
 
 std::shared_ptr<const Planned> plan_tensors(nb::handle xs, nb::handle perm, nb::handle out,
-                                            nb::handle dtype, Strategy strategy);
+                                            nb::handle dtype, Strategy strategy,
+                                            const GivenValues& values);
 std::shared_ptr<const Planned> plan_blocks(nb::handle blocks, nb::handle perm,
                                            const Dtype& src_dtype, const Dtype& dst_dtype,
                                            Strategy strategy);

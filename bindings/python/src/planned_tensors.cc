@@ -14,6 +14,7 @@ struct Request {
   std::vector<nb::object> dst_opaques;
   Strategy strategy;
   Device device;
+  nb::object values = nb::none();
 };
 
 nb::object opaque_at(const std::vector<nb::object>& opaques, size_t i) {
@@ -28,6 +29,8 @@ class PlannedTensors final : public Planned {
       discards_ = discards_imaginary_part(from, to);
     }
   }
+
+  nb::handle values() const override { return request_.values; }
 
   void check(const Sides& sides, const RunArguments& run) const override {
     const auto& [srcs, dsts] = sides;
@@ -74,6 +77,7 @@ class PlannedTensors final : public Planned {
     stored["perm"] = to_object(request_.perms);
     stored["strategy"] = to_object(name_of(request_.strategy));
     stored["device"] = to_object(name_of(request_.device));
+    if (!request_.values.is_none()) stored["values"] = request_.values;
     return stored;
   }
 
@@ -144,26 +148,34 @@ Request request_for(const Operands& srcs, Perms& perms, Strategy strategy) {
 }  // namespace
 
 std::shared_ptr<const Planned> plan_tensors(nb::handle xs, nb::handle perm, nb::handle out,
-                                            nb::handle dtype, Strategy strategy) {
+                                            nb::handle dtype, Strategy strategy,
+                                            const GivenValues& values) {
   const Listed sources(xs, arity_of(xs), Access::read);
   Perms perms(perm, sources.size());
   const Dtypes dtypes = parse_dtypes(dtype, sources.size());
+  const nb::object kept = values.to_tuple();
+  RunArguments run;
+  run.take_values(GivenValues::in(kept), sources);
+  const auto planned = [&](const Plan& plan, Request& request) {
+    request.values = kept;
+    return std::make_shared<PlannedTensors>(
+        run.values ? plan.with_values(run.values->read()) : plan, std::move(request));
+  };
   if (out.is_none()) {
     const Operands srcs(sources);
     check_conversions(srcs, dtypes);
     Request request = request_for(srcs, perms, strategy);
     request.dst_opaques =
         opaques_of(srcs, [&](size_t i) { return dtypes[i] ? dtypes[i]->opaque : srcs[i].opaque; });
-    const Plan plan = plan_fresh(srcs.views(), request.perms, dtypes, strategy);
-    return std::make_shared<PlannedTensors>(plan, std::move(request));
+    return planned(plan_fresh(srcs.views(), request.perms, dtypes, strategy), request);
   }
   const Sides sides(sources, {out, sources.arity(), Access::write});
   check_dtype_of_out(sides.dsts, dtypes);
   check_conversions(sides.srcs, sides.dsts);
   Request request = request_for(sides.srcs, perms, strategy);
   request.dst_opaques = opaques_of(sides.srcs, [&](size_t i) { return sides.dsts[i].opaque; });
-  const Plan plan = Plan::permute(sides.srcs.views(), request.perms, sides.dsts.views(), strategy);
-  return std::make_shared<PlannedTensors>(plan, std::move(request));
+  return planned(Plan::permute(sides.srcs.views(), request.perms, sides.dsts.views(), strategy),
+                 request);
 }
 
 std::shared_ptr<const Planned> replan_tensors(const nb::dict& arguments) {
@@ -183,6 +195,7 @@ std::shared_ptr<const Planned> replan_tensors(const nb::dict& arguments) {
   const std::vector<View> srcs = views_of(arguments["srcs"], request.src_opaques);
   const std::vector<View> dsts = views_of(arguments["dsts"], request.dst_opaques);
   request.perms = Perms(nb::object(arguments["perm"]), srcs.size()).for_tensors(srcs);
+  if (arguments.contains("values")) request.values = arguments["values"];
   const Plan plan = Plan::permute(srcs, request.perms, dsts, request.strategy);
   return std::make_shared<PlannedTensors>(plan, std::move(request));
 }

@@ -23,6 +23,8 @@ struct RESTRIDE_API Regrouping {
   Dims extents;  ///< The source's axes when split. None is 1, and an empty tensor has just a 0.
   Dims perm;     ///< Of `extents`.
   Dims dst_shape;
+  /// The result before its axes are merged, extents of 1 included. Scale and shift go with this.
+  Dims unmerged = {};
 };
 
 /// What the pattern does to each source; or to their stack along a new first axis. Throws Error,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <complex>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include "restride/detail/regrouping.h"
 #include "restride/export.h"
 #include "restride/tensor.h"
+#include "restride/values.h"
 
 namespace restride::detail {
 
@@ -49,5 +51,18 @@ RESTRIDE_API Tensor as_regrouped(const Tensor& result, const Term& src,
                                  const Regrouping& regrouping);
 RESTRIDE_API Tensor as_stacked(const Tensor& result, std::span<const std::optional<Term>> srcs,
                                const Regrouping& regrouping);
+
+/// A scale as in ValueOptions, for a result that is split into `shape`.
+struct Scaling {
+  NumberOrView scale;
+  Dims block;
+  Dims shape;
+  Stream stream;  ///< On which the scale's values are ready.
+};
+
+/// For a result that is also scaled, from a source of dtype `src`. link(unscaled) is one of the
+/// three functions above. The node keeps a copy of the scale.
+RESTRIDE_API Tensor as_scaled(const Tensor& result, DType src, const Scaling& scaling,
+                              const std::function<Tensor(const Tensor&)>& link);
 
 }  // namespace restride::detail

@@ -192,9 +192,9 @@ HWY_INLINE hn::Vec<Words> read_truncated(const std::byte* src) {
   }
 }
 
-// Saturates two or four vectors into one. Each 16 bytes are packed apart, and then put in order.
+// Saturates two or four vectors into one. Each 16 bytes are packed apart.
 template <class To, int Count>
-HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
+HWY_INLINE Bytes pack_blocks(const hn::Vec<Words> (&x)[Count]) {
   hn::Vec<Words> packed{RESTRIDE_X86(packs_epi32)(x[0].raw, x[1].raw)};
   if constexpr (std::is_same_v<To, uint16_t>)
     packed.raw = RESTRIDE_X86(packus_epi32)(x[0].raw, x[1].raw);
@@ -203,6 +203,12 @@ HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
     packed.raw = std::is_signed_v<To> ? RESTRIDE_X86(packs_epi16)(packed.raw, second)
                                       : RESTRIDE_X86(packus_epi16)(packed.raw, second);
   }
+  return hn::BitCast(BytesTag(), packed);
+}
+
+template <int Count>
+HWY_INLINE Bytes in_order(Bytes blocks) {
+  hn::Vec<Words> packed = hn::BitCast(Words(), blocks);
 #if HWY_TARGET == HWY_AVX2
   if (Count == 2) return {_mm256_permute4x64_epi64(packed.raw, 0b11'01'10'00)};
 #endif
@@ -219,8 +225,13 @@ HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
   return hn::BitCast(BytesTag(), packed);
 }
 #else
+template <int Count>
+HWY_INLINE Bytes in_order(Bytes block) {
+  return block;
+}
+
 template <class To, int Count>
-HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
+HWY_INLINE Bytes pack_blocks(const hn::Vec<Words> (&x)[Count]) {
   const hn::Repartition<std::conditional_t<Count == 2, To, int16_t>, BytesTag> shorts;
   const auto pair = [&](int first) RESTRIDE_INLINE_LAMBDA {
     const hn::Half<decltype(shorts)> half;
@@ -236,6 +247,11 @@ HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
   }
 }
 #endif
+
+template <class To, int Count>
+HWY_INLINE Bytes pack(const hn::Vec<Words> (&x)[Count]) {
+  return in_order<Count>(pack_blocks<To>(x));
+}
 
 // Floats toward zero, and into the range of uint32 or else of int32.
 template <DType From, bool IsUnsigned>

@@ -43,6 +43,7 @@ std::vector<Kernels> make_tables() {
     add_simd_bands(target, table);
     add_simd_flats(target, table);
     add_simd_gathers(target, table);
+    add_simd_scales(target, table);
     add_simd_stages(target, table);
     add_simd_writers(target, table);
     if (table.can_stream()) tables.push_back(table);

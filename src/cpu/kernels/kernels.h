@@ -7,11 +7,13 @@
 // progress to a Prefetcher.
 #pragma once
 
+#include <array>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "core/scaling.h"
 #include "cpu/memory/joints.h"
 #include "cpu/memory/prefetcher.h"
 #include "restride/dtype.h"
@@ -126,12 +128,45 @@ struct WriteContext {
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.
 using Writer = void (*)(const Runs& runs, const WriteContext& context);
 
+/// The scale and the shift of `count` elements in a row, in the precision of their arithmetic.
+/// Element i takes cell (i + phase) / block of each.
+struct Cells {
+  static constexpr int64_t endless = INT64_MAX;
+
+  int64_t count;
+  int64_t block = endless;
+  int64_t phase = 0;
+  std::array<const std::byte*, 2> values = {};
+  /// From cell to cell. With blocks of 1 the cells touch, unless they are of a shift that is
+  /// constant.
+  std::array<int64_t, 2> steps = {};
+};
+
+/// Whole lines' worth of dst = convert(src * scale + shift), computed in float32.
+struct ScaledLines {
+  static bool takes(int64_t block) {
+    return block == 1 || block == Cells::endless || (block >= 16 && (block & (block - 1)) == 0);
+  }
+
+  const std::byte* src;
+  std::byte* dst;
+  int64_t lines;
+  const Cells* cells;
+  CastRule rule;  ///< It must not drop the infinities of a float of 16 bits or more.
+  bool streams;
+  bool prefetches;  ///< The loop asks for its own source.
+};
+
+using ScaledCast = void (*)(const ScaledLines& lines, Prefetcher& prefetcher);
+
 /// The arithmetic of one precision.
 struct Arithmetic {
   Writer scale;       ///< dst = alpha * src
   Writer accumulate;  ///< dst = alpha * src + beta * dst
   void (*multiply_complex)(const std::byte* src, std::byte* dst, int64_t count,
                            std::complex<double> factor);
+  /// dst = src * scale + shift, for real numbers and then for complex ones.
+  void (*apply_cells[2])(const std::byte* src, std::byte* dst, const Cells& cells);
 };
 
 /// A transpose whose columns are whole lines long:
@@ -203,7 +238,7 @@ struct Streaming {
   const BandKernels* (*bands_for)(DType src, DType dst, int64_t unit, bool scales);
 };
 
-inline constexpr size_t dtype_count = static_cast<size_t>(DType::complex128) + 1;
+using detail::dtype_count;
 
 /// A value for each dtype.
 template <class T>
@@ -220,6 +255,13 @@ struct Stages {
   /// These round to odd, so that a second rounding to a narrower float is still right.
   PerDType<Stage> to_odd_float64;  ///< From int64 and uint64.
   Stage float64_to_odd_float32;
+  /// For a CastRule.
+  PerDType<Stage> to_nearest_whole;  ///< Of float32 and float64.
+  Stage up_to_power;                 ///< Of float32.
+  PerDType<Stage> overflowing;       ///< From float32, to a dtype with no infinity.
+  PerDType<Stage> to_finite;         ///< Of the other real floats.
+  /// [from][to]; null for most pairs.
+  PerDType<PerDType<ScaledCast>> scaled;
   PerDType<Stage> swap_bytes;  ///< Of real dtypes, as is `negate`.
   PerDType<Stage> negate;
   PerDType<Stage> conjugate;  ///< Of complex dtypes.

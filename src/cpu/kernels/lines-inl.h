@@ -81,8 +81,9 @@ struct PlainCast {
     return hn::LoadU(PartTag(), lanes_at<uint8_t>(part));
   }
 };
-using FromFloat16 = PlainCast<uint16_t, float, numbers::Float16::to_float>;
-using ToFloat16 = PlainCast<float, uint16_t, numbers::Float16::from_float>;
+using Float16 = numbers::SmallFloat<DType::float16>;
+using FromFloat16 = PlainCast<uint16_t, float, Float16::to_float>;
+using ToFloat16 = PlainCast<float, uint16_t, Float16::from_float<false>>;
 #endif
 
 // One for each of BandKernels.

@@ -10,6 +10,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "restride/dtype.h"
+
 #define RESTRIDE_NUMBER [[gnu::always_inline]] inline
 
 namespace restride::cpu::numbers {
@@ -17,30 +19,40 @@ namespace restride::cpu::numbers {
 RESTRIDE_NUMBER uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
 RESTRIDE_NUMBER float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
-/// A float narrower than float32 in both fields. Without infinities, the top exponent holds numbers
-/// too, and only the pattern of all ones is NaN.
-template <class Bits, int ExponentBits, int MantissaBits, bool HasInfinity>
+/// The codec of a float that is narrower than float32. This one is for those that are so in both
+/// fields, and follows the dtype's facts. from_float<true> saturates.
+template <DType dtype>
 struct SmallFloat {
-  static constexpr int sign_shift = 31 - ExponentBits - MantissaBits;
-  static constexpr int dropped = 23 - MantissaBits;
-  static constexpr int32_t nan = (1 << (ExponentBits + MantissaBits)) - 1;
-  /// What overflow gives.
-  static constexpr int32_t top = HasInfinity ? ((1 << ExponentBits) - 1) << MantissaBits : nan - 1;
+  using Bits = std::conditional_t<size_of(dtype) == 1, uint8_t, uint16_t>;
+
+  static constexpr detail::DTypeFacts facts = detail::facts_of(dtype);
+  static constexpr bool has_infinity = facts.specials == detail::Specials::ieee;
+  static constexpr bool has_minus_zero = facts.specials != detail::Specials::unsigned_zero;
+  static constexpr int exponent_bits = facts.exponent_bits;
+  static constexpr int mantissa_bits = 8 * facts.size - 1 - exponent_bits;
+  static constexpr int sign_shift = 32 - 8 * facts.size;
+  static constexpr int dropped = 23 - mantissa_bits;
+  static constexpr int32_t ones = (1 << (8 * facts.size - 1)) - 1;
+  static constexpr int32_t nan = has_minus_zero ? ones : ones + 1;
+  /// The code after this one is infinity, or else NaN.
+  static constexpr int32_t largest = has_infinity ? ones - (1 << mantissa_bits) : nan - 1;
   /// float32's exponent bias less ours, and our least normal number, as float32 bits.
-  static constexpr int32_t rebias = (128 - (1 << (ExponentBits - 1))) << 23;
+  static constexpr int32_t rebias = (127 + has_minus_zero - (1 << (exponent_bits - 1))) << 23;
   static constexpr int32_t least_normal = rebias + (1 << 23);
 
   RESTRIDE_NUMBER static float to_float(Bits x) {
-    const int32_t magnitude = x & nan;
+    const int32_t magnitude = x & ones;
     const int32_t normal = (magnitude << dropped) + rebias;
     // A subnormal is what its mantissa adds to the least normal number.
     const uint32_t subnormal = bits_of(float_of(normal + (1 << 23)) - float_of(least_normal));
-    uint32_t bits = magnitude < (1 << MantissaBits) ? subnormal : normal;
-    bits |= magnitude >= (HasInfinity ? top : nan) ? 0x7F800000 : 0;
-    return float_of(bits | static_cast<uint32_t>(x & ~nan) << sign_shift);
+    uint32_t bits = magnitude < (1 << mantissa_bits) ? subnormal : normal;
+    bits |= has_minus_zero ? (magnitude > largest ? 0x7F800000 : 0) : (x == nan ? 0x7FC00000 : 0);
+    return float_of(bits | static_cast<uint32_t>(x & ~ones) << sign_shift);
   }
 
+  template <bool Saturates>
   RESTRIDE_NUMBER static Bits from_float(float x) {
+    constexpr int32_t top = largest + !Saturates;
     const auto magnitude = static_cast<int32_t>(bits_of(x) & 0x7FFFFFFF);
     const int32_t half = (1 << (dropped - 1)) - 1 + (magnitude >> dropped & 1);
     const int32_t normal = (magnitude - rebias + half) >> dropped;
@@ -50,24 +62,70 @@ struct SmallFloat {
         static_cast<int32_t>(bits_of(float_of(magnitude) + float_of(anchor)) - anchor);
     int32_t bits = magnitude < least_normal ? subnormal : (normal < top ? normal : top);
     bits = magnitude > 0x7F800000 ? nan : bits;
-    return static_cast<Bits>(bits | (bits_of(x) & 0x80000000) >> sign_shift);
+    const uint32_t sign = has_minus_zero || bits != 0 ? bits_of(x) & 0x80000000 : 0;
+    return static_cast<Bits>(bits | sign >> sign_shift);
+  }
+
+  RESTRIDE_NUMBER static Bits negate(Bits x) {
+    return static_cast<Bits>(has_minus_zero || (x & ones) != 0 ? x ^ (ones + 1) : x);
   }
 };
 
-using Float16 = SmallFloat<uint16_t, 5, 10, true>;
-using Float8E5M2 = SmallFloat<uint8_t, 5, 2, true>;
-using Float8E4M3 = SmallFloat<uint8_t, 4, 3, false>;
-
 /// The top half of a float32.
-struct BFloat16 {
+template <>
+struct SmallFloat<DType::bfloat16> {
   RESTRIDE_NUMBER static float to_float(uint16_t x) { return float_of(uint32_t{x} << 16); }
 
+  template <bool Saturates>
   RESTRIDE_NUMBER static uint16_t from_float(float x) {
+    static_assert(!Saturates);
     const uint32_t bits = bits_of(x);
     const uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
     return static_cast<uint16_t>((x != x ? 0x7FC00000 : rounded) >> 16);
   }
+
+  RESTRIDE_NUMBER static uint16_t negate(uint16_t x) { return x ^ 0x8000; }
 };
+
+/// The exponent of a float32. The least code is 2^-127, which is a subnormal there.
+template <>
+struct SmallFloat<DType::float8_e8m0fnu> {
+  static constexpr int32_t least = 0x00400000;
+
+  RESTRIDE_NUMBER static float to_float(uint8_t x) {
+    return float_of(uint32_t{x} << 23 | (x == 0 || x == 0xFF ? least : 0));
+  }
+
+  template <bool Saturates>
+  RESTRIDE_NUMBER static uint8_t from_float(float x) {
+    const auto magnitude = static_cast<int32_t>(bits_of(x) & 0x7FFFFFFF);
+    const auto nearest = static_cast<int32_t>((static_cast<uint32_t>(magnitude) + least) >> 23);
+    const int32_t code = magnitude < least + least / 2 ? 0 : std::min(nearest, 0xFF - Saturates);
+    return static_cast<uint8_t>(magnitude > 0x7F800000 ? 0xFF : code);
+  }
+
+  /// The least power of two that is no smaller than x, where from_float would give another.
+  RESTRIDE_NUMBER static float up_to_power(float x) {
+    const auto magnitude = static_cast<int32_t>(bits_of(x) & 0x7FFFFFFF);
+    const uint32_t power = (static_cast<uint32_t>(magnitude) + 0x7FFFFF) & 0x7F800000;
+    return magnitude > least && magnitude < 0x7F800000 ? float_of(power) : x;
+  }
+};
+
+/// Infinity becomes the code before it.
+template <class Bits, int ExponentBits>
+RESTRIDE_NUMBER Bits to_finite(Bits x) {
+  constexpr auto doubled = static_cast<Bits>(~uint64_t{0} << (8 * sizeof x - ExponentBits));
+  return static_cast<Bits>(x - (static_cast<Bits>(x << 1) == doubled));
+}
+
+/// With ties to even. The sign of a zero may be lost.
+template <class T>
+RESTRIDE_NUMBER T to_nearest_whole(T x) {
+  constexpr T whole = 1 / std::numeric_limits<T>::epsilon();  // From here on, all numbers are.
+  const T anchor = x < 0 ? -whole : whole;
+  return x > -whole && x < whole ? x + anchor - anchor : x;
+}
 
 template <class From, class To>
 RESTRIDE_NUMBER To cast(From x) {

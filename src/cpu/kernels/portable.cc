@@ -53,8 +53,8 @@ void add_casts(Stages& stages) {
   using enum DType;
   (add_integer_casts<Integers>(stages), ...);
   (add_integer_casts<std::make_unsigned_t<Integers>>(stages), ...);
-  add_small_float<numbers::Float16>(stages, float16);
-  add_small_float<numbers::BFloat16>(stages, bfloat16);
+  add_small_float<float16>(stages);
+  add_small_float<bfloat16>(stages);
   add_complex_casts<uint32_t>(stages, complex64);
   add_complex_casts<uint64_t>(stages, complex128);
   stages.convert[float32][float64] = stage<numbers::cast<float, double>>;
@@ -202,7 +202,7 @@ void scale_runs(const Runs& runs, const WriteContext& context) {
 
 template <class T>
 Arithmetic arithmetic() {
-  return {scale_runs<T, false>, scale_runs<T, true>, nullptr};
+  return {scale_runs<T, false>, scale_runs<T, true>, nullptr, {}};
 }
 
 }  // namespace

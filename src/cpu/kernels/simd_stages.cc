@@ -142,10 +142,13 @@ constexpr Stage stage_of = cast_stage<MapCast<Map>>;
 
 #include "cpu/kernels/casts-inl.h"
 #include "cpu/kernels/stages-inl.h"
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+#include "cpu/kernels/codecs-inl.h"
+#endif
 
 constexpr bool has_lanes(DType dtype) {
   using enum DType;
-  return dtype != opaque && dtype != float8_e4m3fn && dtype != float8_e5m2 && dtype != complex32 &&
+  return dtype != opaque && !is_float8(dtype) && dtype != complex32 &&
          (dtype != float16 || RESTRIDE_TARGET_CONVERTS_FLOAT16);
 }
 
@@ -178,7 +181,15 @@ void add_stages(Kernels& table) {
      ...);
   }
   (std::make_index_sequence<dtype_count * dtype_count>());
-  if (!has_lanes(DType::float16)) add_small_float<numbers::Float16>(table.stages, DType::float16);
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+  for_pairs_with_bytes([&table]<DType From, DType To>() {
+    if constexpr (is_float8(From) || is_float8(To)) {
+      table.stages.convert[From][To] = cast_stage<Float8Cast<From, To>>;
+    }
+  });
+#else
+  add_small_float<DType::float16>(table.stages);
+#endif
 }
 #else
 void add_stages(Kernels&) {}

@@ -49,6 +49,34 @@ void multiply_complex(const std::byte* __restrict src, std::byte* __restrict dst
   }
 }
 
+// The shift leaves an imaginary part as it is.
+template <class T, int Parts>
+void apply_cells(const std::byte* __restrict src, std::byte* __restrict dst, const Cells& given) {
+  constexpr int64_t size = sizeof(T);
+  const auto [count, block, phase, values, steps] = given;
+  const auto apply = [ src, dst ](int64_t i, T scale, T shift) __attribute__((always_inline)) {
+    const int64_t at = i * Parts * size;
+    store_as<T>(dst + at, load_as<T>(src + at) * scale + shift);
+    if constexpr (Parts == 2) store_as<T>(dst + at + size, load_as<T>(src + at + size) * scale);
+  };
+  if (block == 1 && steps[1] == 0) {
+    const T shift = load_as<T>(values[1]);
+    for (int64_t i = 0; i < count; ++i) apply(i, load_as<T>(values[0] + i * size), shift);
+    return;
+  }
+  if (block == 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      apply(i, load_as<T>(values[0] + i * size), load_as<T>(values[1] + i * size));
+    }
+    return;
+  }
+  for (int64_t i = 0, cell = 0, left = block - phase; i < count; ++cell, left = block) {
+    const T scale = load_as<T>(values[0] + cell * steps[0]);
+    const T shift = load_as<T>(values[1] + cell * steps[1]);
+    for (const int64_t end = i + std::min(left, count - i); i < end; ++i) apply(i, scale, shift);
+  }
+}
+
 template <class Integer>
 constexpr DType integer_dtype =
     static_cast<DType>(static_cast<int>(std::is_signed_v<Integer> ? DType::int8 : DType::uint8) +
@@ -80,19 +108,49 @@ void add_integer(Stages& stages) {
   if constexpr (sizeof(Integer) >= 2) stages.swap_bytes[dtype] = stage<numbers::swap_bytes<Bits>>;
 }
 
-template <class Bits>
-void add_float(Stages& stages, DType dtype) {
-  if constexpr (sizeof(Bits) < 4) {
+// Its stages as a number of bits.
+template <DType dtype, class Bits>
+void add_float(Stages& stages) {
+  if constexpr (sizeof(Bits) >= 4) {
+    stages.negate[dtype] = stage<numbers::negate_float<Bits>>;
+  } else if constexpr (dtype != DType::float8_e8m0fnu) {
+    stages.negate[dtype] = stage<numbers::SmallFloat<dtype>::negate>;
+  }
+  constexpr detail::DTypeFacts facts = detail::facts_of(dtype);
+  if constexpr (sizeof(Bits) < 4 && facts.specials <= detail::Specials::finite) {
     stages.convert[dtype][DType::boolean] = stage<numbers::float_is_nonzero<Bits>>;
   }
-  stages.negate[dtype] = stage<numbers::negate_float<Bits>>;
+  if constexpr (has_infinity(dtype)) {
+    stages.to_finite[dtype] = stage<numbers::to_finite<Bits, facts.exponent_bits>>;
+  }
   stages.swap_bytes[dtype] = stages.swap_bytes[integer_dtype<Bits>];
 }
 
-template <class Format>
-void add_small_float(Stages& stages, DType dtype) {
-  stages.convert[dtype][DType::float32] = stage<Format::to_float>;
-  stages.convert[DType::float32][dtype] = stage<Format::from_float>;
+template <DType dtype>
+void add_small_float(Stages& stages) {
+  using Codec = numbers::SmallFloat<dtype>;
+  stages.convert[dtype][DType::float32] = stage<Codec::to_float>;
+  stages.convert[DType::float32][dtype] = stage<Codec::template from_float<!has_infinity(dtype)>>;
+  if constexpr (!has_infinity(dtype)) {
+    stages.overflowing[dtype] = stage<Codec::template from_float<false>>;
+  }
+}
+
+template <size_t Index = 0>
+void add_float8s(Stages& stages) {
+  if constexpr (constexpr auto dtype = static_cast<DType>(Index); is_float8(dtype)) {
+    add_float<dtype, uint8_t>(stages);
+    add_small_float<dtype>(stages);
+  }
+  if constexpr (Index + 1 < dtype_count) add_float8s<Index + 1>(stages);
+}
+
+template <class T>
+void add_precision(Arithmetic& arithmetic, Stage& to_nearest_whole) {
+  arithmetic.multiply_complex = multiply_complex<T>;
+  arithmetic.apply_cells[0] = apply_cells<T, 1>;
+  arithmetic.apply_cells[1] = apply_cells<T, 2>;
+  to_nearest_whole = stage<numbers::to_nearest_whole<T>>;
 }
 
 // All but those that instruction sets with vectors have a Cast for.
@@ -107,12 +165,11 @@ inline void add_plain_stages(Kernels& table) {
   add_integer<uint16_t>(stages);
   add_integer<uint32_t>(stages);
   add_integer<uint64_t>(stages);
-  for (const DType dtype : {float8_e4m3fn, float8_e5m2}) add_float<uint8_t>(stages, dtype);
-  for (const DType dtype : {float16, bfloat16}) add_float<uint16_t>(stages, dtype);
-  add_float<uint32_t>(stages, float32);
-  add_float<uint64_t>(stages, float64);
-  add_small_float<numbers::Float8E4M3>(stages, float8_e4m3fn);
-  add_small_float<numbers::Float8E5M2>(stages, float8_e5m2);
+  add_float8s(stages);
+  add_float<float16, uint16_t>(stages);
+  add_float<bfloat16, uint16_t>(stages);
+  add_float<float32, uint32_t>(stages);
+  add_float<float64, uint64_t>(stages);
   stages.convert[complex32][boolean] = stage<numbers::complex32_is_nonzero>;
   stages.convert[complex32][float16] = stage<numbers::cast<uint32_t, uint16_t>>;
   stages.convert[float16][complex32] = stage<numbers::cast<uint16_t, uint32_t>>;
@@ -120,6 +177,7 @@ inline void add_plain_stages(Kernels& table) {
   stages.conjugate[complex64] = stage<numbers::negate_float<uint64_t>>;
   stages.conjugate[complex128] = stage<numbers::conjugate>;
   stages.float64_to_odd_float32 = stage<numbers::to_odd_float>;
-  table.float32.multiply_complex = multiply_complex<float>;
-  table.float64.multiply_complex = multiply_complex<double>;
+  stages.up_to_power = stage<numbers::SmallFloat<float8_e8m0fnu>::up_to_power>;
+  add_precision<float>(table.float32, stages.to_nearest_whole[float32]);
+  add_precision<double>(table.float64, stages.to_nearest_whole[float64]);
 }

@@ -111,7 +111,7 @@ HWY_INLINE void transpose_lanes(D d, hn::Vec<D> (&vectors)[Count]) {
   }
 }
 
-/// float32 lanes, with their nearest bfloat16 in the upper half: numbers::BFloat16::from_float.
+/// float32 lanes, with their nearest bfloat16 in the upper half: as in numbers.h.
 template <class V>
 HWY_INLINE auto round_to_bfloat16(V x) {
   const hn::RebindToUnsigned<hn::DFromV<V>> d;

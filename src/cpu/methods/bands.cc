@@ -384,7 +384,8 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   if (matrix.columns() * matrix.column_step < block_bytes) return "the source's runs are too short";
   const BandKernels* const kernels =
       kernels_for(problem, matrix.dst_unit, problem.form != Form::plain);
-  if (kernels == nullptr || (problem.form > Form::scaled && is_complex(nest.dst.dtype))) {
+  if (kernels == nullptr || problem.form >= Form::general ||
+      (problem.form > Form::scaled && is_complex(nest.dst.dtype))) {
     return "it has no kernel for these values";
   }
   if (problem.streams ? in_stacks && !has_whole_lines(matrix)

@@ -236,8 +236,9 @@ class Boxes final : public Candidate {
     const CutLoop& row = loops_[0];
     const Place place = place_of(tile);
     const int64_t length = std::min(end * row.tile, row.extent) - tile.index * row.tile;
-    workspace.write({place.src, place.dst, length, row.dst_stride, 1, &no_offset, &no_offset},
-                    false);
+    ElementRuns runs{place.src, place.dst, length, row.dst_stride, 1, &no_offset, &no_offset};
+    runs.is_ungathered = true;
+    workspace.write(runs, false);
   }
 
   StripPlan plan_strip(const Problem& problem, int kind) const {
@@ -406,7 +407,7 @@ double Boxes::lost_joints(const Nest& nest, double joints) const {
 // True for rows of two lines or more that are repeated many times, which the epilogue notices.
 bool is_converted_once(const Problem& problem) {
   const Nest& nest = problem.nest;
-  return nest.src != nest.dst && problem.form != Form::updated && !problem.streams &&
+  return nest.src != nest.dst && problem.form < Form::updated && !problem.streams &&
          nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
          nest.unit_length() * nest.dst.size >= 2 * line_bytes;
 }

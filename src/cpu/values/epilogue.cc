@@ -15,15 +15,34 @@ Runs in_bytes(const ElementRuns& runs) {
 
 }  // namespace
 
-void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors) {
+void Epilogue::prepare(const Kernels& kernels, Element src, Element dst,
+                       const std::complex<double>& alpha, const std::complex<double>& beta,
+                       const ItemValues& values) {
+  const Factors factors = factors_of(alpha, beta);
+  const bool has_operands = values.nest != nullptr;
+  request_.alpha = alpha;
+  request_.beta = beta;
+  if (values.rule != rule_ || has_operands != has_operands_ ||
+      !has_stages_for(kernels, src, dst, factors)) {
+    plan_stages(kernels, src, dst, factors, values.rule, has_operands);
+  }
+  if (!has_operands) return;
+  operands_.prepare(kernels.stages, values, part_of(arithmetic_dtype(src.dtype, dst.dtype)));
+}
+
+void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors,
+                           CastRule rule, bool has_operands) {
   kernels_ = &kernels;
   request_.src = src;
   request_.dst = dst;
   factors_ = factors;
+  rule_ = rule;
+  has_operands_ = has_operands;
+  is_usual_ = rule == CastRule{} && !has_operands;
   storer_ = streamer_ = nullptr;
-  if (factors == Factors::none) {
+  if (factors == Factors::none && !has_operands) {
     arithmetic_ = nullptr;
-    to_dst_ = Route(kernels.stages, src, dst);
+    to_dst_ = Route(kernels.stages, src, dst, rule);
     chunk_length_ = Chunk::capacity / to_dst_.widest();
     if (!to_dst_.empty()) return;
     storer_ = kernels.copy;
@@ -36,10 +55,18 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
   arithmetic_size_ = computed.size;
   from_src_ = Route(kernels.stages, src, computed);
   from_dst_ = Route(kernels.stages, dst, computed);
-  to_dst_ = Route(kernels.stages, computed, dst);
+  to_dst_ = Route(kernels.stages, computed, dst, rule);
   chunk_length_ =
       Chunk::capacity / std::max({from_src_.widest(), from_dst_.widest(), to_dst_.widest()});
-  if (src != computed || dst != computed || factors == Factors::complex) return;
+  if (has_operands) {
+    const bool is_ordinary = src == Element(src.dtype) && dst == Element(dst.dtype) &&
+                             (dst.size == 1 || !rule.drops_infinities(dst.dtype));
+    scaled_cast_ = is_ordinary && factors == Factors::none
+                       ? kernels.stages.scaled[src.dtype][dst.dtype]
+                       : nullptr;
+    return;
+  }
+  if (src != computed || !to_dst_.empty() || factors == Factors::complex) return;
   storer_ = factors == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
   streamer_ = single ? kernels.streaming.scale_float32 : kernels.streaming.scale_float64;
 }
@@ -49,6 +76,8 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   if (storer_ != nullptr && runs.dst_step == src_size) {
     return store_with_writer(in_bytes(runs), prefetcher);
   }
+  if (has_operands_) [[unlikely]]
+    return store_with_operands(runs, prefetcher);
   if (runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0] && request_.beta == 0.0 &&
       runs.dst_step == request_.dst.size && runs.length <= chunk_length_) {
     return store_repeated_runs(runs, prefetcher);
@@ -93,6 +122,8 @@ void Epilogue::stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& j
   if (runs.dst_step != request_.dst.size || runs.length * runs.dst_step < line_bytes) {
     return store(runs, prefetcher);
   }
+  if (has_operands_) [[unlikely]]
+    return stream_with_operands(runs, prefetcher, joints);
   const Writer writer = streamer_ != nullptr ? streamer_ : kernels_->streaming.convert;
   const bool in_parts = runs.length * request_.src.size >= tuning.parted_bytes;
   const Runs bytes = in_bytes(runs);
@@ -107,28 +138,119 @@ int64_t Epilogue::elements_in(int64_t dst_bytes) const {
 }
 
 void Epilogue::store_line(const std::byte* src, int64_t at, std::byte* dst) {
-  store_chunk(src + elements_in(at) * request_.src.size, dst, elements_in(line_bytes),
-              request_.dst.size);
+  src += elements_in(at) * request_.src.size;
+  if (!has_operands_) return store_chunk(src, dst, elements_in(line_bytes), request_.dst.size);
+  Prefetcher idle;
+  place_ = run_dst_ + at;
+  write_with_operands(src, dst, elements_in(line_bytes), false, idle);
 }
 
 void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines,
                             bool in_parts, Prefetcher& prefetcher) {
   src += elements_in(at) * request_.src.size;
   const int64_t length = elements_in(lines * line_bytes);
+  if (has_operands_) [[unlikely]] {
+    place_ = dst;
+    return write_with_operands(src, dst, length, true, prefetcher);
+  }
   const int64_t most = arithmetic_ == nullptr && to_dst_.is_one_stage() ? length : chunk_length_;
   for (int64_t first = 0; first < length; first += most) {
     const int64_t count = std::min(most, length - first);
-    const int64_t bytes = count * request_.dst.size;
-    const std::byte* values = src + first * request_.src.size;
-    if (arithmetic_ != nullptr) values = compute(values, nullptr, count, 0);
-    if (to_dst_.empty()) {
-      kernels_->streaming.copy(one_run(values, dst, bytes), {1, 0, prefetcher});
-    } else {
-      to_dst_.stream(values, dst, count, bytes / line_bytes, in_parts && count == length, x_,
-                     prefetcher);
-    }
-    dst += bytes;
+    stream_chunk(src + first * request_.src.size, dst + first * request_.dst.size, count,
+                 in_parts && count == length, prefetcher);
   }
+}
+
+inline void Epilogue::stream_chunk(const std::byte* src, std::byte* dst, int64_t count,
+                                   bool in_parts, Prefetcher& prefetcher) {
+  const int64_t bytes = count * request_.dst.size;
+  if (arithmetic_ != nullptr) src = compute(src, nullptr, count, request_.dst.size);
+  if (to_dst_.empty()) {
+    kernels_->streaming.copy(one_run(src, dst, bytes), {1, 0, prefetcher});
+  } else {
+    to_dst_.stream(src, dst, count, bytes / line_bytes, in_parts, x_, prefetcher);
+  }
+}
+
+void Epilogue::store_with_operands(const ElementRuns& runs, Prefetcher& prefetcher) {
+  prefetches_ = runs.is_ungathered && prefetcher.is_idle();
+  for (int64_t i = 0; i < runs.count; ++i) {
+    const std::byte* const src = runs.src + runs.src_offsets[i];
+    std::byte* const dst = runs.dst + runs.dst_offsets[i];
+    place_ = dst;
+    if (runs.dst_step == request_.dst.size) {
+      write_with_operands(src, dst, runs.length, false, prefetcher);
+      continue;
+    }
+    for (int64_t first = 0; first < runs.length; first += chunk_length_) {
+      const int64_t count = std::min(chunk_length_, runs.length - first);
+      prefetcher.advance(count * request_.dst.size);
+      store_chunk(src + first * request_.src.size, dst + first * runs.dst_step, count,
+                  runs.dst_step);
+    }
+  }
+}
+
+// The writer gets one run at a time, since it does not say where a line for a joint belongs.
+void Epilogue::stream_with_operands(const ElementRuns& runs, Prefetcher& prefetcher,
+                                    Joints& joints) {
+  prefetches_ = runs.is_ungathered && prefetcher.is_idle();
+  Runs one = in_bytes(runs);
+  one.count = 1;
+  for (int64_t i = 0; i < runs.count; ++i, ++one.src_offsets, ++one.dst_offsets) {
+    run_dst_ = runs.dst + runs.dst_offsets[i];
+    if (bytes_into_line(run_dst_) == 0 && one.bytes % line_bytes == 0) {
+      stream_lines(runs.src + runs.src_offsets[i], 0, runs.dst + runs.dst_offsets[i],
+                   one.bytes / line_bytes, false, prefetcher);
+    } else {
+      kernels_->streaming.convert(one, {1, 0, prefetcher, &joints, this});
+    }
+  }
+}
+
+// Takes contiguous elements from place_ on: whole lines' worth by one kernel as far as their cells
+// suit it, and the others through stages.
+void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t count,
+                                   bool streams, Prefetcher& prefetcher) {
+  const int64_t line_length = elements_in(line_bytes);
+  const int64_t size = request_.dst.size;
+  for (int64_t done = 0; count > 0;
+       count -= done, src += done * request_.src.size, dst += done * size) {
+    done = std::min(count, chunk_length_);
+    if (scaled_cast_ != nullptr && count >= line_length) {
+      const Cells cells = operands_.at(place_, count);
+      if (cells.count < line_length) {
+        // A long stretch ends in this line, and the next may suit again.
+        if (operands_.has_long_stretches()) done = line_length;
+      } else if (ScaledLines::takes(cells.block)) {
+        done = cells.count & -line_length;
+        scaled_cast_({src, dst, done * size / line_bytes, &cells, rule_, streams, prefetches_},
+                     prefetcher);
+        place_ += done * size;
+        continue;
+      }
+    }
+    if (streams) {
+      stream_chunk(src, dst, done, false, prefetcher);
+    } else {
+      prefetcher.advance(done * size);
+      store_chunk(src, dst, done, size);
+    }
+  }
+}
+
+// Leaves x * scale + shift in one of x_, for the elements from place_ on.
+std::byte* Epilogue::apply_operands(const std::byte* values, int64_t count, int64_t dst_step) {
+  const bool has_parts = is_complex(request_.src.dtype) || is_complex(request_.dst.dtype);
+  std::byte* const results = Route::spare(x_, values);
+  for (int64_t first = 0; first < count;) {
+    const Cells cells = operands_.at(place_, count - first);
+    const int64_t at = first * arithmetic_size_;
+    arithmetic_->apply_cells[has_parts](values + at, results + at, cells);
+    first += cells.count;
+    place_ += cells.count * dst_step;
+  }
+  return results;
 }
 
 inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const {
@@ -196,7 +318,7 @@ void Epilogue::store_chunk(const std::byte* src, std::byte* dst, int64_t count, 
   }
 }
 
-// Leaves alpha * x + beta * y in one of x_.
+// Leaves alpha * (x * scale + shift) + beta * y in one of x_.
 const std::byte* Epilogue::compute(const std::byte* src, const std::byte* dst, int64_t count,
                                    int64_t dst_step) {
   Prefetcher idle;
@@ -210,8 +332,13 @@ const std::byte* Epilogue::compute(const std::byte* src, const std::byte* dst, i
     }
     return product;
   };
+  const std::byte* x = from_src_.run(src, nullptr, count, x_);
+  if (has_operands_) [[unlikely]] {
+    x = apply_operands(x, count, dst_step);
+    if (factors_ == Factors::none) return x;
+  }
   // Multiplying each part by a real 1 changes no number, so that needs no case of its own.
-  std::byte* const sum = multiply(from_src_.run(src, nullptr, count, x_), request_.alpha, x_);
+  std::byte* const sum = multiply(x, request_.alpha, x_);
   if (request_.beta == 0.0) return sum;
 
   if (dst_step != request_.dst.size) {

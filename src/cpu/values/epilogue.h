@@ -8,6 +8,7 @@
 #include "core/layout.h"
 #include "core/scaling.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/values/operands.h"
 #include "cpu/values/route.h"
 
 namespace restride::cpu {
@@ -59,11 +60,13 @@ class Epilogue final : Converter {
     const Factors factors = factors_of(alpha, beta);
     request_.alpha = alpha;
     request_.beta = beta;
-    if (kernels_ != &kernels || factors != factors_ || !same_element(src, request_.src) ||
-        !same_element(dst, request_.dst)) {
-      plan_stages(kernels, src, dst, factors);
+    if (!is_usual_ || !has_stages_for(kernels, src, dst, factors)) {
+      plan_stages(kernels, src, dst, factors, {}, false);
     }
   }
+  /// The same for an item of a batch that has Values.
+  void prepare(const Kernels& kernels, Element src, Element dst, const std::complex<double>& alpha,
+               const std::complex<double>& beta, const ItemValues& values);
 
   const Request& request() const { return request_; }
 
@@ -83,18 +86,30 @@ class Epilogue final : Converter {
     if (alpha.imag() != 0 || beta.imag() != 0) return Factors::complex;
     return beta == 0.0 ? Factors::real_alpha : Factors::real_both;
   }
-  void plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors);
+  bool has_stages_for(const Kernels& kernels, Element src, Element dst, Factors factors) const {
+    return kernels_ == &kernels && factors == factors_ && same_element(src, request_.src) &&
+           same_element(dst, request_.dst);
+  }
+  void plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors, CastRule rule,
+                   bool has_operands);
 
   void store_line(const std::byte* src, int64_t at, std::byte* dst) override;
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines, bool in_parts,
                     Prefetcher& prefetcher) override;
 
+  void store_with_operands(const ElementRuns& runs, Prefetcher& prefetcher);
+  void stream_with_operands(const ElementRuns& runs, Prefetcher& prefetcher, Joints& joints);
+  void write_with_operands(const std::byte* src, std::byte* dst, int64_t count, bool streams,
+                           Prefetcher& prefetcher);
+  void stream_chunk(const std::byte* src, std::byte* dst, int64_t count, bool in_parts,
+                    Prefetcher& prefetcher);
   void store_with_writer(Runs runs, Prefetcher& prefetcher) const;
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
   const std::byte* compute(const std::byte* src, const std::byte* dst, int64_t count,
                            int64_t dst_step);
+  std::byte* apply_operands(const std::byte* values, int64_t count, int64_t dst_step);
   void move_spaced(const std::byte* src, int64_t src_step, std::byte* dst, int64_t dst_step,
                    int64_t count) const;
   int64_t elements_in(int64_t dst_bytes) const;
@@ -102,6 +117,9 @@ class Epilogue final : Converter {
   const Kernels* kernels_ = nullptr;
   Request request_;
   Factors factors_ = Factors::none;
+  CastRule rule_;
+  bool has_operands_ = false;
+  bool is_usual_ = true;  // It has neither of those.
   // Where one writer does it all, for a copy or for real scalars on the dtype that they are
   // computed in. Otherwise null, and the values go through stages.
   Writer storer_ = nullptr;
@@ -116,6 +134,12 @@ class Epilogue final : Converter {
   Chunk x_[2];
   Chunk y_[2];
   Chunk packed_;
+  // For operands.
+  ScaledCast scaled_cast_ = nullptr;  // If one kernel does it all.
+  const std::byte* run_dst_ = nullptr;
+  const std::byte* place_ = nullptr;  // Of the next element in the destination, wherever it goes.
+  bool prefetches_ = false;
+  OperandReader operands_;
 };
 
 }  // namespace restride::cpu

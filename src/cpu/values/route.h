@@ -18,7 +18,7 @@ struct alignas(line_bytes) Chunk {
 class Route {
  public:
   Route() = default;
-  Route(const Stages& stages, Element from, Element to);
+  Route(const Stages& stages, Element from, Element to, CastRule rule = {});
 
   bool empty() const { return length_ == 0; }
   /// True if it needs no chunk, and so takes any number of elements.
@@ -67,11 +67,11 @@ class Route {
 
   void add(Stage stage, int64_t numbers_per_element = 1);
   void add_signs(const Stages& stages, DType dtype, bool negate, bool conjugate);
-  void add_dtypes(const Stages& stages, DType from, DType to);
-  void add_reals(const Stages& stages, DType from, DType to, int64_t parts);
+  void add_dtypes(const Stages& stages, DType from, DType to, CastRule rule);
+  void add_reals(const Stages& stages, DType from, DType to, int64_t parts, CastRule rule);
 
-  // Three to decode, five to convert, three to encode.
-  Step steps_[11];
+  // Three to decode, six to convert, three to encode.
+  Step steps_[12];
   int length_ = 0;
   int64_t widest_ = 1;
 };

@@ -23,6 +23,8 @@ typedef uint4 u32x4;
 #define AT(type, address) ((__global type*)(address))
 #define join_words(low, high) upsample((u32)(high), (u32)(low))
 #define leading_zeros(x) ((u32)clz(x))
+#define high_product(x, y) mul_hi((u64)(x), (u64)(y))
+#define nearest_whole_f32(x) rint(x)
 #define bits_of_f32(x) as_uint(x)
 #define f32_of_bits(x) as_float(x)
 
@@ -55,6 +57,8 @@ typedef double f64;
 #define BARRIER() __syncthreads()
 #define join_words(low, high) bits_of_f64(__hiloint2double(high, low))
 #define leading_zeros(x) ((u32)__clzll((i64)(x)))
+#define high_product(x, y) __umul64hi(x, y)
+#define nearest_whole_f32(x) rintf(x)
 #define bits_of_f32(x) __float_as_uint(x)
 #define f32_of_bits(x) __uint_as_float(x)
 #define bits_of_f64(x) ((u64)__double_as_longlong(x))

@@ -7,7 +7,7 @@
 //   THREAD_BYTES  of the source, that a thread has in flight
 //   SRC_BYTES     of the widest source element
 //   LANES, SIDE   the elements in a wide access, and in one of a crossed patch
-//   ANY_x, ALL_x  the bits that any task has, and that all have, in its x: SRC, DST or MODE
+//   ANY_x, ALL_x  the bits that any task has, and that all have, in its x: SRC, DST, OPERAND or MODE
 //   NO_FLOAT64    if the device has no such arithmetic
 //
 // NARROWED hands those bits to the compiler, which then drops each branch that no task takes. So a
@@ -32,6 +32,7 @@ typedef struct {
   u32 member;  // This thread's place in its team.
   u32 slots;   // This thread's.
   Factors factors;
+  u64 operands;  // The address of its item's ItemOperands.
 } Tile;
 
 // Constants wherever it is used, so that all loops over it unroll and its elements stay in registers.
@@ -72,21 +73,60 @@ FUNCTION void store_lanes(u64 address, u32 size, u32 lanes, Bits bits) {
   }
 }
 
-// Store `index` of a patch, from the patch's loads. `old` is what it replaces, if beta needs that.
+FUNCTION u64 divide(u64 x, Divisor divisor) { return high_product(2 * x, divisor.factor) >> divisor.shift; }
+
+// The cells of the first element of an access, as offsets from the item's first. This is the only
+// index arithmetic that is left to the kernel, and only batches with operands have it.
+typedef struct {
+  i64 offsets[2];
+} Found;
+
+FUNCTION Found find_cells(const Tile* tile, u64 dst) {
+  Found found = {{0, 0}};
+  if (!(tile->mode & OPERANDS)) return found;
+  const u64 loops = AT(const ItemOperands, tile->operands)->loops;
+  const u32 rank = AT(const ItemOperands, tile->operands)->rank;
+  u64 offset = dst - AT(const ItemOperands, tile->operands)->dst;
+  ROLLED for (u32 k = 0; k < rank; ++k) {
+    const CellLoop loop = AT(const CellLoop, loops)[k];
+    const u64 step = divide(offset, loop.by_dst_stride);
+    const i64 cell = divide(step + loop.phase, loop.by_block);
+    offset -= step * loop.dst_stride;
+    found.offsets[0] += cell * loop.strides[0];
+    found.offsets[1] += cell * loop.strides[1];
+  }
+  return found;
+}
+
+FUNCTION void load_cells(const Tile* tile, const Found* found, u32 lane, Cells* cells) {
+  UNROLLED for (u32 k = 0; k < 2; ++k) {
+    const u64 first = AT(const ItemOperands, tile->operands)->first_cells[k];
+    const i64 offset = found->offsets[k] + lane * AT(const ItemOperands, tile->operands)->lane_steps[k];
+    cells->formats[k] = NARROWED(AT(const ItemOperands, tile->operands)->formats[k], OPERAND);
+    cells->cells[k] = bits_of(AT(const ItemOperands, tile->operands)->numbers[k], 0);
+    if (first) cells->cells[k] = load_lanes(first + offset, cells->formats[k] & SIZE, 1);
+  }
+}
+
+// Store `index` of a patch, from the patch's loads. It goes to `address`, and `old` is what it
+// replaces, if beta needs that.
 //
 //   loads    a0 a1 a2 b0 | b1 b2 c0 c1 | c2 d0 d1 d2     4 rows, 3 columns, 4 lanes
 //   stores   a0 b0 c0 d0 | a1 b1 c1 d1 | a2 b2 c2 d2
-FUNCTION Bits result_of(const Tile* tile, Patch patch, const Bits* loads, u32 index, Bits old) {
+FUNCTION Bits result_of(const Tile* tile, Patch patch, const Bits* loads, u32 index, u64 address, Bits old) {
   const u32 src = tile->heading.src_format, dst = tile->heading.dst_format;
-  const bool keeps_bits = !(tile->mode & (RECODED | CONJ | SCALED));
+  const bool keeps_bits = !(tile->mode & (RECODED | CONJ | SCALED | SATURATED));
   if (keeps_bits && patch.rows == 1) return loads[index];
+  const Found found = find_cells(tile, address);
   Bits result = bits_of(0, 0);
   UNROLLED for (u32 lane = 0; lane < patch.lanes; ++lane) {
     const u32 to = index * patch.lanes + lane;
     const u32 from = to % patch.rows * patch.columns + to / patch.rows;
     Bits x = get_lane(loads[from / patch.lanes], from % patch.lanes, src & SIZE);
     Bits y = get_lane(old, lane, dst & SIZE);
-    if (!keeps_bits) transform(src, dst, tile->mode, &tile->factors, &x, &y);
+    Cells cells;
+    if (tile->mode & OPERANDS) load_cells(tile, &found, lane, &cells);
+    if (!keeps_bits) transform(src, dst, tile->mode, &tile->factors, &cells, &x, &y);
     put_lane(&result, lane, dst & SIZE, x);
   }
   return result;
@@ -110,7 +150,8 @@ FUNCTION void write_slots(const Tile* tile, Patch patch, const Bits* loads, u32 
       }
     }
     if (!has_slot(i / accesses, slots)) return;
-    const Bits result = result_of(tile, patch, loads + i / accesses * accesses, i % accesses, old[i]);
+    const Bits result =
+        result_of(tile, patch, loads + i / accesses * accesses, i % accesses, ADDRESS(i), old[i]);
     store_lanes(ADDRESS(i), size, patch.lanes, result);
   }
 #undef ADDRESS
@@ -225,6 +266,7 @@ KERNEL(THREADS, ANY_MODE & READS_DST) restride_move(const Launch launch) {
   if ((ANY_MODE & SCALED) && launch.factor_table) {
     tile.factors = AT(const Factors, launch.factor_table)[task.item];
   }
+  tile.operands = launch.operand_table + task.item * (u64)sizeof(ItemOperands);
   tile.src += task.src_offset;
   tile.dst += task.dst_offset;
   tile.heading.src_format = NARROWED(tile.heading.src_format, SRC);

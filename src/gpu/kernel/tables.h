@@ -52,10 +52,12 @@ enum {
   SWAPPED = 1 << 15,
   CONJUGATED = 1 << 16,
   NEGATED = 1 << 17,
+  FNUZ = 1 << 18,  // With E4M3 or E5M2.
+  E8M0 = 1 << 19,
 
   INTEGER = BOOL | SIGNED | UNSIGNED,
-  FLOAT = E4M3 | E5M2 | FLOAT16 | BFLOAT16 | FLOAT32 | FLOAT64,
-  DTYPE = SIZE | INTEGER | FLOAT | COMPLEX,
+  FLOAT = E4M3 | E5M2 | E8M0 | FLOAT16 | BFLOAT16 | FLOAT32 | FLOAT64,
+  DTYPE = SIZE | INTEGER | FLOAT | FNUZ | COMPLEX,
 };
 
 // A mode says what is done to a tile. Its first bits come from the task, the rest from the run.
@@ -84,6 +86,11 @@ enum {
   COMPLEX_ALPHA = 1 << 17,
   COMPLEX_BETA = 1 << 18,
   BYTEWISE = 1 << 19,  // Some element is not aligned to its size.
+  OPERANDS = 1 << 20,  // The item has a scale or a shift, and is also SCALED.
+  NEAREST = 1 << 21,
+  UPWARD = 1 << 22,
+  SATURATED = 1 << 23,
+  UNSATURATED = 1 << 24,
 
   METHOD = RECODED - 1,
 };
@@ -151,11 +158,40 @@ typedef TABLE_ROW {
 }
 Factors;
 
+// Divides a number of 63 bits: the high half of twice its product with `factor`, shifted.
+typedef struct {
+  u64 factor;
+  u64 shift;
+} Divisor;
+
+// An OperandLoop of plan/operands.h.
+typedef TABLE_ROW {
+  Divisor by_dst_stride;
+  Divisor by_block;
+  u64 dst_stride;
+  u64 phase;
+  i64 strides[2];
+}
+CellLoop;
+
+// An item's scale, and then its shift.
+typedef TABLE_ROW {
+  u64 first_cells[2];  // Their addresses, or 0 for a number.
+  u64 numbers[2];      // Its bits.
+  i64 lane_steps[2];   // From one element of a wide access to the next.
+  u64 dst;             // Where the item's loops start.
+  u64 loops;           // The address of the outermost CellLoop.
+  u32 formats[2];
+  u32 rank;
+}
+ItemOperands;
+
 // The kernel's one argument. Groups of small teams come first, then those of medium teams.
 typedef struct {
   Factors factors;  // Of every item, if there is no table of them.
   u64 factor_table;
   u64 address_table;
+  u64 operand_table;
   u64 tasks;
   u64 maps;
   u32 first_group;

@@ -47,6 +47,7 @@ FUNCTION void flip_signs(u32 format, Bits* x) {
     *x = bits_of((0 - number_of(*x, format & SIZE)) & mask_of(format & SIZE), 0);
     return;
   }
+  if ((format & FNUZ) && !(x->x & 0x7F)) return;  // Its zero and its NaN have no sign.
   const u64 sign = (u64)1 << (8 * part_size(format) - 1);
   const u64 negation = format & NEGATED ? sign : 0;
   const Bits flips = join_parts(format, negation, format & CONJUGATED ? negation ^ sign : negation);
@@ -141,18 +142,54 @@ FUNCTION u32 narrow_e4m3(f32 x) { return narrow(x, 4, 3, 0x7E); }
 FUNCTION u32 narrow_e5m2(f32 x) { return narrow(x, 5, 2, 0x7C); }
 #endif
 
+// The exponent's bias is one more than in the other floats, and NaN has the place of -0.
+FUNCTION f32 widen_fnuz(u32 code, u32 exponent) {
+  return code == 0x80 ? f32_of_bits(F32_NAN) : widen(code, exponent, 7 - exponent, 0x7F, false) * 0.5f;
+}
+
+FUNCTION u32 narrow_fnuz(f32 x, u32 exponent, bool saturates) {
+  const u32 code = narrow(2 * x, exponent, 7 - exponent, 0x80 - saturates);
+  const bool is_zero = !(code & 0x7F) && (bits_of_f32(x) & 0x7FFFFFFF) < bits_of_f32(1.0f);
+  return x != x ? 0x80 : is_zero ? 0 : code;
+}
+
+// The exponent of a float32. The least code is 2^-127, which is a subnormal there.
+FUNCTION f32 widen_e8m0(u32 code) { return f32_of_bits(code << 23 | (code == 0 || code == 0xFF) << 22); }
+
+FUNCTION u32 narrow_e8m0(f32 x, bool upward, bool saturates) {
+  const u32 magnitude = bits_of_f32(x) & 0x7FFFFFFF;
+  if (magnitude > F32_INFINITY) return 0xFF;
+  if (magnitude < (upward ? 0x400001u : 0x600000u)) return 0;
+  return LEAST((magnitude + (upward ? 0x7FFFFF : 0x400000)) >> 23, 0xFFu - saturates);
+}
+
 FUNCTION f32 decode_f32(u32 format, u32 code) {
+  if (format & FNUZ) return format & E4M3 ? widen_fnuz(code, 4) : widen_fnuz(code, 5);
+  if (format & E8M0) return widen_e8m0(code);
   if (format & E4M3) return widen_e4m3(code);
   if (format & E5M2) return widen_float16(code << 8);
   if (format & FLOAT16) return widen_float16(code);
   return f32_of_bits(format & BFLOAT16 ? code << 16 : code);
 }
 
-FUNCTION u32 encode_f32(u32 format, f32 x) {
-  if (format & E4M3) return narrow_e4m3(x);
+FUNCTION u32 encode_f32(u32 format, u32 mode, f32 x) {
+  const bool saturates = !(mode & UNSATURATED);  // If it has no infinity.
+  if (format & FNUZ) return format & E4M3 ? narrow_fnuz(x, 4, saturates) : narrow_fnuz(x, 5, saturates);
+  if (format & E8M0) return narrow_e8m0(x, mode & UPWARD, saturates);
+  if (format & E4M3) return narrow_e4m3(x) | (!saturates && (x > 464.0f || x < -464.0f));
   if (format & E5M2) return narrow_e5m2(x);
   if (format & FLOAT16) return narrow_float16(x);
   return format & BFLOAT16 ? narrow_bfloat16(x) : bits_of_f32(x);
+}
+
+// Infinity becomes the code before it.
+FUNCTION void to_finite(u32 format, Bits* x) {
+  if ((format & FNUZ) || !(format & FLOAT & ~(E4M3 | E8M0))) return;
+  const u32 exponent = format & FLOAT64 ? 11 : format & (FLOAT32 | BFLOAT16) ? 8 : 5;
+  const u32 spare = 65 - 8 * part_size(format);  // With the sign.
+  const u64 infinity = ~(u64)0 << (64 - exponent);
+  const u64 re = real_part(format, *x), im = imaginary_part(format, *x);
+  *x = join_parts(format, re - (re << spare == infinity), im - (im << spare == infinity));
 }
 
 // Rounding to odd truncates, and sets the last bit if anything was lost. A narrower float rounded
@@ -196,6 +233,7 @@ FUNCTION f32 f32_from_f64(f64 x, bool to_odd) { return to_odd ? odd_from_f64(x) 
 FUNCTION f64 f64_from_f32(f32 x) { return x; }
 FUNCTION f64 f64_from_integer(u64 x, bool is_signed) { return is_signed ? (f64)(i64)x : (f64)x; }
 FUNCTION bool is_nonzero_f64(f64 x) { return x != 0; }
+FUNCTION f64 nearest_whole_f64(f64 x) { return rint(x); }
 
 #else  // Intel's Arc and most of its integrated GPUs have none, so they work on the bits.
 
@@ -253,6 +291,11 @@ FUNCTION f64 f64_from_integer(u64 x, bool is_signed) {
   const bool is_negative = is_signed && (i64)x < 0;
   return f64_from_parts(is_negative, is_negative ? 0 - x : x, 0);
 }
+
+FUNCTION f64 nearest_whole_f64(f64 x) {
+  const i32 fraction = 52 - exponent_of(x);
+  return fraction <= 0 ? x : f64_from_parts(x >> 63, shortened(significand_of(x), LEAST(fraction, 63), false), 0);
+}
 #endif
 
 FUNCTION Value decode(u32 format, Bits x) {
@@ -308,9 +351,13 @@ FUNCTION bool is_nonzero(const Value* x) {
   return x->re32 != 0 || x->im32 != 0;
 }
 
-FUNCTION Bits encode(u32 format, Value* x) {
+FUNCTION Bits encode(u32 format, u32 mode, Value* x) {
   if (format & BOOL) return bits_of(is_nonzero(x), 0);
   if (format & INTEGER) {
+    if (mode & NEAREST) {
+      x->re32 = nearest_whole_f32(x->re32);
+      if (x->format & FLOAT64) x->re64 = nearest_whole_f64(x->re64);
+    }
     const u64 integer = x->format & INTEGER   ? x->integer
                         : x->format & FLOAT64 ? truncate_f64(format, x->re64)
                                               : truncate_f32(format, x->re32);
@@ -320,10 +367,10 @@ FUNCTION Bits encode(u32 format, Value* x) {
     to_f64(x);
     return join_parts(format, bits_of_f64(x->re64), bits_of_f64(x->im64));
   }
-  // An integer that float32 rounds is beyond the range of all narrower floats but bfloat16.
-  to_f32(x, x->format & INTEGER ? format & BFLOAT16 : !(format & FLOAT32));
-  return join_parts(format, encode_f32(format, x->re32),
-                    format & COMPLEX ? encode_f32(format, x->im32) : 0);
+  // An integer that float32 rounds is beyond the range of floats with a shorter exponent.
+  to_f32(x, x->format & INTEGER ? format & (BFLOAT16 | E8M0) : !(format & FLOAT32));
+  return join_parts(format, encode_f32(format, mode, x->re32),
+                    format & COMPLEX ? encode_f32(format, mode, x->im32) : 0);
 }
 
 // Every product is rounded before it is added: the compilers are told not to fuse them.
@@ -336,11 +383,38 @@ FUNCTION Bits encode(u32 format, Value* x) {
 DEFINE_MULTIPLY(multiply_f32, f32, re32, im32)
 DEFINE_MULTIPLY(multiply_f64, f64, re64, im64)
 
-// Sets x to alpha * x + beta * y. With NO_FLOAT64, the host refuses what would take the first branch.
-FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors) {
+// The scale and the shift of one element, as they are stored.
+typedef struct {
+  u32 formats[2];
+  Bits cells[2];
+} Cells;
+
+FUNCTION Value value_of(u32 format, Bits x) {
+  swap_bytes(format, &x);
+  flip_signs(format, &x);
+  return decode(format, x);
+}
+
+#define DEFINE_APPLY_CELLS(name, to_precision, re, im)                                \
+  FUNCTION void name(Value* x, const Cells* cells) {                                  \
+    Value scale = value_of(cells->formats[0], cells->cells[0]);                       \
+    Value shift = value_of(cells->formats[1], cells->cells[1]);                       \
+    to_precision(&scale);                                                             \
+    to_precision(&shift);                                                             \
+    x->re = x->re * scale.re + shift.re;                                              \
+    x->im = x->im * scale.re;                                                         \
+  }
+FUNCTION void to_nearest_f32(Value* x) { to_f32(x, false); }
+DEFINE_APPLY_CELLS(apply_cells_f32, to_nearest_f32, re32, im32)
+DEFINE_APPLY_CELLS(apply_cells_f64, to_f64, re64, im64)
+
+// Sets x to alpha * (x * scale + shift) + beta * y. With NO_FLOAT64, the host refuses what would take
+// the first branch.
+FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors, const Cells* cells) {
   const u32 either = x->format | y->format;
   if ((either & FLOAT64) || ((x->format & INTEGER) && (x->format & (4 | 8)))) {
     to_f64(x);
+    if (mode & OPERANDS) apply_cells_f64(x, cells);
     if (!(mode & ALPHA_IS_ONE)) {
       multiply_f64(x, f64_of_bits(factors->alpha64[0]), f64_of_bits(factors->alpha64[1]),
                    mode & COMPLEX_ALPHA);
@@ -356,10 +430,12 @@ FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors) {
     }
   } else {
     to_f32(x, false);
+    if (mode & OPERANDS) apply_cells_f32(x, cells);
     if (!(mode & ALPHA_IS_ONE)) {
       multiply_f32(x, factors->alpha32[0], factors->alpha32[1], mode & COMPLEX_ALPHA);
     }
     if (mode & READS_DST) {
+      if (mode & OPERANDS) to_f32(y, false);  // It may be an integer.
       if (!(mode & BETA_IS_ONE)) {
         multiply_f32(y, factors->beta32[0], factors->beta32[1], mode & COMPLEX_BETA);
       }
@@ -372,20 +448,20 @@ FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors) {
 
 // Turns the stored source element x into what is to be stored. y is the destination's element, if
 // beta needs it.
-FUNCTION void transform(u32 src, u32 dst, u32 mode, const Factors* factors, Bits* x, Bits* y) {
+FUNCTION void transform(u32 src, u32 dst, u32 mode, const Factors* factors, const Cells* cells,
+                        Bits* x, Bits* y) {
   if ((mode & CONJ) && (src & COMPLEX)) src ^= CONJUGATED;
   swap_bytes(src, x);
   flip_signs(src, x);
   if ((mode & SCALED) || ((src ^ dst) & DTYPE)) {
     Value value = decode(src, *x);
     if (mode & SCALED) {
-      swap_bytes(dst, y);
-      flip_signs(dst, y);
-      Value old = decode(dst, *y);
-      scale(&value, &old, mode, factors);
+      Value old = value_of(dst, *y);
+      scale(&value, &old, mode, factors, cells);
     }
-    *x = encode(dst, &value);
+    *x = encode(dst, mode, &value);
   }
+  if (mode & SATURATED) to_finite(dst, x);
   flip_signs(dst, x);
   swap_bytes(dst, x);
 }

@@ -26,8 +26,27 @@ def sample(*batch, seed=0):
 
 PLAN = rs.Plan([sample()], (2, 0, 1), dtype="float64")
 BLOCKS = rs.Plan.from_blocks([rs.Block((2, 3), 0, 9), rs.Block((4, 2), 10, 0)], (1, 0), "float32")
+SCALED = rs.Plan(sample(), (0, 2, 1), scale=-3, shift=1)
+
+
+def cells(x):
+    return torch.arange(2.0, 6.0, device=x.device).view(2, 2)
+
 
 FRESH = {
+    "scale": lambda x: rs.permute_copy(
+        x, (2, 0, 1), scale=cells(x), scale_block=(1, 1, 2), alpha=2
+    ),
+    "scales": lambda x: torch.cat(
+        rs.batched_permute([x[0], x[1]], (1, 0), scale=[0.5, None], shift=cells(x).view(4, 1))
+    ),
+    "scaled rearrange": lambda x: rs.rearrange(
+        x, "a b (c d) -> (c a) 1 (d b)", d=2, scale=cells(x)[:, None, :, None], saturate=True
+    ),
+    "scaled stack": lambda x: rs.rearrange(
+        [x[0], x[1], x[0]], "n b c -> b (n c)", scale=cells(x), scale_block=(1, 2, 3)
+    ),
+    "scaled plan": lambda x: SCALED(x, alpha=2),
     "permute_copy": lambda x: rs.permute_copy(x, (2, 0, -2), dtype="float64", alpha=2),
     "batched_permute": lambda x: torch.cat(
         rs.batched_permute([x[0], x.sum(2)], [None, (1, 0)], alpha=[1, -3]), 1
@@ -51,6 +70,16 @@ def writing(write, shape):
 
 
 WRITES = {
+    "scale": writing(
+        lambda x, y: rs.foreach_copy(
+            [y], [x[0, :2, :2]], scale=cells(x), shift=x[1, 0, :2], beta=2
+        ),
+        (2, 2),
+    ),
+    "scaled stack": writing(
+        lambda x, y: rs.rearrange([x[0], x[1]], "a b c -> (c b) a", out=y, shift=cells(x)[0]),
+        (12, 2),
+    ),
     "permute_copy": writing(lambda x, y: rs.permute_copy(x, (2, 1, 0), out=y, beta=2), (4, 3, 2)),
     "rows": writing(lambda x, y: rs.batched_permute([x[1], x[0]], (1, 0), out=y), (2, 4, 3)),
     "foreach_copy": writing(
@@ -308,3 +337,35 @@ def test_a_spawned_loader_collates_with_a_partial():
         list(sample(4)), 2, collate_fn=collate, num_workers=1, multiprocessing_context="spawn"
     )
     assert torch.equal(torch.cat(list(loader)), sample(4).permute(0, 3, 1, 2).half())
+
+
+def test_rounding_and_saturation_reach_a_graph():
+    def call(x):
+        rounded = rs.permute_copy(x, dtype=torch.int8, scale=0.3, alpha=2, rounding="nearest")
+        return rounded, rs.permute_copy(x * 1e4, dtype=torch.float16, saturate=True)
+
+    x = sample()
+    rounded, saturated = torch.compile(call, backend="aot_eager", fullgraph=True)(x)
+    assert torch.equal(rounded, (x * 0.3 * 2).round().to(torch.int8))
+    assert torch.equal(saturated, (x * 1e4).clamp(-65504, 65504).half())
+
+
+def test_a_scale_takes_no_gradient_and_must_not_change_before_the_backward_pass():
+    x, scale = sample().requires_grad_(), torch.full((4,), 2.0)
+    with pytest.raises(RuntimeError, match="scale requires a gradient"):
+        rs.permute_copy(x, scale=scale.clone().requires_grad_())
+    rs.permute_copy(x, scale=scale.numpy()).sum().backward()
+    assert torch.equal(x.grad, scale.expand_as(x))
+    y = rs.permute_copy(x, scale=scale)
+    scale += 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        y.sum().backward()
+
+
+def test_plans_follow_a_scale_that_moves():
+    x, out, scale = sample(), torch.empty(2, 3, 4), torch.ones(4)
+    plan = rs.Plan(x, scale=scale)
+    bound, compiled = plan.bind(x, out), torch.compile(plan, backend="aot_eager", fullgraph=True)
+    for factor in 2.0, 3.0:
+        scale.data = torch.full((4,), factor)
+        assert all(torch.equal(y, factor * x) for y in (plan(x), bound(), compiled(x)))

@@ -111,10 +111,24 @@ def test_kinds_mix_in_one_call():
 
 
 def test_an_unsupported_dtype_moves_only_to_itself():
-    x = torch.arange(6.0).reshape(2, 3).to(torch.float8_e4m3fnuz)
-    assert_same(rs.permute_copy(x, (1, 0)), x.T)
-    with pytest.raises(TypeError, match=r"float8_e4m3fnuz.*float8_e5m2fnuz"):
-        rs.permute_copy(x, (1, 0), dtype=torch.float8_e5m2fnuz)
+    x = torch.arange(6, dtype=torch.uint8).reshape(2, 3).view(torch.float4_e2m1fn_x2)
+    y = rs.permute_copy(x, (1, 0))
+    assert y.dtype == x.dtype and torch.equal(y.view(torch.uint8), x.view(torch.uint8).T)
+    with pytest.raises(TypeError, match=r"float4_e2m1fn_x2.*bits8"):
+        rs.permute_copy(x, (1, 0), dtype=torch.bits8)
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"])
+def test_the_rarer_float8s_have_pytorchs_values(name):
+    dtype = getattr(torch, name)
+    codes = torch.arange(256, dtype=torch.uint8).view(dtype)
+    values = codes.float()
+    torch.testing.assert_close(
+        rs.permute_copy(codes, dtype="float32"), values, rtol=0, atol=0, equal_nan=True
+    )
+    x = (values[1:-2, None] * torch.tensor([1, 1.0625, 1.125, 1.49, 1.5, -1.7])).flatten()
+    found = rs.permute_copy(x, dtype=dtype, saturate=False)
+    assert torch.equal(found.view(torch.uint8), x.to(dtype).view(torch.uint8))
 
 
 LAZY = [lambda z: z, torch.conj, torch._neg_view, lambda z: torch._neg_view(z.conj())]

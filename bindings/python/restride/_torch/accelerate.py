@@ -66,7 +66,7 @@ def _copied(dsts: Tensors, srcs: Tensors, fresh: torch.Tensor | None = None) -> 
     if rounded and sys.float_info.min / 2 == 0:  # torch.set_flush_denormal(True)
         return False
     try:
-        _core.foreach_copy(dsts, srcs, 1, 0, False, None)
+        _core.foreach_copy(dsts, srcs, 1, 0, False, None, None, None, None, "trunc", None)
     except ValueError:  # Nothing is written yet, and PyTorch has its own words for this.
         return False
     # The bits of a converted NaN depend on which of PyTorch's loops it falls into.

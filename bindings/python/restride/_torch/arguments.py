@@ -8,6 +8,7 @@ import torch
 
 from .. import _core
 from .linear import Move, Tensors, is_tracked
+from .values import NO_VALUES, Values
 
 
 def is_listed(value: Any) -> bool:
@@ -21,8 +22,11 @@ def _plain(value: Any) -> Any:
 class Call:
     """Parses for one call, and names it in its errors."""
 
-    def __init__(self, name: str, stream: object) -> None:
+    def __init__(self, name: str, stream: object, *values: Any) -> None:
         self.name, self.stream = name, stream
+        scale, shift, block, rounding, saturate = self._values = values or NO_VALUES
+        self.has_operands = scale is not None or shift is not None
+        self.has_values = self.has_operands or (block, rounding, saturate) != NO_VALUES[2:]
 
     def tensors(self, values: Any, name: str) -> Tensors:
         if not is_listed(values):
@@ -98,12 +102,61 @@ class Call:
             for i in range(count)
         ]
         for i, move in enumerate(moves):
-            if move.alpha != 1 and not (move.dtype.is_floating_point or move.dtype.is_complex):
+            is_inexact = move.dtype.is_floating_point or move.dtype.is_complex
+            if move.alpha != 1 and not is_inexact and not self.has_operands:
                 raise TypeError(
                     f"{self.name}: result {i} is {move.dtype}, and alpha needs a float or complex "
                     "one; pass that as dtype="
                 )
         return moves
+
+    def values(self, xs: Tensors, shapes: Sequence[Any], is_batched: bool) -> list[Values] | None:
+        """For results of these shapes. None if the call has none."""
+        if not self.has_values:
+            return None
+        scale, shift, block, rounding, saturate = self._values
+        for name, given in ("scale", scale), ("shift", shift):
+            if is_listed(given) and (not is_batched or len(given) != len(xs)):
+                raise ValueError(
+                    f"{self.name}: {name} is a list of {len(given)}, which means one for each "
+                    "tensor; for one value for each channel, pass a tensor"
+                )
+        is_each = is_batched and is_listed(block) and block and is_listed(block[0])
+        blocks = self.each(block, len(xs), "scale_block") if is_each else [block] * len(xs)
+        found = []
+        for i, (x, shape) in enumerate(zip(xs, shapes, strict=True)):
+            sizes = [*map(operator.index, _plain(blocks[i]) or [1] * len(shape))]
+            if len(sizes) != len(shape) or min(sizes, default=1) < 1:
+                raise ValueError(
+                    f"{self.name}: scale_block is {(*sizes,)}, but result {i} has shape {(*shape,)}"
+                )
+            cells = [(extent + size - 1) // size for extent, size in zip(shape, sizes, strict=True)]
+            operands = [
+                self._operand(
+                    given[i] if is_listed(given) else given, f"the {name} for source {i}", x, cells
+                )
+                for name, given in (("scale", scale), ("shift", shift))
+            ]
+            found.append(Values(operands[0], operands[1], sizes, rounding, saturate))
+        return found
+
+    def _operand(self, given: Any, name: str, x: torch.Tensor, cells: list[int]) -> Any:
+        if given is None:
+            return None
+        if is_tracked(given):
+            raise RuntimeError(f"{self.name}: {name} requires a gradient; detach() it")
+        if not getattr(given, "ndim", 0) and not isinstance(given, torch.Tensor):
+            return torch.full([1] * len(cells), float(given), dtype=torch.float64, device=x.device)
+        given = given if isinstance(given, torch.Tensor) else torch.tensor(given)
+        extra = max(given.ndim - len(cells), 0)
+        shape = [1] * (len(cells) - given.ndim) + list(given.shape)
+        wanted = [1] * extra + cells
+        if any(own != 1 and own != extent for own, extent in zip(shape, wanted, strict=True)):
+            raise ValueError(
+                f"{self.name}: {name} has shape {(*given.shape,)}, which does not broadcast to "
+                f"{(*cells,)}"
+            )
+        return given.detach().view(shape[extra:])
 
     def check_no_beta(self, beta: Any) -> None:
         if any(_plain(beta) if is_listed(_plain(beta)) else [beta]):

@@ -54,7 +54,8 @@ def _regroup(xs: Tensors, steps: list[_Regrouping]) -> Tensors:
         return x if shape is None else x.reshape(shape)
 
     srcs = [reshaped(x, step.extents) for x, step in zip(xs, steps, strict=True)]
-    ys = _core.permute_quietly(srcs, *map(list, zip(*(step.move for step in steps), strict=True)))
+    moves = map(list, zip(*(step.move for step in steps), strict=True))
+    ys = _core.permute_quietly(srcs, *moves, None)
     return [reshaped(y, step.shape) for y, step in zip(ys, steps, strict=True)]
 
 

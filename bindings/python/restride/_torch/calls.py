@@ -7,48 +7,62 @@ from typing import Any
 import torch
 
 from .. import _core, _stored
-from . import operators
+from . import operators, scaled
 from .arguments import Call, is_listed
 from .linear import Tensors, check_differentiable, inverse, is_tracked
-from .patterns import regrouping_of
+from .patterns import Regrouping, regrouping_of
+from .values import Values
+
+_PLAIN = (None, 1, 0, False)
 
 
 def _permute(
-    call: Call, xs: Tensors, perms: Any, out: Any, dtype: Any, alpha: Any, beta: Any, conj: Any
+    call: Call, xs: Tensors, perms: Any, out: Any, options: Any, values: list[Values] | None = None
 ) -> Tensors:
-    """Fresh results, or the list `out`."""
+    """Fresh results, or the list `out`. The options are dtype, alpha, beta and conj."""
+    dtype, alpha, beta, conj = options
     moves = call.moves(perms, xs if out is None else out, dtype, alpha, conj)
+    steps: Any = moves if values is None else list(zip(moves, values, strict=True))
+    module = operators if values is None else scaled
     if out is None:
         call.check_no_beta(beta)
         for x, move in zip(xs, moves, strict=True):
             if is_tracked(x):
                 check_differentiable(move.dtype)
-        return operators.permute(xs, moves)
+        return module.permute(xs, steps)
     call.check_unrecorded(xs + out)
     for i, (x, move, dst) in enumerate(zip(xs, moves, out, strict=True)):
         call.check_shape(dst, [x.shape[axis] for axis in move.perm], f"out[{i}]")
         if dst.dtype != move.dtype:
             raise ValueError(f"{call.name}: out[{i}] is {dst.dtype}, but dtype is {move.dtype}")
-    operators.permute_into(out, xs, moves, call.scalars(beta, len(xs), "beta"))
+    module.permute_into(out, xs, steps, call.scalars(beta, len(xs), "beta"))
     return list(out)
 
 
+def _permute_as_given(
+    call: Call, xs: Tensors, perm: Any, out: Any, options: Any, is_batched: bool = True
+) -> Tensors:
+    perms = call.perms(perm, xs)
+    shapes = [[x.shape[axis] for axis in each] for x, each in zip(xs, perms, strict=True)]
+    return _permute(call, xs, perms, out, options, call.values(xs, shapes, is_batched))
+
+
 def permute_copy(x: Any, perm: Any, out: Any, *options: Any) -> Any:
-    call = Call("permute_copy", options[-1])
+    call = Call("permute_copy", *options[4:])
     xs, dsts = call.tensors([x], "x"), None if out is None else call.rows([out], 1)
-    return _permute(call, xs, call.perms([perm], xs), dsts, *options[:-1])[0]
+    return _permute_as_given(call, xs, [perm], dsts, options[:4], is_batched=False)[0]
 
 
 def batched_permute(xs: Any, perm: Any, out: Any, *options: Any) -> Any:
-    call = Call("batched_permute", options[-1])
+    call = Call("batched_permute", *options[4:])
     xs = call.tensors(xs, "xs")
     dsts = None if out is None else call.rows(out, len(xs))
-    ys = _permute(call, xs, call.perms(perm, xs), dsts, *options[:-1])
+    ys = _permute_as_given(call, xs, perm, dsts, options[:4])
     return ys if out is None else out
 
 
-def foreach_copy(dsts: Any, srcs: Any, alpha: Any, beta: Any, conj: Any, stream: Any) -> None:
-    call = Call("foreach_copy", stream)
+def foreach_copy(dsts: Any, srcs: Any, *options: Any) -> None:
+    call = Call("foreach_copy", *options[3:])
     srcs = call.tensors(srcs, "srcs")
     dsts = call.rows(call.tensors(dsts, "dsts"), len(srcs))
     for i, (dst, src) in enumerate(zip(dsts, srcs, strict=True)):
@@ -57,11 +71,28 @@ def foreach_copy(dsts: Any, srcs: Any, alpha: Any, beta: Any, conj: Any, stream:
         if any(own != 1 and own != extent for own, extent in zip(shape, wanted, strict=True)):
             call.check_shape(src, dst.shape, f"srcs[{i}]")
         srcs[i] = src.expand(wanted)[(0,) * (src.ndim - dst.ndim)]
-    _permute(call, srcs, call.perms(None, srcs), dsts, None, alpha, beta, conj)
+    _permute_as_given(call, srcs, None, dsts, (None, *options[:3]))
+
+
+def _unmerged_values(
+    call: Call, xs: Tensors, each: list[Regrouping], is_batched: bool
+) -> list[Values] | None:
+    """For results that have the named axes alone."""
+    values = call.values(xs, [regrouping.unmerged for regrouping in each], is_batched)
+    return values and [
+        own.at(dict.fromkeys(regrouping.units, 0))
+        for own, regrouping in zip(values, each, strict=True)
+    ]
 
 
 def _rearrange_each(
-    call: Call, xs: Tensors, pattern: str, sizes: Any, out: Any, *options: Any
+    call: Call,
+    xs: Tensors,
+    pattern: str,
+    sizes: Any,
+    out: Any,
+    options: Any,
+    is_batched: bool = False,
 ) -> Any:
     each = [regrouping_of(x.shape, pattern, sizes) for x in xs]
     split = [x.view(regrouping.extents) for x, regrouping in zip(xs, each, strict=True)]
@@ -70,50 +101,61 @@ def _rearrange_each(
         for i, regrouping in enumerate(each):
             call.check_shape(out[i], regrouping.shape, f"out[{i}]")
             out[i] = out[i].view([regrouping.extents[axis] for axis in regrouping.perm])
-    ys = _permute(call, split, [regrouping.perm for regrouping in each], out, *options)
+    values = _unmerged_values(call, xs, each, is_batched)
+    ys = _permute(call, split, [regrouping.perm for regrouping in each], out, options, values)
     return out or [y.view(regrouping.shape) for y, regrouping in zip(ys, each, strict=True)]
 
 
 def _rearrange_stack(
-    call: Call, xs: Tensors, pattern: str, sizes: Any, out: Any, *options: Any
+    call: Call, xs: Tensors, pattern: str, sizes: Any, out: Any, options: Any
 ) -> Any:
     if not xs:
         raise ValueError("rearrange: an empty list cannot be stacked")
+    shape = xs[0].shape
     for i, x in enumerate(xs):
-        call.check_shape(x, xs[0].shape, f"x[{i}]")
+        call.check_shape(x, shape, f"x[{i}]")
+    regrouping = regrouping_of([len(xs), *shape], pattern, sizes)
+    extents, batch, back = regrouping.extents, regrouping.groups[0], inverse(regrouping.perm)
+    indices = list(itertools.product(*map(range, batch)))
+    values = _unmerged_values(call, xs, [regrouping] * len(xs), is_batched=True)
+    values = values and [
+        own.permuted(back).at(dict(enumerate(index)))
+        for own, index in zip(values, indices, strict=True)
+    ]
+    split = [x.view(extents[len(batch) :]) for x in xs]
+    perms = call.perms(None, split)
+    if out is not None:
+        call.check_shape(out, regrouping.shape, "out")
+        stack = out.view([extents[axis] for axis in regrouping.perm]).permute(back)
+        _permute(call, split, perms, [stack[index] for index in indices], options, values)
+        return out
     dtype, alpha, beta, conj = options
-    if out is None:
-        common = functools.reduce(torch.promote_types, [x.dtype for x in xs])
-        dtype = call.dtype(dtype, common)
-        perms = call.perms(None, xs)
-        call.check_no_beta(beta)
-        if call.moves(perms, xs, dtype, alpha, conj) != call.moves(perms, xs, None, 1, False):
-            xs = _permute(call, xs, perms, None, dtype, alpha, 0, conj)
-        return _rearrange_each(call, [torch.stack(xs)], pattern, sizes, None, None, 1, 0, False)[0]
-    regrouping = regrouping_of([len(xs), *xs[0].shape], pattern, sizes)
-    call.check_shape(out, regrouping.shape, "out")
-    extents, batch = regrouping.extents, regrouping.groups[0]
-    stack = out.view([extents[axis] for axis in regrouping.perm]).permute(inverse(regrouping.perm))
-    dsts = [stack[index] for index in itertools.product(*map(range, batch))]
-    xs = [x.view(extents[len(batch) :]) for x in xs]
-    _permute(call, xs, call.perms(None, xs), dsts, *options)
-    return out
+    dtype = call.dtype(dtype, functools.reduce(torch.promote_types, [x.dtype for x in xs]))
+    call.check_no_beta(beta)
+    if values or call.moves(perms, xs, dtype, alpha, conj) != call.moves(perms, xs, None, 1, False):
+        xs = [
+            y.view(shape)
+            for y in _permute(call, split, perms, None, (dtype, alpha, 0, conj), values)
+        ]
+    return _rearrange_each(Call(call.name, None), [torch.stack(xs)], pattern, sizes, None, _PLAIN)[
+        0
+    ]
 
 
 def rearrange_by_sizes(x: Any, pattern: str, sizes: Any, out: Any, *options: Any) -> Any:
-    call = Call("rearrange", options[-1])
+    call = Call("rearrange", *options[4:])
     dsts = None if out is None else call.rows([out], 1)
     if is_listed(x):
-        return _rearrange_stack(call, call.tensors(x, "x"), pattern, sizes, out, *options[:-1])
-    (y,) = _rearrange_each(call, call.tensors([x], "x"), pattern, sizes, dsts, *options[:-1])
+        return _rearrange_stack(call, call.tensors(x, "x"), pattern, sizes, out, options[:4])
+    (y,) = _rearrange_each(call, call.tensors([x], "x"), pattern, sizes, dsts, options[:4])
     return y if out is None else out
 
 
 def batched_rearrange_by_sizes(xs: Any, pattern: str, sizes: Any, out: Any, *options: Any) -> Any:
-    call = Call("batched_rearrange", options[-1])
+    call = Call("batched_rearrange", *options[4:])
     xs = call.tensors(xs, "xs")
     dsts = None if out is None else call.rows(out, len(xs))
-    ys = _rearrange_each(call, xs, pattern, sizes, dsts, *options[:-1])
+    ys = _rearrange_each(call, xs, pattern, sizes, dsts, options[:4], is_batched=True)
     return ys if out is None else out
 
 
@@ -123,10 +165,12 @@ def contiguous(x: Any, layout: Any, dtype: Any, stream: Any) -> Any:
     order = _core.resolve_layout(layout, own)
     if call.dtype(dtype, x.dtype) == x.dtype and x.permute(order).is_contiguous():
         return x
-    return _permute(call, [x], [order], None, dtype, 1, 0, False)[0].permute(inverse(order))
+    return _permute(call, [x], [order], None, (dtype, 1, 0, False))[0].permute(inverse(order))
 
 
-def plan_tensors(xs: Any, perm: Any, out: Any, dtype: Any, strategy: Any) -> _core.Planned:
+def plan_tensors(
+    xs: Any, perm: Any, out: Any, dtype: Any, strategy: Any, values: Any
+) -> _core.Planned:
     """A plan reads no value, so tensors that have no memory can stand for those that will."""
     call = Call("Plan", None)
     if not is_listed(xs):
@@ -151,16 +195,22 @@ def plan_tensors(xs: Any, perm: Any, out: Any, dtype: Any, strategy: Any) -> _co
             "perm": [move.perm for move in moves],
             "strategy": strategy,
             "device": "cpu",
+            "values": values,
         }
     )
 
 
 def run_planned(planned: _core.Planned, *arguments: Any) -> Any:
-    return run_stored(planned.text, *arguments)
+    return run_stored(planned.text, planned.values, *arguments)
 
 
-def run_stored(plan: str, xs: Any, out: Any, alpha: Any, beta: Any, conj: Any, stream: Any) -> Any:
-    call, planned, is_one = Call("Plan", stream), _stored.plan_in(plan), not is_listed(xs)
+def run_stored(plan: str, values: Any, xs: Any, out: Any, *options: Any) -> Any:
+    alpha, beta, conj, stream = options
+    call, planned, is_one = (
+        Call("Plan", stream, *values or ()),
+        _stored.plan_in(plan),
+        not is_listed(xs),
+    )
     srcs = call.tensors([xs] if is_one else xs, "xs")
     dsts = None if out is None else call.rows([out] if is_one else out, len(srcs))
     unit, count, moves = _core.outline_of(planned, len(srcs) + 1)
@@ -174,9 +224,9 @@ def run_stored(plan: str, xs: Any, out: Any, alpha: Any, beta: Any, conj: Any, s
         if (_core.dtype_name(x.dtype) or "opaque") != dtype:
             raise ValueError(f"Plan: xs[{i}] is {x.dtype}, but the plan is for {dtype}")
     if unit == "tensor":
-        perms = call.perms(_core.arguments_of(planned)["perm"], srcs)
+        perm = _core.arguments_of(planned)["perm"]
         dtypes = [None if dtype == "opaque" else dtype for _, (_, dtype) in moves]
-        ys = _permute(call, srcs, perms, dsts, dtypes, alpha, beta, conj)
+        ys = _permute_as_given(call, srcs, perm, dsts, (dtypes, alpha, beta, conj))
         return out if out is not None else ys[0] if is_one else ys
 
     def scalars(value: Any, name: str) -> list[complex]:

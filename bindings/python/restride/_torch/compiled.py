@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from .. import _core
+from .._rearrange import DEFAULTS
 from . import calls
 
 permute_copy = torch.compiler.allow_in_graph(calls.permute_copy)
@@ -32,8 +33,12 @@ eager = _Eager()
 _CONSTANTS = (bool, int, float, complex, str, torch.dtype, torch.memory_format, torch.SymInt)
 
 
-def can_take(tensors: tuple[object, ...], others: tuple[object, ...]) -> bool:
-    return _are_all(tensors, (torch.Tensor,)) and _are_all(others, _CONSTANTS)
+def can_take(tensors: tuple[object, ...], others: tuple[object, ...], values: object) -> bool:
+    return (
+        _are_all(tensors, (torch.Tensor,))
+        and _are_all(others, _CONSTANTS)
+        and _are_all(values, (torch.Tensor, *_CONSTANTS))
+    )
 
 
 def _are_all(value: object, types: tuple[type, ...]) -> bool:
@@ -43,7 +48,7 @@ def _are_all(value: object, types: tuple[type, ...]) -> bool:
 
 
 def _sizes_and_options(pattern: str, keywords: dict[str, Any]) -> list[Any]:
-    options = {"out": None, "dtype": None, "alpha": 1, "beta": 0, "conj": False, "stream": None}
+    options: dict[str, Any] = dict(DEFAULTS)
     sizes: dict[str, Any] = {}
     for name, value in keywords.items():
         is_size = isinstance(value, (int, torch.SymInt)) and _core.pattern_has_axis(pattern, name)

@@ -72,6 +72,19 @@ def check_differentiable(dtype: torch.dtype) -> None:
         )
 
 
+def describe(xs: Sequence[torch.Tensor]) -> list[tuple[Any, ...]]:
+    return [(x.shape, x.dtype, x.device) for x in xs]
+
+
+def map_tangents(apply: Map, sources: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, ...]:
+    """For sources as `describe` gives them. Unlike a gradient, no tangent may be left out."""
+    filled = [
+        torch.zeros(shape, dtype=dtype, device=device) if tangent is None else with_memory(tangent)
+        for (shape, dtype, device), tangent in zip(sources, tangents, strict=True)
+    ]
+    return tuple(y if y.is_floating_point() or y.is_complex() else None for y in apply(filled))
+
+
 class Restride(torch.autograd.Function):
     """apply(run, forward, adjoint, *xs) records run(xs) as the map `forward`."""
 
@@ -88,16 +101,7 @@ class Restride(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
-        # Unlike a gradient, every result's tangent has to be a tensor.
-        filled = [
-            torch.zeros(shape, dtype=dtype, device=device)
-            if tangent is None
-            else with_memory(tangent)
-            for (shape, dtype, device), tangent in zip(ctx.sources, tangents[3:], strict=True)
-        ]
-        return tuple(
-            y if y.is_floating_point() or y.is_complex() else None for y in ctx.map(filled)
-        )
+        return map_tangents(ctx.map, ctx.sources, tangents[3:])
 
 
 class RestrideTransformed(Restride):
@@ -116,5 +120,5 @@ class RestrideTransformed(Restride):
 
 def _prepare(ctx: Any, forward: Map, adjoint: Map, xs: Sequence[Any]) -> None:
     ctx.set_materialize_grads(False)
-    ctx.sources = [(x.shape, x.dtype, x.device) for x in xs]
+    ctx.sources = describe(xs)
     ctx.map, ctx.adjoint = forward, adjoint

@@ -11,6 +11,8 @@ class Regrouping(NamedTuple):
     groups: list[list[int]]  # For each axis of the source, the extents that it splits into.
     perm: list[int]  # Of all those.
     shape: list[int]  # The result's.
+    unmerged: list[int]  # The same before its axes are merged,
+    units: list[int]  # and those axes there that have no name.
 
     @property
     def extents(self) -> list[int]:
@@ -49,8 +51,11 @@ def regrouping_of(shape: Sequence[int], pattern: str, sizes: Mapping[str, int]) 
         if math.prod(extents[name] for name in group) != extent:
             raise misfit
     names = [name for group in sources for name in group]
+    unmerged = [name for group in results for name in group or [""]]
     return Regrouping(
         [[extents[name] for name in group] for group in sources],
         [names.index(name) for group in results for name in group],
         [math.prod(extents[name] for name in group) for group in results],
+        [extents.get(name, 1) for name in unmerged],
+        [axis for axis, name in enumerate(unmerged) if not name],
     )

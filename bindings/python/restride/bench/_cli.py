@@ -21,6 +21,7 @@ from ._everyday import View, everyday
 from ._machine import cache_bytes, cpu_name
 from ._report import on_threads, report
 from ._results import Results, Row
+from ._scales import crops, weights
 from ._structures import Structure, structures
 from ._sweep import sweep
 from ._throughput import BEHIND, PATIENCE_SECONDS, Contest, Throughput
@@ -33,7 +34,7 @@ _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
     "images": _cases.images,
     "hptt57": _cases.hptt57,
 }
-_SUITES = [*_FIXED_SUITES, "sweep", "blocks", "everyday", "calls"]
+_SUITES = [*_FIXED_SUITES, "sweep", "blocks", "everyday", "normalise", "quantise", "calls"]
 
 
 def _one_of(names: Sequence[str]) -> Callable[[str], str]:
@@ -164,6 +165,18 @@ def _contests(args: argparse.Namespace) -> list[Structure | View]:
     return [each for each in found if _cases.matches(f"{each.name} {each.family}", args.case)]
 
 
+def _cpu_contests(args: argparse.Namespace) -> list[Contest]:
+    scaled: list[Contest] = [*crops(), *weights()]
+    return [
+        *_contests(args),
+        *(
+            x
+            for x in scaled
+            if x.suite in args.suites and _cases.matches(f"{x.name} {x.family}", args.case)
+        ),
+    ]
+
+
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
@@ -185,7 +198,7 @@ def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Result
     )
     jobs: list[tuple[Sequence[Case | Contest], Callable[[], Iterator[Row]]]]
     jobs = [(group, partial(throughput.measure, group)) for group in groups]
-    jobs += [([contest], partial(throughput.hold, contest)) for contest in _contests(args)]
+    jobs += [([contest], partial(throughput.hold, contest)) for contest in _cpu_contests(args)]
     for number, (cases, rows) in enumerate(jobs, start=1):
         try:
             for row in rows():
@@ -226,6 +239,8 @@ def _on_device(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int
     args.suites = list(dict.fromkeys(args.suites or _device.DEFAULT_SUITES))
     if args.force or args.regret or args.against or args.load:
         parser.error("--force, --regret, --against and --load are for the CPU")
+    if {"normalise", "quantise"} & {*args.suites}:
+        parser.error("the suites normalise and quantise are for the CPU")
     groups = _groups(args) + _cases.select(_workloads.calls() * ("calls" in args.suites), args.case)
     cases: list[_workloads.DeviceCase] = [
         *(case for group in groups for case in group),
@@ -272,7 +287,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
 
     groups = _groups(args)
-    cases: list[Case | Contest] = [*(case for group in groups for case in group), *_contests(args)]
+    cases: list[Case | Contest] = [
+        *(case for group in groups for case in group),
+        *_cpu_contests(args),
+    ]
     names = [f"{case.suite}  {case.name}  {case.family}".rstrip() for case in cases]
     if "calls" in args.suites:
         names += [f"calls  {name}" for name in Calls({}, 1, args.rounds).cases(args.case)]

@@ -38,11 +38,11 @@ def dropping_imaginary_parts() -> Iterator[None]:
 
 
 def dtype_of(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    if name == "bfloat16" or name.startswith("float8"):
         try:
             importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
         except ImportError:
-            raise NotRun("bfloat16 arrays need ml_dtypes") from None
+            raise NotRun(f"{name} arrays need ml_dtypes") from None
     return np.dtype(name)
 
 

@@ -135,19 +135,33 @@ class NumPy:
         return update
 
 
+def _module(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise NotRun("not installed") from None
+
+
+class OpenCV:
+    def __init__(self) -> None:
+        self.cv2 = _module("cv2")
+        self.version = str(self.cv2.__version__)
+
+    def variants(self, data: Data, threads: int) -> Variants:
+        return iter(())  # It takes part in `normalise` alone.
+
+
 class PyTorch:
     """It works on the very buffers that the others do."""
 
     def __init__(self) -> None:
-        try:
-            self.torch: Any = importlib.import_module("torch")
-        except ImportError:
-            raise NotRun("not installed") from None
+        self.torch = _module("torch")
         self.version = str(self.torch.__version__)
 
     def tensor(self, array: Array) -> Any:
-        if array.dtype.name == "bfloat16":
-            return self.torch.from_numpy(array.view(np.int16)).view(self.torch.bfloat16)
+        if array.dtype.type.__module__ == "ml_dtypes":
+            bits = self.torch.from_numpy(array.view(f"i{array.itemsize}"))
+            return bits.view(getattr(self.torch, array.dtype.name))
         return self.torch.from_numpy(array)
 
     def on_threads(self, threads: int, timer: Timer) -> Timer:
@@ -271,6 +285,7 @@ PEERS: dict[str, Callable[[], Peer]] = {
     "oneDNN": partial(Native, "onednn"),
     "Eigen": partial(Native, "eigen"),
     "HPTT": partial(Native, "hptt"),
+    "OpenCV": OpenCV,
     "loop": PlainLoop,
 }
 

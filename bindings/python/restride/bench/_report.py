@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from ._results import CEILING, FLAT_COPY, ON_TORCH, RESTRIDE, SEEDED, Cost, Results, Row
+from ._results import CEILING, FLAT_COPY, ON_TORCH, PLAIN_CAST, RESTRIDE, SEEDED, Cost, Results, Row
 
 _WORST = 5  # Cases listed under a table that is too long to search by eye.
 _LONG_TABLE = 20
@@ -70,7 +70,9 @@ def _versus_baseline(rows: Sequence[Row], table: Sequence[Row]) -> dict[str, lis
     times: list[float | None] = [None] * len(rows)
     speeds = times.copy()
     for index, row in enumerate(rows):
-        if plain := by_name.get(row.baseline):
+        if PLAIN_CAST in row.times:
+            times[index] = row.times[RESTRIDE].seconds / row.times[PLAIN_CAST].seconds
+        elif plain := by_name.get(row.baseline):
             if row.footprint == plain.footprint:
                 times[index] = row.times[RESTRIDE].seconds / plain.times[RESTRIDE].seconds
             else:

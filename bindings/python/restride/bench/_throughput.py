@@ -15,7 +15,7 @@ from ._choices import bound, choices, forced
 from ._data import Data, NotRun, dropping_imaginary_parts
 from ._machine import cache_bytes
 from ._peers import Peer, Variants
-from ._results import BEST_CHOICE, CEILING, FLAT_COPY, OTHER_BUILD, RESTRIDE, Row, Time
+from ._results import BEST_CHOICE, CEILING, FLAT_COPY, OTHER_BUILD, PLAIN_CAST, RESTRIDE, Row, Time
 from ._timing import MIN_ROUNDS, Checkable, Entry, WrongResult, audition, fastest, race
 
 # A peer stays out of the rounds if its trial takes this many times the best peer's, and longer than
@@ -88,6 +88,8 @@ class Throughput:
                     heat = {RESTRIDE: audition(data.ours(), data)}
                 except WrongResult as error:
                     raise _wrong(row, error) from None
+                if plain := getattr(data, "plain_cast", None):
+                    heat[PLAIN_CAST] = [Entry(PLAIN_CAST, plain, min(plain(1), plain(1)))]
                 heat |= self._peers(row, data, partial(data.theirs, threads=threads))
                 rows += self._race([(row, heat)], ceilings)
         return iter(rows)

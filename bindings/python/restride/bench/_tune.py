@@ -282,8 +282,11 @@ def fit(samples: Sequence[Sample]) -> Array:
 
     start = (counts.sum(axis=0) > 0) / counts.sum(axis=1).mean()
     bounds = [(0, None)] * len(start)
-    costs: Array = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B").x / units
-    return costs
+    costs = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B").x
+    # The ridge shrinks them all. That changes no choice, but they are to be nanoseconds.
+    shrinkage = np.exp(np.average(np.log(counts @ costs + 1e-9) - slowness, weights=weights))
+    unbiased: Array = costs / shrinkage / units
+    return unbiased
 
 
 def regret(sample: Sample, costs: Array) -> float:

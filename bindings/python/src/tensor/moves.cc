@@ -26,13 +26,6 @@ nb::object scalings_of(const Operands& srcs, const RunArguments& run) {
   });
 }
 
-// Nullopt unless source i is a restride.Tensor that needs a node.
-std::optional<detail::Term> term_of(const Operands& srcs, size_t i, const RunArguments& run) {
-  const Tensor* const x = tensor_in(srcs[i].object);
-  if (x == nullptr || !detail::needs_node(*x)) return std::nullopt;
-  return detail::Term{*x, run.options.alpha[i], run.conj[i] != 0};
-}
-
 }  // namespace
 
 nb::object regroup_each(const Operands& srcs, std::span<const Regrouping> regroupings,
@@ -48,9 +41,10 @@ nb::object regroup_each(const Operands& srcs, std::span<const Regrouping> regrou
     layouts.push_back(Layout::contiguous(regroupings[i].dst_shape, elements[i]));
   }
   const std::span<const View> sources = run.sources(srcs);
-  run.options.stream = choose_stream(run.stream, srcs);
+  run.choose_stream(srcs);
   Results results(srcs, srcs.size(), run.options.stream,
                   [&](size_t i) -> const Layout& { return layouts[i]; });
+  run.read_values();
   {
     const GilRelease release(sources);
     restride::regroup_each(sources, regroupings, elements, results.data(), run.options);
@@ -62,7 +56,11 @@ nb::object regroup_each(const Operands& srcs, std::span<const Regrouping> regrou
   bool in_torch = false;
   for (size_t i = 0; i < srcs.size(); ++i) {
     if (const std::optional<detail::Term> term = term_of(srcs, i, run)) {
-      list[i] = to_object(detail::as_regrouped(own_tensor(list[i]), *term, regroupings[i]));
+      const auto link = [&](const Tensor& y) {
+        return detail::as_regrouped(y, *term, regroupings[i]);
+      };
+      list[i] = to_object(
+          run.with_nodes(own_tensor(list[i]), term->x.dtype(), i, regroupings[i].unmerged, link));
     }
     in_torch |= srcs[i].kind == &torch_kind() && srcs[i].kind->find_gradient({&srcs[i], 1});
   }
@@ -83,12 +81,17 @@ nb::object regroup_stacked(const Operands& srcs, const Regrouping& regrouping, c
                     " requires a gradient, but the result is of the kind of ", srcs.label(0),
                     ", which cannot carry it; convert or detach() one of them");
   }
+  if (recorder == &tensor_kind() && run.values && !run.values->shares_scale()) {
+    refuse_gradient(srcs.label(*srcs.find_gradient()),
+                    " requires a gradient, which a stack records only with one scale for all");
+  }
   const bool converts = dtype.element.dtype != srcs.views()[0].layout.element.dtype;
   run.check_fresh(srcs, converts ? Dtypes(dtype) : Dtypes());
   const std::span<const View> sources = run.sources(srcs);
-  run.options.stream = choose_stream(run.stream, srcs);
+  run.choose_stream(srcs);
   const Layout layout = Layout::contiguous(regrouping.dst_shape, dtype.element);
   Results results(srcs, 1, run.options.stream, [&](size_t) -> const Layout& { return layout; });
+  run.read_values();
   {
     const GilRelease release(sources);
     restride::regroup_stacked(sources, regrouping, {results.data()[0], layout, sources[0].device},
@@ -101,7 +104,9 @@ nb::object regroup_stacked(const Operands& srcs, const Regrouping& regrouping, c
     std::vector<std::optional<detail::Term>> terms;
     terms.reserve(srcs.size());
     for (size_t i = 0; i < srcs.size(); ++i) terms.push_back(term_of(srcs, i, run));
-    result = to_object(detail::as_stacked(own_tensor(result), terms, regrouping));
+    const auto link = [&](const Tensor& y) { return detail::as_stacked(y, terms, regrouping); };
+    result = to_object(run.with_nodes(own_tensor(result), stacked_element(sources).dtype, 0,
+                                      regrouping.unmerged, link));
   }
   return finished(result, Arity::one, srcs, dtype);
 }

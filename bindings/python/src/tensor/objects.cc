@@ -97,16 +97,6 @@ class TensorKind final : public Kind {
     return nullptr;
   }
 
-  void record_permute(nb::handle results, nb::handle srcs, const Permutations& perms,
-                      const Scalars& alpha, const Flags& conj) const override {
-    for (size_t i = 0; i < nb::len(srcs); ++i) {
-      const Tensor* const x = tensor_in(srcs[i]);
-      if (x == nullptr || !detail::needs_node(*x)) continue;
-      results[i] = to_object(
-          detail::as_permuted(own_tensor(results[i]), {*x, alpha[i], conj[i] != 0}, perms[i]));
-    }
-  }
-
   void hand_over(const Operand& operand, Device, Stream stream) const override {
     detail::use_on(own_tensor(operand.object), stream);
   }

@@ -39,8 +39,17 @@ struct RearrangeArguments {
 
   nb::handle* option_named(std::string_view name) {
     const std::pair<std::string_view, nb::handle*> options[] = {
-        {"out", &out},   {"dtype", &dtype}, {"alpha", &alpha},
-        {"beta", &beta}, {"conj", &conj},   {"stream", &stream}};
+        {"out", &out},
+        {"dtype", &dtype},
+        {"alpha", &alpha},
+        {"beta", &beta},
+        {"conj", &conj},
+        {"stream", &stream},
+        {"scale", &values.scale},
+        {"shift", &values.shift},
+        {"scale_block", &values.scale_block},
+        {"rounding", &values.rounding},
+        {"saturate", &values.saturate}};
     const auto* const found =
         std::ranges::find_if(options, [name](auto x) { return x.first == name; });
     return found == std::end(options) ? nullptr : found->second;
@@ -63,13 +72,16 @@ struct RearrangeArguments {
   nb::object by_operator(const Imported& function, const Listed& srcs, nb::handle dsts) const {
     nb::dict named;
     for (const auto& [name, extent] : sizes) named[to_object(name)] = extent;
-    return function(srcs.object(), pattern, named, dsts, dtype, alpha, beta, conj, stream);
+    return function(srcs.object(), pattern, named, dsts, dtype, alpha, beta, conj, stream,
+                    values.scale, values.shift, values.scale_block, values.rounding,
+                    values.saturate);
   }
 
   const nb::int_ zero{0}, one{1};
   nb::handle tensors, pattern;
   nb::handle out = Py_None, dtype = Py_None, alpha = one, beta = zero, conj = Py_False;
   nb::handle stream = Py_None;
+  GivenValues values = GivenValues::in(Py_None);
   AxisSizes sizes;
 };
 
@@ -95,6 +107,7 @@ struct Call {
         dtypes(parse_dtypes(given.dtype, stacks ? 1 : xs.size())) {}
 
   nb::object fresh() {
+    run.take_values(given.values, xs);
     const Operands srcs(xs);
     if (!stacks) {
       const std::vector<Regrouping> each = regroupings_of(srcs.views(), given.text(), given.sizes);
@@ -108,6 +121,7 @@ struct Call {
   }
 
   void write(const Listed& out) {
+    run.take_values(given.values, xs);
     const Sides sides(xs, out);
     const std::span<const View> dsts = sides.dsts.views();
     check_dtype_of_out(sides.dsts, dtypes);

@@ -1,0 +1,139 @@
+#include "cpu/values/operands.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "cpu/memory/move_bytes.h"
+
+namespace restride::cpu {
+namespace {
+
+// So many cells of any dtype fit a Chunk.
+constexpr int64_t most_converted = Chunk::capacity / sizeof(double);
+// A longer block is given by itself, as one cell, which is the least work for a kernel.
+constexpr int64_t most_shared_block = 256;
+
+// Most strides and blocks are powers of two, and a division takes as long as a line to convert.
+int64_t divide(int64_t a, int64_t b) {
+  return (b & (b - 1)) == 0 ? a >> std::countr_zero<uint64_t>(b) : a / b;
+}
+
+}  // namespace
+
+void OperandReader::prepare(const Stages& stages, const ItemValues& values, DType precision) {
+  nest_ = values.nest;
+  dst_ = values.dst;
+  size_ = size_of(precision);
+  const auto& loops = nest_->loops;
+  inner_ = loops.empty() ? OperandLoop{INT64_MAX, 1, 1, 0, {}} : loops.back();
+  const OperandLoop* const outer = loops.size() > 1 ? &loops[loops.size() - 2] : nullptr;
+  repeats_ = outer != nullptr && outer->is_constant() && inner_.extent <= most_converted &&
+             outer->dst_stride == inner_.extent * inner_.dst_stride;
+  for (size_t k = 0; k < operands_.size(); ++k) {
+    Operand& operand = operands_[k];
+    const NumberOrView& given = operand_of(*values.options, k, values.item);
+    const View* const view = std::get_if<View>(&given);
+    operand.number = number_of(given, k);
+    operand.data = view != nullptr ? static_cast<const std::byte*>(view->data) + nest_->offsets[k]
+                                   : reinterpret_cast<const std::byte*>(&operand.number);
+    operand.element = nest_->elements[k].value_or(DType::float64);
+    operand.route = Route(stages, operand.element, precision);
+    operand.first = nullptr;
+  }
+}
+
+Cells OperandReader::at(const std::byte* place, int64_t most) {
+  const Row row = locate(place);
+  return inner_.block == 1 && !inner_.is_constant() ? by_elements(row, most) : by_blocks(row, most);
+}
+
+OperandReader::Row OperandReader::locate(const std::byte* place) const {
+  Row row{{operands_[0].data, operands_[1].data}, 0, 0};
+  int64_t offset = place - dst_;
+  for (int64_t left = 0; const OperandLoop& loop : nest_->loops) {
+    row.step = divide(offset, loop.dst_stride);
+    offset -= row.step * loop.dst_stride;
+    row.outer_left = std::exchange(left, loop.extent - 1 - row.step);
+    const int64_t cell = divide(row.step + loop.phase, loop.block);
+    for (size_t k = 0; k < row.first.size(); ++k) row.first[k] += cell * loop.strides[k];
+  }
+  return row;
+}
+
+Cells OperandReader::by_blocks(const Row& row, int64_t most) {
+  const int64_t block = inner_.block;
+  const int64_t step = row.step + inner_.phase;
+  Cells cells{.count = std::min(most, inner_.extent - row.step)};
+  int64_t count = 1;
+  if (!inner_.is_constant()) {
+    const int64_t phase = step - divide(step, block) * block;
+    const bool is_alone = block > most_shared_block || phase + cells.count <= block;
+    cells.count = std::min(cells.count, (is_alone ? 1 : most_converted) * block - phase);
+    if (!is_alone) {
+      cells.block = block;
+      cells.phase = phase;
+      count = divide(phase + cells.count - 1, block) + 1;
+    }
+  }
+  for (size_t k = 0; k < operands_.size(); ++k) {
+    const int64_t stride = inner_.strides[k];
+    const bool stays = operands_[k].route.empty();
+    const int64_t held = stride == 0 ? 1 : count;
+    cells.values[k] = stays ? row.first[k] : hold(operands_[k], row.first[k], stride, held, held);
+    cells.steps[k] = stays || stride == 0 ? stride : size_;
+  }
+  return cells;
+}
+
+Cells OperandReader::by_elements(const Row& row, int64_t most) {
+  const int64_t left = inner_.extent - row.step + (repeats_ ? row.outer_left * inner_.extent : 0);
+  Cells cells{.count = std::min(most, left), .block = 1, .steps = {size_, size_}};
+  const int64_t room = divide(Operand::capacity, size_);
+  for (size_t k = 0; k < operands_.size(); ++k) {
+    Operand& operand = operands_[k];
+    const int64_t stride = inner_.strides[k];
+    if (stride == 0 && k == 1) {
+      cells.values[k] = hold(operand, row.first[k], 0, 1, 1);
+      cells.steps[k] = 0;
+    } else if (stride == 0) {
+      cells.count = std::min(cells.count, room);
+      cells.values[k] = hold(operand, row.first[k], 0, 1, cells.count);
+    } else if (repeats_) {
+      cells.count = std::min(cells.count, room - row.step);
+      cells.values[k] = hold(operand, row.first[k] - row.step * stride, stride, inner_.extent,
+                             std::max(inner_.extent, row.step + cells.count)) +
+                        row.step * size_;
+    } else if (stride == size_ && operand.route.empty()) {
+      cells.values[k] = row.first[k];
+    } else {
+      cells.count = std::min(cells.count, most_converted);
+      cells.values[k] = hold(operand, row.first[k], stride, cells.count, cells.count);
+    }
+  }
+  return cells;
+}
+
+// Converts `period` cells, and repeats them until there are `count`.
+const std::byte* OperandReader::hold(Operand& operand, const std::byte* first, int64_t stride,
+                                     int64_t period, int64_t count) {
+  if (operand.first == first && operand.held >= count) return operand.values;
+  operand.first = first;
+  operand.held = count;
+  const int64_t size = operand.element.size;
+  if (operand.route.empty() || (stride != size && period > 1)) {
+    std::byte* const packed = operand.route.empty() ? operand.values : chunks_[0].bytes;
+    for (int64_t i = 0; i < period; ++i)
+      move_few_bytes(packed + i * size, first + i * stride, size);
+    first = packed;
+  }
+  operand.route.run(first, operand.values, period, chunks_);
+  for (int64_t done = period; done < count; done *= 2) {
+    std::memcpy(operand.values + done * size_, operand.values,
+                std::min(done, count - done) * size_);
+  }
+  return operand.values;
+}
+
+}  // namespace restride::cpu
