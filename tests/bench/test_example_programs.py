@@ -46,7 +46,7 @@ def test_the_matrices_of_a_checkpoint_go_to_float8_and_back(tmp_path):
     save_file(tensors | {"zero": np.zeros((2, 2), np.float32)}, tmp_path / "model.safetensors")
     result = run("quantise_checkpoint.py", tmp_path / "model.safetensors")
     assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith("4 matrices") and result.stdout.count("every bit equals") == 2
+    assert result.stdout.startswith("4 matrices") and result.stdout.count("the same bits") == 2
 
 
 @needs("torchvision")
