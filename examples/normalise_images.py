@@ -90,7 +90,7 @@ def main() -> None:
         f"Both give the same classes, the first of which are {[ours for ours, _ in classes[:8]]}."
     )
     fast, slow = seconds * 1e3
-    print(f"Best of 7: restride {fast:.2f} ms, torchvision {slow:.2f} ms ({slow / fast:.1f}×)")
+    print(f"Best of 7: restride {fast:.2f} ms, torchvision {slow:.2f} ms ({slow / fast:.1f}x)")
 
 
 if __name__ == "__main__":

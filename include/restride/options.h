@@ -33,7 +33,6 @@ class PerItem {
   /// The number of values held.
   size_t size() const noexcept { return shared_ ? 1 : each_.size(); }
   const T& operator[](size_t item) const noexcept { return shared_ ? one_ : each_[item]; }
-  T& operator[](size_t item) noexcept { return shared_ ? one_ : each_[item]; }
 
   bool operator==(const PerItem&) const = default;
 
@@ -72,7 +71,7 @@ struct RunOptions {
   bool conj = false;   ///< Conjugates the sources first.
   Stream stream = nullptr;
   /// A scale, a shift or another rule for the cast, in place of any that a plan has. Not for a
-  /// BoundPlan.
+  /// BoundPlan or a distributed one.
   const ValueOptions* values = nullptr;
 };
 

@@ -71,7 +71,8 @@ class RESTRIDE_API Plan {
 
   /// The same plan over tensors with these values, in place of any that it had. The caller keeps
   /// the memory of scale and shift alive, and each run reads what is in it then. If they differ
-  /// from this plan's only in their addresses and numbers, nothing is planned again.
+  /// from this plan's only in their addresses and numbers, nothing is planned again. If they differ
+  /// in more, what tuned() found is lost, so call that last.
   Plan with_values(const ValueOptions& values) const;
 
   /// The number of tensors that a run takes on each side.

@@ -29,6 +29,11 @@ struct CastRule {
 
   /// True if it turns the infinities of this dtype into its largest finite values.
   bool drops_infinities(DType to) const { return saturate == true && has_infinity(to); }
+  /// False if the usual rule gives the same bits.
+  bool matters_to(DType to) const {
+    if (rounding == Rounding::up || (rounding == Rounding::nearest && is_integer(to))) return true;
+    return is_float(part_of(to)) && saturate == has_infinity(to);
+  }
 
   Rounding rounding = Rounding::trunc;
   std::optional<bool> saturate = std::nullopt;

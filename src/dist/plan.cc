@@ -116,6 +116,9 @@ void DistPlan::run(const View& src, const View& dst, const RunOptions& options) 
   dist::agree(*channel.transport, [&] {
     dist::check_parts(src, plan.src_layout, dst, plan.dst_layout);
     check_scalars(plan.element, options);
+    if (options.values != nullptr) {
+      fail(ErrorCode::value, "a distributed plan takes no scale, shift, rounding or saturate");
+    }
     exchange.emplace(plan.request, plan.route,
                      dist::may_overlap(src, dst) ? copy_into(saved_src, src) : src, dst, options,
                      *channel.transport, channel.scratch);

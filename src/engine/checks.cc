@@ -110,9 +110,7 @@ Match check_match(const Description& description, Layout Signature::*side,
 void check_operand_devices(const Description& description, const ValueOptions& values,
                            Device device) {
   for_each_tensor(values, description.tensor_count(), [&](size_t k, size_t i, const View& view) {
-    if (view.device == device) return;
-    fail(ErrorCode::value, mention_operand(k, i, view.layout), " and is on ", view.device,
-         ", but the result of shape ", description.signature_of(i).dst.shape, " is on ", device);
+    check_operand_device(k, i, view, description.signature_of(i).dst.shape, device);
   });
 }
 

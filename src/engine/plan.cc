@@ -126,7 +126,8 @@ std::shared_ptr<const Plan::State> Plan::State::variant(const ValueOptions& valu
   };
   if (const auto* const found = variants_.find(suits)) return *found;
   auto made = std::make_shared<const State>(describe_values(description, values), strategy, home);
-  return count < most_variants ? variants_.add(std::move(made)) : made;
+  if (count < most_variants) variants_.add(made);
+  return made;
 }
 
 size_t Plan::State::program_bytes() const {

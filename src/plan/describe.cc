@@ -109,9 +109,9 @@ size_t held_bytes(const Description& description) {
     bytes += 2 * (heap_bytes(signature.src.shape) + heap_bytes(signature.dst.shape));
   }
   if (const ValueOptions* const asked = description.asked_values.get()) {
-    bytes += batch.values->nests.capacity() * sizeof(OperandNest) +
-             (asked->scale.size() + asked->shift.size()) * sizeof(NumberOrView);
+    bytes += (asked->scale.size() + asked->shift.size()) * sizeof(NumberOrView);
   }
+  if (batch.values != nullptr) bytes += batch.values->nests.capacity() * sizeof(OperandNest);
   return bytes;
 }
 
@@ -214,7 +214,12 @@ Description describe_values(Description description, const ValueOptions& values)
     if (nests.empty() || nest != nests.back()) nests.push_back(std::move(nest));
     described.nest_index.push_back(static_cast<uint32_t>(nests.size() - 1));
   }
-  batch.values = std::make_shared<const Values>(std::move(described));
+  const auto matters = [&](const Recipe& recipe) {
+    return described.rule.matters_to(recipe.dst.dtype);
+  };
+  if (!described.nests.empty() || std::ranges::any_of(batch.recipes, matters)) {
+    batch.values = std::make_shared<const Values>(std::move(described));
+  }
   description.asked_values = std::make_shared<const ValueOptions>(values);
   return description;
 }

@@ -99,6 +99,14 @@ Layout checked_cells(const ValueOptions& values, size_t operand, size_t item, co
 /// For a message: "the scale for src[1] has shape (3,)".
 Message mention_operand(size_t operand, size_t item, const Layout& layout);
 
+/// Throws unless that operand is on the device of the item's result.
+inline void check_operand_device(size_t operand, size_t item, const View& view, const Dims& result,
+                                 Device device) {
+  if (view.device == device) return;
+  fail(ErrorCode::value, mention_operand(operand, item, view.layout), " and is on ", view.device,
+       ", but the result of shape ", result, " is on ", device);
+}
+
 /// For an item that has an operand, and a destination that is checked.
 OperandNest describe_operands(const ValueOptions& values, size_t item, const Layout& dst);
 

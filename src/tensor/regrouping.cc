@@ -96,6 +96,7 @@ void copy_stack_unmerged(std::span<const View> srcs, const Regrouping& regroupin
     for (size_t k = 0; k < operands.size(); ++k) {
       NumberOrView& operand = operands[k].emplace_back(operand_of(given, k, i));
       if (const View* const view = std::get_if<View>(&operand)) {
+        check_operand_device(k, i, *view, whole, dst.device);
         operand =
             slice_at({view->data, checked_cells(given, k, i, whole), view->device}, steps, part);
       }

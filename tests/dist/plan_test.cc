@@ -291,6 +291,8 @@ TEST(DistPlan, EveryRankThrowsIfOneHasBadTensors) {
   expect_all_throw(value, "cuda:0", [](Call& c) { c.src.device.kind = DeviceKind::cuda; });
   expect_all_throw(value, "alpha",
                    [](Call& c) { c.run.alpha = std::vector<std::complex<double>>(); });
+  static const ValueOptions doubled{.scale = 2.0};
+  expect_all_throw(value, "takes no scale", [](Call& c) { c.run.values = &doubled; });
 }
 
 TEST(DistPlan, EveryRankThrowsIfTheyDisagree) {

@@ -229,3 +229,5 @@ def test_a_bound_plan_reads_its_scale_on_the_device():
         np.testing.assert_array_equal(download(out), expected, strict=True)
     with pytest.raises(ValueError, match=r"shape \(2, 1\) and is on cpu.*opencl:0"):
         rs.batched_permute(xs, (1, 0), scale=factors, scale_block=blocks)
+    with pytest.raises(ValueError, match=r"shape \(2, 1\) and is on opencl:0.*shape \(2, 3\)"):
+        rs.rearrange([np.ones(3), np.ones(3)], "n c -> (n c)", scale=scale)

@@ -3,6 +3,7 @@
 import gc
 import tracemalloc
 import warnings
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -109,6 +110,24 @@ def test_a_plan_holds_its_tensors_and_reads_them_at_each_run():
     assert "1 item" in plan.explain()
 
 
+def test_a_plan_keeps_its_own_blocks_and_is_collected_with_its_scale():
+    scale, sizes = np.float32([[1, 2]]).view(type("Held", (np.ndarray,), {})), np.array([1, 2])
+    scale.plan = rs.Plan([X[0]] * 2, scale=[None, scale], scale_block=[None, sizes])
+    sizes[1] = 3
+    assert_same(scale.plan([X[0]] * 2)[1], X[0] * np.float32([1, 1, 2, 2]))
+    alive = weakref.ref(scale)
+    del scale
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_rule_that_does_not_apply_changes_no_plan():
+    plain = rs.Plan(X, (2, 1, 0), dtype="float16")
+    idle = rs.Plan(X, (2, 1, 0), dtype="float16", rounding="nearest", saturate=False)
+    assert idle.explain() == plain.explain()
+    assert_same(idle(X * 1e4), plain(X * 1e4))
+
+
 def test_there_is_one_pass_and_no_temporary():
     x, out = np.ones((1024, 1024), np.float32), np.empty((1024, 1024), ml_dtypes.float8_e4m3fn)
     scale = np.ones((1024, 32), ml_dtypes.float8_e8m0fnu)
@@ -149,7 +168,7 @@ def test_a_tensors_gradient_is_scaled_as_its_values_were(call):
         ({"scale": [1, 2, 3]}, ValueError, "a list of 3.*has 2.*an array"),
         ({"scale": [1, "2"]}, TypeError, r"scale\[1\] must be a real number"),
         ({"scale": 1j}, TypeError, "scale must be a real number"),
-        ({"scale": np.array([None])}, TypeError, "scale"),
+        ({"scale": np.ones(1), "shift": [1, np.array([None])]}, TypeError, r"shift\[1\]"),
         ({"scale": rs.zeros(1, requires_grad=True)}, RuntimeError, "scale requires a gradient"),
         ({"scale_block": (2,)}, ValueError, r"scale_block is \(2,\).*xs\[0\]"),
         ({"scale_block": 2}, TypeError, "scale_block must be a sequence"),

@@ -133,7 +133,7 @@ Trial::Trial(Case batch, uint64_t seed, const Fill& fill) : case_(std::move(batc
   const auto place_operand = [&](const NumberOrLayout& operand) -> NumberOrView {
     if (operand.index() == 0) return {};
     if (const double* const number = std::get_if<double>(&operand)) return *number;
-    const View view = src_memory_.emplace_back(place(std::get<Layout>(operand), false)).view();
+    View view = src_memory_.emplace_back(place(std::get<Layout>(operand), false)).view();
     fill_operand(view, random);
     return view;
   };

@@ -4,19 +4,22 @@ const ROUNDINGS = (RoundToZero, RoundNearest)
 
 "A scale or a shift for a batch. While it is preserved, so is all that `described` points to."
 struct Operands
+    given::Vector{Any}  # Its arrays, before they got the results' ranks.
     tensors::Views
     described::Vector{COperand}
 end
 
 function Operands(given, name, dsts::Views)
     each = one_for_each(given, name, length(dsts))
-    arrays = [with_rank(x, ndims(dsts.arrays[i])) for (i, x) in enumerate(each) if !(x isa Real)]
+    arrays = [
+        with_rank(x, size(dsts.arrays[i]), name, i) for (i, x) in enumerate(each) if !(x isa Real)
+    ]
     tensors, used = Views(arrays, name), 0
     described = COperand[
         x isa Real ? COperand(C_NULL, x) : COperand(pointer(tensors.views, used += 1), 0) for
         x in each
     ]
-    return Operands(tensors, described)
+    return Operands(filter(x -> !(x isa Real), each), tensors, described)
 end
 
 one_for_each(::Nothing, name, count) = []
@@ -27,9 +30,16 @@ function one_for_each(given, name, count)
 end
 
 "Julia matches shapes from their first axes, and the library from their last."
-function with_rank(array, rank)
-    ndims(array) >= rank && return array
-    return view(array, ntuple(k -> k <= ndims(array) ? Colon() : 1:1, rank)...)
+function with_rank(array, dims, name, i)
+    rank = length(dims)
+    ndims(array) == rank && return array
+    if any(!=(1), size(array)[(rank + 1):end])
+        throw(DimensionMismatch(
+            "the $name for srcs[$i] has size $(size(array)), but the result has size $dims"
+        ))
+    end
+    index(k) = k > rank ? 1 : k <= ndims(array) ? Colon() : 1:1
+    return view(array, ntuple(index, max(rank, ndims(array)))...)
 end
 
 "The keywords scale, shift, scale_block, rounding and saturate."
@@ -66,9 +76,6 @@ Base.unsafe_convert(P::Type{Ptr{CValues}}, ::Nothing) = P(C_NULL)
 
 "The arrays among them, and where each is now."
 function pinned_operands(values)
-    arrays = Any[]
-    values === nothing || append!(arrays, values.scale.tensors.arrays, values.shift.tensors.arrays)
-    # A view keeps its size when the vector behind it is resized.
-    map!(x -> x isa SubArray && parent(x) isa Vector ? parent(x) : x, arrays, arrays)
+    arrays = values === nothing ? Any[] : Any[values.scale.given; values.shift.given]
     return Pinned(arrays, Tuple{UInt,Int}[place(array) for array in arrays])
 end

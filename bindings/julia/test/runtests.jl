@@ -202,6 +202,8 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         GC.gc()
         run()
         @test plan * [A] == dsts == [B .* scale]
+        @test batched_copyto!([zero(B)], [B]; scale = reshape(scale, :, 1, 1)) == [B .* scale]
+        @test_throws DimensionMismatch batched_copyto!([zero(B)], [B]; scale = ones(1, 1, 2))
         push!(scale, 1)
         @test_throws "resized" run()
         @test_throws "scale for srcs[1]" batched_permutedims([A], (2, 1); scale)

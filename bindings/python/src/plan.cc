@@ -179,6 +179,15 @@ int traverse_binding(PyObject* self, visitproc visit, void* arg) {
   return nb::inst_ready(self) ? nb::inst_ptr<Binding>(self)->traverse(visit, arg) : 0;
 }
 
+// One that is shared holds its values for others too.
+int traverse_plan(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (nb::inst_ready(self) && nb::inst_ptr<PlanObject>(self)->planned.use_count() == 1) {
+    Py_VISIT(planned_in(self).values().ptr());
+  }
+  return 0;
+}
+
 // torch.compile can read an attribute of this sort, and compiles again when it differs.
 PyObject* get_text(PyObject* self, void*) {
   static const Imported text_of("restride._stored", "text_of");
@@ -208,9 +217,10 @@ void bind_plan(nb::module_& module) {
   static PyGetSetDef attributes[] = {{"text", get_text, nullptr, nullptr, nullptr},
                                      {"values", get_values, nullptr, nullptr, nullptr},
                                      {}};
-  static const PyType_Slot with_text[] = {{Py_tp_getset, attributes}, {}};
+  static const PyType_Slot plan_slots[] = {
+      {Py_tp_getset, attributes}, {Py_tp_traverse, reinterpret_cast<void*>(traverse_plan)}, {}};
   const nb::class_<PlanObject> planned(module, "Planned", nb::is_weak_referenceable(),
-                                       nb::type_slots(with_text));
+                                       nb::type_slots(plan_slots));
   define<from_tensors>(module, "plan_tensors");
   define<from_blocks>(module, "plan_blocks");
   define<from_arguments>(module, "plan_again");

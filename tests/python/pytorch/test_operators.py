@@ -4,6 +4,7 @@ import copy
 import functools
 import io
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -360,6 +361,32 @@ def test_a_scale_takes_no_gradient_and_must_not_change_before_the_backward_pass(
     scale += 1
     with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()
+
+
+def test_vmap_hides_no_gradient_of_a_scale():
+    x, scales = sample(), torch.ones(2, 4, requires_grad=True)
+    with pytest.raises(RuntimeError, match="scale for source 0 requires a gradient"):
+        torch.vmap(lambda scale: rs.permute_copy(x, scale=scale))(scales)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8", ml_dtypes.bfloat16])
+def test_a_recorded_call_takes_any_array_as_its_scale(dtype):
+    x, scale = sample().requires_grad_(), np.arange(4).astype(dtype)[::-1]
+    with torch.device("meta"):
+        (y,) = rs.batched_permute([x], scale=scale, scale_block=[np.ones(3, int)])
+    assert torch.equal(y, x * torch.tensor([3, 2, 1, 0]))
+
+
+def test_a_tensor_on_meta_among_real_ones_is_refused():
+    x, meta = sample(), sample().to("meta")
+    for call in (
+        lambda: rs.permute_copy(x, scale=meta),
+        lambda: rs.permute_copy(x, out=torch.empty_like(x), shift=meta),
+        lambda: rs.permute_copy(meta, out=x),
+        lambda: rs.batched_permute([x, meta]),
+    ):
+        with pytest.raises(ValueError, match="is on meta"):
+            call()
 
 
 def test_plans_follow_a_scale_that_moves():

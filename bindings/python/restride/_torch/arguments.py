@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from .. import _core
@@ -19,11 +20,25 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
 
 
+def _lists_axes(value: Any) -> bool:
+    """True if it has an entry for each tensor, and not a number for each axis."""
+    return is_listed(value) and len(value) > 0 and (value[0] is None or is_listed(_plain(value[0])))
+
+
+def _as_tensor(array: Any) -> torch.Tensor:
+    """A copy. PyTorch takes no negative stride, swapped bytes or dtype of ml_dtypes."""
+    if not isinstance(array, np.ndarray):
+        return torch.from_dlpack(array).clone()
+    is_foreign = array.dtype.type.__module__ != "numpy"
+    return torch.from_numpy(array.astype(np.float32 if is_foreign else array.dtype.type, order="C"))
+
+
 class Call:
     """Parses for one call, and names it in its errors."""
 
     def __init__(self, name: str, stream: object, *values: Any) -> None:
         self.name, self.stream = name, stream
+        self._device: torch.device | None = None
         scale, shift, block, rounding, saturate = self._values = values or NO_VALUES
         self.has_operands = scale is not None or shift is not None
         self.has_values = self.has_operands or (block, rounding, saturate) != NO_VALUES[2:]
@@ -35,7 +50,14 @@ class Call:
             if not isinstance(x, torch.Tensor):
                 raise TypeError(
                     f"{self.name}: {name}[{i}] is a {type(x).__name__}, but this call is traced, "
-                    "transformed or on meta, and can hold PyTorch's tensors only"
+                    "transformed, on meta or the record of a scale, and can hold PyTorch's tensors "
+                    "only"
+                )
+            self._device = self._device or x.device
+            if x.device != self._device:
+                raise ValueError(
+                    f"{self.name}: {name}[{i}] is on {x.device}, but the first source is on "
+                    f"{self._device}; one call takes tensors of one device"
                 )
             if self.stream is not None and (x.is_cuda or x.is_xpu):
                 raise ValueError(
@@ -67,8 +89,7 @@ class Call:
 
     def perms(self, perm: Any, xs: Tensors) -> list[list[int]]:
         perm = _plain(perm)
-        is_each = is_listed(perm) and perm and (perm[0] is None or is_listed(_plain(perm[0])))
-        perms = self.each(perm, len(xs), "perm") if is_each else [perm] * len(xs)
+        perms = self.each(perm, len(xs), "perm") if _lists_axes(perm) else [perm] * len(xs)
         return [
             self._perm(each, x.ndim, i) for i, (each, x) in enumerate(zip(perms, xs, strict=True))
         ]
@@ -121,7 +142,7 @@ class Call:
                     f"{self.name}: {name} is a list of {len(given)}, which means one for each "
                     "tensor; for one value for each channel, pass a tensor"
                 )
-        is_each = is_batched and is_listed(block) and block and is_listed(block[0])
+        is_each = is_batched and _lists_axes(block)
         blocks = self.each(block, len(xs), "scale_block") if is_each else [block] * len(xs)
         found = []
         for i, (x, shape) in enumerate(zip(xs, shapes, strict=True)):
@@ -147,7 +168,12 @@ class Call:
             raise RuntimeError(f"{self.name}: {name} requires a gradient; detach() it")
         if not getattr(given, "ndim", 0) and not isinstance(given, torch.Tensor):
             return torch.full([1] * len(cells), float(given), dtype=torch.float64, device=x.device)
-        given = given if isinstance(given, torch.Tensor) else torch.tensor(given)
+        given = given if isinstance(given, torch.Tensor) else _as_tensor(given)
+        if given.device != x.device and not x.is_meta:
+            raise ValueError(
+                f"{self.name}: {name} has shape {(*given.shape,)} and is on {given.device}, but "
+                f"the source of shape {(*x.shape,)} is on {x.device}"
+            )
         extra = max(given.ndim - len(cells), 0)
         shape = [1] * (len(cells) - given.ndim) + list(given.shape)
         wanted = [1] * extra + cells
