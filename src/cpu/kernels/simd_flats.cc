@@ -128,7 +128,7 @@ HWY_INLINE void move_clear(FlatCopy& rest, const Abreast& all) {
 }
 
 HWY_NOINLINE void stream_abreast(const Abreast rests, int64_t bytes) {
-  constexpr int64_t ahead = 6 * line_bytes;
+  constexpr int64_t ahead = 4 * line_bytes;
   for (int64_t at = 0; at < bytes; at += line_bytes) {
     // All are loaded first, since a load waits for a store to the same place in another page.
     Line lines[ways];

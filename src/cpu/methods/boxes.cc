@@ -238,6 +238,7 @@ class Boxes final : public Candidate {
     const int64_t length = std::min(end * row.tile, row.extent) - tile.index * row.tile;
     ElementRuns runs{place.src, place.dst, length, row.dst_stride, 1, &no_offset, &no_offset};
     runs.is_ungathered = true;
+    runs.are_fills = row.src_stride == 0;
     workspace.write(runs, false);
   }
 
@@ -404,11 +405,13 @@ double Boxes::lost_joints(const Nest& nest, double joints) const {
   return std::min(joints, lost + runs - 1);
 }
 
-// True for rows of two lines or more that are repeated many times, which the epilogue notices.
+// True for long rows that repeat one element, and for rows of two lines or more that are repeated
+// many times, which the epilogue notices.
 bool is_converted_once(const Problem& problem) {
   const Nest& nest = problem.nest;
-  return nest.src != nest.dst && problem.form < Form::updated && !problem.streams &&
-         nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
+  if (nest.src == nest.dst || problem.form >= Form::updated || problem.streams) return false;
+  if (nest.loops[0].src_stride == 0) return nest.loops[0].extent >= 256;
+  return nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
          nest.unit_length() * nest.dst.size >= 2 * line_bytes;
 }
 
@@ -421,7 +424,7 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
   if (!is_one_row && row_bytes >= line_bytes && inner.extent * nest.dst.size < least_cast_bytes) {
     if (path == Path::ungathered) return "a converted row is shorter than a vector";
   } else if (is_converted_once(problem)) {
-    if (path == Path::buffered) return "a row that is repeated is best converted once";
+    if (path == Path::buffered) return "what is repeated is best converted once";
   } else if (path == Path::ungathered) {
     if (row_bytes < line_bytes && !is_one_row) return "no row of a cache line stays as it is";
   } else if (row_bytes >= problem.tuning.small_bytes || is_one_row) {

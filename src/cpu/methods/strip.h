@@ -26,6 +26,7 @@ struct Strip {
     }
     ElementRuns runs{src, dst, run_length, dst_step, run_count, run_src, run_dst};
     runs.is_ungathered = path == Path::ungathered;
+    runs.are_fills = are_fills;
     workspace.write(runs, streams);
   }
 
@@ -33,6 +34,7 @@ struct Strip {
   Gather gather;
   GatherShape shape;
   /// As in ElementRuns.
+  bool are_fills;
   int64_t run_length;
   int64_t dst_step;
   int64_t run_count;

@@ -72,6 +72,7 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
 }
 
 void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
+  if (runs.are_fills) return store_fills(runs, prefetcher);
   const int64_t src_size = request_.src.size;
   if (storer_ != nullptr && runs.dst_step == src_size) {
     return store_with_writer(in_bytes(runs), prefetcher);
@@ -259,6 +260,14 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
   (are_strings ? kernels_->copy_strings : storer_)(
       runs, {request_.alpha.real(), request_.beta.real(), prefetcher});
+}
+
+void Epilogue::store_fills(const ElementRuns& runs, Prefetcher& prefetcher) {
+  for (int64_t i = 0; i < runs.count; ++i) {
+    prefetcher.advance(runs.length * request_.dst.size);
+    store_chunk(runs.src + runs.src_offsets[i], packed_.bytes, 1, request_.dst.size);
+    move_spaced(packed_.bytes, 0, runs.dst + runs.dst_offsets[i], runs.dst_step, runs.length);
+  }
 }
 
 // Runs that repeat one source are converted once.

@@ -25,6 +25,7 @@ struct ElementRuns {
   bool starts_at_line = false;  ///< As in Runs.
   bool ends_at_line = false;
   bool is_ungathered = false;  ///< The source is the tensor's own, and so not in L1.
+  bool are_fills = false;      ///< Each repeats one element. Only for store(), with no beta or operand.
 };
 
 /// How one kind of core takes runs best. The first three ways start at about so many bytes.
@@ -104,6 +105,7 @@ class Epilogue final : Converter {
   void stream_chunk(const std::byte* src, std::byte* dst, int64_t count, bool in_parts,
                     Prefetcher& prefetcher);
   void store_with_writer(Runs runs, Prefetcher& prefetcher) const;
+  void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
