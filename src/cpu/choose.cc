@@ -46,7 +46,8 @@ Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
     : settings_(settings), batch_bytes_(batch_bytes), unspent_bytes_(batch_bytes), form_(form) {}
 
 Problem Chooser::problem(const Nest& nest, bool streams) const {
-  return {nest, form_, streams, *settings_.kernels, *settings_.tuning};
+  const Tuning& tuning = *settings_.tuning;
+  return {nest, form_, streams, *settings_.kernels, tuning, !tuning.is_far(batch_bytes_)};
 }
 
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {

@@ -47,8 +47,9 @@ struct Problem {
     return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;
   }
   bool is_small() const {
+    const bool is_simple = is_flat() || (is_near && keeps_bits() && nest.has_stepped_rows());
     return nest.count * std::max(nest.src.size, nest.dst.size) <=
-           (is_flat() ? tuning.small_flat_bytes : tuning.small_bytes);
+           (is_simple ? tuning.small_simple_bytes : tuning.small_bytes);
   }
   /// True if each thread should take one stretch of the destination. In the caches the order of
   /// the tiles matters little, but two cores that write near each other take each other's lines.
@@ -61,6 +62,7 @@ struct Problem {
   bool streams;
   const Kernels& kernels;
   const Tuning& tuning;
+  bool is_near = false;  ///< Its batch is in the caches.
 };
 
 /// Holds candidates and their tables side by side, and frees them all at once.

@@ -23,6 +23,7 @@ constexpr Profile profiles[] = {
      .flats_abreast = true,
      .streamed_bytes = 2 << 10,
      .runs = {.parted_bytes = 32 << 10},
+     .thread_bytes = 192 << 10,
      .costs = {{
 #include "cpu/costs/zen3.inc"
      }}},
@@ -115,7 +116,7 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 16, .tile_bytes = l2 / 8, .band_bytes = 128},
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .run_bytes = 4096, .band_bytes = 32}}};
   small_bytes = l1 / 8;
-  small_flat_bytes = l1;
+  small_simple_bytes = l1;
 }
 
 Level Tuning::level_of(int64_t bytes) const {

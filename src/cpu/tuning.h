@@ -94,8 +94,8 @@ struct Tuning {
   std::array<Size, size_count> sizes;
   /// Up to this size an item is moved whole, and skips the choice.
   int64_t small_bytes;
-  /// The same for a plain copy of one run, which needs no room in L1.
-  int64_t small_flat_bytes;
+  /// The same for a plain copy of one run, or of stepped rows in the caches. They need no table.
+  int64_t small_simple_bytes;
   /// As Profile::streamed_bytes, for a plain copy of one run.
   int64_t streamed_flat_bytes = 512;
   /// From this length, a row that is contiguous on both sides is read as fast where it is as from

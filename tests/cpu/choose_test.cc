@@ -80,6 +80,14 @@ TEST_F(Choosing, TinyItemsSkipIt) {
   EXPECT_EQ(option_for(matrix(8)).policy, (Policy{false, false}));
 }
 
+TEST_F(Choosing, ShortRowsThatFitL1SkipItWhileTheyAreInTheCaches) {
+  const Copy rows = dense_copy({24, 2, 48}, {1, 0, 2}, float32, float32);
+  EXPECT_EQ(option_for(rows).method, &small_method);
+  EXPECT_NE(option_for(rows, Form::scaled).method, &small_method);
+  EXPECT_NE(Choices(batch_of(std::vector(2000, rows)), settings, Form::plain)[0].option.method,
+            &small_method);
+}
+
 TEST_F(Choosing, TriesOnlyTheSizesThatTheCostsWereFittedWith) {
   tuning.profile.costs.fill({.tiles = 1});
   EXPECT_GT(option_for(matrix(3000)).size, 1);

@@ -106,7 +106,7 @@ TEST(Shapes, RepeatedRowsThatAreConverted) {
   for (const std::complex<double> beta : {0.0, 0.5}) {
     Case batch;
     for (const int64_t repeats : {2, 9, 150}) {
-      for (const int64_t length : {3, 10, 83, 700}) {
+      for (const int64_t length : {3, 10, 83, 300, 700}) {
         for (const double alpha : {1.0, 0.3}) {
           batch.copies.push_back(
               {Layout::strided({3, repeats, length}, {length, 0, 1}, DType::float64),
@@ -202,6 +202,36 @@ TEST(Shapes, FillsFromABroadcastSource) {
   }
 }
 
+TEST(Shapes, FillsThatAreConverted) {
+  for (const DType to : {DType::bfloat16, DType::complex128}) {
+    for (const int64_t stride : {0, 3}) {
+      Copy copy{Layout::strided({37, 1001}, {stride, 0}, DType::float32),
+                {0, 1},
+                Layout::contiguous({37, 1001}, to)};
+      Case batch{{copy}};
+      copy.alpha = 0.3;
+      batch.copies.push_back(copy);
+      for (int64_t& step : copy.dst.byte_strides) step *= 2;
+      batch.copies.push_back(copy);
+      copy.beta = 2;
+      batch.copies.push_back(copy);
+      expect_right(batch);
+    }
+  }
+}
+
+TEST(Shapes, FlippedRowsOfEveryLength) {
+  for (const DType dtype : widths) {
+    Case batch;
+    for (int64_t length = 2; length < 3000; length += 1 + length / 8) {
+      batch.copies.push_back({Layout::strided({3, length}, {length, -1}, dtype),
+                              {0, 1},
+                              Layout::contiguous({3, length}, dtype)});
+    }
+    expect_right(batch);
+  }
+}
+
 TEST(Shapes, FillsFromAColumnWithGaps) {
   for (const DType dtype : widths) {
     for (const int64_t length : {2, 67, 600}) {
@@ -216,6 +246,7 @@ TEST(Shapes, RowsOfEveryLength) {
   Case batch;
   for (int64_t bytes = 1; bytes < 700; bytes += 1 + bytes / 40) {
     batch.copies.push_back(dense_copy({5, 9, bytes}, {1, 0, 2}, DType::uint8, DType::uint8));
+    expect_right({{dense_copy({2, 3, bytes}, {1, 0, 2}, DType::uint8, DType::uint8)}});
   }
   expect_right(batch);
 }

@@ -43,6 +43,9 @@ struct ShuffleStep {
 ///     dst[plane_dst[p] + r * dst_step] = src[plane_src[p] + r * src_step]
 struct GatherShape {
   enum class Kind : uint8_t { strided, transposing, shuffling };
+  /// Between these sizes, the units of a strided gather move as vectors, with no loop of their own.
+  static constexpr int64_t least_stepped_bytes = 32;
+  static constexpr int64_t most_stepped_bytes = 384;
 
   Kind kind = Kind::strided;
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.

@@ -415,7 +415,68 @@ void collect(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
   shared = prefetcher;
 }
 
+// For units of whole words that lie backwards in the source, and fill a vector or more.
+void reverse(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  const hn::FixedTag<int32_t, gather_bytes / 4> d;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const auto other_units = static_cast<int32_t>(gather_bytes - shape.unit) / 4;
+  const auto indices = hn::IndicesFromVec(d, hn::Xor(hn::Iota(d, 0), hn::Set(d, other_units)));
+  const int64_t last = shape.rows * shape.unit - gather_bytes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const std::byte* const from = src + shape.plane_src[p] + shape.unit - gather_bytes;
+    std::byte* const to = dst + shape.plane_dst[p];
+    const auto move = [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
+      const auto words = hn::LoadU(d, lanes_at<int32_t>(from - at));
+      hn::StoreU(hn::TableLookupLanes(words, indices), d, lanes_at<int32_t>(to + at));
+    };
+    constexpr int64_t stretch = 4 * line_bytes;
+    int64_t at = 0;
+    for (; at + stretch <= last; at += stretch) {
+      prefetcher.advance(stretch);
+      RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += gather_bytes) move(at + k);
+    }
+    prefetcher.advance(last + gather_bytes - at);
+    for (; at < last; at += gather_bytes) move(at);
+    move(last);
+  }
+  shared = prefetcher;
+}
+
+// Evenly spaced units of so many vectors, the last of which may overlap the one before it.
+template <int Vectors>
+void step_units(const GatherShape& given, const std::byte* src, std::byte* dst,
+                Prefetcher& shared) {
+  const hn::FixedTag<uint8_t, gather_bytes> d;
+  const GatherShape shape = given;
+  const int64_t last = shape.unit - gather_bytes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    shared.advance(shape.rows * shape.unit);
+    const auto* from = lanes_at<uint8_t>(src + shape.plane_src[p]);
+    auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p]);
+    for (int64_t r = 0; r < shape.rows; ++r) {
+      const int64_t in = r * shape.src_step, out = r * shape.dst_step;
+      RESTRIDE_UNROLL for (int at = 0; at < (Vectors - 1) * gather_bytes; at += gather_bytes) {
+        hn::StoreU(hn::LoadU(d, from + in + at), d, to + out + at);
+      }
+      hn::StoreU(hn::LoadU(d, from + in + last), d, to + out + last);
+    }
+  }
+}
+
+template <int... Counts>
+Gather stepping_gather(int64_t unit, std::integer_sequence<int, Counts...>) {
+  static constexpr Gather gathers[] = {step_units<Counts + 1>...};
+  return gathers[(unit - 1) / gather_bytes];
+}
+
 GatherKernel strided_gather(const GatherShape& shape) {
+  if (shape.unit >= GatherShape::least_stepped_bytes &&
+      shape.unit <= GatherShape::most_stepped_bytes) {
+    constexpr int most = GatherShape::most_stepped_bytes / gather_bytes;
+    return vector_kernel(stepping_gather(shape.unit, std::make_integer_sequence<int, most>()),
+                         shape, 2, 1);
+  }
   GatherKernel kernel = unit_gather_for(shape);
   if (shape.dst_step != shape.unit || 16 % shape.unit != 0 ||
       shape.rows * shape.unit < vector_bytes) {
@@ -424,6 +485,7 @@ GatherKernel strided_gather(const GatherShape& shape) {
   const int width = std::countr_zero<uint64_t>(shape.unit);
   constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
   if (shape.src_step == 0) return vector_kernel(fills[width], shape, 1, 1);
+  if (shape.src_step == -shape.unit && shape.unit >= 4) return vector_kernel(reverse, shape, 3, 1);
   if (shape.unit != 4 && shape.unit != 8) return kernel;
   kernel.gather = shape.unit == 4 ? collect<uint32_t> : collect<uint64_t>;
   kernel.moves *= 0.7;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/kernels/kernels.h"
+
 namespace restride::cpu {
 
 Nest::Nest(const Recipe& recipe) : src(recipe.src), dst(recipe.dst), count(recipe.count) {
@@ -40,6 +42,12 @@ Box Nest::whole() const {
 int64_t Nest::unit_length() const {
   const Loop& inner = loops[0];
   return inner.src_stride == src.size && inner.dst_stride == dst.size ? inner.extent : 1;
+}
+
+bool Nest::has_stepped_rows() const {
+  const int64_t row = unit_length() * src.size;
+  return loops.size() <= 3 && row >= GatherShape::least_stepped_bytes &&
+         row <= GatherShape::most_stepped_bytes;
 }
 
 size_t Nest::dense_loops() const {

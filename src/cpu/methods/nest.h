@@ -30,6 +30,8 @@ struct Nest {
   int64_t unit_length() const;
   /// The first so many loops make one contiguous run of the destination.
   size_t dense_loops() const;
+  /// True for up to two loops over rows of a few vectors, which one gather moves with no table.
+  bool has_stepped_rows() const;
 
   /// Opaque records have become bytes.
   Element src;

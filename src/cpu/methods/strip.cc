@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "cpu/memory/crowding.h"
 #include "cpu/methods/offsets.h"
@@ -18,7 +19,8 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 
   find_unit();
   GatherShape& shape = strip_.shape;
-  if (!choose_transpose()) choose_strided();
+  const bool steps = path == Path::unbuffered && nest.has_stepped_rows() && box == nest.whole();
+  if (steps || !choose_transpose()) choose_strided();
   shape.planes = 1;
   for (const GatherLoop& loop : loops_) {
     if (loop.role == Role::plane) shape.planes *= loop.extent;
@@ -158,14 +160,21 @@ void StripPlan::choose_listed() {
   }
 }
 
-// The strip is in L1, so a long inner loop matters more than a contiguous one.
+// The strip is in L1, so a long inner loop matters more than a contiguous one. That is not so if
+// its lines share so few sets that they are gone when the next plane comes back to them.
 void StripPlan::choose_strided() {
   constexpr int64_t long_enough = 16;
+  const auto is_evicted = [](const Loop& loop) {
+    constexpr int64_t ways = 8;
+    return loop.src_stride != 0 &&
+           loop.extent * std::gcd(loop.src_stride, least_page) > ways * least_page;
+  };
   if (loops_.empty()) loops_.push_back({{1, 0, 0}, Role::plane});
   GatherLoop* best = loops_.begin();
   for (GatherLoop& loop : loops_) {
     loop.role = Role::plane;
-    if (best->extent < std::min(long_enough, loop.extent) && !is_fill()) best = &loop;
+    if (best->extent >= std::min(long_enough, loop.extent) || is_fill()) continue;
+    if (best->extent < 4 || !is_evicted(loop)) best = &loop;
   }
   best->role = Role::row;
   strip_.shape = {.kind = GatherShape::Kind::strided,

@@ -80,7 +80,7 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   if (has_operands_) [[unlikely]]
     return store_with_operands(runs, prefetcher);
   if (runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0] && request_.beta == 0.0 &&
-      runs.dst_step == request_.dst.size && runs.length <= chunk_length_) {
+      runs.dst_step == request_.dst.size) {
     return store_repeated_runs(runs, prefetcher);
   }
   const auto touches_next = [&](const int64_t& offset) {
@@ -270,19 +270,26 @@ void Epilogue::store_fills(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
 }
 
-// Runs that repeat one source are converted once.
+// Runs that repeat one source are converted once, a chunk at a time.
 void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher) {
   static constexpr int64_t no_offsets[64] = {};
+  const int64_t size = request_.dst.size, most_length = Chunk::capacity / size;
   for (int64_t first = 0, end = 0; first < runs.count; first = end) {
-    const int64_t offset = runs.src_offsets[first];
-    if (first == 0 || offset != runs.src_offsets[first - 1]) {
-      store_chunk(runs.src + offset, packed_.bytes, runs.length, runs.dst_step);
+    const std::byte* const src = runs.src + runs.src_offsets[first];
+    while (++end < runs.count && runs.src_offsets[end] == runs.src_offsets[first]) continue;
+    for (int64_t start = 0; start < runs.length; start += most_length) {
+      const int64_t length = std::min(most_length, runs.length - start);
+      for (int64_t at = 0; at < length; at += chunk_length_) {
+        store_chunk(src + (start + at) * request_.src.size, packed_.bytes + at * size,
+                    std::min(chunk_length_, length - at), size);
+      }
+      for (int64_t i = first; i < end; i += std::ssize(no_offsets)) {
+        kernels_->copy(
+            {packed_.bytes, runs.dst + start * size, length * size,
+             std::min(end - i, std::ssize(no_offsets)), no_offsets, runs.dst_offsets + i},
+            {1, 0, prefetcher});
+      }
     }
-    const int64_t most = std::min(runs.count, first + std::ssize(no_offsets));
-    while (++end < most && runs.src_offsets[end] == offset) continue;
-    kernels_->copy({packed_.bytes, runs.dst, runs.length * runs.dst_step, end - first, no_offsets,
-                    runs.dst_offsets + first},
-                   {1, 0, prefetcher});
   }
 }
 

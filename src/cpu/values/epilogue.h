@@ -25,7 +25,7 @@ struct ElementRuns {
   bool starts_at_line = false;  ///< As in Runs.
   bool ends_at_line = false;
   bool is_ungathered = false;  ///< The source is the tensor's own, and so not in L1.
-  bool are_fills = false;      ///< Each repeats one element. Only for store(), with no beta or operand.
+  bool are_fills = false;  ///< Each repeats one element. Only for store(), with no beta or operand.
 };
 
 /// How one kind of core takes runs best. The first three ways start at about so many bytes.
