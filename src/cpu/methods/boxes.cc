@@ -429,6 +429,9 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
     if (row_bytes < line_bytes && !is_one_row) return "no row of a cache line stays as it is";
   } else if (row_bytes >= problem.tuning.small_bytes || is_one_row) {
     return "the rows are long enough as they are";
+  } else if (!problem.streams && nest.dst.size < nest.src.size && row_bytes >= 4 * line_bytes &&
+             nest.unit_length() * nest.dst.size >= line_bytes) {
+    return "a gather would take longer than narrowing the rows where they are";
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
   if (path == Path::unbuffered && row_bytes >= 2 * line_bytes && can_follow_source(problem)) {

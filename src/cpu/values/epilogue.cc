@@ -284,10 +284,17 @@ void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetch
                     std::min(chunk_length_, length - at), size);
       }
       for (int64_t i = first; i < end; i += std::ssize(no_offsets)) {
-        kernels_->copy(
-            {packed_.bytes, runs.dst + start * size, length * size,
-             std::min(end - i, std::ssize(no_offsets)), no_offsets, runs.dst_offsets + i},
-            {1, 0, prefetcher});
+        const GatherShape shape{.kind = GatherShape::Kind::transposing,
+                                .unit = length * size,
+                                .rows = 1,
+                                .columns = 1,
+                                .planes = std::min(end - i, std::ssize(no_offsets)),
+                                .row_src = no_offsets,
+                                .column_dst = no_offsets,
+                                .plane_src = no_offsets,
+                                .plane_dst = runs.dst_offsets + i};
+        kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst + start * size,
+                                           prefetcher);
       }
     }
   }
