@@ -46,6 +46,9 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   const Bytes first_vector = operation(load(src), dst);
   const Bytes last_vector = operation(load(src + last), dst + last);
   int64_t at = bytes_to_line(dst) % vector_bytes & -int64_t{sizeof(typename Operation::Number)};
+  // In the last cache, rows that are written in order gain a tenth. Only a copy can do so in place.
+  constexpr bool is_in_order = std::is_same_v<Operation, Copy>;
+  if constexpr (is_in_order) store(dst, first_vector);
   constexpr int64_t stretch = 4 * line_bytes;
   for (; at + stretch <= bytes; at += stretch) {
     prefetcher.advance(stretch);
@@ -59,7 +62,7 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   }
   prefetcher.advance(bytes - at);
   for (; at < last; at += vector_bytes) store(dst + at, operation(load(src + at), dst + at));
-  store(dst, first_vector);
+  if constexpr (!is_in_order) store(dst, first_vector);
   store(dst + last, last_vector);
 }
 

@@ -79,8 +79,10 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
   if (has_operands_) [[unlikely]]
     return store_with_operands(runs, prefetcher);
-  if (runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0] && request_.beta == 0.0 &&
-      runs.dst_step == request_.dst.size) {
+  // Copying a long row takes as long as a simple cast of it, so that needs more repeats to pay.
+  const int64_t repeats = runs.length <= chunk_length_ ? 2 : 8;
+  if (runs.count >= repeats && runs.src_offsets[repeats - 1] == runs.src_offsets[0] &&
+      request_.beta == 0.0 && runs.dst_step == request_.dst.size) {
     return store_repeated_runs(runs, prefetcher);
   }
   const auto touches_next = [&](const int64_t& offset) {
