@@ -38,24 +38,6 @@ Base.length(views::Views) = length(views.views)
 Base.cconvert(::Type{Ptr{CView}}, views::Views) = views
 Base.unsafe_convert(::Type{Ptr{CView}}, views::Views) = pointer(views.views)
 
-"The strided array behind `array`, and the flags that turn its values into `array`'s."
-stored(array) = array, UInt32(0)
-function stored(array::Adjoint{<:Union{ComplexF16,ComplexF32,ComplexF64}})
-    return Transpose(parent(array)), CONJUGATE
-end
-
-"Of some reshaped or reinterpreted views, only the call of `strides` tells that they have none."
-function is_addressable(memory)
-    device(memory) === nothing && return false
-    try
-        strides(memory)
-    catch failure
-        failure isa ArgumentError ? (return false) : rethrow()
-    end
-    return true
-end
-is_addressable(::Array) = true
-
 function check_array(array, name, i)
     if !is_addressable(first(stored(array)))
         throw(ArgumentError(
@@ -71,15 +53,22 @@ end
 
 function describe!(numbers, used, array)
     memory, flags = stored(array)
+    copyto!(numbers, used + 1, numbers_of(eltype(array), memory))
+    return describe(array, memory, flags, pointer(numbers) + used * sizeof(Int64))
+end
+
+"The size, and then the strides in bytes."
+function numbers_of(T, memory)
+    return (size(memory)..., Base.checked_mul.(strides(memory), Base.aligned_sizeof(T))...)
+end
+
+function describe(array, memory, flags, numbers::Ptr)
     T, rank = eltype(array), ndims(array)
-    width = Base.aligned_sizeof(T)
-    copyto!(numbers, used + 1, (size(memory)..., Base.checked_mul.(strides(memory), width)...))
-    shape = pointer(numbers) + used * sizeof(Int64)
     kind, index = device(memory)
     return CView(
-        Ptr{Cvoid}(UInt(pointer(memory))), dtype(T), rank, shape, shape + rank * sizeof(Int64),
+        Ptr{Cvoid}(UInt(pointer(memory))), dtype(T), rank, numbers, numbers + rank * sizeof(Int64),
         number_of(kind, DEVICE_KINDS, "device"), index, flags | BYTE_STRIDES,
-        dtype(T) == OPAQUE ? width : 0,
+        dtype(T) == OPAQUE ? Base.aligned_sizeof(T) : 0,
     )
 end
 
@@ -159,17 +148,24 @@ struct Options
     described::Base.RefValue{COptions}
 end
 
-function Options(count; alpha = 1, beta = 0, conj::Bool = false, stream = C_NULL)
+function Options(srcs; alpha = nothing, beta = nothing, conj::Bool = false, stream = nothing)
+    count = length(srcs)
     alphas, betas = scalars(alpha, count, "alpha"), scalars(beta, count, "beta")
     described = COptions(
         length(alphas), address(alphas), length(betas), address(betas),
-        Ptr{Cvoid}(UInt(stream)), conj ? CONJUGATE : 0,
+        stream_for(srcs, stream), conj ? CONJUGATE : 0,
     )
     return Options(alphas, betas, Ref(described))
 end
 
+stream_for(srcs, stream) = Ptr{Cvoid}(UInt(stream))
+function stream_for(srcs, ::Nothing)
+    return isempty(srcs) ? C_NULL : Ptr{Cvoid}(UInt(task_stream(root(first(stored(first(srcs)))))))
+end
+
 address(values) = isempty(values) ? C_NULL : pointer(values)
 
+scalars(::Nothing, count, name) = ComplexF64[]
 scalars(value::Number, count, name) = ComplexF64[value]
 function scalars(values, count, name)
     check_length(length(values), count, name)

@@ -49,7 +49,7 @@ function (bound::BoundPlan)(; conj = false, keywords...)
     check_unmoved(bound.srcs, "srcs")
     check_unmoved(bound.plan.operands, "scale and shift")
     conj && foreach(check_conjugable, srcs, eachindex(srcs))
-    options = Options(length(srcs); conj, keywords...)
+    options = Options(srcs; conj, keywords...)
     check(@long_ccall librestride.restride_bound_plan_run(
         bound::Ptr{Cvoid}, options::Ptr{COptions}
     )::Int32)

@@ -6,7 +6,8 @@
 Sets `dsts[i] .= alpha[i] .* permutedims(srcs[i], perm) .+ beta[i] .* dsts[i]` for each `i`, in one
 pass, converting to the element type of `dsts[i]`. `perm`, `alpha` and `beta` are each one for the
 batch, or a list with one for each array. `perm` may also be a plan from
-[`plan_batched_permutedims`](@ref). `conj` conjugates the sources first.
+[`plan_batched_permutedims`](@ref). `conj` conjugates the sources first, and `strategy` is that of a
+plan. `nothing` stands for the default `alpha` or `beta`.
 
 These keywords put `scale .* x .+ shift` in the place of each permuted source `x`, and rule the cast:
 
@@ -21,16 +22,27 @@ julia> batched_permutedims!([ones(2, 1)], [[1 2]], (2, 1); alpha = 10, beta = 1)
  [11.0; 21.0;;]
 ```
 """
-function batched_permutedims!(dsts, srcs, perm; conj = false, keywords...)
+function batched_permutedims!(dsts, srcs, perm; conj = false, strategy = :auto, keywords...)
+    strategy === :auto || return by_strategy!(dsts, srcs, perm; conj, strategy, keywords...)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
     perms = Perms(perm, length(from))
     check_pairs(to, from, perms, conj)
     values, others = take_values(to; keywords...)
-    options = Options(length(from); conj, others...)
+    options = Options(from.arrays; conj, others...)
     check(@long_ccall librestride.restride_batched_permute_with(
         length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
         length(perms)::Csize_t, perms::Ptr{CPerm}, options::Ptr{COptions}, values::Ptr{CValues},
     )::Int32)
+    return dsts
+end
+
+"The library's one-shot calls take no strategy, but a plan does."
+function by_strategy!(
+    dsts, srcs, perm; alpha = nothing, beta = nothing, conj, stream = nothing, keywords...
+)
+    to, from = checked_arrays(dsts, "dsts"), checked_arrays(srcs, "srcs")
+    plan = plan_batched_permutedims(to, from, perm; keywords...)
+    batched_permutedims!(to, from, plan; alpha, beta, conj, stream)
     return dsts
 end
 
@@ -53,7 +65,9 @@ function batched_permutedims(::Type{T}, srcs, perm; keywords...) where {T}
 end
 
 function into_new(result_type, srcs, perm; keywords...)
-    haskey(keywords, :beta) && throw(ArgumentError("new arrays have no values for beta to scale"))
+    if get(keywords, :beta, nothing) !== nothing
+        throw(ArgumentError("new arrays have no values for beta to scale"))
+    end
     arrays = checked_arrays(srcs, "srcs")
     perms = Perms(perm, length(arrays))
     dsts = [
@@ -69,11 +83,16 @@ end
 [`batched_permutedims!`](@ref) with no permutation: each source has its destination's size. Ranks,
 strides and element types may differ from pair to pair.
 """
-function batched_copyto!(dsts, srcs; conj = false, keywords...)
+function batched_copyto!(dsts, srcs; conj = false, strategy = :auto, keywords...)
     to, from = Views(dsts, "dsts"), Views(srcs, "srcs")
+    if strategy !== :auto
+        perms = [1:ndims(src) for src in from.arrays]
+        by_strategy!(to.arrays, from.arrays, perms; conj, strategy, keywords...)
+        return dsts
+    end
     check_pairs(to, from, nothing, conj)
     values, others = take_values(to; keywords...)
-    options = Options(length(from); conj, others...)
+    options = Options(from.arrays; conj, others...)
     check(@long_ccall librestride.restride_batched_copy_with(
         length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView}, options::Ptr{COptions},
         values::Ptr{CValues},

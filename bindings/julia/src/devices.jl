@@ -6,12 +6,17 @@
 Where a strided array's memory is: `kind` is `:cpu`, `:cuda`, `:hip`, `:opencl` or `:xpu`, and
 `index` counts from 0. It is `nothing` for an array that Restride cannot address.
 
-An array package opts in by adding a method. Its arrays must have `strides`, and a `pointer` that
-`UInt` converts and that stays valid while the array lives.
+The arrays of CUDA.jl and AMDGPU.jl are known. Another package opts in by adding a method. Its arrays
+must have `strides`, and a `pointer` that `UInt` converts and that stays valid while the array lives.
+A lazy conjugate is noticed on the CPU. Elsewhere, a complex array must be a `DenseArray`.
 
-    Restride.device(x::CuArray) = (:cuda, CUDA.deviceid(CUDA.device(x)))
+    Restride.device(::MyArray) = (:cpu, 0)
 """
-device(::Any) = nothing
+device(array) = known_device(array)
+# Package extensions add to this one, so that they do not collide with a user's method of `device`.
+known_device(::Any) = nothing
+"The handle of the stream that an array's package uses in this task."
+task_stream(::Any) = C_NULL
 # Not any DenseArray: GPU arrays are dense too, and the CPU would crash on their pointers.
 device(::Array) = (:cpu, 0)
 @static if isdefined(Core, :Memory)

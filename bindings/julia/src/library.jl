@@ -51,6 +51,16 @@ struct COptions
     flags::UInt32
 end
 
+struct CBlock
+    rank::Int32
+    flags::UInt32
+    shape::Ptr{Int64}
+    src_offset::Int64
+    dst_offset::Int64
+    src_strides::Ptr{Int64}
+    dst_strides::Ptr{Int64}
+end
+
 struct COperand
     tensor::Ptr{CView}
     number::Float64
@@ -72,6 +82,7 @@ const BYTE_STRIDES = UInt32(2)
 const CONJUGATE = UInt32(8)
 const DEVICE_KINDS = (:cpu, :cuda, :hip, :opencl, :xpu)
 const STRATEGIES = (:auto, :elementwise, :threadtile, :grouptile)
+const BP_AUTO, BP_ELEMENTWISE, BP_THREADTILE, BP_GROUPTILE = STRATEGIES
 
 "The C interface's number for `name`, which is its place in `names` from 0."
 function number_of(name, names, what)

@@ -28,7 +28,8 @@ end
 
 Plans [`batched_permutedims!`](@ref) for any arrays with the sizes, strides and element types of
 these; without `dsts`, for dense results. `strategy` chooses the GPU kernel: `:auto`,
-`:elementwise`, `:threadtile` or `:grouptile`. It also takes `scale`, `shift`, `scale_block`,
+`:elementwise`, `:threadtile` or `:grouptile`, which are also named `BP_AUTO` and so on. It also
+takes `scale`, `shift`, `scale_block`,
 `rounding` and `saturate`, and each run reads the values that those arrays have then. A plan holds
 no other array, and many tasks may run it at once, in any of these ways:
 
@@ -80,7 +81,7 @@ end
 
 function batched_permutedims!(dsts, srcs, plan::Plan; conj = false, keywords...)
     to, from = views_for(plan, dsts, srcs, conj)
-    options = Options(length(from); conj, keywords...)
+    options = Options(from.arrays; conj, keywords...)
     check(@long_ccall librestride.restride_plan_run(
         plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
         options::Ptr{COptions},
@@ -94,7 +95,7 @@ end
 
 Base.:*(plan::Plan, srcs) = batched_permutedims(srcs, plan)
 
-function batched_permutedims(srcs, plan::Plan; alpha = 1, conj = false, stream = C_NULL)
+function batched_permutedims(srcs, plan::Plan; alpha = 1, conj = false, stream = nothing)
     arrays = checked_arrays(srcs, "srcs")
     check_length(length(plan.result_types), length(arrays), "the plan")
     dsts = [
@@ -105,24 +106,26 @@ function batched_permutedims(srcs, plan::Plan; alpha = 1, conj = false, stream =
 end
 
 """
-    tuned(plan, dsts, srcs; seconds = 0.25, stream = C_NULL)
+    tuned(plan, dsts, srcs; seconds = 0.25, stream)
 
 Times the ways to run `plan` on these arrays, and returns a new plan that takes the fastest. It
 overwrites `dsts`, which must not overlap `srcs`. `display` the result to see what was tried.
 """
-function tuned(plan::Plan, dsts, srcs; seconds = 0.25, stream = C_NULL)
+function tuned(plan::Plan, dsts, srcs; seconds = 0.25, stream = nothing)
     to, from = views_for(plan, dsts, srcs, false)
     handle = Ref{Ptr{Cvoid}}()
     check(@long_ccall librestride.restride_plan_tuned(
         plan::Ptr{Cvoid}, length(from)::Csize_t, from::Ptr{CView}, to::Ptr{CView},
-        seconds::Cdouble, Ptr{Cvoid}(UInt(stream))::Ptr{Cvoid}, handle::Ptr{Ptr{Cvoid}},
+        seconds::Cdouble, stream_for(from.arrays, stream)::Ptr{Cvoid}, handle::Ptr{Ptr{Cvoid}},
     )::Int32)
     return like(plan, handle[])
 end
 
 Base.show(io::IO, plan::Plan) = print(io, "Restride.Plan for $(length(plan.result_types)) arrays")
 
-function Base.show(io::IO, ::MIME"text/plain", plan::Plan)
+Base.show(io::IO, ::MIME"text/plain", plan::Plan) = print(io, plan, '\n', explained(plan))
+
+function explained(plan::Plan)
     needed = Ref{Csize_t}()
     explain!(text) = check(@ccall librestride.restride_plan_explain(
         plan::Ptr{Cvoid}, text::Ptr{UInt8}, length(text)::Csize_t, needed::Ptr{Csize_t}
@@ -130,5 +133,5 @@ function Base.show(io::IO, ::MIME"text/plain", plan::Plan)
     explain!(UInt8[])
     text = zeros(UInt8, needed[] + 1)
     explain!(text)
-    print(io, plan, '\n', rstrip(String(text), ('\0', '\n')))
+    return rstrip(String(text), ('\0', '\n'))
 end

@@ -211,6 +211,15 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         @test_throws ArgumentError plan_batched_permutedims([A], (2, 1); alpha = 2)
     end
 
+    @testset "one-shot calls take $strategy, and nothing for a scalar" for strategy in
+        (BP_AUTO, BP_ELEMENTWISE, BP_THREADTILE, BP_GROUPTILE)
+
+        A, defaults = [1.0 2; 3 4], (alpha = nothing, beta = nothing)
+        @test batched_permutedims([A], (2, 1); strategy, scale = 2, defaults...) == [2A']
+        @test batched_copyto!([copy(A)], (A for _ in 1:1); strategy, alpha = 2, beta = 1) == [3A]
+        @test_throws "strategy" batched_copyto!([copy(A)], [A]; strategy = :fast)
+    end
+
     @testset "the garbage collector takes nothing in use" begin
         Restride.set_num_threads(2)
         @test Restride.get_num_threads() == 2
@@ -230,5 +239,7 @@ Restride.device(::Foreign{true}) = (:cpu, 0)
         @test_throws ArgumentError plan * fresh()
     end
 
+    include("blocks.jl")
+    include("extensions.jl")
     include("examples.jl")
 end
