@@ -5,6 +5,7 @@
 #include <exception>
 #include <iterator>
 #include <new>
+#include <string_view>
 
 #include "restride/error.h"
 
@@ -15,12 +16,12 @@ namespace {
 using Text = char[2048];
 
 struct LastError {
-  // Where the text names a source or a destination.
+  // Where the text names a source, a destination or a block.
   struct Place {
     size_t begin;
     size_t end;
     size_t index;
-    bool is_dst;
+    const char* list;
   };
 
   Text text;
@@ -39,11 +40,12 @@ void find_places(const Error& error) noexcept {
       at += std::get_if<std::string>(&part)->size();
       continue;
     }
-    const size_t begin = at;
+    const size_t name_end = at + mention->list.size();
     at += std::snprintf(nullptr, 0, "%s[%zu]", mention->list.c_str(), mention->index);
     if (at > std::strlen(last.text) || last.place_count == std::size(last.places)) return;
-    if (mention->list == "src" || mention->list == "dst") {
-      last.places[last.place_count++] = {begin, at, mention->index, mention->list == "dst"};
+    for (const char* const list : {"src", "dst", "blocks"}) {
+      if (!mention->list.ends_with(list)) continue;
+      last.places[last.place_count++] = {name_end - std::strlen(list), at, mention->index, list};
     }
   }
 }
@@ -93,15 +95,15 @@ restride_status record_exception(const char* function) noexcept {
 const char* restride_last_error() { return restride::c::last.text; }
 
 const char* restride_last_error_cause(const char* srcs, const char* dsts, size_t first_index) {
+  using std::string_view_literals::operator""sv;
   auto& last = restride::c::last;
   size_t from = last.cause, used = 0;
   for (size_t i = 0; i < last.place_count; ++i) {
-    const auto& [begin, end, index, is_dst] = last.places[i];
-    const char* const given = is_dst ? dsts : srcs;
-    const char* const usual = is_dst ? "dst" : "src";
+    const auto& [begin, end, index, list] = last.places[i];
+    const char* const given = list == "dst"sv ? dsts : list == "src"sv ? srcs : nullptr;
     used += std::snprintf(last.reworded + used, sizeof last.reworded - used, "%.*s%s[%zu]",
                           static_cast<int>(begin - from), last.text + from,
-                          given != nullptr ? given : usual, first_index + index);
+                          given != nullptr ? given : list, first_index + index);
     if (used >= sizeof last.reworded) return last.reworded;
     from = end;
   }

@@ -264,8 +264,8 @@ RESTRIDE_API restride_status restride_view_from_dlpack(const void* dl_tensor, re
 /// Why this thread's latest failed call failed. Never null; valid until its next failed call.
 RESTRIDE_API const char* restride_last_error(void);
 /// The same for a binding in another language: without the function's name, and with its own names
-/// for "src" and "dst" (null keeps one), whose first tensor has `first_index`. Never null; valid
-/// until this thread calls it again.
+/// for "src" and "dst" (null keeps one). Tensors and blocks count from `first_index`. Never null;
+/// valid until this thread calls it again.
 RESTRIDE_API const char* restride_last_error_cause(const char* srcs, const char* dsts,
                                                    size_t first_index);
 

@@ -57,8 +57,8 @@ end
     stream_of(x; keywords...) = UInt(Restride.Options([x]; keywords...).described[].stream)
     for x in (array, array', view(array, 1:2, :))
         @test Restride.device(first(Restride.stored(x))) == (kind, 1)
-        @test stream_of(x) == 0x10
-        @test task_local_storage(() -> stream_of(x), :stream, 0x20) == 0x20
+        @test stream_of(x) == 16
+        @test task_local_storage(() -> stream_of(x), :stream, 32) == 32
         @test stream_of(x; stream = C_NULL) == 0
     end
 end
