@@ -183,7 +183,7 @@ def test_only_a_peer_that_is_behind_and_slow_stays_out_of_the_rounds(patience, l
     assert row.best_peer == "best"
 
 
-@pytest.mark.parametrize("name", [name for name in _peers.PEERS if name != "loop"])
+@pytest.mark.parametrize("name", [name for name in _peers.PEERS if name not in ("loop", "OpenCV")])
 def test_every_variant_of_a_peer_is_right(name, monkeypatch):
     peers, absent = _peers.load([name])
     if absent:

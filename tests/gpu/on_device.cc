@@ -84,11 +84,13 @@ Trial::Call on_device(Device device, const gpu::Choice& choice, Alignment alignm
     std::ranges::transform(dst_views, dst_addresses.begin(), &View::data);
     ValueOptions values = options.values != nullptr ? *options.values : ValueOptions{};
     for (PerItem<NumberOrView>* const operands : {&values.scale, &values.shift}) {
+      std::vector<NumberOrView> each;
       for (size_t i = 0; i < operands->size(); ++i) {
-        View* const view = std::get_if<View>(&(*operands)[i]);
+        View* const view = std::get_if<View>(&each.emplace_back((*operands)[i]));
         if (view == nullptr) continue;
         *view = sources.emplace_back(*view, device, shift_for(alignment, *view, 7 * i)).view();
       }
+      *operands = operands->shared() ? PerItem<NumberOrView>(each[0]) : each;
     }
     const Batch batch =
         describe_values(describe_permute(src_views, perms, dst_views), values).batch;
