@@ -58,6 +58,12 @@ Sample quantising(DType from, DType to) {
   return scaled;
 }
 
+Sample in_some_items(Sample scaled) {
+  scaled.name += "_in_some_items";
+  scaled.variant.mode.all &= ~(SCALED | OPERANDS);
+  return scaled;
+}
+
 std::vector<Sample> samples(bool full) {
   using enum DType;
   const Dims copy = {0, 1}, transpose = {1, 0};
@@ -78,7 +84,9 @@ std::vector<Sample> samples(bool full) {
       sample(float32, float32, transpose, 0, Strategy::grouptile),
       sample(float64, float64, transpose, SCALED),
       sample(uint8, uint8, transpose),
-      sample(int64, float16, copy)};
+      sample(int64, float16, copy),
+      in_some_items(quantising(float32, float32)),
+      in_some_items(quantising(uint8, bfloat16))};
   if (!full) return samples;
   for (const DType from : all_dtypes()) {
     for (const DType to : all_dtypes()) {

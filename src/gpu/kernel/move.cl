@@ -75,15 +75,10 @@ FUNCTION void store_lanes(u64 address, u32 size, u32 lanes, Bits bits) {
 
 FUNCTION u64 divide(u64 x, Divisor divisor) { return high_product(2 * x, divisor.factor) >> divisor.shift; }
 
-// The cells of the first element of an access, as offsets from the item's first. This is the only
-// index arithmetic that is left to the kernel, and only batches with operands have it.
-typedef struct {
-  i64 offsets[2];
-} Found;
-
-FUNCTION Found find_cells(const Tile* tile, u64 dst) {
-  Found found = {{0, 0}};
-  if (!(tile->mode & OPERANDS)) return found;
+// Adds the offsets of the two cells of an access's first element. This is the only index arithmetic
+// that is left to the kernel, and only batches with operands have it. It returns no struct, on which
+// NVRTC 13.0 would loop for ever.
+FUNCTION void find_cells(const Tile* tile, u64 dst, i64* found) {
   const u64 loops = AT(const ItemOperands, tile->operands)->loops;
   const u32 rank = AT(const ItemOperands, tile->operands)->rank;
   u64 offset = dst - AT(const ItemOperands, tile->operands)->dst;
@@ -92,16 +87,15 @@ FUNCTION Found find_cells(const Tile* tile, u64 dst) {
     const u64 step = divide(offset, loop.by_dst_stride);
     const i64 cell = divide(step + loop.phase, loop.by_block);
     offset -= step * loop.dst_stride;
-    found.offsets[0] += cell * loop.strides[0];
-    found.offsets[1] += cell * loop.strides[1];
+    found[0] += cell * loop.strides[0];
+    found[1] += cell * loop.strides[1];
   }
-  return found;
 }
 
-FUNCTION void load_cells(const Tile* tile, const Found* found, u32 lane, Cells* cells) {
+FUNCTION void load_cells(const Tile* tile, const i64* found, u32 lane, Cells* cells) {
   UNROLLED for (u32 k = 0; k < 2; ++k) {
     const u64 first = AT(const ItemOperands, tile->operands)->first_cells[k];
-    const i64 offset = found->offsets[k] + lane * AT(const ItemOperands, tile->operands)->lane_steps[k];
+    const i64 offset = found[k] + lane * AT(const ItemOperands, tile->operands)->lane_steps[k];
     cells->formats[k] = NARROWED(AT(const ItemOperands, tile->operands)->formats[k], OPERAND);
     cells->cells[k] = bits_of(AT(const ItemOperands, tile->operands)->numbers[k], 0);
     if (first) cells->cells[k] = load_lanes(first + offset, cells->formats[k] & SIZE, 1);
@@ -117,7 +111,8 @@ FUNCTION Bits result_of(const Tile* tile, Patch patch, const Bits* loads, u32 in
   const u32 src = tile->heading.src_format, dst = tile->heading.dst_format;
   const bool keeps_bits = !(tile->mode & (RECODED | CONJ | SCALED | SATURATED));
   if (keeps_bits && patch.rows == 1) return loads[index];
-  const Found found = find_cells(tile, address);
+  i64 found[2] = {0, 0};
+  if (tile->mode & OPERANDS) find_cells(tile, address, found);
   Bits result = bits_of(0, 0);
   UNROLLED for (u32 lane = 0; lane < patch.lanes; ++lane) {
     const u32 to = index * patch.lanes + lane;
@@ -125,7 +120,7 @@ FUNCTION Bits result_of(const Tile* tile, Patch patch, const Bits* loads, u32 in
     Bits x = get_lane(loads[from / patch.lanes], from % patch.lanes, src & SIZE);
     Bits y = get_lane(old, lane, dst & SIZE);
     Cells cells;
-    if (tile->mode & OPERANDS) load_cells(tile, &found, lane, &cells);
+    if (tile->mode & OPERANDS) load_cells(tile, found, lane, &cells);
     if (!keeps_bits) transform(src, dst, tile->mode, &tile->factors, &cells, &x, &y);
     put_lane(&result, lane, dst & SIZE, x);
   }

@@ -389,32 +389,35 @@ typedef struct {
   Bits cells[2];
 } Cells;
 
-FUNCTION Value value_of(u32 format, Bits x) {
-  swap_bytes(format, &x);
-  flip_signs(format, &x);
-  return decode(format, x);
-}
+// Expects both in the precision of x.
+#define APPLY_CELLS(x, scale, shift, re, im) (x->re = x->re * scale.re + shift.re, x->im *= scale.re)
 
-#define DEFINE_APPLY_CELLS(name, to_precision, re, im)                                \
-  FUNCTION void name(Value* x, const Cells* cells) {                                  \
-    Value scale = value_of(cells->formats[0], cells->cells[0]);                       \
-    Value shift = value_of(cells->formats[1], cells->cells[1]);                       \
-    to_precision(&scale);                                                             \
-    to_precision(&shift);                                                             \
-    x->re = x->re * scale.re + shift.re;                                              \
-    x->im = x->im * scale.re;                                                         \
+FUNCTION void apply_cells(Value* x, Cells* cells) {
+  UNROLLED for (u32 k = 0; k < 2; ++k) {
+    swap_bytes(cells->formats[k], &cells->cells[k]);
+    flip_signs(cells->formats[k], &cells->cells[k]);
   }
-FUNCTION void to_nearest_f32(Value* x) { to_f32(x, false); }
-DEFINE_APPLY_CELLS(apply_cells_f32, to_nearest_f32, re32, im32)
-DEFINE_APPLY_CELLS(apply_cells_f64, to_f64, re64, im64)
+  Value scale = decode(cells->formats[0], cells->cells[0]);
+  Value shift = decode(cells->formats[1], cells->cells[1]);
+  if (x->format & FLOAT64) {
+    to_f64(&scale);
+    to_f64(&shift);
+    APPLY_CELLS(x, scale, shift, re64, im64);
+  } else {
+    to_f32(&scale, false);
+    to_f32(&shift, false);
+    APPLY_CELLS(x, scale, shift, re32, im32);
+  }
+}
 
 // Sets x to alpha * (x * scale + shift) + beta * y. With NO_FLOAT64, the host refuses what would take
 // the first branch.
-FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors, const Cells* cells) {
+FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors, Cells* cells) {
   const u32 either = x->format | y->format;
-  if ((either & FLOAT64) || ((x->format & INTEGER) && (x->format & (4 | 8)))) {
-    to_f64(x);
-    if (mode & OPERANDS) apply_cells_f64(x, cells);
+  const bool is_wide = (either & FLOAT64) || ((x->format & INTEGER) && (x->format & (4 | 8)));
+  is_wide ? to_f64(x) : to_f32(x, false);
+  if (mode & OPERANDS) apply_cells(x, cells);
+  if (is_wide) {
     if (!(mode & ALPHA_IS_ONE)) {
       multiply_f64(x, f64_of_bits(factors->alpha64[0]), f64_of_bits(factors->alpha64[1]),
                    mode & COMPLEX_ALPHA);
@@ -429,8 +432,6 @@ FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors, const 
       x->im64 += y->im64;
     }
   } else {
-    to_f32(x, false);
-    if (mode & OPERANDS) apply_cells_f32(x, cells);
     if (!(mode & ALPHA_IS_ONE)) {
       multiply_f32(x, factors->alpha32[0], factors->alpha32[1], mode & COMPLEX_ALPHA);
     }
@@ -448,7 +449,7 @@ FUNCTION void scale(Value* x, Value* y, u32 mode, const Factors* factors, const 
 
 // Turns the stored source element x into what is to be stored. y is the destination's element, if
 // beta needs it.
-FUNCTION void transform(u32 src, u32 dst, u32 mode, const Factors* factors, const Cells* cells,
+FUNCTION void transform(u32 src, u32 dst, u32 mode, const Factors* factors, Cells* cells,
                         Bits* x, Bits* y) {
   if ((mode & CONJ) && (src & COMPLEX)) src ^= CONJUGATED;
   swap_bytes(src, x);
@@ -456,7 +457,9 @@ FUNCTION void transform(u32 src, u32 dst, u32 mode, const Factors* factors, cons
   if ((mode & SCALED) || ((src ^ dst) & DTYPE)) {
     Value value = decode(src, *x);
     if (mode & SCALED) {
-      Value old = value_of(dst, *y);
+      swap_bytes(dst, y);
+      flip_signs(dst, y);
+      Value old = decode(dst, *y);
       scale(&value, &old, mode, factors, cells);
     }
     *x = encode(dst, mode, &value);

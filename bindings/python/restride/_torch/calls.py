@@ -29,7 +29,7 @@ def _permute(
         for x, move in zip(xs, moves, strict=True):
             if is_tracked(x):
                 check_differentiable(move.dtype)
-        return module.permute(xs, steps)
+        return list(module.permute(xs, steps))
     call.check_unrecorded(xs + out)
     for i, (x, move, dst) in enumerate(zip(xs, moves, out, strict=True)):
         call.check_shape(dst, [x.shape[axis] for axis in move.perm], f"out[{i}]")

@@ -61,8 +61,8 @@ def has_tangent(x: torch.Tensor) -> bool:
 def is_tracked(x: object) -> bool:
     if not isinstance(x, torch.Tensor):
         return False
-    while torch._C._functorch.is_batchedtensor(x):  # It does not say what is behind it.
-        x = torch._C._functorch.get_unwrapped(x)
+    if torch._C._functorch.is_batchedtensor(x):  # It does not say what is behind it.
+        return is_tracked(torch._C._functorch.get_unwrapped(x))
     return (x.requires_grad and torch.is_grad_enabled()) or has_tangent(x)
 
 

@@ -115,7 +115,7 @@ def permute(xs: Tensors, steps: Sequence[Step]) -> Tensors:
     operands, *others = _pack(steps)
     if is_transformed():
         return list(_Transformed.apply(lambda: others, len(xs), *xs, *operands))
-    return ops.permute_scaled(xs, operands, *others)
+    return list(ops.permute_scaled(xs, operands, *others))
 
 
 def _save(ctx: Any, xs: Tensors, operands: Tensors, others: Sequence[Any]) -> None:
