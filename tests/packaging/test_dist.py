@@ -68,5 +68,5 @@ def test_a_wheel_passes_the_tests(python, numpy, tmp_path):
     names = ("copies", "faults", "gradients", "keywords", "other_libraries", "pickles", "process")
     tests = [ROOT / f"tests/python/test_{name}.py" for name in names]
     # NumPy 1 has 32 axes at most, imports DLPack read-only, and cannot load the arrays of NumPy 2.
-    chosen = "not (up_to_64 or export or version_1)" if "==1." in numpy else ""
+    chosen = "not (up_to_64 or export or version_1 or version_2)" if "==1." in numpy else ""
     run(program, "-m", "pytest", "-p", "no:cacheprovider", "-k", chosen, *tests, cwd=tmp_path)

@@ -71,7 +71,7 @@ def scaled_sample():
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
-def test_a_plan_keeps_its_scale(is_stored):
+def test_version_2_keeps_a_plans_scale(is_stored):
     stored = Path(__file__).parent / "stored/version_2.pickle"
     plan, scale = pickle.loads(stored.read_bytes() if is_stored else pickle.dumps(scaled_sample()))
     assert plan([X])[0].tolist() == [[1, 31], [11, 41], [127, 127]]
