@@ -36,7 +36,7 @@ OCLGRIND := LD_LIBRARY_PATH=$(GPU_TESTS)/oclgrind OCLGRIND_LOG=$(OCLGRIND_LOG) \
 	OCLGRIND_DATA_RACES=1 OCLGRIND_UNIFORM_WRITES=1 OCLGRIND_CHECK_API=1 OCLGRIND_MAX_ERRORS=3
 
 # The simulator is slow, so only `make test-all` runs the other checks.
-OCLGRIND_CHECKS := every_strategy scaling quantised_weights blocks_from_threads
+OCLGRIND_CHECKS := every_strategy scaling quantised_weights blocks_from_threads sums_in_one_launch
 
 test-oclgrind: gpu-programs
 	$(OCLGRIND) $(GPU_TESTS)/gpu_device_test opencl:0 tiny $(OCLGRIND_CHECKS)

@@ -1,6 +1,6 @@
 # make julia        builds the library and adds the package Restride to your Julia
 # make test-julia   tests it on conda-forge's Julia
-# make bench-julia  times it beside Base.permutedims!
+# make bench-julia  times it beside Base.permutedims!, and beside Strided.jl if the load path has it
 
 JULIA ?= julia
 # conda-forge's Julia, with a depot of its own so that yours is left alone.
@@ -32,3 +32,5 @@ test-julia: julia-env
 
 bench-julia: julia-env
 	$(TEST_JULIA) --threads=$(JOBS) bindings/julia/bench/batches.jl
+	$(VENV)/bin/python bindings/julia/bench/structures.py bindings/python/restride/bench/blocks | \
+		$(TEST_JULIA) bindings/julia/bench/blocks.jl

@@ -60,6 +60,13 @@ void check_flags(uint32_t flags, uint32_t known) {
   }
 }
 
+void check_size(size_t size, size_t known, const std::string& name) {
+  if (size != known) {
+    refuse(name + " has a size of " + to_string(size) + ", but this library knows only " +
+           to_string(known));
+  }
+}
+
 void read_dims(int64_t rank, const int64_t* values, const char* name, Dims& dims) {
   if (rank < 0 || rank > static_cast<int64_t>(max_rank)) {
     refuse("rank " + to_string(rank) + " is outside [0, " + to_string(max_rank) + "]");
@@ -117,9 +124,10 @@ void read_view(const restride_view& view, View& result) {
   read_layout(view, result.layout);
 }
 
+void read_scalar(restride_scalar x, std::complex<double>& z) { z = {x.real, x.imag}; }
+
 Scalars to_scalars(size_t count, const restride_scalar* scalars, const char* name) {
-  const auto read = [](restride_scalar x, std::complex<double>& z) { z = {x.real, x.imag}; };
-  return one_or_each(converted<std::complex<double>>(count, scalars, name, read));
+  return one_or_each(converted<std::complex<double>>(count, scalars, name, read_scalar));
 }
 
 // Values without their count would be ignored, and the result silently wrong.
@@ -139,15 +147,66 @@ PerItem<NumberOrView> to_operands(size_t count, const restride_operand* operands
 }
 
 // The strides, in elements, of a column-major block that has axis perm[k] of `shape` as axis k.
-// The planner refuses a bad permutation, so any result will do for one.
-Dims permuted_column_major_strides(const Dims& shape, const Dims& perm) {
+// The planner refuses a bad permutation or fusion, so any result will do for one.
+Dims permuted_column_major_strides(const Dims& shape, const Dims& perm, const Dims& fused) {
   const auto rank = static_cast<int64_t>(shape.size());
   Dims permuted;
   for (const int64_t axis : perm) {
     if (axis < -rank || axis >= rank) return {};
     permuted.push_back(shape[axis < 0 ? axis + rank : axis]);
   }
-  return column_major(permuted, DType::uint8).byte_strides;
+  Dims strides = column_major(permuted, DType::uint8).byte_strides;
+  if (fused.empty()) return strides;
+  Dims firsts;
+  size_t axis = 0;
+  for (const int64_t count : fused) {
+    firsts.push_back(axis < strides.size() ? strides[axis] : 0);
+    axis += count;
+  }
+  return firsts;
+}
+
+void read_block(const restride_block& block, const Dims& perm, const Dims& fused, Block& result) {
+  check_flags(block.flags, RESTRIDE_COLUMN_MAJOR);
+  result = {{}, block.src_offset, block.dst_offset};
+  read_dims(block.rank, block.shape, "shape", result.shape);
+  const bool by_columns = (block.flags & RESTRIDE_COLUMN_MAJOR) != 0;
+  if (block.src_strides != nullptr) {
+    read_dims(block.rank, block.src_strides, "src_strides", result.src_strides);
+  } else if (by_columns) {
+    result.src_strides = column_major(result.shape, DType::uint8).byte_strides;
+  }
+  if (block.dst_strides != nullptr) {
+    read_dims(fused.empty() ? block.rank : std::ssize(fused), block.dst_strides, "dst_strides",
+              result.dst_strides);
+  } else if (by_columns) {
+    result.dst_strides = permuted_column_major_strides(result.shape, perm, fused);
+  }
+}
+
+void read_group(const restride_group& group, const Dims& perm, const Dims& fused, Group& result) {
+  Block dense;
+  read_block({group.rank, group.flags, group.shape, 0, 0, nullptr, nullptr}, perm, fused, dense);
+  const auto copy = [](int64_t from, int64_t& to) { to = from; };
+  result = {dense.shape,
+            converted<int64_t>(group.src_count, group.src_offsets, "src_offsets", copy),
+            converted<int64_t>(group.dst_count, group.dst_offsets, "dst_offsets", copy),
+            converted<std::complex<double>>(group.src_count * group.dst_count, group.coefficients,
+                                            "coefficients", read_scalar),
+            dense.src_strides,
+            dense.dst_strides};
+  const auto rows_of = [](const int64_t* strides, size_t count, size_t rank) {
+    std::vector<Dims> rows(count);
+    for (size_t i = 0; i < count; ++i) rows[i].assign(strides + i * rank, strides + (i + 1) * rank);
+    return rows;
+  };
+  if (group.src_strides != nullptr) {
+    result.src_strides = rows_of(group.src_strides, group.src_count, dense.shape.size());
+  }
+  if (group.dst_strides != nullptr) {
+    result.dst_strides =
+        rows_of(group.dst_strides, group.dst_count, (fused.empty() ? dense.shape : fused).size());
+  }
 }
 
 }  // namespace
@@ -181,10 +240,7 @@ RunOptions to_options(const restride_options* options, const ValueOptions* value
 
 ValueOptions to_values(const restride_values* values) {
   if (values == nullptr) return {};
-  if (values->size != sizeof *values) {
-    refuse("values has a size of " + to_string(values->size) + ", but this library knows only " +
-           to_string(sizeof *values));
-  }
+  check_size(values->size, sizeof *values, "values");
   if (values->rounding < RESTRIDE_TRUNC || values->rounding > RESTRIDE_UP) {
     refuse("rounding " + to_string(values->rounding) + " is unknown");
   }
@@ -227,23 +283,45 @@ DType to_dtype(restride_dtype dtype) {
   return static_cast<DType>(dtype);
 }
 
-Block to_block(const restride_block& block, size_t index, const Dims& perm) {
-  return labelled("blocks", index, [&] {
-    check_flags(block.flags, RESTRIDE_COLUMN_MAJOR);
-    Block result{{}, block.src_offset, block.dst_offset};
-    read_dims(block.rank, block.shape, "shape", result.shape);
-    const bool by_columns = (block.flags & RESTRIDE_COLUMN_MAJOR) != 0;
-    if (block.src_strides != nullptr) {
-      read_dims(block.rank, block.src_strides, "src_strides", result.src_strides);
-    } else if (by_columns) {
-      result.src_strides = column_major(result.shape, DType::uint8).byte_strides;
-    }
-    if (block.dst_strides != nullptr) {
-      read_dims(block.rank, block.dst_strides, "dst_strides", result.dst_strides);
-    } else if (by_columns) {
-      result.dst_strides = permuted_column_major_strides(result.shape, perm);
-    }
-    return result;
+std::vector<Term> to_terms(size_t count, const restride_term* terms) {
+  return converted<Term>(count, terms, "src", [](const restride_term& term, Term& result) {
+    read_scalar(term.coefficient, result.coefficient);
+    read_view(term.tensor, result.tensor);
+    read_dims(term.perm.rank, term.perm.axes, "axes", result.perm);
+  });
+}
+
+PlanOptions to_plan_options(const restride_block_options* options, restride_dtype dst_dtype) {
+  PlanOptions result{.dtype = to_dtype(dst_dtype)};
+  if (options == nullptr) return result;
+  check_size(options->size, sizeof *options, "options");
+  if (options->gaps < RESTRIDE_KEEP_GAPS || options->gaps > RESTRIDE_ZERO_GAPS) {
+    refuse("gaps " + to_string(options->gaps) + " is unknown");
+  }
+  if (options->fused_rank == 0 && options->fused != nullptr) {
+    refuse("fused is set, but fused_rank is 0");
+  }
+  Dims fused;
+  read_dims(options->fused_rank, options->fused, "fused", fused);
+  result.strategy = to_strategy(options->strategy);
+  if (options->dst_size != 0) result.dst_size = options->dst_size;
+  result.gaps = static_cast<Gaps>(options->gaps);
+  result.fused = std::move(fused);
+  return result;
+}
+
+Block to_block(const restride_block& block, size_t index, const Dims& perm, const Dims& fused) {
+  Block result;
+  labelled("blocks", index, [&] { read_block(block, perm, fused, result); });
+  return result;
+}
+
+std::vector<Group> to_groups(size_t count, const restride_group* groups, const Permutations& perms,
+                             const Dims& fused) {
+  return converted<Group>(count, groups, "groups", [&](const restride_group& group, Group& result) {
+    // The planner refuses too few permutations.
+    const auto i = static_cast<size_t>(&group - groups);
+    read_group(group, perms.shared() || i < perms.size() ? perms[i] : Dims(), fused, result);
   });
 }
 

@@ -23,6 +23,11 @@ Strategy to_strategy(restride_strategy strategy);
 DeviceKind to_device_kind(restride_device_kind kind);
 /// Refuses RESTRIDE_OPAQUE, which has no size of its own.
 DType to_dtype(restride_dtype dtype);
-Block to_block(const restride_block& block, size_t index, const Dims& perm);
+std::vector<Term> to_terms(size_t count, const restride_term* terms);
+PlanOptions to_plan_options(const restride_block_options* options, restride_dtype dst_dtype);
+/// `fused` is as in PlanOptions.
+Block to_block(const restride_block& block, size_t index, const Dims& perm, const Dims& fused);
+std::vector<Group> to_groups(size_t count, const restride_group* groups, const Permutations& perms,
+                             const Dims& fused);
 
 }  // namespace restride::c

@@ -43,6 +43,16 @@ restride_status create(const char* function, Handle** handle, const Make& make) 
   });
 }
 
+Plan plan_blocks(size_t count, const restride_block* blocks, DType src, const Permutations& perms,
+                 const PlanOptions& options) {
+  if (count > 0) require(blocks, "blocks");
+  // from_blocks checks the number of permutations before it reads a block.
+  const auto read = [&](size_t i, Block& block) {
+    block = to_block(blocks[i], i, perms[i], options.fused[0]);
+  };
+  return Plan::from_blocks(count, read, perms, src, options);
+}
+
 }  // namespace
 
 restride_status restride_batched_permute(size_t count, const restride_view* srcs,
@@ -88,6 +98,14 @@ restride_status restride_batched_copy_with(size_t count, const restride_view* sr
   });
 }
 
+restride_status restride_permute_sum(size_t count, const restride_term* terms,
+                                     const restride_view* dst, const restride_options* options) {
+  return guarded(__func__, [&] {
+    const std::vector<Term> read = to_terms(count, terms);
+    permute_sum(read, to_views(1, dst, "dst")[0], to_options(options));
+  });
+}
+
 restride_status restride_plan_permute(size_t count, const restride_view* srcs,
                                       const restride_view* dsts, size_t perm_count,
                                       const restride_perm* perms, restride_strategy strategy,
@@ -104,12 +122,56 @@ restride_status restride_plan_blocks(size_t count, const restride_block* blocks,
                                      size_t perm_count, const restride_perm* perms,
                                      restride_strategy strategy, restride_plan** plan) {
   return create(__func__, plan, [&] {
-    if (count > 0) require(blocks, "blocks");
+    return plan_blocks(count, blocks, to_dtype(src_dtype), to_permutations(perm_count, perms),
+                       {.dtype = to_dtype(dst_dtype), .strategy = to_strategy(strategy)});
+  });
+}
+
+restride_status restride_plan_blocks_with(size_t count, const restride_block* blocks,
+                                          restride_dtype src_dtype, restride_dtype dst_dtype,
+                                          size_t perm_count, const restride_perm* perms,
+                                          const restride_block_options* options,
+                                          restride_plan** plan) {
+  return create(__func__, plan, [&] {
+    return plan_blocks(count, blocks, to_dtype(src_dtype), to_permutations(perm_count, perms),
+                       to_plan_options(options, dst_dtype));
+  });
+}
+
+restride_status restride_plan_groups(size_t count, const restride_group* groups,
+                                     restride_dtype src_dtype, restride_dtype dst_dtype,
+                                     size_t perm_count, const restride_perm* perms,
+                                     const restride_block_options* options, restride_plan** plan) {
+  return create(__func__, plan, [&] {
     const Permutations axes = to_permutations(perm_count, perms);
-    // from_blocks checks the number of permutations before it reads a block.
-    const auto read = [&](size_t i, Block& block) { block = to_block(blocks[i], i, axes[i]); };
-    return Plan::from_blocks(count, read, axes, to_dtype(src_dtype),
-                             {.dtype = to_dtype(dst_dtype), .strategy = to_strategy(strategy)});
+    const PlanOptions read = to_plan_options(options, dst_dtype);
+    return Plan::from_groups(to_groups(count, groups, axes, read.fused[0]), axes,
+                             to_dtype(src_dtype), read);
+  });
+}
+
+restride_status restride_plan_inverse(const restride_plan* plan, restride_plan** result) {
+  return create(__func__, result, [&] {
+    require(plan, "plan");
+    return plan->plan.inverse();
+  });
+}
+
+restride_status restride_plan_adjoint(const restride_plan* plan, restride_plan** result) {
+  return create(__func__, result, [&] {
+    require(plan, "plan");
+    return plan->plan.adjoint();
+  });
+}
+
+restride_status restride_plan_sizes(const restride_plan* plan, int64_t* src_size,
+                                    int64_t* dst_size) {
+  return guarded(__func__, [&] {
+    require(plan, "plan");
+    require(src_size, "src_size");
+    require(dst_size, "dst_size");
+    *src_size = plan->plan.src_layout(0).count();
+    *dst_size = plan->plan.dst_layout(0).count();
   });
 }
 

@@ -16,7 +16,7 @@ namespace {
 using Text = char[2048];
 
 struct LastError {
-  // Where the text names a source, a destination or a block.
+  // Where the text names a source, a destination, a block or a group.
   struct Place {
     size_t begin;
     size_t end;
@@ -43,7 +43,7 @@ void find_places(const Error& error) noexcept {
     const size_t name_end = at + mention->list.size();
     at += std::snprintf(nullptr, 0, "%s[%zu]", mention->list.c_str(), mention->index);
     if (at > std::strlen(last.text) || last.place_count == std::size(last.places)) return;
-    for (const char* const list : {"src", "dst", "blocks"}) {
+    for (const char* const list : {"src", "dst", "blocks", "groups"}) {
       if (!mention->list.ends_with(list)) continue;
       last.places[last.place_count++] = {name_end - std::strlen(list), at, mention->index, list};
     }

@@ -178,6 +178,44 @@ typedef struct restride_block {
   const int64_t* dst_strides;  ///< Likewise. They go with the permuted shape.
 } restride_block;
 
+/// Blocks of one shape, where each destination is a sum over the sources. The fields are as in
+/// restride_block.
+typedef struct restride_group {
+  int32_t rank;
+  uint32_t flags;  ///< RESTRIDE_COLUMN_MAJOR, for the blocks.
+  const int64_t* shape;
+  size_t src_count;
+  size_t dst_count;
+  const int64_t* src_offsets;
+  const int64_t* dst_offsets;
+  const restride_scalar* coefficients;  ///< A row of `src_count` for each destination in turn.
+  const int64_t* src_strides;           ///< Null, or a row for each source in turn.
+  const int64_t* dst_strides;           ///< Likewise.
+} restride_group;
+
+/// What a run does with the part of a destination that no block covers.
+typedef int32_t restride_gaps;
+enum { RESTRIDE_KEEP_GAPS = 0, RESTRIDE_ZERO_GAPS = 1 };
+
+/// What a plan over blocks or groups fixes. A null pointer to it means all the defaults.
+typedef struct restride_block_options {
+  size_t size;  ///< sizeof(restride_block_options).
+  restride_strategy strategy;
+  restride_gaps gaps;
+  int64_t dst_size;  ///< Unless 0, the elements within which all destinations must lie.
+  /// Unless null, how many permuted axes become each axis of a destination, the last of them
+  /// fastest. A row of `dst_strides` then has `fused_rank` entries.
+  const int64_t* fused;
+  int64_t fused_rank;
+} restride_block_options;
+
+/// One term of restride_permute_sum.
+typedef struct restride_term {
+  restride_scalar coefficient;
+  restride_view tensor;
+  restride_perm perm;
+} restride_term;
+
 /// A batch of copies, planned once. It never changes, so many threads may run it at once.
 typedef struct restride_plan restride_plan;
 /// A plan and its tensors, checked once.
@@ -204,6 +242,12 @@ RESTRIDE_API restride_status restride_batched_copy_with(size_t count, const rest
                                                         const restride_options* options,
                                                         const restride_values* values);
 
+/// dst = convert(alpha * (sum of coefficient * permute(tensor, perm)) + beta * dst). Each product is
+/// rounded, and they are added in order. `dst` may be among the tensors.
+RESTRIDE_API restride_status restride_permute_sum(size_t count, const restride_term* terms,
+                                                  const restride_view* dst,
+                                                  const restride_options* options);
+
 /// Plans restride_batched_permute. The views' `data` is not used. On failure *plan is null.
 RESTRIDE_API restride_status restride_plan_permute(size_t count, const restride_view* srcs,
                                                    const restride_view* dsts, size_t perm_count,
@@ -218,6 +262,33 @@ RESTRIDE_API restride_status restride_plan_blocks(size_t count, const restride_b
                                                   restride_dtype dst_dtype, size_t perm_count,
                                                   const restride_perm* perms,
                                                   restride_strategy strategy, restride_plan** plan);
+
+/// The same with more options.
+RESTRIDE_API restride_status restride_plan_blocks_with(size_t count, const restride_block* blocks,
+                                                       restride_dtype src_dtype,
+                                                       restride_dtype dst_dtype, size_t perm_count,
+                                                       const restride_perm* perms,
+                                                       const restride_block_options* options,
+                                                       restride_plan** plan);
+
+/// The same with sums. Such a plan takes its permutations and scalars for each group.
+RESTRIDE_API restride_status restride_plan_groups(size_t count, const restride_group* groups,
+                                                  restride_dtype src_dtype,
+                                                  restride_dtype dst_dtype, size_t perm_count,
+                                                  const restride_perm* perms,
+                                                  const restride_block_options* options,
+                                                  restride_plan** plan);
+
+/// Each makes the plan that moves the blocks back. The first inverts a group's matrix, and the
+/// second transposes and conjugates it. On failure *result is null.
+RESTRIDE_API restride_status restride_plan_inverse(const restride_plan* plan,
+                                                   restride_plan** result);
+RESTRIDE_API restride_status restride_plan_adjoint(const restride_plan* plan,
+                                                   restride_plan** result);
+
+/// The elements of a plan's first source and destination: for blocks, the lengths of the buffers.
+RESTRIDE_API restride_status restride_plan_sizes(const restride_plan* plan, int64_t* src_size,
+                                                 int64_t* dst_size);
 
 /// Makes a new plan from one over tensors, with these values in place of any that it had. The
 /// caller keeps the memory of scale and shift alive, and each run reads what is in it then. On

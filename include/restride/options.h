@@ -55,11 +55,22 @@ RESTRIDE_API std::string_view name_of(Strategy strategy) noexcept;
 /// The inverse of name_of. Throws Error for an unknown name.
 RESTRIDE_API Strategy strategy_named(std::string_view name);
 
+/// What a run does with the part of a destination that no block covers.
+enum class Gaps : uint8_t { keep, zero };
+
 /// What a plan fixes when it chooses the destinations' layouts itself.
 struct PlanOptions {
   /// The results' dtype. By default each has its source's, and its byte order.
   std::optional<Element> dtype = std::nullopt;
   Strategy strategy = Strategy::automatic;
+
+  // The rest is for plans over blocks and groups.
+  /// The elements of a fresh result. By default it ends with the last block.
+  std::optional<int64_t> dst_size = std::nullopt;
+  Gaps gaps = Gaps::keep;
+  /// Unless empty, how many permuted axes become each axis of the destination, the last of them
+  /// fastest. With {2, 3}, a block of rank 5 becomes a matrix, and has two dst_strides.
+  PerItem<Dims> fused = {};
 };
 
 struct ValueOptions;  // See values.h.

@@ -1,6 +1,7 @@
 // Copies that are planned once and run many times.
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "restride/export.h"
 #include "restride/layout.h"
@@ -24,6 +26,20 @@ struct Block {
   int64_t dst_offset = 0;
   Dims src_strides = {};
   Dims dst_strides = {};  ///< They go with the permuted shape.
+};
+
+/// Blocks of one shape, where each destination is a sum over the sources:
+///
+///   dst[i] = sum over j of coefficients[i * src_offsets.size() + j] * permute(src[j])
+///
+/// The fields are as in Block. Strides are one row for all blocks, or one for each.
+struct Group {
+  Dims shape;
+  std::vector<int64_t> src_offsets;
+  std::vector<int64_t> dst_offsets;
+  std::vector<std::complex<double>> coefficients;
+  PerItem<Dims> src_strides = {};
+  PerItem<Dims> dst_strides = {};
 };
 
 /// A plan and its tensors, checked once. The caller keeps the tensors' memory alive.
@@ -69,6 +85,16 @@ class RESTRIDE_API Plan {
                           const Permutations& perms, Element src_dtype,
                           const PlanOptions& options = {});
 
+  /// As from_blocks, with sums. It takes its permutations and scalars for each group.
+  static Plan from_groups(std::span<const Group> groups, const Permutations& perms,
+                          Element src_dtype, const PlanOptions& options = {});
+
+  /// For blocks, the plan that moves them back. A group's matrix is inverted. Throws Error if
+  /// sources overlap, or a matrix has no inverse.
+  Plan inverse() const;
+  /// The same, but a matrix is transposed and conjugated. This plan carries the gradient.
+  Plan adjoint() const;
+
   /// The same plan over tensors with these values, in place of any that it had. The caller keeps
   /// the memory of scale and shift alive, and each run reads what is in it then. If they differ
   /// from this plan's only in their addresses and numbers, nothing is planned again. If they differ
@@ -77,7 +103,7 @@ class RESTRIDE_API Plan {
 
   /// The number of tensors that a run takes on each side.
   size_t size() const noexcept;
-  /// What was planned for tensor i. For blocks, the smallest flat buffer that holds them all.
+  /// What was planned for tensor i. For blocks, a flat buffer that holds them all.
   const Layout& src_layout(size_t i) const;
   const Layout& dst_layout(size_t i) const;
 
@@ -90,7 +116,7 @@ class RESTRIDE_API Plan {
   }
 
   /// Runs into memory just allocated on the sources' device: dsts[i] is laid out as dst_layout(i)
-  /// and overlaps nothing, which is not checked. beta must be 0.
+  /// and overlaps nothing, which is not checked. beta must be 0. Gaps between blocks are cleared.
   void run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
                  const RunOptions& options = {}) const;
 

@@ -13,5 +13,6 @@
 #include "restride/plan.h"
 #include "restride/rearrange.h"
 #include "restride/runtime.h"
+#include "restride/sum.h"
 #include "restride/tensor.h"
 #include "restride/values.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <complex>
+#include <cstdint>
 #include <optional>
 
 #include "restride/dtype.h"
@@ -37,6 +38,12 @@ struct CastRule {
 
   Rounding rounding = Rounding::trunc;
   std::optional<bool> saturate = std::nullopt;
+};
+
+/// A term of a sum whose sources are numbered. Its coefficient is not 0.
+struct SumTerm {
+  std::complex<double> coefficient;
+  int64_t source;
 };
 
 /// The dtype in which alpha * x + beta * y is computed: x, y, alpha and beta are each rounded to it

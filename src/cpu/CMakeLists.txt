@@ -6,10 +6,12 @@ restride_layer(cpu USES plan SOURCES
                methods/bands.cc methods/boxes.cc methods/columns.cc methods/matrix.cc
                methods/nest.cc methods/shuffles.cc methods/small.cc methods/strip.cc
                methods/table.cc
+               sums/adder.cc sums/cuts.cc sums/program.cc
                threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
                values/epilogue.cc values/operands.cc values/route.cc)
 set(simd_sources kernels/simd_bands.cc kernels/simd_flats.cc kernels/simd_gathers.cc
-                 kernels/simd_scales.cc kernels/simd_stages.cc kernels/simd_writers.cc)
+                 kernels/simd_scales.cc kernels/simd_stages.cc kernels/simd_sums.cc
+                 kernels/simd_writers.cc)
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
 set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/simd_stages.cc
@@ -17,7 +19,8 @@ set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/si
 # Loading two fields as one vector, just after they were stored one by one, waits until all earlier
 # stores have left the core. Behind streaming stores that takes long.
 set_property(SOURCE mover.cc memory/footprint.cc methods/bands.cc methods/boxes.cc
-                    methods/columns.cc methods/small.cc values/epilogue.cc kernels/simd_bands.cc
+                    methods/columns.cc methods/small.cc sums/adder.cc values/epilogue.cc
+                    kernels/simd_bands.cc
                     kernels/simd_flats.cc kernels/simd_gathers.cc kernels/simd_writers.cc
              APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 

@@ -8,6 +8,7 @@
 
 #include "cpu/methods/strip.h"
 #include "cpu/program.h"
+#include "cpu/sums/program.h"
 #include "cpu/threads/count.h"
 #include "restride/detail/message.h"
 
@@ -17,7 +18,12 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   std::unique_ptr<Program> compile(const Batch& batch, Strategy) override {
-    return make_program(batch, settings());
+    return (batch.sums != nullptr ? make_sum_program : make_program)(batch, settings());
+  }
+
+  const void* zero() const override {
+    static constexpr Line zeros = {};
+    return &zeros;
   }
 
   Room room() const override { return {settings().tuning->staged_bytes * thread_count(), 0, true}; }

@@ -7,6 +7,8 @@
 
 namespace restride::cpu {
 
+inline Workspace& workspace_for(const Job& /*job*/) { return Workspace::current(); }
+
 void move_piece(const Job& job, const Piece& piece, Workspace& workspace);
 
 /// Completes the pieces that this thread has moved.

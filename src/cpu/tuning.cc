@@ -117,6 +117,8 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .run_bytes = 4096, .band_bytes = 32}}};
   small_bytes = l1 / 8;
   small_simple_bytes = l1;
+  sum_tile_bytes = l2 / 16;
+  slots_bytes = l2 / 2;
 }
 
 Level Tuning::level_of(int64_t bytes) const {

@@ -96,6 +96,9 @@ struct Tuning {
   int64_t small_bytes;
   /// The same for a plain copy of one run, or of stepped rows in the caches. They need no table.
   int64_t small_simple_bytes;
+  /// Of a tile of a sum, and of all those that a thread holds at once.
+  int64_t sum_tile_bytes;
+  int64_t slots_bytes;
   /// As Profile::streamed_bytes, for a plain copy of one run.
   int64_t streamed_flat_bytes = 512;
   /// From this length, a row that is contiguous on both sides is read as fast where it is as from

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <new>
 
 namespace restride::cpu {
@@ -25,6 +26,14 @@ void release_at_thread_exit(Workspace* workspace) {
 }
 
 }  // namespace
+
+void Workspace::reserve_slots(int64_t bytes) {
+  constexpr int64_t kept_lines = (1 << 20) / line_bytes;
+  const int64_t lines = bytes / line_bytes;
+  if (std::ssize(slots) < lines || std::ssize(slots) > std::max(lines, kept_lines)) {
+    slots = std::vector<Line>(lines);
+  }
+}
 
 Workspace& Workspace::current() {
   if (own == nullptr) {

@@ -1,8 +1,9 @@
-// The memory that one thread works in. It is kept from call to call, and has one size for all.
+// The memory that one thread works in. It is kept from call to call.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "cpu/memory/footprint.h"
 #include "cpu/memory/joints.h"
@@ -17,6 +18,9 @@ struct Workspace {
   /// The calling thread's. The first call may throw std::bad_alloc.
   static Workspace& current();
 
+  /// For the tiles of sums, which may need more than the usual. It may throw std::bad_alloc.
+  void reserve_slots(int64_t bytes);
+
   /// Takes runs to the destination, with streaming stores or ordinary ones.
   void write(const ElementRuns& runs, bool streams) {
     streams ? epilogue.stream(runs, prefetcher, joints) : epilogue.store(runs, prefetcher);
@@ -28,6 +32,7 @@ struct Workspace {
   Epilogue epilogue;
   Footprint footprint;
   Joints joints;
+  std::vector<Line> slots;
 };
 
 }  // namespace restride::cpu

@@ -6,6 +6,7 @@
 #include "core/layout.h"
 #include "core/scaling.h"
 #include "engine/backends.h"
+#include "plan/sums.h"
 #include "restride/detail/devices.h"
 #include "restride/detail/message.h"
 
@@ -20,14 +21,27 @@ void check_buffer(const Layout& found, const Layout& planned, const Batch& batch
          found.byte_strides, ", but blocks need a contiguous buffer");
   }
   if (found.count() >= planned.count()) return;
+  const auto check_end = [&](int64_t end, Label block) {
+    if (end <= found.count() * found.element.size) return;
+    fail(ErrorCode::value, block, " ends at element ", end / found.element.size, ", outside the ",
+         label.list, " buffer of ", found.count(), " elements");
+  };
+  if (const Sums* const sums = batch.sums.get(); sums != nullptr && is_src) {
+    for (size_t i = 0; i < sums->groups.size(); ++i) {
+      const Sums::Group& group = sums->groups[i];
+      for (const Sums::Block& source : sums->sources_of(group)) {
+        if (group.count == 0) break;
+        check_end(static_cast<int64_t>(region_of(group, source, nullptr).end()), {"groups", i});
+      }
+    }
+    return;
+  }
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
-    const int64_t end = is_src ? batch.items[i].src_offset + recipe.src_reach.high
-                               : batch.items[i].dst_offset + recipe.dst_reach.high;
-    if (recipe.count != 0 && end > found.count() * found.element.size) {
-      fail(ErrorCode::value, Label{"blocks", i}, " ends at element ", end / found.element.size,
-           ", outside the ", label.list, " buffer of ", found.count(), " elements");
-    }
+    if (recipe.count == 0) continue;
+    check_end(is_src ? batch.items[i].src_offset + recipe.src_reach.high
+                     : batch.items[i].dst_offset + recipe.dst_reach.high,
+              label_of_block(batch, i));
   }
 }
 
@@ -134,7 +148,7 @@ void check_scalars(const Batch& batch, const RunOptions& options) {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     if (!is_scaled(options.alpha[i], options.beta[i])) continue;
     const Recipe& recipe = batch.recipe_of(i);
-    const Label label{batch.shares_buffers ? "blocks" : "dst", i};
+    const Label label = batch.shares_buffers ? label_of_block(batch, i) : Label{"dst", i};
     if (!is_float(recipe.dst.dtype) && !is_complex(recipe.dst.dtype) &&
         batch.operands_of(i) == nullptr) {
       fail(ErrorCode::type, label, " has dtype ", recipe.dst,

@@ -16,6 +16,12 @@ Device common_device(std::span<const View> srcs, std::span<const View> dsts);
 /// Throws Error if their common device says that it cannot address one of them.
 void check_reachable(std::span<const View> srcs, std::span<const View> dsts);
 
+inline void check_not_null(const void* data, const Layout& layout, Label label) {
+  if (data == nullptr && layout.count() != 0 && layout.element.size != 0) {
+    fail(ErrorCode::value, label, " has shape ", layout.shape, " but a null data pointer");
+  }
+}
+
 /// True if both have one element and one geometry. It is done for every tensor of every call.
 inline bool same_tensor(const Layout& a, const Layout& b) noexcept {
   return same_element(a.element, b.element) && same_geometry(a, b);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/scaling.h"
+#include "engine/addresses.h"
 #include "engine/backends.h"
 #include "engine/checks.h"
 #include "engine/plan_state.h"
@@ -15,6 +16,7 @@
 #include "engine/tournament.h"
 #include "engine/watch.h"
 #include "plan/hazards.h"
+#include "plan/sums.h"
 #include "restride/detail/message.h"
 
 namespace restride {
@@ -33,56 +35,12 @@ RunOptions without_values(RunOptions options) {
   return options;
 }
 
-// The buffers of one run, checked.
-class Addresses {
- public:
-  Addresses(std::span<const View> srcs, std::span<const View> dsts, const ValueOptions* values)
-      : values_(values) {
-    src_.reserve(srcs.size());
-    dst_.reserve(dsts.size());
-    for (size_t i = 0; i < srcs.size(); ++i) src_.push_back(data_of(srcs[i], {"src", i}));
-    for (size_t i = 0; i < dsts.size(); ++i) {
-      if (!dsts[i].writable) fail(ErrorCode::value, Label{"dst", i}, " is read-only");
-      dst_.push_back(data_of(dsts[i], {"dst", i}));
-    }
-    if (!srcs.empty() && srcs[0].device.kind == DeviceKind::xpu) [[unlikely]]
-      check_reachable(srcs, dsts);
-  }
-
-  Buffers buffers() const { return {src_, dst_, false, values_}; }
-
-  static void check_not_null(const void* data, const Layout& layout, Label label) {
-    if (data == nullptr && layout.count() != 0 && layout.element.size != 0) {
-      fail(ErrorCode::value, label, " has shape ", layout.shape, " but a null data pointer");
-    }
-  }
-
- private:
-  static void* data_of(const View& view, Label label) {
-    check_not_null(view.data, view.layout, label);
-    return view.data;
-  }
-
-  SmallVector<const void*, 8> src_;
-  SmallVector<void*, 8> dst_;
-  const ValueOptions* values_;
-};
-
 Hazards hazards_of(const Description& description, Buffers buffers, Device device) {
   if (buffers.values != nullptr) [[unlikely]] {
     check_operands_usable(description, *buffers.values, device);
     check_operands_apart(description.batch, buffers);
   }
-  if (description.batch.shares_buffers) {
-    // Two buffers that are apart settle it for all blocks.
-    const Signature& flat = description.signature_of(0);
-    const auto src = reinterpret_cast<uintptr_t>(buffers.src[0]);
-    const auto dst = reinterpret_cast<uintptr_t>(buffers.dst[0]);
-    if (src + flat.src.count() * flat.src.element.size <= dst ||
-        dst + flat.dst.count() * flat.dst.element.size <= src) {
-      return {};
-    }
-  }
+  if (description.batch.shares_buffers && are_buffers_apart(description, buffers)) return {};
   return find_hazards(description.batch, buffers);
 }
 
@@ -139,9 +97,9 @@ size_t Plan::State::program_bytes() const {
   return bytes;
 }
 
-void Plan::State::run_matched(std::span<const View> srcs, std::span<const View> dsts,
-                              const RunOptions& options, const ValueOptions* values,
-                              KnownApart* known) const {
+void Plan::State::run_copies(std::span<const View> srcs, std::span<const View> dsts,
+                             const RunOptions& options, const ValueOptions* values,
+                             KnownApart* known) const {
   const Batch& batch = description.batch;
   const Device device = common_device(srcs, dsts);
   check_scalars(batch, options);
@@ -178,19 +136,6 @@ Plan Plan::permute(std::span<const View> srcs, const Permutations& perms,
 Plan Plan::copy(std::span<const View> srcs, std::span<const View> dsts, Strategy strategy) {
   return Plan(
       std::make_shared<State>(describe_copy(srcs, dsts), strategy, common_device(srcs, dsts)));
-}
-
-Plan Plan::from_blocks(std::span<const Block> blocks, const Permutations& perms, Element src_dtype,
-                       const PlanOptions& options) {
-  const auto read = [blocks](size_t i, Block& block) { block = blocks[i]; };
-  return from_blocks(blocks.size(), read, perms, src_dtype, options);
-}
-
-Plan Plan::from_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
-                       const Permutations& perms, Element src_dtype, const PlanOptions& options) {
-  return Plan(std::make_shared<State>(
-      describe_blocks(count, read, perms, src_dtype, options.dtype.value_or(src_dtype)),
-      options.strategy, Device{}));
 }
 
 Plan Plan::with_values(const ValueOptions& values) const {
@@ -236,9 +181,9 @@ void Plan::run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
     fail(ErrorCode::value, "got ", dsts.size(), " destinations, but the plan takes ", srcs.size());
   }
   for (size_t i = 0; i < dsts.size(); ++i) {
-    Addresses::check_not_null(dsts[i], description.signature_of(i).dst, {"dst", i});
+    check_not_null(dsts[i], description.signature_of(i).dst, {"dst", i});
   }
-  check_scalars(description.batch, options);
+  if (!description.batch.shares_buffers) check_scalars(description.batch, options);
   for (size_t i = 0; i < options.beta.size(); ++i) {
     if (options.beta[i] != 0.0) {
       fail(ErrorCode::value, "beta is not 0 for ", Label{"dst", i},
@@ -246,6 +191,8 @@ void Plan::run_fresh(std::span<const View> srcs, std::span<void* const> dsts,
     }
   }
   const Device device = common_device(srcs, {});
+  if (description.batch.shares_buffers) [[unlikely]]
+    return state_->run_blocks(srcs[0], {dsts[0], dst_layout(0), device}, options, Gaps::zero);
   if (values_ != nullptr) check_operands_usable(description, *values_, device);
   const Program& program = state_->program(device);
   const Addresses addresses(srcs, {}, values_.get());
@@ -258,9 +205,10 @@ struct BoundPlan::State {
   Plan plan;
   const Batch& batch;
   Addresses addresses;
-  // One of these two.
-  std::unique_ptr<Binding> binding;
-  std::unique_ptr<StagedRun> staged;
+  // One of these three.
+  std::unique_ptr<Binding> binding = nullptr;
+  std::unique_ptr<StagedRun> staged = nullptr;
+  std::vector<View> buffers = {};  // Of sums or gaps, whose plan has next to nothing to check.
   // Whether all items have been seen to take real scalars, and complex ones.
   mutable std::atomic<bool> takes_scalars[2] = {};
 };
@@ -275,7 +223,11 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
   }
   const Device device = common_device(srcs, dsts);
   const std::shared_ptr<BoundPlan::State> bound(new BoundPlan::State{
-      *this, description.batch, Addresses(srcs, dsts, values_.get()), nullptr, nullptr});
+      *this, description.batch, Addresses(srcs, dsts, values_.get())});
+  if (description.batch.sums != nullptr || description.gaps == Gaps::zero) {
+    bound->buffers = {srcs[0], dsts[0]};
+    return BoundPlan(bound);
+  }
   Buffers buffers = bound->addresses.buffers();
   Hazards hazards = hazards_of(description, buffers, device);
   leave_in_place(description.batch, backend_for(device), hazards.overwritten, buffers);
@@ -291,6 +243,9 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
 void BoundPlan::run(const RunOptions& options) const {
   if (options.values != nullptr) {
     fail(ErrorCode::value, "a bound plan keeps its plan's values; bind plan.with_values(...)");
+  }
+  if (const std::vector<View>& buffers = state_->buffers; !buffers.empty()) {
+    return state_->plan.run(buffers[0], buffers[1], options);
   }
   const Scalars &alpha = options.alpha, &beta = options.beta;
   if (!alpha.shared() || !beta.shared()) {
@@ -320,7 +275,14 @@ Plan Plan::tuned(std::span<const View> srcs, std::span<const View> dsts,
       exact ? planned : describe_recoded(planned, srcs, dsts), state_->strategy, device);
   const Batch& batch = state->description.batch;
   const Addresses addresses(srcs, dsts, values_.get());
-  const Hazards hazards = hazards_of(state->description, addresses.buffers(), device);
+  if (batch.sums != nullptr &&
+      find_sum_hazard(batch, addresses.buffers(), true) != SumHazard::none) {
+    fail(ErrorCode::value, Label{"src", 0}, " overlaps ", Label{"dst", 0},
+         ", and tuning would overwrite it many times; pass a separate destination");
+  }
+  const Hazards hazards = batch.sums != nullptr
+                              ? Hazards()
+                              : hazards_of(state->description, addresses.buffers(), device);
   if (!hazards.repeats.empty()) {
     fail(ErrorCode::value, Label{"dst", hazards.repeats[0].item}, " overlaps ",
          Label{"dst", hazards.repeats[0].original}, "; tuning takes separate destinations");

@@ -40,6 +40,9 @@ class KnownApart {
   bool in_place_ = false;
 };
 
+/// For a plan over blocks: true if its two buffers share no byte, which settles it for all blocks.
+bool are_buffers_apart(const Description& description, Buffers buffers);
+
 struct Plan::State {
   State(Description description, Strategy strategy, Device home);
 
@@ -58,7 +61,12 @@ struct Plan::State {
   /// Runs on tensors that are known to match exactly.
   void run_matched(std::span<const View> srcs, std::span<const View> dsts,
                    const RunOptions& options, const ValueOptions* values,
-                   KnownApart* known = nullptr) const;
+                   KnownApart* known = nullptr) const {
+    description.batch.shares_buffers ? run_blocks(srcs[0], dsts[0], options, description.gaps)
+                                     : run_copies(srcs, dsts, options, values, known);
+  }
+  /// The same for a plan over blocks or groups, whatever it says of the gaps.
+  void run_blocks(const View& src, const View& dst, const RunOptions& options, Gaps gaps) const;
 
   const Description description;
   const Strategy strategy;
@@ -70,7 +78,16 @@ struct Plan::State {
     Device device;
     std::unique_ptr<Program> program;
   };
+  struct Clearing;
+
+  void run_copies(std::span<const View> srcs, std::span<const View> dsts, const RunOptions& options,
+                  const ValueOptions* values = nullptr, KnownApart* known = nullptr) const;
+  void run_sums(const View& src, const View& dst, const RunOptions& options) const;
+  /// Of this buffer's gaps. The first few are kept.
+  std::shared_ptr<const Clearing> clearing_for(const View& dst) const;
+
   mutable GrowingList<Compiled> compiled_;
+  mutable GrowingList<std::shared_ptr<const Clearing>> clearings_;
   mutable GrowingList<std::shared_ptr<const State>> variants_;
 };
 

@@ -1,7 +1,8 @@
 restride_layer(gpu USES plan SOURCES
-               backend.cc box.cc cuda.cc devices.cc hip.cc level_zero.cc library.cc maps.cc
-               opencl.cc opencl_api.cc operands.cc parts.cc pool.cc program.cc rtc.cc schedule.cc
-               signals.cc source.cc stream_driver.cc sycl.cc tiling.cc timeline.cc)
+               backend.cc box.cc cuda.cc devices.cc hip.cc launcher.cc level_zero.cc library.cc
+               maps.cc opencl.cc opencl_api.cc operands.cc parts.cc pool.cc program.cc rtc.cc
+               schedule.cc signals.cc source.cc stream_driver.cc sum_program.cc sum_tables.cc
+               sycl.cc tiling.cc timeline.cc)
 
 # The kernel's text is embedded while configuring, so that linters find it before any build.
 file(GLOB kernel_files kernel/*)

@@ -13,6 +13,8 @@
 #include "gpu/parts.h"
 #include "gpu/program.h"
 #include "gpu/signals.h"
+#include "gpu/sum_program.h"
+#include "plan/sums.h"
 #include "restride/detail/message.h"
 
 namespace restride::gpu {
@@ -71,6 +73,7 @@ Driver& DeviceBackend::driver() {
 bool DeviceBackend::may_call_driver() const noexcept { return forks == forks_ && !is_exiting; }
 
 std::unique_ptr<Program> DeviceBackend::compile(const Batch& batch, Strategy strategy) {
+  if (batch.sums != nullptr) return make_sum_program(*this, batch);
   return make_program(*this, batch, {.strategy = strategy});
 }
 
@@ -208,10 +211,10 @@ void DeviceBackend::check_arithmetic(const Batch& batch, const RunOptions& optio
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
     const bool scaled =
-        is_scaled(options.alpha[i], options.beta[i]) || batch.operands_of(i) != nullptr;
+        is_scaled(options.alpha[i], options.beta[i]) || batch.operands_of(i) != nullptr || batch.sums != nullptr;
     const char* const lack = lack_for(recipe.src, recipe.dst, scaled);
     if (lack == nullptr || recipe.count == 0) continue;
-    fail(ErrorCode::type, Label{batch.shares_buffers ? "blocks" : "dst", i}, " has dtype ",
+    fail(ErrorCode::type, batch.shares_buffers ? label_of_block(batch, i) : Label{"dst", i}, " has dtype ",
          recipe.dst, " and its source ", recipe.src, ", but ", device_, " (",
          driver_->hardware().name, ") ", lack);
   }

@@ -15,5 +15,7 @@ constant() {
 
 {
   constant common_text dialect.cl tables.h
-  constant move_text bits.cl values.cl move.cl
+  constant values_text bits.cl values.cl
+  constant move_text move.cl
+  constant sum_text sum.cl
 } >"$1"

@@ -1,11 +1,7 @@
 #include "gpu/program.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <bit>
-#include <cfenv>
-#include <complex>
 #include <cstddef>
 #include <mutex>
 #include <optional>
@@ -13,71 +9,13 @@
 #include <utility>
 #include <vector>
 
-#include "core/scaling.h"
+#include "gpu/launcher.h"
 #include "gpu/operands.h"
 #include "gpu/schedule.h"
 #include "restride/detail/message.h"
 
 namespace restride::gpu {
 namespace {
-
-u64 address_of(const void* pointer) { return reinterpret_cast<u64>(pointer); }
-
-// Scalars are rounded to float32 on the host, whatever modes the caller's thread has set.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() {
-    std::fegetenv(&callers_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatMode() { std::fesetenv(&callers_); }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-
- private:
-  std::fenv_t callers_;
-};
-
-Factors factors_of(const Batch& batch, const RunOptions& options, size_t item) {
-  const std::complex<double> alpha = options.alpha[item], beta = options.beta[item];
-  u32 mode = (options.conj ? CONJ : 0) | mode_of_values(batch, item);
-  if (is_scaled(alpha, beta) || (mode & OPERANDS)) {
-    mode |= SCALED;
-    if (beta != 0.0) mode |= READS_DST;
-    if (alpha == 1.0) mode |= ALPHA_IS_ONE;
-    if (beta == 1.0) mode |= BETA_IS_ONE;
-    if (alpha.imag() != 0) mode |= COMPLEX_ALPHA;
-    if (beta.imag() != 0) mode |= COMPLEX_BETA;
-  }
-  return {{std::bit_cast<u64>(alpha.real()), std::bit_cast<u64>(alpha.imag())},
-          {std::bit_cast<u64>(beta.real()), std::bit_cast<u64>(beta.imag())},
-          {static_cast<float>(alpha.real()), static_cast<float>(alpha.imag())},
-          {static_cast<float>(beta.real()), static_cast<float>(beta.imag())},
-          mode};
-}
-
-// Compares bits, since zeros of different signs give different products.
-bool is_uniform(const Scalars& scalars) {
-  using Words = std::array<u64, 2>;
-  for (size_t i = 1; i < scalars.size(); ++i) {
-    if (std::bit_cast<Words>(scalars[i]) != std::bit_cast<Words>(scalars[0])) return false;
-  }
-  return true;
-}
-
-// Scalars that do nothing are not rounded.
-Factors shared_factors_of(const Batch& batch, const RunOptions& options) {
-  if (!is_scaled(options.alpha[0], options.beta[0])) return factors_of(batch, options, 0);
-  const DefaultFloatMode float_mode;
-  return factors_of(batch, options, 0);
-}
-
-bool only_some_have_operands(const Batch& batch) {
-  return batch.values != nullptr && !batch.values->nests.empty() &&
-         std::ranges::count(batch.values->nest_index, Values::no_nest) != 0;
-}
-
-using Table = std::shared_ptr<void>;
 
 // A schedule whose tables are on the device.
 struct Resident {
@@ -147,43 +85,29 @@ struct Placement {
   Table operand_table;
 };
 
-// One run of a program: completes the kernel's argument, and gathers the tables that it reads.
+// One run of a program: completes the kernel's argument.
 class Run {
  public:
   Run(DeviceBackend& backend, const Placement& placement, Stream stream)
-      : backend_(backend),
-        driver_(backend.driver()),
-        placement_(placement),
-        stream_(stream),
-        is_captured_(backend.timeline().enter(stream)),
-        launch_(placement.launch) {
-    reach(placement.resident.table);
+      : placement_(placement), launcher_(backend, stream), launch_(placement.launch) {
+    launcher_.reach(placement.resident.table);
     if (placement.is_bytewise) modes_.any |= BYTEWISE;
     if (placement.address_table) {
-      launch_.address_table = reach(placement.address_table);
+      launch_.address_table = launcher_.reach(placement.address_table);
     } else if (placement.needs_table()) {
       launch_.address_table =
-          add_table(placement.count(), [&](size_t i) { return placement.addresses(i); });
+          launcher_.add_table(placement.count(), [&](size_t i) { return placement.addresses(i); });
     }
     if (placement.operand_table) {
-      launch_.operand_table = reach(placement.operand_table);
+      launch_.operand_table = launcher_.reach(placement.operand_table);
     } else if (placement.resident.has_operands()) {
       launch_.operand_table =
-          add_table(placement.count(), [&](size_t i) { return placement.operands(i); });
+          launcher_.add_table(placement.count(), [&](size_t i) { return placement.operands(i); });
     }
   }
 
   void set_factors(const Batch& batch, const RunOptions& options) {
-    if (is_uniform(options.alpha) && is_uniform(options.beta) && !only_some_have_operands(batch)) {
-      launch_.factors = shared_factors_of(batch, options);
-      return modes_.include(launch_.factors.mode);
-    }
-    const DefaultFloatMode float_mode;
-    launch_.factor_table = add_table(batch.items.size(), [&](size_t item) {
-      const Factors factors = factors_of(batch, options, item);
-      modes_.include(factors.mode);
-      return factors;
-    });
+    launch_.factor_table = launcher_.add_factors(batch, options, launch_.factors, modes_);
   }
 
   /// Once the factors are set.
@@ -191,55 +115,15 @@ class Run {
 
   int launch(Kernel kernel) {
     const Outline& outline = placement_.resident.outline;
-    const Reach reach{placement_.buffers, {reached_.data(), reached_.size()}};
-    const int64_t max_groups = driver_.hardware().max_groups;
-    int launches = 0;
-    for (int64_t first = 0; first < outline.groups; first += max_groups, ++launches) {
-      launch_.first_group = static_cast<u32>(first);
-      driver_.launch(kernel, std::min(max_groups, outline.groups - first),
-                     outline.moving.sizes.threads, std::as_bytes(std::span(&launch_, 1)), reach,
-                     stream_);
-      if (!is_captured_) backend_.timeline().note(stream_);
-    }
-    if (stream_ == nullptr && placement_.must_wait_by_default) backend_.wait(nullptr);
-    backend_.timeline().collect();
-    return launches;
+    return launcher_.launch(kernel, outline.groups, outline.moving.sizes.threads, launch_,
+                            placement_.buffers, placement_.must_wait_by_default);
   }
 
  private:
-  // Returns its address.
-  u64 reach(const Table& table) {
-    if (is_captured_) backend_.keep_with_graph(stream_, table);
-    reached_.push_back(table.get());
-    return address_of(table.get());
-  }
-
-  // A table for this run alone. A graph gets it now, so that its replays copy nothing.
-  template <class MakeRow>
-  u64 add_table(size_t rows, MakeRow make_row) {
-    using Row = decltype(make_row(0));
-    const size_t bytes = rows * sizeof(Row);
-    const Table host = backend_.allocate_table(bytes, Pool::Kind::pinned);
-    for (size_t i = 0; i < rows; ++i) static_cast<Row*>(host.get())[i] = make_row(i);
-    const Table& table = own_.emplace_back(backend_.allocate_table(bytes, Pool::Kind::device));
-    if (is_captured_) {
-      driver_.upload_now(table.get(), host.get(), bytes);
-    } else {
-      driver_.copy(Direction::to_device, table.get(), host.get(), bytes, stream_);
-      backend_.timeline().note(stream_);
-    }
-    return reach(table);
-  }
-
-  DeviceBackend& backend_;
-  Driver& driver_;
   const Placement& placement_;
-  const Stream stream_;
-  const bool is_captured_;
+  Launcher launcher_;
   Launch launch_;
   KnownBits modes_;
-  SmallVector<const void*, 3> reached_;
-  std::vector<Table> own_;
 };
 
 class DeviceProgram final : public Program {

@@ -27,8 +27,9 @@ Source move_source(const Variant& variant) {
                  define("SRC_BYTES", sizes.src_bytes), define("LANES", sizes.lanes),
                  define("SIDE", sizes.side()), define("SRC", variant.src),
                  define("DST", variant.dst), define("OPERAND", variant.operand),
-                 define("MODE", variant.mode), common_text, move_text),
-          "restride_move"};
+                 define("MODE", variant.mode), common_text, values_text,
+                 variant.sum_format != 0 ? define("SUM_FORMAT", variant.sum_format) + sum_text : move_text),
+          variant.sum_format != 0 ? "restride_sum" : "restride_move"};
 }
 
 Source source_in_dialect(const char* kernel, const char* entry) {

@@ -35,6 +35,17 @@ int& KeepHeld::depth() noexcept {
   return depth;
 }
 
+std::unique_ptr<Binding> Program::bind(Buffers buffers) const {
+  struct Bound final : Binding {
+    Bound(const Program& program, Buffers buffers) : program(program), buffers(buffers) {}
+    int run(const RunOptions& options) const override { return program.run(buffers, options); }
+
+    const Program& program;
+    Buffers buffers;
+  };
+  return std::make_unique<Bound>(*this, buffers);
+}
+
 std::vector<std::shared_ptr<void>> Backend::allocate_each(std::span<const int64_t> bytes,
                                                           std::optional<Stream> stream) {
   std::vector<std::shared_ptr<void>> each;

@@ -17,11 +17,12 @@
 namespace restride {
 
 /// Item i starts at src[batch.buffer_of(i)] + batch.items[i].src_offset, and likewise in dst. The
-/// buffers of an empty item may be null.
+/// buffers of an empty item may be null. In a batch of sums, `src` goes with their sources.
 struct Buffers {
   std::span<const void* const> src;
   std::span<void* const> dst;
   /// Some items write each element where they read it. Only for a back end whose Room allows it.
+  /// For sums, see SumHazard.
   bool in_place = false;
   /// The numbers and addresses of the operands, if the batch has Values.
   const ValueOptions* values = nullptr;
@@ -92,8 +93,8 @@ class Program {
   virtual int run(Buffers buffers, const RunOptions& options) const = 0;
   /// Does what could fail in this thread's runs with these scalars, which all items share.
   virtual void prepare(const RunOptions& options) const = 0;
-  /// The program and the arrays behind `buffers` outlive the binding.
-  virtual std::unique_ptr<Binding> bind(Buffers buffers) const = 0;
+  /// The program and the arrays behind `buffers` outlive the binding. By default it calls run().
+  virtual std::unique_ptr<Binding> bind(Buffers buffers) const;
   /// The memory of its tables, with those that runs have added so far.
   virtual size_t held_bytes() const = 0;
   /// Lines on how this device moves the batch, for Plan::explain.
@@ -120,8 +121,8 @@ class Backend {
   /// The same for several at once, each of which may be released by itself.
   virtual std::vector<std::shared_ptr<void>> allocate_each(std::span<const int64_t> bytes,
                                                            std::optional<Stream> stream);
-  /// On a GPU, an element of any dtype that is 0, for as long as the process lasts.
-  virtual const void* zero() const { return nullptr; }
+  /// An element of any dtype that is 0, for as long as the process lasts.
+  virtual const void* zero() const = 0;
   /// Null unless the device is known not to reach the address. Else the words that follow a
   /// tensor's name.
   virtual const char* why_unreachable(const void* /*address*/) { return nullptr; }

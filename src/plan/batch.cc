@@ -51,6 +51,15 @@ Recipe::Recipe(Element src, Element dst, LoopNest loops)
   }
 }
 
+Layout layout_of(const Recipe& recipe, Element element, int64_t Loop::*stride) {
+  Layout layout{element, {}, {}};
+  for (const Loop& loop : recipe.loops) {
+    layout.shape.push_back(loop.extent);
+    layout.byte_strides.push_back(loop.*stride);
+  }
+  return layout;
+}
+
 BatchBuilder::BatchBuilder(size_t item_count, bool shares_buffers) {
   if (item_count > std::numeric_limits<int32_t>::max()) {
     fail(ErrorCode::value, "the batch has ", item_count, " items; the most is 2^31 - 1");

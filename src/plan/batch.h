@@ -44,6 +44,8 @@ struct Item {
   uint32_t recipe;
 };
 
+struct Sums;  // See sums.h.
+
 struct Batch {
   const Recipe& recipe_of(size_t item) const { return recipes[items[item].recipe]; }
   /// Which of a run's buffers an item lies in, on each side.
@@ -61,7 +63,12 @@ struct Batch {
   int64_t src_bytes = 0;
   int64_t dst_bytes = 0;
   std::shared_ptr<const Values> values;  ///< Null unless a ValueOptions changes them.
+  /// Unless null, each item's values are a sum, and only its recipe's destination counts.
+  std::shared_ptr<const Sums> sums;
 };
+
+/// One side of a recipe, with an axis for each loop.
+Layout layout_of(const Recipe& recipe, Element element, int64_t Loop::*stride);
 
 /// Collects items, and finds the ones whose recipes are equal.
 class BatchBuilder {

@@ -5,25 +5,11 @@
 #include "core/layout.h"
 #include "core/permutation.h"
 #include "plan/hazards.h"
+#include "plan/sums.h"
 #include "restride/detail/message.h"
 
 namespace restride {
 namespace {
-
-void check_convertible(Element src, Element dst, Label src_label, Label dst_label) {
-  const bool opaque = src.dtype == DType::opaque || dst.dtype == DType::opaque;
-  if (opaque && (src.dtype != dst.dtype || src.size != dst.size)) {
-    fail(ErrorCode::type, src_label, " holds ", src, ", which cannot be converted to the ", dst,
-         " of ", dst_label);
-  }
-}
-
-void check_perm_count(const Permutations& perms, size_t count, const char* what) {
-  if (!perms.shared() && perms.size() != count) {
-    fail(ErrorCode::value, "got ", perms.size(), " permutations for ", count, " ", what,
-         "; expected one for all, or one for each");
-  }
-}
 
 void check_list_lengths(std::span<const View> srcs, std::span<const View> dsts) {
   if (srcs.size() != dsts.size()) {
@@ -72,32 +58,22 @@ Layout checked_permuted(const Layout& layout, const Dims& perm, Label label) {
   return permuted(layout, checked_permutation(perm, layout.shape, label));
 }
 
-Layout block_layout(const Dims& shape, const Dims& strides, Element element, Label label) {
-  return strides.empty() ? contiguous_layout(shape, element, label)
-                         : strided_layout(shape, strides, element, label);
-}
-
-// Checks that a block lies within a buffer that could exist, and grows `length` to hold it.
-// Returns its offset in bytes.
-int64_t place_block(const Layout& layout, int64_t offset, int64_t& length, Label label,
-                    const char* side) {
-  const int64_t size = layout.element.size;
-  if (layout.count() == 0 || size == 0) return 0;
-  __int128 low = __int128{offset} * size;
-  __int128 high = low + size;
-  for (size_t axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t stride = layout.byte_strides[axis];
-    (stride < 0 ? low : high) += (layout.shape[axis] - 1) * stride;
-  }
-  if (low < 0 || high > INT64_MAX) {
-    fail(ErrorCode::value, label, " with shape ", layout.shape, " at ", side, " offset ", offset,
-         low < 0 ? " starts before its buffer" : " ends past what 63 bits can address");
-  }
-  length = std::max(length, static_cast<int64_t>(high) / size);
-  return offset * size;
-}
-
 }  // namespace
+
+void check_convertible(Element src, Element dst, Label src_label, Label dst_label) {
+  const bool opaque = src.dtype == DType::opaque || dst.dtype == DType::opaque;
+  if (opaque && (src.dtype != dst.dtype || src.size != dst.size)) {
+    fail(ErrorCode::type, src_label, " holds ", src, ", which cannot be converted to the ", dst,
+         " of ", dst_label);
+  }
+}
+
+void check_perm_count(const Permutations& perms, size_t count, const char* what) {
+  if (!perms.shared() && perms.size() != count) {
+    fail(ErrorCode::value, "got ", perms.size(), " permutations for ", count, " ", what,
+         "; expected one for all, or one for each");
+  }
+}
 
 size_t held_bytes(const Description& description) {
   const Batch& batch = description.batch;
@@ -147,38 +123,6 @@ Description describe_copy(std::span<const View> srcs, std::span<const View> dsts
   return describe_list(srcs, {}, dsts, [&](size_t i) {
     return Aligned{broadcast_to(srcs[i].layout, dsts[i].layout.shape, {"src", i}), dsts[i].layout};
   });
-}
-
-Description describe_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
-                            const Permutations& perms, Element src, Element dst) {
-  check_perm_count(perms, count, "blocks");
-  check_element(src, {"src", 0});
-  check_element(dst, {"dst", 0});
-  check_convertible(src, dst, {"src", 0}, {"dst", 0});
-
-  BatchBuilder builder(count, /*shares_buffers=*/true);
-  int64_t src_length = 0;
-  int64_t dst_length = 0;
-  Block block;
-  for (size_t i = 0; i < count; ++i) {
-    const Label label{"blocks", i};
-    read(i, block);
-    const Layout stored = block_layout(block.shape, block.src_strides, src, label);
-    const Layout from = checked_permuted(stored, perms[i], label);
-    const Layout to = block_layout(from.shape, block.dst_strides, dst, label);
-    const int64_t src_offset = place_block(stored, block.src_offset, src_length, label, "source");
-    const int64_t dst_offset = place_block(to, block.dst_offset, dst_length, label, "destination");
-    builder.add(from, to, src_offset, dst_offset);
-    if (!block.dst_strides.empty()) {
-      check_dst_elements_apart(builder.last_recipe(), {"the destination of blocks", i});
-    }
-  }
-  Description description{
-      std::move(builder).finish(),
-      {{Layout::contiguous({src_length}, src), Layout::contiguous({dst_length}, dst)}},
-      {0}};
-  check_blocks_apart(description.batch);
-  return description;
 }
 
 Description describe_values(Description description, const ValueOptions& values) {
@@ -240,12 +184,21 @@ Description describe_recoded(const Description& description, std::span<const Vie
   BatchBuilder builder(batch.items.size(), batch.shares_buffers);
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Signature& signature = recoded.signatures[batch.buffer_of(i)];
-    builder.add(Recipe(signature.src.element, signature.dst.element, batch.recipe_of(i).loops),
+    const Element src = batch.sums != nullptr ? batch.sums->computed : signature.src.element;
+    builder.add(Recipe(src, signature.dst.element, batch.recipe_of(i).loops),
                 batch.items[i].src_offset, batch.items[i].dst_offset);
   }
   recoded.batch = std::move(builder).finish();
   recoded.batch.values = batch.values;
   recoded.asked_values = description.asked_values;
+  recoded.gaps = description.gaps;
+  if (batch.sums != nullptr) {
+    Sums sums = *batch.sums;
+    for (Sums::Block& block : sums.sources) block.element = recoded.signatures[0].src.element;
+    for (Sums::Block& block : sums.destinations) block.element = recoded.signatures[0].dst.element;
+    recoded.batch.sums = std::make_shared<const Sums>(std::move(sums));
+    recoded.batch.src_bytes = batch.src_bytes;
+  }
   return recoded;
 }
 

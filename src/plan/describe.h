@@ -1,14 +1,14 @@
-// From what users pass (views and permutations, or blocks) to a checked batch.
+// From what users pass (views and permutations) to a checked batch.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "plan/batch.h"
+#include "restride/detail/message.h"
 #include "restride/layout.h"
 #include "restride/options.h"
 #include "restride/plan.h"
@@ -31,7 +31,13 @@ struct Description {
   std::vector<uint32_t> signature_index;
   /// What the batch's Values were made from. Its addresses may be out of date.
   std::shared_ptr<const ValueOptions> asked_values = nullptr;
+  Gaps gaps = Gaps::keep;
 };
+
+/// Throws unless a copy can go from the one to the other.
+void check_convertible(Element src, Element dst, Label src_label, Label dst_label);
+/// Throws unless there is one for all, or one for each of so many `what`.
+void check_perm_count(const Permutations& perms, size_t count, const char* what);
 
 /// What a SmallVector may have on the heap, with malloc's own word.
 template <class T, size_t InlineCount>
@@ -49,9 +55,6 @@ Description describe_permute(std::span<const View> srcs, const Permutations& per
                              std::span<const View> dsts);
 /// Each source is broadcast to its destination.
 Description describe_copy(std::span<const View> srcs, std::span<const View> dsts);
-/// The one signature is that of the smallest flat buffers.
-Description describe_blocks(size_t count, const std::function<void(size_t, Block&)>& read,
-                            const Permutations& perms, Element src, Element dst);
 
 /// The same copies with these values, in place of any that they had.
 Description describe_values(Description description, const ValueOptions& values);

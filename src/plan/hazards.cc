@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/overlap.h"
+#include "plan/sums.h"
 
 namespace restride {
 namespace {
@@ -131,8 +132,11 @@ void check_dsts_apart(const Side& dst, std::span<const Repeat> repeats, const ch
   std::vector<size_t> items;
   const std::optional<Collision> collision = find_collision(regions_of(dst, repeats, items));
   if (!collision) return;
-  const Label first{list, items[collision->first]};
-  const Label second{list, items[collision->second]};
+  const auto label_of = [&](size_t i) {
+    return Label{list, label_of_block(dst.batch, items[i]).index};
+  };
+  const Label first = label_of(collision->first);
+  const Label second = label_of(collision->second);
   if (collision->overlap == Overlap::yes) {
     fail(ErrorCode::value, second, " overlaps ", first, "; destinations must not share a byte");
   }
@@ -161,7 +165,8 @@ void check_dst_elements_apart(const Recipe& recipe, Label label) {
 void check_blocks_apart(const Batch& batch) {
   const void* const origin = nullptr;
   const Side dst = Side::dst(batch, &origin);
-  if (Written(dst).ranges_met()) check_dsts_apart(dst, {}, "the destination of blocks");
+  if (!Written(dst).ranges_met()) return;
+  check_dsts_apart(dst, {}, batch.sums ? "a destination of groups" : "the destination of blocks");
 }
 
 Region dst_region(const Batch& batch, Buffers buffers, size_t item) {

@@ -9,15 +9,6 @@ namespace {
 // Each saved source starts on a cache line.
 constexpr int64_t alignment = 64;
 
-Layout layout_of(const Recipe& recipe, Element element, int64_t Loop::*stride) {
-  Layout layout{element, {}, {}};
-  for (const Loop& loop : recipe.loops) {
-    layout.shape.push_back(loop.extent);
-    layout.byte_strides.push_back(loop.*stride);
-  }
-  return layout;
-}
-
 // Closes the gaps of `src` and keeps the order of its axes, so that saving it transposes nothing.
 // Broadcast axes stay broadcast.
 Layout packed(const Layout& src) {

@@ -4,6 +4,7 @@
 
 #include "core/scaling.h"
 #include "restride/detail/message.h"
+#include "restride/detail/tensors.h"
 
 namespace restride {
 namespace {
@@ -62,6 +63,19 @@ DType promote(DType tensor, Number number) {
   }
   const DType inexact = is_inexact(tensor) ? tensor : DType::float32;
   return std::holds_alternative<double>(number.value) ? inexact : complex_of(part_of(inexact));
+}
+
+DType detail::dtype_of_sum(std::span<const restride::Term> terms) {
+  DType dtype = terms[0].tensor.layout.element.dtype;
+  for (const restride::Term& term : terms) {
+    const DType own = term.tensor.layout.element.dtype;
+    if (own == DType::opaque) return own;
+    dtype = promote(dtype, own);
+  }
+  for (const restride::Term& term : terms) {
+    if (term.coefficient.imag() != 0 && is_inexact(dtype)) return complex_of(part_of(dtype));
+  }
+  return dtype;
 }
 
 std::complex<double> as_complex(Number number) {

@@ -1,4 +1,4 @@
-"""The suites whose cases are no dense batches: `everyday`, `blocks`, `normalise` and `quantise`."""
+"""The suites whose cases are no dense batches: `everyday`, `blocks`, `sums`, and those with scales."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from restride.bench._report import report
 from restride.bench._results import Results
 from restride.bench._scales import crops, weights
 from restride.bench._structures import structures
+from restride.bench._sums import sums
 from restride.bench._throughput import Throughput
 from restride.bench._timing import WrongResult
 
@@ -87,3 +88,11 @@ def test_scaled_cases_are_checked_and_timed_beside_their_peer_and_the_plain_cast
     rows = [row for case in cases for row in Throughput(peers, [1]).hold(case)]
     assert all(set(row.times) == {"ceiling", "restride", "plain cast", *peers} for row in rows)
     assert "time / plain" in report(Results("m", 1, 7, 0, dict.fromkeys(peers, ""), rows=rows))
+
+
+def test_sums_are_checked_and_timed_beside_their_peers():
+    peers, _ = _peers.load(["NumPy", "PyTorch"])
+    recoupling, *others = sums()
+    cases = [recoupling, *(replace(each, shape=(9,) * len(each.shape)) for each in others)]
+    rows = [row for case in cases for row in Throughput(peers, [1]).hold(case)]
+    assert all({"restride", "NumPy"} <= set(row.times) and not row.not_run for row in rows)

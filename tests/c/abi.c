@@ -23,6 +23,16 @@ FROZEN(values, AT(values, size, 0) && AT(values, scale_count, 8) && AT(values, s
                    AT(values, shift_count, 24) && AT(values, shift, 32) &&
                    AT(values, scale_block, 40) && AT(values, scale_block_rank, 48) &&
                    AT(values, rounding, 56) && AT(values, overflow, 60));
+FROZEN(group, sizeof(restride_group) == 72 && AT(group, rank, 0) && AT(group, flags, 4) &&
+                  AT(group, shape, 8) && AT(group, src_count, 16) && AT(group, dst_count, 24) &&
+                  AT(group, src_offsets, 32) && AT(group, dst_offsets, 40) &&
+                  AT(group, coefficients, 48) && AT(group, src_strides, 56) &&
+                  AT(group, dst_strides, 64));
+FROZEN(block_options, AT(block_options, size, 0) && AT(block_options, strategy, 8) &&
+                          AT(block_options, gaps, 12) && AT(block_options, dst_size, 16) &&
+                          AT(block_options, fused, 24) && AT(block_options, fused_rank, 32));
+FROZEN(term, sizeof(restride_term) == 80 && AT(term, coefficient, 0) && AT(term, tensor, 16) &&
+                 AT(term, perm, 64));
 #endif
 
 FROZEN(statuses, RESTRIDE_OK == 0 && RESTRIDE_ERROR_AXIS == 1 && RESTRIDE_ERROR_VALUE == 2 &&
@@ -46,3 +56,4 @@ FROZEN(strategies, RESTRIDE_AUTO == 0 && RESTRIDE_ELEMENTWISE == 1 && RESTRIDE_T
                        RESTRIDE_GROUPTILE == 3);
 FROZEN(flags, RESTRIDE_COLUMN_MAJOR == 1 && RESTRIDE_BYTE_STRIDES == 2 &&
                   RESTRIDE_BYTE_SWAPPED == 4 && RESTRIDE_CONJUGATE == 8);
+FROZEN(gaps, RESTRIDE_KEEP_GAPS == 0 && RESTRIDE_ZERO_GAPS == 1);

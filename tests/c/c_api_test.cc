@@ -394,4 +394,59 @@ TEST_F(CApi, NumbersDtypesAsCppDoes) {
             "float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu ");
 }
 
+TEST(CSums, AddPermutedTerms) {
+  constexpr int64_t square[] = {2, 2}, same_axes[] = {0, 1};
+  double t[] = {1, 2, 3, 4};
+  const restride_view dst = view(t, RESTRIDE_FLOAT64, square);
+  restride_term terms[] = {{{2, 0}, dst, {2, same_axes}}, {{-1, 0}, dst, {2, swapped_axes}}};
+  ASSERT_EQ(restride_permute_sum(2, terms, &dst, nullptr), RESTRIDE_OK);
+  EXPECT_THAT(t, ElementsAre(1, 1, 4, 4));
+  terms[1].perm.axes = nullptr;
+  EXPECT_EQ(restride_permute_sum(2, terms, &dst, nullptr), RESTRIDE_ERROR_VALUE);
+  EXPECT_THAT(restride_last_error(), HasSubstr("src[1]: axes is null"));
+  EXPECT_EQ(restride_permute_sum(1, terms, nullptr, nullptr), RESTRIDE_ERROR_VALUE);
+}
+
+TEST(CSums, PlanGroupsWithEveryOption) {
+  constexpr int64_t shape[] = {1, 2}, src_offsets[] = {0, 2}, dst_offsets[] = {0, 1};
+  constexpr int64_t dst_strides[] = {2, 3}, fused[] = {2}, four[] = {4}, six[] = {6};
+  const restride_scalar matrix[] = {{0, 0}, {2, 0}, {4, 0}, {0, 0}};
+  restride_group group{2, 0, shape, 2, 2, src_offsets, dst_offsets, matrix, nullptr, dst_strides};
+  const restride_perm perm{2, swapped_axes};
+  restride_block_options options{sizeof options, RESTRIDE_AUTO, RESTRIDE_ZERO_GAPS, 6, fused, 1};
+  restride_plan *plan = nullptr, *back = nullptr;
+  const auto make = [&] {
+    return restride_plan_groups(1, &group, RESTRIDE_FLOAT64, RESTRIDE_FLOAT64, 1, &perm, &options,
+                                &plan);
+  };
+  ASSERT_EQ(make(), RESTRIDE_OK) << restride_last_error();
+  double x[] = {1, 2, 3, 4}, y[] = {9, 9, 9, 9, 9, 9};
+  const restride_view src = view(x, RESTRIDE_FLOAT64, four), dst = view(y, RESTRIDE_FLOAT64, six);
+  ASSERT_EQ(restride_plan_run(plan, 1, &src, &dst, nullptr), RESTRIDE_OK);
+  EXPECT_THAT(y, ElementsAre(6, 4, 8, 0, 8, 0));
+  for (const auto& [reverse, second] :
+       {std::pair{restride_plan_inverse, 2}, {restride_plan_adjoint, 32}}) {
+    ASSERT_EQ(reverse(plan, &back), RESTRIDE_OK);
+    int64_t sizes[2] = {};
+    EXPECT_EQ(restride_plan_sizes(back, &sizes[0], &sizes[1]), RESTRIDE_OK);
+    EXPECT_THAT(sizes, ElementsAre(6, 4));
+    EXPECT_EQ(restride_plan_run(back, 1, &dst, &src, nullptr), RESTRIDE_OK);
+    EXPECT_EQ(x[1], second);
+    restride_plan_destroy(back);
+  }
+  restride_plan_destroy(plan);
+
+  const restride_block block{2, RESTRIDE_COLUMN_MAJOR, shape, 0, 5, nullptr, nullptr};
+  EXPECT_EQ(restride_plan_blocks_with(1, &block, RESTRIDE_FLOAT64, RESTRIDE_FLOAT64, 1, &perm,
+                                      &options, &plan),
+            RESTRIDE_ERROR_VALUE);
+  EXPECT_THAT(restride_last_error(), HasSubstr("blocks[0] ends at element 7, past the dst_size"));
+  group.coefficients = nullptr;
+  EXPECT_EQ(make(), RESTRIDE_ERROR_VALUE);
+  EXPECT_THAT(restride_last_error_cause(nullptr, nullptr, 1), HasSubstr("groups[1]: coefficients"));
+  options.size = 0;
+  EXPECT_EQ(make(), RESTRIDE_ERROR_VALUE);
+  EXPECT_THAT(restride_last_error(), HasSubstr("options has a size of 0"));
+}
+
 }  // namespace

@@ -1,5 +1,5 @@
 restride_test(engine_test errors_test.cc faults_test.cc in_place_test.cc operands_test.cc
-              plans_test.cc tournament_test.cc process_test.cc shortage.cc)
+              plans_test.cc sums_test.cc tournament_test.cc process_test.cc shortage.cc)
 target_link_libraries(engine_test PRIVATE restride_test_support)
 target_compile_options(engine_test PRIVATE -O0)
 if(CMAKE_CROSSCOMPILING_EMULATOR)

@@ -11,6 +11,7 @@
 #include "gpu/checks.h"
 #include "gpu/rtc.h"
 #include "gpu/schedule.h"
+#include "gpu/sum_tables.h"
 #include "plan/describe.h"
 #include "restride/detail/message.h"
 #include "support/random_case.h"
@@ -64,6 +65,15 @@ Sample in_some_items(Sample scaled) {
   return scaled;
 }
 
+Sample summing(DType from, DType to, u32 mode) {
+  const View src(nowhere, Layout::contiguous({256, 256}, from));
+  const Term terms[] = {{2.0, src, {0, 1}}, {-1.0, src, {1, 0}}};
+  const View dst(nowhere, Layout::contiguous({256, 256}, to));
+  Variant variant = SumTables(*describe_sum(terms, dst).sums).variant;
+  variant.mode.include(mode);
+  return {concat("sum_", name_of(from), "_to_", name_of(to)), variant, mode == 0};
+}
+
 std::vector<Sample> samples(bool full) {
   using enum DType;
   const Dims copy = {0, 1}, transpose = {1, 0};
@@ -85,6 +95,8 @@ std::vector<Sample> samples(bool full) {
       sample(float64, float64, transpose, SCALED),
       sample(uint8, uint8, transpose),
       sample(int64, float16, copy),
+      summing(float64, float64, 0),
+      summing(float16, complex64, SCALED | READS_DST | COMPLEX_ALPHA | BYTEWISE),
       in_some_items(quantising(float32, float32)),
       in_some_items(quantising(uint8, bfloat16))};
   if (!full) return samples;
@@ -94,6 +106,7 @@ std::vector<Sample> samples(bool full) {
       samples.push_back(sample(from, to, transpose, scales ? SCALED | READS_DST : 0));
       samples.push_back(sample(from, to, copy));
       samples.rbegin()[0].lean = samples.rbegin()[1].lean = false;
+      if (scales && (from == to || to == float32)) samples.push_back(summing(from, to, SCALED | READS_DST));
     }
   }
   return samples;

@@ -25,6 +25,7 @@
 #include "restride/detail/message.h"
 #include "support/random_case.h"
 #include "support/reference.h"
+#include "support/sum_trial.h"
 
 namespace restride::testing {
 namespace {
@@ -550,6 +551,49 @@ void every_pair_alone() {
   }
 }
 
+// Each mix of elements and scalars takes a kernel of its own, so only the full level has many.
+void check_sums(SumTrial (*make)(uint64_t, const SumLimits&), Element usual) {
+  using enum DType;
+  const auto on_mirror = [](const View& memory, const SumTrial::Work& work) {
+    const Mirror mirror(memory, device);
+    work(static_cast<std::byte*>(mirror.view().data), device);
+    mirror.copy_back();
+  };
+  const auto check_seeds = [&](uint64_t seeds, const SumLimits& limits) {
+    for (uint64_t seed = 0; seed < seeds; ++seed) {
+      const std::string fault = make(seed, limits).check(on_mirror);
+      require(fault.empty(), fault);
+    }
+  };
+  check_seeds(level == Level::tiny ? 5 : 12, {{usual}, {usual}, 3000, false, true});
+  if (level == Level::tiny) return;
+  Element swapped = int16;
+  swapped.swapped = true;
+  SumLimits mixed{{float32, complex64, bfloat16, swapped}, {complex64, float16}, 5000};
+  check_seeds(level == Level::full ? 16 : 2, mixed);
+  if (level == Level::full && gpu::backend(device).driver().hardware().has_float64) {
+    check_seeds(16, {{float64, complex128, int64, float32}, {complex128, float32, float64}, 5000});
+  }
+}
+
+void sums() { check_sums(SumTrial::of_sum, DType::float32); }
+
+void groups() { check_sums(SumTrial::of_groups, DType::complex64); }
+
+void sums_in_one_launch() {
+  std::vector<float> values(size_t{2} * 40 * 40);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const Mirror both(view_of(values, DType::float32), device);
+  const Layout square = Layout::contiguous({40, 40}, DType::float32);
+  const View t(both.view().data, square, device);
+  const View out(static_cast<float*>(t.data) + square.count(), square, device);
+  const Profile profile;
+  permute_sum(std::vector<Term>{{2.0, t, {0, 1}}, {-1.0, t, {1, 0}}, {1.0, out, {0, 1}}}, out);
+  require(profile.counts().launches == 1, "a sum took more than one launch");
+  both.copy_back();
+  require(values[1600 + 1] == 2 * 1 - 40 + 1601, concat("found ", values[1600 + 1]));
+}
+
 std::vector<Check> checks() {
   std::vector<Check> checks = {{"one_transpose", one_transpose},
                                {"every_strategy", every_strategy},
@@ -563,7 +607,10 @@ std::vector<Check> checks() {
                                {"random_operands", random_operands},
                                {"quantised_weights", quantised_weights},
                                {"blocks_from_threads", blocks_from_threads},
-                               {"overlap_in_a_view", overlap_in_a_view},
+                               {"sums", sums},
+{"groups", groups},
+{"sums_in_one_launch", sums_in_one_launch},
+{"overlap_in_a_view", overlap_in_a_view},
                                {"transpose_in_place", transpose_in_place}};
   if (level == Level::tiny) return checks;
   checks.insert(checks.end(), {{"every_pair_of_dtypes", every_pair_of_dtypes},

@@ -79,6 +79,34 @@ def test_version_2_keeps_a_plans_scale(is_stored):
     assert plan([X])[0].tolist() == [[1, 31], [11, 41], [-1, -4]]
 
 
+def sparse_samples():
+    """stored/version_3.pickle holds these."""
+    group = rs.Group((1, 2), [0, 2], [1, 2], [[0, 2j], [4, 0]], (2, 1), [(2,), (3,)])
+    plan = rs.Plan.from_groups([group], ((1, 0),), "complex64", dst_size=7, gaps="zero")
+    blocks = rs.Plan.from_blocks([rs.Block((2, 2), 0, 1)], (1, 0), "int8", dtype="float32")
+    return group, plan, plan.inverse(), blocks.inverse()
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_version_3_keeps_groups_gaps_and_inverses(is_stored):
+    stored = Path(__file__).parent / "stored/version_3.pickle"
+    data = stored.read_bytes() if is_stored else pickle.dumps(sparse_samples())
+    group, plan, inverse, blocks = pickle.loads(data)
+    assert type(group) is rs.Group and group == sparse_samples()[0]
+    y = plan(np.complex64([1, 2, 3, 4]), out=np.ones(7, "c8"))
+    assert y.tolist() == [0, 6j, 4, 8j, 0, 8, 0] and plan.dst_size == 7
+    assert inverse(y).tolist() == [1, 2, 3, 4]
+    moved = blocks(np.float32([0, 1, 2, 3, 4]))
+    assert (moved.dtype, moved.tolist()) == (np.int8, [1, 3, 2, 4])
+
+
+@pytest.mark.parametrize("keep", [slice(-8), slice(-1), slice(8, None)])
+def test_damaged_groups_are_refused(keep):
+    load, (version, cls, arguments), _ = sparse_samples()[1].__reduce__()
+    with pytest.raises(ValueError):
+        load(version, cls, arguments | {"groups": arguments["groups"][keep]})
+
+
 def test_a_dtype_that_version_1_only_moved_is_known_now():
     x = X.astype(ml_dtypes.float8_e4m3fnuz)
     load, (version, cls, arguments), _ = rs.Plan(x, (1, 0)).__reduce__()
@@ -128,8 +156,8 @@ def test_a_graph_is_not_dropped_in_silence():
 @pytest.mark.parametrize("name", ["tensors", "bound", "tensor"])
 def test_a_later_version_is_refused(name):
     load, (_, *arguments) = samples()[name].__reduce__()[:2]
-    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
-        load(3, *arguments)
+    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
+        load(4, *arguments)
 
 
 @pytest.mark.parametrize("keep", [slice(-8), slice(-1), slice(8, None)])

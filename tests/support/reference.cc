@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
+#include <vector>
 #include <limits>
 
 namespace restride::testing {
@@ -155,6 +157,31 @@ void move_element(const std::byte* from, Element src, std::byte* to, Element dst
   write_value(x, to, dst, how.rounding, how.saturate);
 }
 
+template <class T>
+void add_terms(std::span<const Term> terms, const View& dst, const RunOptions& options) {
+  std::vector<std::optional<std::complex<T>>> sums(dst.layout.count());
+  for (const auto& [coefficient, src, perm] : terms) {
+    if (coefficient == 0.0) continue;
+    auto sum = sums.begin();
+    for_each_element(src.layout, perm, dst.layout, [&, &src = src, c = coefficient](int64_t from, int64_t) {
+      Value x = read_value(static_cast<const std::byte*>(src.data) + from, src.layout.element);
+      if (options.conj && is_complex(src.layout.element.dtype)) x.imag = -x.imag;
+      *sum = *sum ? **sum + times<T>(c, x) : times<T>(c, x);
+      ++sum;
+    });
+  }
+  Dims same(dst.layout.rank());
+  std::iota(same.begin(), same.end(), 0);
+  auto sum = sums.begin();
+  for_each_element(dst.layout, same, dst.layout, [&](int64_t, int64_t at) {
+    std::byte* const to = static_cast<std::byte*>(dst.data) + at;
+    const std::complex<T> x = sum++->value_or(0);
+    write_value(compute<T>({options.alpha[0], options.beta[0], false}, {x.real(), x.imag()},
+                           read_value(to, dst.layout.element)),
+                to, dst.layout.element);
+  });
+}
+
 // For the n-th element, in C order, of a result of this shape.
 std::optional<Real> operand_at(const NumberOrView& operand, const Dims& blocks, const Dims& shape,
                                int64_t n) {
@@ -234,6 +261,15 @@ void for_each_element(const Layout& src, const Dims& perm, const Layout& dst,
     visit(from, to);
     for (size_t k = dst.rank(); k-- > 0 && ++index[k] == dst.shape[k];) index[k] = 0;
   }
+}
+
+bool is_summed_wide(Element element) {
+  return is_integer(element.dtype) ? element.size >= 4 : part_size(element) == 8;
+}
+
+void reference_sum(std::span<const Term> terms, const View& dst, bool is_wide,
+                   const RunOptions& options) {
+  (is_wide ? add_terms<double> : add_terms<float>)(terms, dst, options);
 }
 
 void reference_permute(std::span<const View> srcs, const Permutations& perms,

@@ -36,4 +36,10 @@ void for_each_element(const Layout& src, const Dims& perm, const Layout& dst,
 void reference_permute(std::span<const View> srcs, const Permutations& perms,
                        std::span<const View> dsts, const RunOptions& options);
 
+/// Likewise for a sum, which may have no terms. It is in float64 if `is_wide`, else in float32.
+void reference_sum(std::span<const Term> terms, const View& dst, bool is_wide,
+                   const RunOptions& options);
+/// True if a sum that reads or writes such elements is in float64.
+bool is_summed_wide(Element element);
+
 }  // namespace restride::testing

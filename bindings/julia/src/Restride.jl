@@ -1,7 +1,8 @@
 """
 Permutes, converts and scales a whole batch of arrays in one pass over memory. See
 [`batched_permutedims`](@ref), [`batched_permutedims!`](@ref), [`batched_copyto!`](@ref),
-[`plan_batched_permutedims`](@ref) and [`plan_blocks`](@ref).
+[`permutedims_sum!`](@ref), [`plan_batched_permutedims`](@ref), [`plan_blocks`](@ref) and
+[`plan_groups`](@ref).
 """
 module Restride
 
@@ -9,7 +10,8 @@ import Libdl
 using LinearAlgebra: LinearAlgebra, Adjoint, Transpose
 
 export batched_permutedims, batched_permutedims!, batched_copyto!, plan_batched_permutedims
-export plan_blocks, BP_AUTO, BP_ELEMENTWISE, BP_THREADTILE, BP_GROUPTILE
+export permutedims_sum, permutedims_sum!, plan_blocks, plan_groups
+export BP_AUTO, BP_ELEMENTWISE, BP_THREADTILE, BP_GROUPTILE
 
 # Each file may use only those above it.
 include("library.jl")
@@ -19,7 +21,9 @@ include("arguments.jl")
 include("values.jl")
 include("plans.jl")
 include("copies.jl")
+include("sums.jl")
 include("bound_plans.jl")
+include("blocks.jl")
 include("block_plans.jl")
 
 end

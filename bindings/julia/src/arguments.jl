@@ -121,15 +121,15 @@ function check_pairs(dsts::Views, srcs::Views, perms, conj)
     end
 end
 
-function check_pair(dst, src, perms, conj, i)
+function check_pair(dst, src, perms, conj, i, k = i)
     dims = permuted_size(src, perms, i)
     if size(dst) != dims
-        throw(DimensionMismatch("dsts[$i] has size $(size(dst)), but srcs[$i] gives $dims"))
+        throw(DimensionMismatch("dsts[$k] has size $(size(dst)), but srcs[$i] gives $dims"))
     end
     S, T = eltype(src), eltype(dst)
     # The library would take two opaque types of one size for the same, and drop imaginary parts.
     if S != T && (OPAQUE in (dtype(S), dtype(T)) || (S <: Complex && T <: Real))
-        throw(ArgumentError("srcs[$i] has elements of $S, which do not convert to dsts[$i]'s $T"))
+        throw(ArgumentError("srcs[$i] has elements of $S, which do not convert to dsts[$k]'s $T"))
     end
     conj && check_conjugable(src, i)
 end

@@ -1,87 +1,122 @@
 # Plans over the blocks of flat vectors, as block-sparse tensors store them.
 
-"Where a block lies in a vector: its size, its strides, and the number of elements before it."
-const Place = Tuple{Vector{Int64},Vector{Int64},Int64}
-
-"What [`plan_blocks`](@ref) returns. It moves vectors of `S` into vectors of `T`."
+"What [`plan_blocks`](@ref) and [`plan_groups`](@ref) return. It moves vectors of `S` into `T`."
 struct BlockPlan{T,S}
     plan::Plan
-    dsts::Vector{Place}
-    srcs::Vector{Place}
-    strategy::Symbol
+    outline::String
+end
+
+"`create(handle)` is the C call that makes it."
+function BlockPlan{T,S}(create::Function, outline::String) where {T,S}
+    if OPAQUE in (dtype(S), dtype(T)) || (S <: Complex && T <: Real)
+        throw(ArgumentError("a block plan cannot move elements of $S into $T"))
+    end
+    handle = Ref{Ptr{Cvoid}}()
+    check(create(handle))
+    plan = Plan(handle[], Perms((), 0), [T], pinned_operands(nothing))
+    return BlockPlan{T,S}(finalizer(destroy, plan), outline)
 end
 
 """
-    plan_blocks([T,] S, dst_blocks, src_blocks, perm; strategy = :auto)
+    plan_blocks([T,] S, dst_blocks, src_blocks, perm; dst_size, gaps = :keep, strategy = :auto)
 
 Plans to permute each block of a vector of `S` into a block of a vector of `T`, by default `S`. A
 block is `(size, strides, offset)`, where `offset` elements come before its first. `perm` is one for
-all blocks, or a list with one for each. The plan runs on any vectors that are long enough:
+all blocks, or a list with one for each. If it groups axes, as `((3, 1), (2,))` does, a destination
+may have one axis for each group. The plan runs on any vectors that are long enough:
 
     mul!(dst, plan, src, alpha = true, beta = false; conj, stream)
     plan * src
 
-The first leaves alone what no block covers, and the second has zeros there. `inv(plan)` and
-`plan'` move the blocks back.
+The first leaves alone what no block covers, unless `gaps` is `:zero`. The second has zeros there,
+and `dst_size` elements. `size(plan)` gives the lengths of `dst` and `src`. `inv(plan)` and `plan'`
+move the blocks back.
 
 ```jldoctest
 julia> plan_blocks(Int, [((2, 2), (1, 2), 1)], [((2, 2), (1, 2), 0)], (2, 1)) * [1, 2, 3, 4] |> Tuple
 (0, 1, 3, 2, 4)
 ```
 """
-function plan_blocks(::Type{T}, ::Type{S}, dst_blocks, src_blocks, perm; strategy = :auto) where {T,S}
-    if OPAQUE in (dtype(S), dtype(T)) || (S <: Complex && T <: Real)
-        throw(ArgumentError("a block plan cannot move elements of $S into $T"))
-    end
+function plan_blocks(::Type{T}, ::Type{S}, dst_blocks, src_blocks, perm; keywords...) where {T,S}
     dsts, srcs = places(dst_blocks, "dst_blocks"), places(src_blocks, "src_blocks")
     check_length(length(dsts), length(srcs), "dst_blocks")
-    perms = Perms(perm, length(srcs))
-    blocks = CBlock[described(dsts[i], srcs[i], perms, i) for i in eachindex(srcs)]
-    handle = Ref{Ptr{Cvoid}}()
-    GC.@preserve dsts srcs check(@ccall librestride.restride_plan_blocks(
-        length(blocks)::Csize_t, blocks::Ptr{CBlock}, dtype(S)::Int32, dtype(T)::Int32,
-        length(perms)::Csize_t, perms::Ptr{CPerm},
-        number_of(strategy, STRATEGIES, "strategy")::Int32, handle::Ptr{Ptr{Cvoid}},
-    )::Int32)
-    plan = finalizer(destroy, Plan(handle[], perms, [T], pinned_operands(nothing)))
-    return BlockPlan{T,S}(plan, dsts, srcs, strategy)
+    perms, fused = split_perm(perm, [length(src[1]) for src in srcs])
+    kept, options = Any[], block_options(; keywords...)
+    blocks = CBlock[
+        describe_block!(kept, dsts[i], srcs[i], perm_at(perms, i), fused, i) for i in eachindex(srcs)
+    ]
+    return BlockPlan{T,S}("$(length(blocks)) blocks") do handle
+        GC.@preserve kept @ccall librestride.restride_plan_blocks_with(
+            length(blocks)::Csize_t, blocks::Ptr{CBlock}, dtype(S)::Int32, dtype(T)::Int32,
+            length(perms)::Csize_t, perms::Ptr{CPerm}, options::Ref{CBlockOptions},
+            handle::Ptr{Ptr{Cvoid}},
+        )::Int32
+    end
 end
 
 function plan_blocks(::Type{S}, dst_blocks, src_blocks, perm; keywords...) where {S}
     return plan_blocks(S, S, dst_blocks, src_blocks, perm; keywords...)
 end
 
-function places(blocks, name)
-    found = Place[(collect(Int64, dims), collect(Int64, steps), at) for (dims, steps, at) in blocks]
-    for (i, (dims, steps)) in enumerate(found)
-        if length(dims) != length(steps)
-            throw(ArgumentError("$name[$i] has size $(Tuple(dims)), but strides $(Tuple(steps))"))
-        end
+"""
+    plan_groups([T,] S, groups, perm; dst_size, gaps = :keep, strategy = :auto)
+
+As [`plan_blocks`](@ref), with sums. A group is `(dst_blocks, src_blocks, coefficients)`. Its sources
+have one size, and destination `i` is the sum of `coefficients[i, j] .* permutedims(src[j], perm)`.
+`inv(plan)` inverts each matrix, and `plan'` takes its adjoint.
+
+```jldoctest
+julia> pair = [((2,), (1,), 0), ((2,), (1,), 2)];
+
+julia> plan_groups(Float64, [(pair, pair, [1 1; 1 -1])], (1,)) * [1.0, 2, 10, 20] |> Tuple
+(11.0, 22.0, -9.0, -18.0)
+```
+"""
+function plan_groups(::Type{T}, ::Type{S}, groups, perm; keywords...) where {T,S}
+    listed = [
+        (places(dsts, "groups[$i][1]"), places(srcs, "groups[$i][2]"), coefficients) for
+        (i, (dsts, srcs, coefficients)) in enumerate(groups)
+    ]
+    ranks = Int[isempty(srcs) ? 0 : length(first(srcs)[1]) for (_, srcs) in listed]
+    perms, fused = split_perm(perm, vec(ranks))
+    kept, options = Any[], block_options(; keywords...)
+    described = CGroup[
+        describe_group!(kept, group..., perm_at(perms, i), fused, i) for
+        (i, group) in enumerate(listed)
+    ]
+    return BlockPlan{T,S}("$(length(described)) groups") do handle
+        GC.@preserve kept @ccall librestride.restride_plan_groups(
+            length(described)::Csize_t, described::Ptr{CGroup}, dtype(S)::Int32, dtype(T)::Int32,
+            length(perms)::Csize_t, perms::Ptr{CPerm}, options::Ref{CBlockOptions},
+            handle::Ptr{Ptr{Cvoid}},
+        )::Int32
     end
-    return vec(found)
 end
 
-function described(dst::Place, src::Place, perms::Perms, i)
-    (to, dst_strides, dst_offset), (from, src_strides, src_offset) = dst, src
-    perm = perms.perms[length(perms) == 1 ? 1 : i]
-    if length(perm) != length(from) || view(from, perm) != to
-        throw(DimensionMismatch(
-            "dst_blocks[$i] has size $(Tuple(to)), which perm $(Tuple(perm)) does not make of " *
-            "src_blocks[$i]'s $(Tuple(from))",
-        ))
-    end
-    return CBlock(
-        length(from), 0, address(from), src_offset, dst_offset, address(src_strides),
-        address(dst_strides),
-    )
+function plan_groups(::Type{S}, groups, perm; keywords...) where {S}
+    return plan_groups(S, S, groups, perm; keywords...)
 end
 
 function Base.inv(plan::BlockPlan{T,S}) where {T,S}
-    perms = invperm.(plan.plan.perms.perms)
-    perm = length(perms) == 1 ? only(perms) : perms
-    return plan_blocks(S, T, plan.srcs, plan.dsts, perm; plan.strategy)
+    return BlockPlan{S,T}(plan.outline) do handle
+        @ccall librestride.restride_plan_inverse(plan.plan::Ptr{Cvoid}, handle::Ptr{Ptr{Cvoid}})::Int32
+    end
 end
-Base.adjoint(plan::BlockPlan) = inv(plan)
+
+function Base.adjoint(plan::BlockPlan{T,S}) where {T,S}
+    return BlockPlan{S,T}(plan.outline) do handle
+        @ccall librestride.restride_plan_adjoint(plan.plan::Ptr{Cvoid}, handle::Ptr{Ptr{Cvoid}})::Int32
+    end
+end
+
+function Base.size(plan::BlockPlan)
+    src, dst = Ref{Int64}(), Ref{Int64}()
+    check(@ccall librestride.restride_plan_sizes(
+        plan.plan::Ptr{Cvoid}, src::Ptr{Int64}, dst::Ptr{Int64}
+    )::Int32)
+    return Int(dst[]), Int(src[])
+end
+Base.size(plan::BlockPlan, axis::Integer) = axis > 2 ? 1 : size(plan)[axis]
 
 # Every Ref here stays on the stack, so a run allocates nothing.
 function LinearAlgebra.mul!(
@@ -114,10 +149,9 @@ end
 vector_numbers(vector) = numbers_of(eltype(vector), first(stored(vector)))
 
 function Base.:*(plan::BlockPlan{T}, src::AbstractVector) where {T}
-    last_of((dims, steps, at)) = 0 in dims ? 0 : at + 1 + sum(max.((dims .- 1) .* steps, 0))
-    dst = fill!(similar(src, T, (maximum(last_of, plan.dsts; init = 0),)), zero(T))
+    dst = fill!(similar(src, T, (size(plan, 1),)), zero(T))
     return LinearAlgebra.mul!(dst, plan, src)
 end
 
-Base.show(io::IO, plan::BlockPlan) = print(io, "Restride.BlockPlan for $(length(plan.srcs)) blocks")
+Base.show(io::IO, plan::BlockPlan) = print(io, "Restride.BlockPlan for $(plan.outline)")
 Base.show(io::IO, ::MIME"text/plain", plan::BlockPlan) = print(io, plan, '\n', explained(plan.plan))

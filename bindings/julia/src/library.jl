@@ -61,6 +61,34 @@ struct CBlock
     dst_strides::Ptr{Int64}
 end
 
+struct CGroup
+    rank::Int32
+    flags::UInt32
+    shape::Ptr{Int64}
+    src_count::Csize_t
+    dst_count::Csize_t
+    src_offsets::Ptr{Int64}
+    dst_offsets::Ptr{Int64}
+    coefficients::Ptr{ComplexF64}
+    src_strides::Ptr{Int64}
+    dst_strides::Ptr{Int64}
+end
+
+struct CBlockOptions
+    size::Csize_t
+    strategy::Int32
+    gaps::Int32
+    dst_size::Int64
+    fused::Ptr{Int64}
+    fused_rank::Int64
+end
+
+struct CTerm
+    coefficient::ComplexF64
+    tensor::CView
+    perm::CPerm
+end
+
 struct COperand
     tensor::Ptr{CView}
     number::Float64

@@ -11,17 +11,19 @@ One call takes a batch of differently shaped tensors, and does
 import warnings as _warnings
 
 from . import _wheels
-from ._blocks import Block
+from ._blocks import Block, Group
 from ._copies import batched_permute, foreach_copy, permute_copy
 from ._factories import asarray, empty, empty_like, empty_permuted, zeros
 from ._gradients import grad, graph_dot, no_grad
 from ._plan import Plan
 from ._rearrange import batched_rearrange, contiguous, rearrange
 from ._runtime import accelerate, build_info, devices, get_num_threads, profile, set_num_threads
+from ._sums import permute_sum
 from ._tensor import Tensor
 
 __all__ = [
     "Block",
+    "Group",
     "Plan",
     "Tensor",
     "accelerate",
@@ -40,6 +42,7 @@ __all__ = [
     "graph_dot",
     "no_grad",
     "permute_copy",
+    "permute_sum",
     "profile",
     "rearrange",
     "set_num_threads",

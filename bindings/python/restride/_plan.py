@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from . import _core, _stored
-from ._blocks import Block
+from ._blocks import Block, Group, words_of
 from ._direct import direct_class, engine, listed, route
-from ._types import Flags, Operands, Perms, Rounding, Scalars
+from ._types import BlockPerms, Flags, Gaps, Operands, Perms, Rounding, Scalars
 
 
 @direct_class
@@ -59,24 +59,76 @@ class Plan(_core.Direct):
     @staticmethod
     def from_blocks(
         blocks: Block | Iterable[Block],
-        perm: Perms,
+        perm: BlockPerms,
         src_dtype: object,
         *,
         dtype: object = None,
+        dst_size: SupportsIndex | None = None,
+        gaps: Gaps = "keep",
         strategy: str = "auto",
     ) -> Plan:
         """A plan for block-sparse data, whose blocks all live in one flat buffer.
 
         `blocks` is a list of `Block`, or one `Block` whose fields are arrays with a row for each. A
         call takes the two buffers, and scalars for each block. Without `out` it returns a flat
-        buffer that is zero between the blocks.
+        buffer of `dst_size` elements, which is zero between the blocks. With `gaps="zero"`, a call
+        clears those in `out` too. `perm` may group axes: with `((2, 0), (1,))` each block becomes a
+        matrix, and `dst_strides` has two entries.
 
         >>> blocks = [rs.Block((2, 2), 0, 3), rs.Block((1, 2), 4, 0)]
         >>> plan = rs.Plan.from_blocks(blocks, (1, 0), "int64")
         >>> plan(np.arange(1, 7)).tolist()
         [5, 6, 0, 1, 3, 2, 4]
         """
-        return Plan._of(_core.plan_blocks(blocks, perm, src_dtype, dtype, strategy))
+        return Plan._of(_core.plan_blocks(blocks, perm, src_dtype, dtype, strategy, dst_size, gaps))
+
+    @staticmethod
+    def from_groups(
+        groups: Group | Iterable[Group],
+        perm: BlockPerms,
+        src_dtype: object,
+        *,
+        dtype: object = None,
+        dst_size: SupportsIndex | None = None,
+        gaps: Gaps = "keep",
+        strategy: str = "auto",
+    ) -> Plan:
+        """As `from_blocks`, but each destination is a sum of the sources of its `Group`.
+
+        A call reads each source once and writes each destination once. Permutations and scalars
+        are one for all groups, or one for each.
+
+        >>> group = rs.Group((2, 2), [0, 4], [0], [[1, 10]])
+        >>> rs.Plan.from_groups([group], (1, 0), "float64")(np.arange(8.0)).tolist()
+        [40.0, 62.0, 51.0, 73.0]
+        """
+        words = words_of(groups)
+        return Plan._of(_core.plan_groups(words, perm, src_dtype, dtype, strategy, dst_size, gaps))
+
+    def inverse(self) -> Plan:
+        """The plan that moves the blocks back. A group's matrix is inverted.
+
+        >>> plan = rs.Plan.from_blocks([rs.Block((2, 3), 0, 2)], (1, 0), "int64", dst_size=9)
+        >>> plan.src_size, plan.dst_size, plan.inverse()(plan(np.arange(6))).tolist()
+        (6, 9, [0, 1, 2, 3, 4, 5])
+        """
+        return Plan._of(_core.inverse_of(self._planned))
+
+    @property
+    def src_size(self) -> int:
+        """The elements of a buffer that holds all the source blocks."""
+        return self._buffer_size(0)
+
+    @property
+    def dst_size(self) -> int:
+        """The elements of a fresh result of blocks."""
+        return self._buffer_size(1)
+
+    def _buffer_size(self, side: int) -> int:
+        unit, _, moves = _core.outline_of(self._planned, 1)
+        if unit == "tensor":
+            raise AttributeError("only a plan over blocks or groups has src_size and dst_size")
+        return moves[0][side][0][0]
 
     def __call__(
         self,

@@ -10,7 +10,13 @@ A dtype there is (name, size, swapped, conjugated, negated, opaque). The last is
 dtype if restride only moves it, and else None. A tensor is its values, dense and little-endian.
 
 Version 2 adds one key to a plan over tensors: values, which is (scale, shift, scale_block,
-rounding, saturate) as they were given. All else is still written in version 1.
+rounding, saturate) as they were given.
+
+Version 3 adds keys to a plan over blocks, each only where it is not the default: dst_size, gaps,
+fused (one tuple of counts, or a list of them), inversions (how often inverse() was then called),
+and in the place of blocks, groups: as _blocks.words_of gives them.
+
+Each plan is written in the first version that can hold it.
 """
 
 import base64
@@ -22,11 +28,12 @@ from typing import Any
 
 from . import _core
 
-FIRST_VERSION, LAST_VERSION = 1, 2
+FIRST_VERSION, LAST_VERSION = 1, 3
 
 
 def version_for(arguments: dict[str, Any]) -> int:
-    """The first that can hold this plan."""
+    if arguments.keys() & {"dst_size", "gaps", "fused", "inversions", "groups"}:
+        return 3
     return 2 if "values" in arguments else FIRST_VERSION
 
 
@@ -67,9 +74,9 @@ def text_of(planned: _core.Planned) -> str:
     if planned not in _texts:
         arguments = _core.arguments_of(planned)
         arguments.pop("values", None)
-        if "blocks" in arguments:
-            arguments["blocks"] = base64.b64encode(zlib.compress(arguments["blocks"], 1)).decode()
-        _texts[planned] = json.dumps([FIRST_VERSION, arguments], default=str)
+        for key in arguments.keys() & {"blocks", "groups"}:
+            arguments[key] = base64.b64encode(zlib.compress(arguments[key], 1)).decode()
+        _texts[planned] = json.dumps([version_for(arguments), arguments], default=str)
     return _texts[planned]
 
 
@@ -77,6 +84,6 @@ def text_of(planned: _core.Planned) -> str:
 def plan_in(text: str) -> _core.Planned:
     version, arguments = json.loads(text)
     _check(version, "plan")
-    if "blocks" in arguments:
-        arguments["blocks"] = zlib.decompress(base64.b64decode(arguments["blocks"]))
+    for key in arguments.keys() & {"blocks", "groups"}:
+        arguments[key] = zlib.decompress(base64.b64decode(arguments[key]))
     return _core.plan_again(arguments)

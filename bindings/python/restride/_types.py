@@ -7,6 +7,8 @@ import numpy as np
 
 Axes: TypeAlias = Sequence[SupportsIndex] | np.ndarray[Any, Any]
 Perms: TypeAlias = Axes | Sequence[Axes | None] | None
+BlockPerms: TypeAlias = Perms | Sequence[Sequence[Axes]]
+Gaps: TypeAlias = Literal["keep", "zero"]
 Layout: TypeAlias = Axes | str | None
 Shape: TypeAlias = SupportsIndex | Axes
 Scalar: TypeAlias = complex | SupportsFloat | SupportsComplex

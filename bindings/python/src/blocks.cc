@@ -29,7 +29,8 @@ Block parse_block(nb::handle object) {
   const auto parse_strides = [&](Field i, const char* name) {
     if (field(i).is_none()) return Dims();
     Dims strides = parse_dims(field(i), name);
-    if (strides.size() != block.shape.size()) {
+    // The library knows how many a destination has once its axes are fused.
+    if (strides.size() != block.shape.size() && (i == src_strides || strides.empty())) {
       fail(ErrorCode::value, name, " ", strides, " do not go with the shape ", block.shape);
     }
     return strides;

@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_instruments(module);
   bind_plan(module);
   bind_runtime(module);
+  bind_sums(module);
   bind_tensor(module);
   bind_torch(module);
 }

@@ -15,6 +15,7 @@ void bind_dist(nb::module_& module);
 void bind_instruments(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_sums(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_torch(nb::module_& module);
 

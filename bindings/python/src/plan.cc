@@ -38,20 +38,22 @@ nb::object from_tensors(nb::handle xs, nb::handle perm, nb::handle out, nb::hand
   });
 }
 
+template <bool are_groups>
 nb::object from_blocks(nb::handle blocks, nb::handle perm, nb::handle src_dtype, nb::handle dtype,
-                       nb::handle strategy) {
-  return Entry{"Plan.from_blocks"}([&] {
+                       nb::handle strategy, nb::handle dst_size, nb::handle gaps) {
+  return Entry{are_groups ? "Plan.from_groups" : "Plan.from_blocks", "src_dtype", "dtype", false}([&] {
     const std::optional<Dtype> from = parse_dtype(src_dtype);
     if (!from) fail(ErrorCode::type, "src_dtype is None; expected a dtype");
-    return to_object(plan_blocks(blocks, perm, *from, parse_dtype(dtype).value_or(*from),
-                                 parse_strategy(strategy)));
+    return to_object((are_groups ? plan_groups : plan_blocks)(
+        blocks, {perm, *from, parse_dtype(dtype).value_or(*from), parse_strategy(strategy),
+                 dst_size, gaps}));
   });
 }
 
 nb::object from_arguments(nb::handle arguments) {
   return Entry{"a stored Plan"}([&] {
     const auto stored = nb::cast<nb::dict>(arguments);
-    return to_object(stored.contains("blocks") ? replan_blocks(stored) : replan_tensors(stored));
+    return to_object(stored.contains("srcs") ? replan_tensors(stored) : replan_blocks(stored));
   });
 }
 
@@ -59,17 +61,21 @@ nb::object arguments_of(nb::handle plan) { return planned_in(plan).arguments(); 
 
 // What the plan moves and how many, and the shapes and dtypes of up to `most` pairs of operands.
 nb::object outline_of(nb::handle plan, nb::handle most) {
-  const std::optional<size_t> blocks = planned_in(plan).block_count();
+  const auto [unit, count] = planned_in(plan).items();
   const Plan& planned = planned_in(plan).plan();
-  const size_t pairs = blocks ? 1 : planned.size();
   const auto outline = [](const Layout& layout) {
     return nb::make_tuple(to_tuple(layout.shape), python::to_object(name_of(layout.element.dtype)));
   };
-  return nb::make_tuple(blocks ? "block" : "tensor", blocks.value_or(pairs),
-                        tuple_of(std::min(pairs, nb::cast<size_t>(most)), [&](size_t i) {
+  return nb::make_tuple(unit, count,
+                        tuple_of(std::min(planned.size(), nb::cast<size_t>(most)), [&](size_t i) {
                           return nb::make_tuple(outline(planned.src_layout(i)),
                                                 outline(planned.dst_layout(i)));
                         }));
+}
+
+nb::object inverse_of(nb::handle plan) {
+  return Entry{"Plan.inverse", "the source", "the destination", false}(
+      [&] { return to_object(planned_in(plan).inverse()); });
 }
 
 nb::object reverse_of(nb::handle plan) {
@@ -222,10 +228,12 @@ void bind_plan(nb::module_& module) {
   const nb::class_<PlanObject> planned(module, "Planned", nb::is_weak_referenceable(),
                                        nb::type_slots(plan_slots));
   define<from_tensors>(module, "plan_tensors");
-  define<from_blocks>(module, "plan_blocks");
+  define<from_blocks<false>>(module, "plan_blocks");
+  define<from_blocks<true>>(module, "plan_groups");
   define<from_arguments>(module, "plan_again");
   define<arguments_of>(module, "arguments_of");
   define<outline_of>(module, "outline_of");
+  define<inverse_of>(module, "inverse_of");
   define<reverse_of>(module, "reverse_of");
   define<run_plan>(module, "run_planned");
   define<run_blocks_quietly>(module, "run_blocks_quietly");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "calls.h"
 
@@ -34,9 +35,13 @@ class Planned {
   virtual std::shared_ptr<const Planned> with(Plan tuned) const = 0;
   /// What it was made of, as plain Python values. restride/_stored.py names them.
   virtual nb::object arguments() const = 0;
-  /// Nullopt for a plan over tensors.
-  virtual std::optional<size_t> block_count() const { return std::nullopt; }
-  /// For blocks, the plan that moves each one back, as their gradients go. It does not warn.
+  /// What it takes scalars for: "tensor", "block" or "group", and how many of those.
+  virtual std::pair<const char*, size_t> items() const { return {"tensor", plan_.size()}; }
+  /// For blocks and groups, Plan::inverse.
+  virtual std::shared_ptr<const Planned> inverse() const {
+    fail(ErrorCode::type, "only a plan over blocks or groups has an inverse");
+  }
+  /// The same for Plan::adjoint, the way that gradients go. It does not warn.
   virtual std::shared_ptr<const Planned> reverse() const {
     fail(ErrorCode::type, "this is no block plan");
   }
@@ -56,9 +61,20 @@ struct PlanObject {
 std::shared_ptr<const Planned> plan_tensors(nb::handle xs, nb::handle perm, nb::handle out,
                                             nb::handle dtype, Strategy strategy,
                                             const GivenValues& values);
-std::shared_ptr<const Planned> plan_blocks(nb::handle blocks, nb::handle perm,
-                                           const Dtype& src_dtype, const Dtype& dst_dtype,
-                                           Strategy strategy);
+
+/// The arguments that from_blocks and from_groups share.
+struct BlockArguments {
+  nb::handle perm;
+  Dtype src_dtype;
+  Dtype dst_dtype;
+  Strategy strategy;
+  nb::handle dst_size;
+  nb::handle gaps;
+};
+
+std::shared_ptr<const Planned> plan_blocks(nb::handle blocks, const BlockArguments& arguments);
+/// `words` are as in groups.h.
+std::shared_ptr<const Planned> plan_groups(nb::handle words, const BlockArguments& arguments);
 
 /// Each from what arguments() gave.
 std::shared_ptr<const Planned> replan_tensors(const nb::dict& arguments);

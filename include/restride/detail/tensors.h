@@ -10,6 +10,7 @@
 
 #include "restride/detail/regrouping.h"
 #include "restride/export.h"
+#include "restride/sum.h"
 #include "restride/tensor.h"
 #include "restride/values.h"
 
@@ -31,6 +32,9 @@ RESTRIDE_API void publish_to(const Tensor& x, Stream stream);
 
 /// A dense copy in x's order, outside any graph.
 RESTRIDE_API Tensor untracked_copy(const Tensor& x, Device device, Element element);
+
+/// That of the terms' tensors together, and complex if a coefficient is. Expects one at least.
+RESTRIDE_API DType dtype_of_sum(std::span<const restride::Term> terms);
 
 /// Whether an operation on x has to record a node.
 RESTRIDE_API bool needs_node(const Tensor& x) noexcept;

@@ -45,6 +45,7 @@ std::vector<Kernels> make_tables() {
     add_simd_gathers(target, table);
     add_simd_scales(target, table);
     add_simd_stages(target, table);
+    add_simd_sums(target, table);
     add_simd_writers(target, table);
     if (table.can_stream()) tables.push_back(table);
   }

@@ -162,6 +162,18 @@ struct ScaledLines {
 
 using ScaledCast = void (*)(const ScaledLines& lines, Prefetcher& prefetcher);
 
+/// dst = the sum of each term's coefficient times the numbers at sources + source * pitch, in the
+/// terms' order. With no term it is 0.
+struct Addition {
+  static constexpr int64_t step_bytes = 4 * line_bytes;
+
+  std::span<const SumTerm> terms;
+  const std::byte* sources;
+  int64_t pitch;
+  std::byte* dst;
+  int64_t bytes;  ///< A multiple of step_bytes.
+};
+
 /// The arithmetic of one precision.
 struct Arithmetic {
   Writer scale;       ///< dst = alpha * src
@@ -170,6 +182,7 @@ struct Arithmetic {
                            std::complex<double> factor);
   /// dst = src * scale + shift, for real numbers and then for complex ones.
   void (*apply_cells[2])(const std::byte* src, std::byte* dst, const Cells& cells);
+  void (*add_terms)(const Addition& addition, Prefetcher& prefetcher);
 };
 
 /// A transpose whose columns are whole lines long:

@@ -201,8 +201,31 @@ void scale_runs(const Runs& runs, const WriteContext& context) {
 }
 
 template <class T>
+void add_terms(const Addition& addition, Prefetcher& prefetcher) {
+  constexpr int64_t count = Addition::step_bytes / sizeof(T);
+  for (int64_t at = 0; at < addition.bytes; at += Addition::step_bytes) {
+    prefetcher.advance(Addition::step_bytes);
+    T sums[count] = {};
+    for (const SumTerm& term : addition.terms) {
+      const std::byte* const src = addition.sources + term.source * addition.pitch + at;
+      T products[count];
+      if (term.coefficient.imag() != 0) {
+        multiply_complex<T>(src, reinterpret_cast<std::byte*>(products), count / 2,
+                            term.coefficient);
+      } else {
+        const auto factor = static_cast<T>(term.coefficient.real());
+        for (int64_t i = 0; i < count; ++i) products[i] = factor * load_as<T>(src + i * sizeof(T));
+      }
+      const bool is_first = &term == addition.terms.data();
+      for (int64_t i = 0; i < count; ++i) sums[i] = is_first ? products[i] : sums[i] + products[i];
+    }
+    std::memcpy(addition.dst + at, sums, sizeof sums);
+  }
+}
+
+template <class T>
 Arithmetic arithmetic() {
-  return {scale_runs<T, false>, scale_runs<T, true>, nullptr, {}};
+  return {scale_runs<T, false>, scale_runs<T, true>, nullptr, {}, add_terms<T>};
 }
 
 }  // namespace

@@ -44,6 +44,7 @@ void add_simd_flats(int64_t target, Kernels& table);
 void add_simd_gathers(int64_t target, Kernels& table);
 void add_simd_scales(int64_t target, Kernels& table);
 void add_simd_stages(int64_t target, Kernels& table);
+void add_simd_sums(int64_t target, Kernels& table);
 /// Also names the table.
 void add_simd_writers(int64_t target, Kernels& table);
 

@@ -5,16 +5,6 @@
 namespace restride::cpu {
 namespace {
 
-Path path_for(const Problem& problem) {
-  const Nest& nest = problem.nest;
-  const Loop& inner = nest.loops[0];
-  if (inner.src_stride == nest.src.size &&
-      (nest.loops.size() == 1 || inner.extent * nest.src.size >= problem.tuning.long_row_bytes)) {
-    return Path::ungathered;
-  }
-  return problem.keeps_bits() && !problem.streams ? Path::unbuffered : Path::buffered;
-}
-
 // The bytes from a side's lowest to past its highest. Nothing if they are mostly gaps, which are
 // not worth prefetching.
 Reach reach_of(const Nest& nest, int64_t Loop::*side, int64_t size) {
@@ -87,6 +77,16 @@ Offer plan_small(const Problem& problem, const Size&, Arena& arena) {
 }
 
 }  // namespace
+
+Path path_for(const Problem& problem) {
+  const Nest& nest = problem.nest;
+  const Loop& inner = nest.loops[0];
+  if (inner.src_stride == nest.src.size &&
+      (nest.loops.size() == 1 || inner.extent * nest.src.size >= problem.tuning.long_row_bytes)) {
+    return Path::ungathered;
+  }
+  return problem.keeps_bits() && !problem.streams ? Path::unbuffered : Path::buffered;
+}
 
 Candidate* whole_item(Path path, Arena& arena) { return arena.make<Small>(path); }
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "plan/batch.h"
@@ -36,6 +37,10 @@ class Schedule {
   /// that a gather takes count twice.
   Schedule(const Batch& batch, int64_t item_bytes);
 
+  /// For any work that comes in items. It lists the cost before each, and then the whole.
+  explicit Schedule(std::vector<int64_t> cost_before) : cost_before_(std::move(cost_before)) {}
+
+  size_t size() const { return cost_before_.size() - 1; }
   int64_t cost() const { return cost_before_.back(); }
   /// Where part `index` of `count` starts. Part `count` starts at the end.
   Position start_of(int64_t index, int64_t count) const;

@@ -123,3 +123,22 @@ FUNCTION Bits load_bytewise(u64 address, u32 bytes) {
 FUNCTION void store_bytewise(u64 address, u32 bytes, Bits bits) {
   ROLLED for (u32 i = 0; i < bytes; ++i) store(address + i, 1, get_lane(bits, i, 1));
 }
+
+// The host defines ANY_x and ALL_x: the bits that any task has in its x, and that all have. NARROWED
+// hands them to the compiler, which then drops each branch that no task takes. So a batch of one
+// dtype gets straight code for it, and a mixed batch pays only for what is in it.
+#define NARROWED(word, x) (((word) & ANY_##x) | ALL_##x)
+
+// Wide accesses are only made where they are aligned; single elements may lie anywhere.
+FUNCTION Bits load_lanes(u64 address, u32 size, u32 lanes) {
+  if (lanes == 1 && (ANY_MODE & BYTEWISE)) return load_bytewise(address, size);
+  return load(address, lanes * size);
+}
+
+FUNCTION void store_lanes(u64 address, u32 size, u32 lanes, Bits bits) {
+  if (lanes == 1 && (ANY_MODE & BYTEWISE)) {
+    store_bytewise(address, size, bits);
+  } else {
+    store(address, lanes * size, bits);
+  }
+}

@@ -9,11 +9,6 @@
 //   LANES, SIDE   the elements in a wide access, and in one of a crossed patch
 //   ANY_x, ALL_x  the bits that any task has, and that all have, in its x: SRC, DST, OPERAND or MODE
 //   NO_FLOAT64    if the device has no such arithmetic
-//
-// NARROWED hands those bits to the compiler, which then drops each branch that no task takes. So a
-// batch of one dtype gets straight code for it, and a mixed batch pays only for what is in it.
-
-#define NARROWED(word, x) (((word) & ANY_##x) | ALL_##x)
 
 enum {
   STAGED_SLOTS = SLOTS_OF(STAGED_BYTES(THREAD_BYTES), 1, SRC_BYTES),
@@ -58,20 +53,6 @@ FUNCTION u64 stepped(u64 address, i32 step, u32 count) { return address + (i64)s
 
 // A thread that has work has one slot at least, which spares that slot its test.
 FUNCTION bool has_slot(u32 slot, u32 slots) { return slot == 0 || slot < slots; }
-
-// Wide accesses are only made where they are aligned; single elements may lie anywhere.
-FUNCTION Bits load_lanes(u64 address, u32 size, u32 lanes) {
-  if (lanes == 1 && (ANY_MODE & BYTEWISE)) return load_bytewise(address, size);
-  return load(address, lanes * size);
-}
-
-FUNCTION void store_lanes(u64 address, u32 size, u32 lanes, Bits bits) {
-  if (lanes == 1 && (ANY_MODE & BYTEWISE)) {
-    store_bytewise(address, size, bits);
-  } else {
-    store(address, lanes * size, bits);
-  }
-}
 
 FUNCTION u64 divide(u64 x, Divisor divisor) { return high_product(2 * x, divisor.factor) >> divisor.shift; }
 

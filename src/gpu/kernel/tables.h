@@ -201,6 +201,58 @@ typedef struct {
   Addresses addresses[ARGUMENT_BUFFERS];  // If there is no table of them.
 } Launch;
 
+// The kernel of sums has a group of threads for each tile of a group of blocks.
+enum {
+  SUM_THREADS = 128,
+  SUM_TILE = 1024,  // The most elements of a tile,
+  SUM_LOOPS = 6,    // and the most loops.
+  // Below SUM_TILE, n / extent is n * (2^SUM_SHIFT / extent + 1) >> SUM_SHIFT.
+  SUM_SHIFT = 20,
+};
+
+typedef TABLE_ROW {
+  u32 extents[SUM_LOOPS];  // The innermost in the destination first.
+  u32 reciprocals[SUM_LOOPS];
+  u32 volume;
+  u32 first_source;
+  u32 first_item;
+  u32 item_count;
+  // Of the launch's offsets: where the tile starts in each destination, and then in each source.
+  u64 first_offset;
+}
+SumTask;
+
+typedef TABLE_ROW {
+  i64 strides[SUM_LOOPS];
+  u32 format;
+  u32 term_count;  // A destination's.
+  u64 first_term;
+}
+SumBlock;
+
+typedef TABLE_ROW {
+  u64 real;  // The bits of the coefficient's parts, in the sum's precision.
+  u64 imag;
+  u32 source;  // From its group's first.
+  u32 is_complex;
+}
+SumEntry;
+
+typedef struct {
+  Factors factors;  // As in Launch.
+  u64 factor_table;
+  u64 address_table;
+  u64 tasks;
+  u64 offsets;
+  u64 sources;
+  u64 destinations;
+  u64 terms;
+  u64 dst;
+  u32 first_group;
+  u32 buffer_mask;
+  u64 srcs[ARGUMENT_BUFFERS];
+} SumLaunch;
+
 #undef TABLE_ROW
 
 #ifndef RESTRIDE_KERNEL

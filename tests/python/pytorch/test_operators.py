@@ -27,6 +27,9 @@ def sample(*batch, seed=0):
 
 PLAN = rs.Plan([sample()], (2, 0, 1), dtype="float64")
 BLOCKS = rs.Plan.from_blocks([rs.Block((2, 3), 0, 9), rs.Block((4, 2), 10, 0)], (1, 0), "float32")
+GROUPS = rs.Plan.from_groups(
+    [rs.Group((2, 3), [0, 6, 14], [7, 0], [[1, 2, 0], [-1, 3, 4]])], (1, 0), "float32", gaps="zero"
+)
 SCALED = rs.Plan(sample(), (0, 2, 1), scale=-3, shift=1)
 
 
@@ -58,6 +61,10 @@ FRESH = {
     "contiguous": lambda x: rs.contiguous(x, layout="fortran", dtype=torch.float64),
     "plan": lambda x: PLAN([x], alpha=3)[0],
     "blocks": lambda x: BLOCKS(x, alpha=[2, -1]),
+    "groups": lambda x: GROUPS(x, alpha=2),
+    "sum": lambda x: rs.permute_sum(
+        [(2, x[:, :2], None), (-1, x[:, 1:].double(), (1, 0, 2)), (0, x[:, 1:], None)]
+    ),
 }
 
 
@@ -89,6 +96,10 @@ WRITES = {
     "rearrange": writing(lambda x, y: rs.rearrange(x, "a b c -> (c a) b", out=y, beta=1), (8, 3)),
     "stack": writing(lambda x, y: rs.rearrange([x[0], x[1]], "a b c -> (c a) b", out=y), (8, 3)),
     "blocks": writing(lambda x, y: BLOCKS(x, out=y, beta=[1, 0]), (16,)),
+    "groups": writing(lambda x, y: GROUPS(x, out=y, beta=1), (16,)),
+    "sum": writing(
+        lambda x, y: rs.permute_sum([(2, x[0, :, :3], None), (3, y, (1, 0))], out=y, beta=1), (3, 3)
+    ),
 }
 
 fresh_calls = pytest.mark.parametrize("call", FRESH.values(), ids=FRESH)

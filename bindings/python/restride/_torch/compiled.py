@@ -6,11 +6,12 @@ import torch
 
 from .. import _core
 from .._rearrange import DEFAULTS
-from . import calls
+from . import calls, sums
 
 permute_copy = torch.compiler.allow_in_graph(calls.permute_copy)
 batched_permute = torch.compiler.allow_in_graph(calls.batched_permute)
 foreach_copy = torch.compiler.allow_in_graph(calls.foreach_copy)
+permute_sum = torch.compiler.allow_in_graph(sums.permute_sum)
 contiguous = torch.compiler.allow_in_graph(calls.contiguous)
 run_planned = calls.run_planned
 torch.compiler.allow_in_graph(calls.run_stored)

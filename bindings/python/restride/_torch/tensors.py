@@ -157,9 +157,15 @@ def move_blocks(
 ) -> None:
     """Runs a block plan, or its reverse, on a buffer that may have any strides."""
     buffer = x.resolve_conj().resolve_neg().contiguous()
+    # The way back of `conj` takes a group's matrix unconjugated, so the result is conjugated.
+    conjugates_last = back and conj and _core.outline_of(planned, 0)[0] == "group"
+    if conjugates_last:
+        alpha, conj = [each.conjugate() for each in alpha], False
     scalars = [each[0] if len(each) == 1 else each for each in (alpha, beta)]
     plan = _core.reverse_of(planned) if back else planned
     _core.run_blocks_quietly(plan, buffer, out, scalars[0], scalars[1], conj)
+    if conjugates_last:
+        out.conj_physical_()
 
 
 def allocate(

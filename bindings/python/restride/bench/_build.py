@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ._data import Array, Data
+from ._structures import StructureData
 from ._timing import Timer, timed
 
 # restride_dtype and RESTRIDE_BYTE_STRIDES of c_api.h.
@@ -43,6 +44,18 @@ class _View(ctypes.Structure):
 
 class _Perm(ctypes.Structure):
     _fields_ = (("rank", c_int32), ("axes", ctypes.POINTER(c_int64)))
+
+
+class _Block(ctypes.Structure):
+    _fields_ = (
+        ("rank", c_int32),
+        ("flags", c_uint32),
+        ("shape", ctypes.POINTER(c_int64)),
+        ("src_offset", c_int64),
+        ("dst_offset", c_int64),
+        ("src_strides", ctypes.POINTER(c_int64)),
+        ("dst_strides", ctypes.POINTER(c_int64)),
+    )
 
 
 class _Options(ctypes.Structure):
@@ -93,12 +106,30 @@ class Build:
         self._call("set_num_threads", threads)
         tensors = c_size_t(len(data.srcs)), _views(data.srcs), _views(data.dsts)
         perm = ctypes.byref(_Perm(len(case.perm), _integers(case.perm)))
-        plan, bound = c_void_p(), c_void_p()
+        plan = c_void_p()
         self._call("plan_permute", *tensors, c_size_t(1), perm, 0, ctypes.byref(plan))
-        self._call("plan_bind", plan, *tensors, ctypes.byref(bound))
-        self._lib.restride_plan_destroy(plan)
         alpha, beta = ((c_double * 2)(value, 0) for value in (case.alpha, case.beta))
         options = ctypes.byref(_Options(1, alpha, 1, beta)) if case.scales else None
+        return self._bound_timer(plan, tensors, options)
+
+    def blocks_timer(self, data: StructureData, threads: int) -> Timer:
+        """The same for blocks."""
+        self._call("set_num_threads", threads)
+        names = "shape", "src_offset", "dst_offset", "src_strides", "dst_strides"
+        blocks = [
+            _Block(len(shape), 0, _integers(shape), src, dst, *map(_integers, strides))
+            for shape, src, dst, *strides in zip(*map(data.fields.__getitem__, names), strict=True)
+        ]
+        axes, dtype, plan = data.fields["perm"].tolist(), _DTYPES["float64"], c_void_p()
+        perm = ctypes.byref(_Perm(len(axes), _integers(axes)))
+        listed = c_size_t(len(blocks)), (_Block * len(blocks))(*blocks)
+        self._call("plan_blocks", *listed, dtype, dtype, c_size_t(1), perm, 0, ctypes.byref(plan))
+        return self._bound_timer(plan, (c_size_t(1), _views([data.src]), _views([data.dst])), None)
+
+    def _bound_timer(self, plan: c_void_p, tensors: Sequence[object], options: object) -> Timer:
+        bound = c_void_p()
+        self._call("plan_bind", plan, *tensors, ctypes.byref(bound))
+        self._lib.restride_plan_destroy(plan)
         timer = timed(partial(self._lib.restride_bound_plan_run, bound, options))
         weakref.finalize(timer, self._lib.restride_bound_plan_destroy, bound)
         return timer

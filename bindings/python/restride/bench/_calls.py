@@ -18,6 +18,7 @@ from ._cases import Case, Shape, matches, spell
 from ._data import Array, Data, poison, same_bits, sources
 from ._peers import Peer, PyTorch
 from ._results import ON_TORCH, RESTRIDE, Cost
+from ._structures import Structure, structures
 from ._timing import Checkable, Entry, Timer, WrongResult, audition, race, timed
 
 _BLOCK_PERM = (2, 0, 3, 1)
@@ -114,6 +115,8 @@ class Calls:
         cases["Plan 10000x(1..8,)*4"] = self._planning
         for count in (100_000, 300_000, 1_000_000):
             cases[f"from_blocks {count}x(1..4,)*4"] = partial(self._blocks, count)
+        for structure in structures():
+            cases[f"from_blocks {structure.name}"] = partial(self._structure, structure)
         return {name: case for name, case in cases.items() if matches(name, patterns)}
 
     def _race(
@@ -212,6 +215,20 @@ class Calls:
         plan = partial(rs.Plan, data.srcs, _BLOCK_PERM)
         contenders = {RESTRIDE: (timed(plan), _Fresh(lambda: plan()(data.srcs), data))}
         yield Cost(name, self.threads, "ns/tensor", self._race(contenders, name, 1e9 / len(shapes)))
+
+    def _structure(self, structure: Structure, name: str) -> Iterator[Cost]:
+        """A plan makes its tables in its first run."""
+        data = structure.prepare()
+        rs.set_num_threads(self.threads)
+        timers = {
+            "plan": timed(data.make_plan),
+            "plan and first run": timed(lambda: data.make_plan()(data.src, out=data.dst)),
+            "later run": next(data.ours())[1],
+        }
+        entries = [Entry(step, timer, timer(1)) for step, timer in timers.items()]
+        race(entries, self.rounds * _MORE_ROUNDS, settle=self.threads > 1)
+        for entry in entries:
+            yield Cost(f"{name} {entry.variant}", self.threads, "us", {RESTRIDE: entry.best * 1e6})
 
     def _blocks(self, count: int, name: str) -> Iterator[Cost]:
         blocks = _Blocks(count)

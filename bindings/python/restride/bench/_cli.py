@@ -23,6 +23,7 @@ from ._report import on_threads, report
 from ._results import Results, Row
 from ._scales import crops, weights
 from ._structures import Structure, structures
+from ._sums import sums
 from ._sweep import sweep
 from ._throughput import BEHIND, PATIENCE_SECONDS, Contest, Throughput
 from ._timing import MIN_ROUNDS, WrongResult
@@ -34,7 +35,8 @@ _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
     "images": _cases.images,
     "hptt57": _cases.hptt57,
 }
-_SUITES = [*_FIXED_SUITES, "sweep", "blocks", "everyday", "normalise", "quantise", "calls"]
+_CPU_SUITES = ["normalise", "quantise", "sums"]
+_SUITES = [*_FIXED_SUITES, "sweep", "blocks", "everyday", *_CPU_SUITES, "calls"]
 
 
 def _one_of(names: Sequence[str]) -> Callable[[str], str]:
@@ -166,12 +168,12 @@ def _contests(args: argparse.Namespace) -> list[Structure | View]:
 
 
 def _cpu_contests(args: argparse.Namespace) -> list[Contest]:
-    scaled: list[Contest] = [*crops(), *weights()]
+    others: list[Contest] = [*crops(), *weights(), *sums()]
     return [
         *_contests(args),
         *(
             x
-            for x in scaled
+            for x in others
             if x.suite in args.suites and _cases.matches(f"{x.name} {x.family}", args.case)
         ),
     ]
@@ -239,8 +241,8 @@ def _on_device(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int
     args.suites = list(dict.fromkeys(args.suites or _device.DEFAULT_SUITES))
     if args.force or args.regret or args.against or args.load:
         parser.error("--force, --regret, --against and --load are for the CPU")
-    if {"normalise", "quantise"} & {*args.suites}:
-        parser.error("the suites normalise and quantise are for the CPU")
+    if {*_CPU_SUITES} & {*args.suites}:
+        parser.error(f"the suites {', '.join(_CPU_SUITES)} are for the CPU")
     groups = _groups(args) + _cases.select(_workloads.calls() * ("calls" in args.suites), args.case)
     cases: list[_workloads.DeviceCase] = [
         *(case for group in groups for case in group),

@@ -36,12 +36,13 @@ class Structure:
 
 class StructureData:
     def __init__(self, fields: dict[str, Array]) -> None:
-        perm = fields["perm"].tolist()
+        self.fields, perm = fields, fields["perm"].tolist()
         sizes = [(int(fields[name]),) for name in ("src_size", "dst_size")]
         self.src, self.dst = sources(sizes, "float64")
         self.expected = np.zeros_like(self.dst)
         blocks = rs.Block(*(fields[name] for name in rs.Block._fields))
-        self.plan = rs.Plan.from_blocks(blocks, perm, "float64")
+        self.make_plan = partial(rs.Plan.from_blocks, blocks, perm, "float64")
+        self.plan = self.make_plan()
         self.views = []
         rows = zip(*(fields[name] for name in rs.Block._fields), strict=True)
         for shape, src_offset, dst_offset, src_strides, dst_strides in rows:

@@ -16,6 +16,7 @@ from ._data import Data, NotRun, dropping_imaginary_parts
 from ._machine import cache_bytes
 from ._peers import Peer, Variants
 from ._results import BEST_CHOICE, CEILING, FLAT_COPY, OTHER_BUILD, PLAIN_CAST, RESTRIDE, Row, Time
+from ._structures import StructureData
 from ._timing import MIN_ROUNDS, Checkable, Entry, WrongResult, audition, fastest, race
 
 # A peer stays out of the rounds if its trial takes this many times the best peer's, and longer than
@@ -76,7 +77,7 @@ class Throughput:
             yield from self._race([self._enter(each, threads) for each in data], ceilings)
 
     def hold(self, contest: Contest) -> Iterator[Row]:
-        """As `measure`, but with neither regret nor another build."""
+        """As `measure`, but with no regret, and another build only for blocks."""
         with dropping_imaginary_parts(), forced(self.forcing):
             data, traffic = contest.prepare(), contest.traffic
             ceilings, rows = {traffic: Ceiling(traffic)}, []
@@ -86,6 +87,9 @@ class Throughput:
                 row.plan = data.explain()
                 try:
                     heat = {RESTRIDE: audition(data.ours(), data)}
+                    if self.other_build and isinstance(data, StructureData):
+                        other = self.other_build.blocks_timer(data, threads)
+                        heat[OTHER_BUILD] = audition([(OTHER_BUILD, other)], data)
                 except WrongResult as error:
                     raise _wrong(row, error) from None
                 if plain := getattr(data, "plain_cast", None):

@@ -1,0 +1,79 @@
+#include "cpu/sums/cuts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/methods/small.h"
+
+namespace restride::cpu {
+namespace {
+
+// The strides of a slot, and last its length. Rows that would crowd a few sets of L1 are padded.
+Dims slot_strides(const Dims& box, int64_t size) {
+  Dims strides{size};
+  for (const int64_t extent : box) {
+    const bool crowds = extent > 1 && strides.back() % (8 * line_bytes) == 0;
+    if (crowds) strides.back() += line_bytes;
+    strides.push_back(strides.back() * extent);
+  }
+  return strides;
+}
+
+}  // namespace
+
+Cuts::Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning) {
+  BatchBuilder read(sums.sources.size());
+  BatchBuilder write(sums.destinations.size());
+  size_t read_count = 0;
+  size_t write_count = 0;
+  const Element computed = sums.computed;
+  groups.reserve(sums.groups.size());
+  for (const Sums::Group& group : sums.groups) {
+    if (group.count == 0 || group.item_count == 0) {
+      groups.emplace_back();
+      continue;
+    }
+    const auto slots =
+        static_cast<int64_t>(group.source_count + std::max<size_t>(1, group.symmetries.size()));
+    const int64_t bytes = std::clamp(tuning.slots_bytes / slots, Addition::step_bytes, tile_bytes);
+    const SumTiles tiles(sums, group, bytes / computed.size);
+    Dims strides = slot_strides(tiles.box_of(0), computed.size);
+    const int64_t slot_bytes = divide_up(strides.back(), Addition::step_bytes) * Addition::step_bytes;
+    strides.pop_back();
+    groups.emplace_back(CutGroup{tiles, slot_bytes, read_count, write_count});
+    slots_bytes = std::max(slots_bytes, slots * pitch_of(slot_bytes));
+    for (size_t kind = 0; kind < tiles.kinds(); ++kind) {
+      const Layout slot{computed, tiles.box_of(kind), strides};
+      for (const Sums::Block& source : sums.sources_of(group)) {
+        read.add({source.element, slot.shape, source.strides}, slot);
+      }
+      for (const Sums::Block& destination : sums.destinations_of(group)) {
+        write.add(slot, {destination.element, slot.shape, destination.strides});
+      }
+      read_count += group.source_count;
+      write_count += group.item_count;
+    }
+  }
+  reads = std::move(read).finish();
+  writes = std::move(write).finish();
+}
+
+Transfers::Transfers(const Batch& batch, int64_t Loop::*tensor_side, const Settings& settings,
+                     Form form, bool streams) {
+  const bool reads = tensor_side == &Loop::src_stride;
+  transfers_.reserve(batch.recipes.size());
+  for (const Recipe& recipe : batch.recipes) {
+    const Nest nest(recipe);
+    const Path path = path_for({nest, form, streams, *settings.kernels, *settings.tuning});
+    const std::span<Steps> steps = arena_.array<Steps>(nest.loops.size());
+    for (size_t k = 0; k < steps.size(); ++k) {
+      const Loop& loop = nest.loops[reads ? nest.by_src[k] : k];
+      steps[k] = {loop.extent, loop.*tensor_side};
+    }
+    transfers_.push_back({StripPlan(nest, nest.whole(), path, *settings.kernels).build(arena_),
+                          nest.src, nest.dst, Cover((reads ? nest.src : nest.dst).size, steps),
+                          nest.count * progress_of(nest, path)});
+  }
+}
+
+}  // namespace restride::cpu
