@@ -242,8 +242,8 @@ RESTRIDE_API restride_status restride_batched_copy_with(size_t count, const rest
                                                         const restride_options* options,
                                                         const restride_values* values);
 
-/// dst = convert(alpha * (sum of coefficient * permute(tensor, perm)) + beta * dst). Each product is
-/// rounded, and they are added in order. `dst` may be among the tensors.
+/// dst = convert(alpha * (sum of coefficient * permute(tensor, perm)) + beta * dst). Each product
+/// is rounded, and they are added in order. `dst` may be among the tensors.
 RESTRIDE_API restride_status restride_permute_sum(size_t count, const restride_term* terms,
                                                   const restride_view* dst,
                                                   const restride_options* options);

@@ -117,7 +117,7 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .run_bytes = 4096, .band_bytes = 32}}};
   small_bytes = l1 / 8;
   small_simple_bytes = l1;
-  sum_tile_bytes = l2 / 16;
+  sum_tile_bytes = std::min(l2 / 8, most_l1_bytes);
   slots_bytes = l2 / 2;
 }
 

@@ -222,8 +222,8 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
     return recoded.bind(srcs, dsts);
   }
   const Device device = common_device(srcs, dsts);
-  const std::shared_ptr<BoundPlan::State> bound(new BoundPlan::State{
-      *this, description.batch, Addresses(srcs, dsts, values_.get())});
+  const std::shared_ptr<BoundPlan::State> bound(
+      new BoundPlan::State{*this, description.batch, Addresses(srcs, dsts, values_.get())});
   if (description.batch.sums != nullptr || description.gaps == Gaps::zero) {
     bound->buffers = {srcs[0], dsts[0]};
     return BoundPlan(bound);

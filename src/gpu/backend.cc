@@ -210,12 +210,12 @@ bool DeviceBackend::can_convert(Element from, Element to) const {
 void DeviceBackend::check_arithmetic(const Batch& batch, const RunOptions& options) const {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
-    const bool scaled =
-        is_scaled(options.alpha[i], options.beta[i]) || batch.operands_of(i) != nullptr || batch.sums != nullptr;
+    const bool scaled = is_scaled(options.alpha[i], options.beta[i]) ||
+                        batch.operands_of(i) != nullptr || batch.sums != nullptr;
     const char* const lack = lack_for(recipe.src, recipe.dst, scaled);
     if (lack == nullptr || recipe.count == 0) continue;
-    fail(ErrorCode::type, batch.shares_buffers ? label_of_block(batch, i) : Label{"dst", i}, " has dtype ",
-         recipe.dst, " and its source ", recipe.src, ", but ", device_, " (",
+    fail(ErrorCode::type, batch.shares_buffers ? label_of_block(batch, i) : Label{"dst", i},
+         " has dtype ", recipe.dst, " and its source ", recipe.src, ", but ", device_, " (",
          driver_->hardware().name, ") ", lack);
   }
 }

@@ -28,7 +28,8 @@ Source move_source(const Variant& variant) {
                  define("SIDE", sizes.side()), define("SRC", variant.src),
                  define("DST", variant.dst), define("OPERAND", variant.operand),
                  define("MODE", variant.mode), common_text, values_text,
-                 variant.sum_format != 0 ? define("SUM_FORMAT", variant.sum_format) + sum_text : move_text),
+                 variant.sum_format != 0 ? define("SUM_FORMAT", variant.sum_format) + sum_text
+                                         : move_text),
           variant.sum_format != 0 ? "restride_sum" : "restride_move"};
 }
 

@@ -49,7 +49,7 @@ struct Variant {
   Sizes sizes = {};
   bool has_float64 = true;  ///< The device does.
   KnownBits operand = {};   ///< The formats of scales and shifts.
-  int sum_format = 0;  ///< Unless 0, it is the kernel of sums, which computes in this format.
+  int sum_format = 0;       ///< Unless 0, it is the kernel of sums, which computes in this format.
 };
 
 }  // namespace restride::gpu

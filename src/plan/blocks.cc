@@ -64,7 +64,8 @@ class Buffer {
 // The strides of each axis, from those of the axes that `fused` makes of them.
 Dims unfused(const Dims& strides, const Dims& fused, const Dims& shape, Label label) {
   int64_t rank = 0;
-  for (const int64_t count : fused) rank += count >= 0 && count <= std::ssize(shape) ? count : -4096;
+  for (const int64_t count : fused)
+    rank += count >= 0 && count <= std::ssize(shape) ? count : -4096;
   if (rank != std::ssize(shape)) {
     fail(ErrorCode::value, label, " has ", shape.size(), " axes, which cannot be fused as ", fused);
   }
@@ -181,7 +182,8 @@ Description describe_groups(std::span<const Group> groups, const Permutations& p
     const Label label{"groups", i};
     check_counts(group, label);
     check_coefficients(group.coefficients, computed, label);
-    const Dims shape = describer.aligned(describer.src.layout_of(group.shape, {}, label), label).shape;
+    const Dims shape =
+        describer.aligned(describer.src.layout_of(group.shape, {}, label), label).shape;
     sources.clear();
     destinations.clear();
     for (size_t j = 0; j < group.src_offsets.size(); ++j) {

@@ -16,7 +16,8 @@ class Coverage {
 
   void cover(const Recipe& recipe, int64_t offset) {
     SmallVector<Loop, 8> outer;
-    for (const Loop& loop : recipe.loops) outer.push_back({loop.extent, 0, loop.dst_stride / size_});
+    for (const Loop& loop : recipe.loops)
+      outer.push_back({loop.extent, 0, loop.dst_stride / size_});
     int64_t run = 1;
     for (; !outer.empty() && outer.back().dst_stride == run; outer.pop_back()) {
       run *= outer.back().extent;

@@ -149,6 +149,12 @@ void check_dsts_apart(const Side& dst, std::span<const Repeat> repeats, const ch
 
 void check_dst_elements_apart(const Recipe& recipe, Label label) {
   if (recipe.count <= 1) return;
+  // Nearly always, each loop steps past all that the inner ones reach.
+  int64_t inner_reach = recipe.dst_reach.high;
+  const auto clears_the_rest = [&inner_reach](const Loop& loop) {
+    return loop.dst_stride >= (inner_reach -= (loop.extent - 1) * loop.dst_stride);
+  };
+  if (std::all_of(recipe.loops.begin(), recipe.loops.end(), clears_the_rest)) return;
   Region region{0, recipe.dst.size, {}};
   for (const Loop& loop : recipe.loops) region.steps.push_back({loop.extent, loop.dst_stride});
   const Overlap found = self_overlap(region);

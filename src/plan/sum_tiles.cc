@@ -19,9 +19,8 @@ constexpr int64_t granule = 8;
 Dims order_of(const Sums::Block& block) {
   Dims order(block.strides.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t k) {
-    return static_cast<uint64_t>(std::abs(block.strides[k]) - 1);
-  });
+  std::ranges::stable_sort(
+      order, {}, [&](int64_t k) { return static_cast<uint64_t>(std::abs(block.strides[k]) - 1); });
   return order;
 }
 

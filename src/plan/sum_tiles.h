@@ -13,7 +13,8 @@ class SumTiles {
  public:
   /// A tile has up to `volume` elements, along up to `most_loops` loops. Expects a group that is
   /// not empty.
-  SumTiles(const Sums& sums, const Sums::Group& group, int64_t volume, size_t most_loops = max_rank);
+  SumTiles(const Sums& sums, const Sums::Group& group, int64_t volume,
+           size_t most_loops = max_rank);
 
   /// They are numbered along the first loop first.
   int64_t count() const { return count_; }

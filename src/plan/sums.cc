@@ -205,7 +205,8 @@ Batch describe_sum(std::span<const Term> terms, const View& dst) {
   for (const auto& [coefficient, tensor, perm] : terms) {
     const Label label{"src", sources.size()};
     check_layout(tensor.layout, label);
-    const Layout src = permuted(tensor.layout, checked_permutation(perm, tensor.layout.shape, label));
+    const Layout src =
+        permuted(tensor.layout, checked_permutation(perm, tensor.layout.shape, label));
     if (src.shape != dst.layout.shape) {
       fail(ErrorCode::value, label, " with shape ", tensor.layout.shape, " and perm ", perm,
            " gives ", src.shape, ", but the sum has shape ", dst.layout.shape);

@@ -172,7 +172,7 @@ TEST_F(Errors, ABlockOutsideItsBuffer) {
                  "value: blocks[1] ends at element 13, outside the src buffer of 12 elements");
   EXPECT_REFUSED(run_blocks({first, {{2, 3}, 6, 7}}), "value: blocks[1] ends at element 13");
   EXPECT_REFUSED(run_blocks({first, {{2, 3}, 2, 6, {-3, 1}}}),
-                 "value: blocks[1] with shape (2, 3) at source offset 2 starts before its buffer");
+                 "value: blocks[1] with shape (2, 3) at src_offset 2 starts before its buffer");
   EXPECT_REFUSED(run_blocks({first, {{2, 3}, 6, int64_t{1} << 62}}), "value: blocks[1] with shape");
 }
 

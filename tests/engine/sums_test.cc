@@ -135,7 +135,9 @@ TEST(Groups, HaveAnInverseAndAnAdjoint) {
   EXPECT_THAT(y, ElementsAre(0, 16, 24, 6, 8, 0));
   plan.inverse().bind(std::vector{flat(y)}, std::vector{flat(back)}).run();
   EXPECT_EQ(back, x);
-  plan.adjoint().tuned(std::vector{flat(y)}, std::vector{flat(back)}, {1e-3}).run(flat(y), flat(back));
+  plan.adjoint()
+      .tuned(std::vector{flat(y)}, std::vector{flat(back)}, {1e-3})
+      .run(flat(y), flat(back));
   EXPECT_THAT(back, ElementsAre(64, 96, 76, 112));
 
   const auto invert = [](const Group& other) {
@@ -150,8 +152,8 @@ TEST(Groups, HaveAnInverseAndAnAdjoint) {
 TEST(Blocks, FuseTheirAxesAndClearOnlyTheGaps) {
   // A matrix of 2 by 4, in one of 3 by 5.
   const Block block{{2, 2, 2}, 0, 6, {}, {5, 1}};
-  const Plan plan = Plan::from_blocks({&block, 1}, {2, 0, 1}, float64,
-                                      {.gaps = Gaps::zero, .fused = Dims{1, 2}});
+  const Plan plan =
+      Plan::from_blocks({&block, 1}, {2, 0, 1}, float64, {.gaps = Gaps::zero, .fused = Dims{1, 2}});
   std::vector<double> x(8), y(16, 100), back(9, -1);
   std::iota(x.begin(), x.end(), 1);
   plan.run(flat(x), flat(y), {.beta = 1.0});

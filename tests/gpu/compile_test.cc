@@ -106,7 +106,8 @@ std::vector<Sample> samples(bool full) {
       samples.push_back(sample(from, to, transpose, scales ? SCALED | READS_DST : 0));
       samples.push_back(sample(from, to, copy));
       samples.rbegin()[0].lean = samples.rbegin()[1].lean = false;
-      if (scales && (from == to || to == float32)) samples.push_back(summing(from, to, SCALED | READS_DST));
+      if (scales && (from == to || to == float32))
+        samples.push_back(summing(from, to, SCALED | READS_DST));
     }
   }
   return samples;

@@ -608,9 +608,9 @@ std::vector<Check> checks() {
                                {"quantised_weights", quantised_weights},
                                {"blocks_from_threads", blocks_from_threads},
                                {"sums", sums},
-{"groups", groups},
-{"sums_in_one_launch", sums_in_one_launch},
-{"overlap_in_a_view", overlap_in_a_view},
+                               {"groups", groups},
+                               {"sums_in_one_launch", sums_in_one_launch},
+                               {"overlap_in_a_view", overlap_in_a_view},
                                {"transpose_in_place", transpose_in_place}};
   if (level == Level::tiny) return checks;
   checks.insert(checks.end(), {{"every_pair_of_dtypes", every_pair_of_dtypes},

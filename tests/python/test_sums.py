@@ -205,7 +205,9 @@ def test_grouped_axes_make_each_block_a_matrix(count, perm):
     given = rs.Block(blocks.shape[1:], 120 * starts, shape[-1] * starts, None, strides)
     for each in perm, [perm] * count:
         plan = rs.Plan.from_blocks(given, each, "float64")
-        assert same(plan(blocks), expected.ravel()) and same(plan.inverse()(expected), blocks.ravel())
+        assert same(plan(blocks), expected.ravel()) and same(
+            plan.inverse()(expected), blocks.ravel()
+        )
     groups = [rs.Group(given.shape, 120 * i, shape[-1] * i, 1, None, strides) for i in starts]
     assert same(rs.Plan.from_groups(groups, perm, "float64")(blocks), expected.ravel())
 

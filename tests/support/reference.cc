@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
 #include <vector>
-#include <limits>
 
 namespace restride::testing {
 namespace {
@@ -163,12 +163,13 @@ void add_terms(std::span<const Term> terms, const View& dst, const RunOptions& o
   for (const auto& [coefficient, src, perm] : terms) {
     if (coefficient == 0.0) continue;
     auto sum = sums.begin();
-    for_each_element(src.layout, perm, dst.layout, [&, &src = src, c = coefficient](int64_t from, int64_t) {
-      Value x = read_value(static_cast<const std::byte*>(src.data) + from, src.layout.element);
-      if (options.conj && is_complex(src.layout.element.dtype)) x.imag = -x.imag;
-      *sum = *sum ? **sum + times<T>(c, x) : times<T>(c, x);
-      ++sum;
-    });
+    for_each_element(
+        src.layout, perm, dst.layout, [&, &src = src, c = coefficient](int64_t from, int64_t) {
+          Value x = read_value(static_cast<const std::byte*>(src.data) + from, src.layout.element);
+          if (options.conj && is_complex(src.layout.element.dtype)) x.imag = -x.imag;
+          *sum = *sum ? **sum + times<T>(c, x) : times<T>(c, x);
+          ++sum;
+        });
   }
   Dims same(dst.layout.rank());
   std::iota(same.begin(), same.end(), 0);

@@ -31,7 +31,9 @@ class Maker {
  public:
   Maker(uint64_t seed, const SumLimits& limits) : choose(seeded(seed)), limits_(limits) {}
 
-  Element any_of(const std::vector<Element>& elements) { return elements[choose(std::ssize(elements))]; }
+  Element any_of(const std::vector<Element>& elements) {
+    return elements[choose(std::ssize(elements))];
+  }
 
   // Equal extents are common, so that a tensor can be its own transpose.
   Dims shape(int64_t rank, int64_t elements) {
@@ -73,7 +75,8 @@ class Maker {
   }
 
   void align(int64_t& end) {
-    end = (end + 15) / 16 * 16 + (limits_.is_aligned || choose(8) != 0 ? 16 * choose(4) : choose(16));
+    end =
+        (end + 15) / 16 * 16 + (limits_.is_aligned || choose(8) != 0 ? 16 * choose(4) : choose(16));
   }
 
   std::complex<double> number(bool may_be_complex) {
@@ -166,7 +169,8 @@ SumTrial SumTrial::of_sum(uint64_t seed, const SumLimits& limits) {
   const RunOptions options = maker.options(may_be_complex, 1);
   const auto terms_at = [=](std::byte* start, Device device) {
     std::vector<Term> placed = terms;
-    for (size_t i = 0; i < terms.size(); ++i) placed[i].tensor = view_of(places[i + 1], start, device);
+    for (size_t i = 0; i < terms.size(); ++i)
+      placed[i].tensor = view_of(places[i + 1], start, device);
     return placed;
   };
 
@@ -234,7 +238,8 @@ SumTrial SumTrial::of_groups(uint64_t seed, const SumLimits& limits) {
 
   SumTrial trial;
   trial.name_ = concat("the groups of seed ", seed);
-  trial.before_ = maker.memory(std::max(src_start + src_end, dst_start + dst_bytes) + 8, {{src, dst}});
+  trial.before_ =
+      maker.memory(std::max(src_start + src_end, dst_start + dst_bytes) + 8, {{src, dst}});
   trial.expected_ = trial.before_;
   std::vector<bool> is_covered(dst.layout.count());
   for (size_t g = 0; g < groups.size(); ++g) {
@@ -248,8 +253,9 @@ SumTrial SumTrial::of_groups(uint64_t seed, const SumLimits& limits) {
       reference_sum(terms, view_of(block, trial.expected_.data() + dst_start),
                     is_summed_wide(from) || is_summed_wide(to),
                     {options.alpha[g], options.beta[g], options.conj});
-      for_each_element(block.layout, axes_up_to(perms[g].size()), block.layout,
-                       [&](int64_t, int64_t at) { is_covered[(block.offset + at) / to.size] = true; });
+      for_each_element(
+          block.layout, axes_up_to(perms[g].size()), block.layout,
+          [&](int64_t, int64_t at) { is_covered[(block.offset + at) / to.size] = true; });
       trial.results_.push_back({dst_start + block.offset, block.layout});
     }
   }
@@ -271,10 +277,11 @@ std::string SumTrial::check(const Runner& runner) const {
   std::vector<std::byte> expected = expected_;
   for (const auto& [offset, layout] : results_) {
     const Element element = layout.element;
-    for_each_element(layout, axes_up_to(layout.rank()), layout, [&, start = offset](int64_t, int64_t at) {
-      if (!same_but_for_nan_payload(found + start + at, &expected[start + at], element)) return;
-      std::copy_n(found + start + at, element.size, &expected[start + at]);
-    });
+    for_each_element(
+        layout, axes_up_to(layout.rank()), layout, [&, start = offset](int64_t, int64_t at) {
+          if (!same_but_for_nan_payload(found + start + at, &expected[start + at], element)) return;
+          std::copy_n(found + start + at, element.size, &expected[start + at]);
+        });
   }
   const auto [right, wrong] = std::mismatch(expected.begin(), expected.end(), found);
   if (right == expected.end()) return "";

@@ -96,10 +96,6 @@ void BlockTable::append_rows(nb::handle columns) {
     const auto* const bytes = static_cast<const char*>(views[field].data);
     return *reinterpret_cast<const int64_t*>(bytes + row * strides[0] + k * strides[1]);
   };
-  const auto read_row = [&](Field field, int64_t row, Dims& dims) {
-    dims.resize(views[field].layout.shape[1]);
-    for (size_t k = 0; k < dims.size(); ++k) dims[k] = at(field, row, k);
-  };
 
   const int64_t count = views[shape].layout.shape[0];
   if (count > std::numeric_limits<int32_t>::max()) {
@@ -107,16 +103,18 @@ void BlockTable::append_rows(nb::handle columns) {
   }
   int64_t words = count;
   for (const View& view : views) words += view.layout.count();
-  starts_.reserve(count);
-  words_.reserve(words);
-  Block block;
+  starts_.resize(count);
+  words_.resize(words);
+  const auto width_of = [&](Field field) { return views[field].layout.shape[1]; };
+  int64_t* word = words_.data();
   for (int64_t row = 0; row < count; ++row) {
-    block.src_offset = at(src_offset, row, 0);
-    block.dst_offset = at(dst_offset, row, 0);
-    read_row(shape, row, block.shape);
-    read_row(src_strides, row, block.src_strides);
-    read_row(dst_strides, row, block.dst_strides);
-    append(block);
+    starts_[row] = word - words_.data();
+    *word++ = at(src_offset, row, 0);
+    *word++ = at(dst_offset, row, 0);
+    *word++ = width_of(shape) | width_of(src_strides) << 8 | width_of(dst_strides) << 16;
+    for (const Field field : {shape, src_strides, dst_strides}) {
+      for (int64_t k = 0, width = width_of(field); k < width; ++k) *word++ = at(field, row, k);
+    }
   }
 }
 

@@ -41,7 +41,8 @@ nb::object from_tensors(nb::handle xs, nb::handle perm, nb::handle out, nb::hand
 template <bool are_groups>
 nb::object from_blocks(nb::handle blocks, nb::handle perm, nb::handle src_dtype, nb::handle dtype,
                        nb::handle strategy, nb::handle dst_size, nb::handle gaps) {
-  return Entry{are_groups ? "Plan.from_groups" : "Plan.from_blocks", "src_dtype", "dtype", false}([&] {
+  return Entry{are_groups ? "Plan.from_groups" : "Plan.from_blocks", "src_dtype", "dtype",
+               false}([&] {
     const std::optional<Dtype> from = parse_dtype(src_dtype);
     if (!from) fail(ErrorCode::type, "src_dtype is None; expected a dtype");
     return to_object((are_groups ? plan_groups : plan_blocks)(
@@ -66,16 +67,15 @@ nb::object outline_of(nb::handle plan, nb::handle most) {
   const auto outline = [](const Layout& layout) {
     return nb::make_tuple(to_tuple(layout.shape), python::to_object(name_of(layout.element.dtype)));
   };
-  return nb::make_tuple(unit, count,
-                        tuple_of(std::min(planned.size(), nb::cast<size_t>(most)), [&](size_t i) {
-                          return nb::make_tuple(outline(planned.src_layout(i)),
-                                                outline(planned.dst_layout(i)));
-                        }));
+  return nb::make_tuple(
+      unit, count, tuple_of(std::min(planned.size(), nb::cast<size_t>(most)), [&](size_t i) {
+        return nb::make_tuple(outline(planned.src_layout(i)), outline(planned.dst_layout(i)));
+      }));
 }
 
 nb::object inverse_of(nb::handle plan) {
-  return Entry{"Plan.inverse", "the source", "the destination", false}(
-      [&] { return to_object(planned_in(plan).inverse()); });
+  return Entry{"Plan.inverse", "the source", "the destination",
+               false}([&] { return to_object(planned_in(plan).inverse()); });
 }
 
 nb::object reverse_of(nb::handle plan) {

@@ -24,7 +24,8 @@ struct Blocks {
 
   // Of a group, its shape and the strides of its first destination.
   void read(size_t i, Block& block) const {
-    if (const BlockTable* const blocks = std::get_if<BlockTable>(&table)) return blocks->read(i, block);
+    if (const BlockTable* const blocks = std::get_if<BlockTable>(&table))
+      return blocks->read(i, block);
     const Group& group = std::get<Groups>(table).list[i];
     block.shape = group.shape;
     block.dst_strides = group.dst_strides.size() != 0 ? group.dst_strides[0] : Dims();
@@ -35,8 +36,8 @@ struct Blocks {
     if (const Groups* const groups = std::get_if<Groups>(&table)) {
       return Plan::from_groups(groups->list, perms, from, options);
     }
-    return Plan::from_blocks(size(), [this](size_t i, Block& block) { read(i, block); }, perms, from,
-                             options);
+    return Plan::from_blocks(
+        size(), [this](size_t i, Block& block) { read(i, block); }, perms, from, options);
   }
 
   std::variant<BlockTable, Groups> table;
@@ -205,7 +206,8 @@ std::shared_ptr<const Planned> plan_table(Blocks blocks, const BlockArguments& a
     fail(ErrorCode::value, R"(gaps must be "keep" or "zero"; found )", gaps);
   }
   options.gaps = name == "zero" ? Gaps::zero : Gaps::keep;
-  if (!fused.is_none()) options.fused = Perms(fused, count).for_ranks(count, [](size_t) { return 0; });
+  if (!fused.is_none())
+    options.fused = Perms(fused, count).for_ranks(count, [](size_t) { return 0; });
   const auto shared = std::make_shared<const Blocks>(std::move(blocks));
   return std::make_shared<PlannedBlocks>(shared->plan(from.element), from, to, shared);
 }

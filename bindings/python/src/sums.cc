@@ -87,7 +87,9 @@ nb::object add(nb::handle coefficients, nb::handle tensors, nb::handle perms, nb
             {perms, nb::len(tensors)},
             parse_dtype(dtype)};
     return eager_or(
-        [&] { return out.is_none() ? sum_fresh(sum, run) : (sum_into(sum, out, run), nb::borrow(out)); },
+        [&] {
+          return out.is_none() ? sum_fresh(sum, run) : (sum_into(sum, out, run), nb::borrow(out));
+        },
         [&] { return by_operator(coefficients, tensors, perms, out, dtype, beta, stream); });
   });
 }

@@ -162,16 +162,25 @@ struct ScaledLines {
 
 using ScaledCast = void (*)(const ScaledLines& lines, Prefetcher& prefetcher);
 
-/// dst = the sum of each term's coefficient times the numbers at sources + source * pitch, in the
-/// terms' order. With no term it is 0.
+/// Rows of contiguous numbers, evenly spaced.
+struct SummedRows {
+  const std::byte* start;
+  int64_t step;
+};
+
+/// Each row of dst is the sum of each term's coefficient times that row of its source, in the
+/// terms' order. With no term it is 0. A source may be dst itself.
 struct Addition {
-  static constexpr int64_t step_bytes = 4 * line_bytes;
+  static constexpr int64_t least_bytes = 2 * line_bytes;
 
   std::span<const SumTerm> terms;
-  const std::byte* sources;
-  int64_t pitch;
+  const SummedRows* sources;
   std::byte* dst;
-  int64_t bytes;  ///< A multiple of step_bytes.
+  int64_t dst_step;
+  int64_t rows;
+  int64_t bytes;  ///< Of a row.
+  /// Whole lines are streamed, and the rest is stored. No line may then divide an element.
+  bool streams = false;
 };
 
 /// The arithmetic of one precision.

@@ -202,24 +202,30 @@ void scale_runs(const Runs& runs, const WriteContext& context) {
 
 template <class T>
 void add_terms(const Addition& addition, Prefetcher& prefetcher) {
-  constexpr int64_t count = Addition::step_bytes / sizeof(T);
-  for (int64_t at = 0; at < addition.bytes; at += Addition::step_bytes) {
-    prefetcher.advance(Addition::step_bytes);
-    T sums[count] = {};
-    for (const SumTerm& term : addition.terms) {
-      const std::byte* const src = addition.sources + term.source * addition.pitch + at;
-      T products[count];
-      if (term.coefficient.imag() != 0) {
-        multiply_complex<T>(src, reinterpret_cast<std::byte*>(products), count / 2,
-                            term.coefficient);
-      } else {
-        const auto factor = static_cast<T>(term.coefficient.real());
-        for (int64_t i = 0; i < count; ++i) products[i] = factor * load_as<T>(src + i * sizeof(T));
+  constexpr int64_t most = Addition::least_bytes / sizeof(T);
+  for (int64_t row = 0; row < addition.rows; ++row) {
+    prefetcher.advance(addition.bytes);
+    for (int64_t at = 0; at < addition.bytes; at += Addition::least_bytes) {
+      const int64_t count = std::min<int64_t>(most, (addition.bytes - at) / sizeof(T));
+      T sums[most] = {};
+      for (const SumTerm& term : addition.terms) {
+        const auto [start, step] = addition.sources[term.source];
+        const std::byte* const src = start + row * step + at;
+        T products[most];
+        if (term.coefficient.imag() != 0) {
+          multiply_complex<T>(src, reinterpret_cast<std::byte*>(products), count / 2,
+                              term.coefficient);
+        } else {
+          const auto factor = static_cast<T>(term.coefficient.real());
+          for (int64_t i = 0; i < count; ++i)
+            products[i] = factor * load_as<T>(src + i * sizeof(T));
+        }
+        const bool is_first = &term == addition.terms.data();
+        for (int64_t i = 0; i < count; ++i)
+          sums[i] = is_first ? products[i] : sums[i] + products[i];
       }
-      const bool is_first = &term == addition.terms.data();
-      for (int64_t i = 0; i < count; ++i) sums[i] = is_first ? products[i] : sums[i] + products[i];
+      std::memcpy(addition.dst + row * addition.dst_step + at, sums, count * sizeof(T));
     }
-    std::memcpy(addition.dst + at, sums, sizeof sums);
   }
 }
 

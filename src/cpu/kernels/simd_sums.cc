@@ -17,43 +17,122 @@ namespace {
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
 
-// Enough that no addition waits for the one before it.
-constexpr int sum_vectors = std::min<int>(8, Addition::step_bytes / vector_bytes);
-
-template <class T>
-void add_terms(const Addition& given, Prefetcher& shared) {
-  const hn::Repartition<T, BytesTag> d;
-  using Vector = hn::Vec<decltype(d)>;
-  constexpr int64_t step = sum_vectors * vector_bytes;
-  const Addition addition = given;
-  Prefetcher prefetcher = shared;
-  // Adding to -0 changes no number.
-  const Vector start = hn::Set(d, addition.terms.empty() ? T{0} : -T{0});
-  for (int64_t at = 0; at < addition.bytes; at += step) {
-    prefetcher.advance(step);
-    Vector sums[sum_vectors];
-    RESTRIDE_UNROLL for (Vector& sum : sums) sum = start;
+// The sums of so many bytes of one row, from `at` on.
+template <class T, int64_t Size>
+class PartialSums {
+ public:
+  HWY_INLINE PartialSums(const Addition& addition, int64_t row, int64_t at) {
+    // Adding to -0 changes no number.
+    RESTRIDE_UNROLL for (Vector& sum : sums_) sum =
+        hn::Set(d, addition.terms.empty() ? T{0} : -T{0});
     for (const auto& [coefficient, source] : addition.terms) {
-      const std::byte* const src = addition.sources + source * addition.pitch + at;
+      const SummedRows& rows = addition.sources[source];
+      const std::byte* const src = rows.start + row * rows.step + at;
       const Vector real = hn::Set(d, static_cast<T>(coefficient.real()));
       if (coefficient.imag() == 0) [[likely]] {
-        RESTRIDE_UNROLL for (int i = 0; i < sum_vectors; ++i) {
-          sums[i] = hn::Add(sums[i], hn::Mul(real, hn::BitCast(d, load(src + i * vector_bytes))));
+        RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
+          sums_[i] = hn::Add(sums_[i], hn::Mul(real, load_at(src, i)));
         }
-        continue;
+      } else if constexpr (width > int64_t{sizeof(T)}) {
+        const Vector imag = hn::Set(d, static_cast<T>(coefficient.imag()));
+        const Vector crossed = hn::OddEven(imag, hn::Neg(imag));
+        RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
+          const Vector x = load_at(src, i), turned = hn::Reverse2(d, x);
+          sums_[i] = hn::Add(sums_[i], hn::Add(hn::Mul(real, x), hn::Mul(crossed, turned)));
+        }
       }
-      const Vector imag = hn::Set(d, static_cast<T>(coefficient.imag()));
-      const Vector crossed = hn::OddEven(imag, hn::Neg(imag));
-      RESTRIDE_UNROLL for (int i = 0; i < sum_vectors; ++i) {
-        const Vector x = hn::BitCast(d, load(src + i * vector_bytes));
-        sums[i] = hn::Add(sums[i], hn::Add(hn::Mul(real, x), hn::Mul(crossed, hn::Reverse2(d, x))));
-      }
-    }
-    RESTRIDE_UNROLL for (int i = 0; i < sum_vectors; ++i) {
-      store(addition.dst + at + i * vector_bytes, hn::BitCast(BytesTag(), sums[i]));
     }
   }
+
+  HWY_INLINE void store_at(std::byte* dst) const {
+    RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
+      hn::StoreU(hn::BitCast(bytes, sums_[i]), bytes, lanes_at<uint8_t>(dst + i * width));
+    }
+  }
+  HWY_INLINE void stream_at(std::byte* dst) const {
+    RESTRIDE_UNROLL for (int i = 0; i < count; ++i)
+        stream(dst + i * width, hn::BitCast(bytes, sums_[i]));
+  }
+
+ private:
+  static constexpr int64_t width = std::min(Size, vector_bytes);
+  static constexpr int count = Size / width;
+  static constexpr hn::FixedTag<uint8_t, width> bytes{};
+  static constexpr hn::FixedTag<T, width / sizeof(T)> d{};
+  using Vector = hn::Vec<hn::FixedTag<T, width / sizeof(T)>>;
+
+  static HWY_INLINE Vector load_at(const std::byte* src, int i) {
+    return hn::BitCast(d, hn::LoadU(bytes, lanes_at<uint8_t>(src + i * width)));
+  }
+
+  Vector sums_[count];
+};
+
+constexpr int64_t step_bytes = std::min(4 * vector_bytes, Addition::least_bytes);
+
+template <class T>
+HWY_INLINE void store_row(const Addition& addition, int64_t row, std::byte* dst,
+                          Prefetcher& prefetcher) {
+  const int64_t last = addition.bytes - step_bytes;
+  // The last vectors overlap those before them, so they are computed before those are written.
+  const PartialSums<T, step_bytes> end(addition, row, last);
+  for (int64_t at = 0; at < last; at += step_bytes) {
+    prefetcher.advance(step_bytes);
+    PartialSums<T, step_bytes>(addition, row, at).store_at(dst + at);
+  }
+  prefetcher.advance((addition.bytes - 1) % step_bytes + 1);
+  end.store_at(dst + last);
+}
+
+// Fewer than 2 * Size bytes, and not one more.
+template <class T, int64_t Size = line_bytes / 2>
+HWY_INLINE void store_part(const Addition& addition, int64_t row, std::byte* dst, int64_t at,
+                           int64_t bytes) {
+  if constexpr (Size >= int64_t{sizeof(T)}) {
+    if ((bytes & Size) != 0) PartialSums<T, Size>(addition, row, at).store_at(dst + at);
+    store_part<T, Size / 2>(addition, row, dst, at + (bytes & Size), bytes);
+  }
+}
+
+template <class T>
+HWY_INLINE void stream_row(const Addition& addition, int64_t row, std::byte* dst,
+                           Prefetcher& prefetcher) {
+  // An ordinary store that waits for its line holds up all the streaming ones behind it.
+  constexpr int64_t rows_ahead = 4;
+  if (row + rows_ahead < addition.rows) {
+    const std::byte* const later = dst + rows_ahead * addition.dst_step;
+    for (const std::byte* const end : {later, later + addition.bytes}) {
+      if (bytes_into_line(end) != 0) prefetch(reinterpret_cast<uintptr_t>(end));
+    }
+  }
+  int64_t at = bytes_to_line(dst);
+  store_part<T>(addition, row, dst, 0, at);
+  prefetcher.advance(at + (addition.bytes - at) % step_bytes);
+  for (; at + step_bytes <= addition.bytes; at += step_bytes) {
+    prefetcher.advance(step_bytes);
+    PartialSums<T, step_bytes>(addition, row, at).stream_at(dst + at);
+  }
+  for (; at + line_bytes <= addition.bytes; at += line_bytes) {
+    PartialSums<T, line_bytes>(addition, row, at).stream_at(dst + at);
+  }
+  store_part<T>(addition, row, dst, at, addition.bytes - at);
+}
+
+template <class T, bool Streams>
+HWY_NOINLINE void add_rows(const Addition& given, Prefetcher& shared) {
+  const Addition addition = given;
+  Prefetcher prefetcher = shared;
+  for (int64_t row = 0; row < addition.rows; ++row) {
+    std::byte* const dst = addition.dst + row * addition.dst_step;
+    Streams ? stream_row<T>(addition, row, dst, prefetcher)
+            : store_row<T>(addition, row, dst, prefetcher);
+  }
   shared = prefetcher;
+}
+
+template <class T>
+void add_terms(const Addition& addition, Prefetcher& prefetcher) {
+  (addition.streams ? add_rows<T, true> : add_rows<T, false>)(addition, prefetcher);
 }
 
 void add_sums(Kernels& table) {
@@ -71,7 +150,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace restride::cpu {
 
-void add_simd_sums(int64_t target, Kernels& table) { RESTRIDE_VERSION_FOR(target, add_sums)(table); }
+void add_simd_sums(int64_t target, Kernels& table) {
+  RESTRIDE_VERSION_FOR(target, add_sums)(table);
+}
 
 }  // namespace restride::cpu
 #endif

@@ -25,6 +25,7 @@ class Adder {
         workspace_(workspace),
         arithmetic_(part_of(sums_.computed) == DType::float32 ? job.settings.kernels->float32
                                                               : job.settings.kernels->float64),
+        rows_(reinterpret_cast<SummedRows*>(workspace.slots.data())),
         piece_(piece),
         group_(piece.from.item) {}
 
@@ -75,116 +76,191 @@ class Adder {
     return *job_.cuts.groups[group];  // NOLINT(bugprone-unchecked-optional-access): take() does.
   }
 
-  // Calls visit(j, transfer, address, offset in the slot) for each source of a tile.
-  template <class Visit>
-  void for_each_read(size_t index, int64_t tile, Visit visit) const {
-    const Sums::Group& group = sums_.groups[index];
-    const CutGroup& cut = cut_of(index);
-    const size_t first = cut.first_read + cut.tiles.kind_of(tile) * group.source_count;
-    for (size_t j = 0; j < group.source_count; ++j) {
-      const Sums::Block& source = sums_.sources[group.first_source + j];
-      const Item& read = job_.cuts.reads.items[first + j];
-      const void* const buffer = job_.buffers.src[job_.batch.buffer_of(group.first_source + j)];
-      visit(j, job_.reads[read],
-            static_cast<const std::byte*>(buffer) +
-                (source.offset + cut.tiles.offset_of(tile, source) + read.src_offset),
-            read.dst_offset);
-    }
+  // One tile of a group.
+  struct Tile {
+    const Sums::Group& group;
+    const CutGroup& cut;
+    int64_t index;
+    size_t kind;
+    const Dims* box;  // Null unless the kernel can take rows of this length.
+  };
+
+  Tile tile_of(size_t group, int64_t index) const {
+    const CutGroup& cut = cut_of(group);
+    const size_t kind = cut.tiles.kind_of(index);
+    const bool has_rows =
+        !cut.boxes.empty() && cut.boxes[kind][0] * size_of(sums_.computed) >= Addition::least_bytes;
+    return {sums_.groups[group], cut, index, kind, has_rows ? &cut.boxes[kind] : nullptr};
   }
 
-  // The same for each destination, with its item.
-  template <class Visit>
-  void for_each_write(size_t index, int64_t tile, Visit visit) const {
-    const Sums::Group& group = sums_.groups[index];
-    const CutGroup& cut = cut_of(index);
-    const size_t first = cut.first_write + cut.tiles.kind_of(tile) * group.item_count;
-    for (size_t i = 0; i < group.item_count; ++i) {
-      const Sums::Block& destination = sums_.destinations[group.first_item + i];
-      const Item& write = job_.cuts.writes.items[first + i];
-      visit(group.first_item + i, job_.writes[write],
-            static_cast<std::byte*>(job_.buffers.dst[0]) +
-                (destination.offset + cut.tiles.offset_of(tile, destination) + write.dst_offset),
-            write.src_offset);
-    }
+  const Sums::Block& source_of(const Tile& tile, size_t j) const {
+    return sums_.sources[tile.group.first_source + j];
+  }
+  const std::byte* src_of(const Tile& tile, size_t j) const {
+    const Sums::Block& source = source_of(tile, j);
+    const void* const buffer = job_.buffers.src[job_.batch.buffer_of(tile.group.first_source + j)];
+    return static_cast<const std::byte*>(buffer) +
+           (source.offset + tile.cut.tiles.offset_of(tile.index, source));
+  }
+  std::byte* dst_of(const Tile& tile, size_t item) const {
+    const Sums::Block& destination = sums_.destinations[item];
+    return static_cast<std::byte*>(job_.buffers.dst[0]) +
+           (destination.offset + tile.cut.tiles.offset_of(tile.index, destination));
+  }
+  const Item& read_of(const Tile& tile, size_t j) const {
+    return job_.cuts.reads.items[tile.cut.first_read + tile.kind * tile.group.source_count + j];
+  }
+  const Item& write_of(const Tile& tile, size_t item) const {
+    return job_.cuts.writes.items[tile.cut.first_write + tile.kind * tile.group.item_count + item -
+                                  tile.group.first_item];
+  }
+
+  // In place, it may change only as the kernel passes over it.
+  bool reads_rows(const Tile& tile, size_t j) const {
+    const Sums::Block& source = source_of(tile, j);
+    return tile.box != nullptr && has_rows_of(source, sums_.computed) &&
+           !(job_.options.conj && is_complex(sums_.computed)) &&
+           (!job_.buffers.in_place ||
+            (tile.group.item_count == 1 &&
+             source.strides == sums_.destinations[tile.group.first_item].strides));
+  }
+  bool writes_rows(const Tile& tile, size_t item) const {
+    return tile.box != nullptr && has_rows_of(sums_.destinations[item], sums_.computed) &&
+           !is_scaled(job_.options.alpha[item], job_.options.beta[item]);
   }
 
   // Lists the orbit's memory, and returns the progress that it will report.
   int64_t look_ahead(const Orbit& orbit) {
     Footprint& footprint = workspace_.footprint;
     int64_t progress = 0;
-    for (const int64_t tile : orbit.tiles()) {
-      const std::span<const Sums::Block> sources = sums_.sources_of(sums_.groups[orbit.group]);
-      for_each_read(orbit.group, tile,
-                    [&](size_t j, const Transfer& read, const std::byte* src, int64_t) {
-                      if (!sources[j].is_image) footprint.add(src, read.cover);
-                      progress += read.progress;
-                    });
-      for_each_write(orbit.group, tile,
-                     [&](size_t, const Transfer& write, std::byte* dst, int64_t) {
-                       if (job_.policy.stream) {
-                         footprint.touch_pages(dst, write.cover);
-                       } else if (!job_.buffers.in_place) {
-                         footprint.add(dst, write.cover);
-                       }
-                       progress += write.progress + cut_of(orbit.group).slot_bytes;
-                     });
+    for (const int64_t index : orbit.tiles()) {
+      const Tile tile = tile_of(orbit.group, index);
+      const Sums::Group& group = tile.group;
+      for (size_t j = 0; j < group.source_count; ++j) {
+        const Item& item = read_of(tile, j);
+        const Transfer& read = job_.reads[item];
+        if (!source_of(tile, j).is_image)
+          footprint.add(src_of(tile, j) + item.src_offset, read.cover);
+        if (!reads_rows(tile, j)) progress += read.progress;
+      }
+      for (size_t i = group.first_item; i < group.first_item + group.item_count; ++i) {
+        const Item& item = write_of(tile, i);
+        const Transfer& write = job_.writes[item];
+        std::byte* const dst = dst_of(tile, i) + item.dst_offset;
+        if (job_.policy.stream) {
+          footprint.touch_pages(dst, write.cover);
+        } else if (!job_.buffers.in_place) {
+          footprint.add(dst, write.cover);
+        }
+        progress += job_.cuts.writes.recipes[item.recipe].count * size_of(sums_.computed);
+        if (!writes_rows(tile, i)) progress += write.progress;
+      }
     }
     return progress;
   }
 
   void add(const Orbit& orbit) {
     if (orbit.count == 0) return;
-    const int64_t bytes = cut_of(orbit.group).slot_bytes;
-    const int64_t pitch = pitch_of(bytes);
-    auto* const slots = reinterpret_cast<std::byte*>(workspace_.slots.data());
-    std::byte* const results = slots + sums_.groups[orbit.group].source_count * pitch;
-    const bool holds_results = job_.buffers.in_place && orbit.count > 1;
-    for (size_t k = 0; k < orbit.count; ++k) {
-      for_each_read(orbit.group, orbit.all[k],
-                    [&](size_t j, const Transfer& read, const std::byte* src, int64_t at) {
-                      gather(read, src, slots + j * pitch + at);
-                    });
-      for_each_write(
-          orbit.group, orbit.all[k],
-          [&](size_t item, const Transfer& transfer, std::byte* dst, int64_t at) {
-            const std::span<const SumTerm> terms = sums_.terms_of(item);
-            if (!holds_results && terms.size() == 1 && terms[0].coefficient == 1.0) {
-              return write(item, transfer, slots + terms[0].source * pitch + at, dst);
-            }
-            std::byte* const result = results + (holds_results ? k * pitch : 0);
-            arithmetic_.add_terms({terms, slots, pitch, result, bytes}, workspace_.prefetcher);
-            if (!holds_results) write(item, transfer, result + at, dst);
-          });
-    }
-    for (size_t k = 0; holds_results && k < orbit.count; ++k) {
-      for_each_write(orbit.group, orbit.all[k],
-                     [&](size_t item, const Transfer& transfer, std::byte* dst, int64_t at) {
-                       write(item, transfer, results + k * pitch + at, dst);
-                     });
+    const int64_t pitch = cut_of(orbit.group).pitch();
+    std::byte* const result = reinterpret_cast<std::byte*>(rows_) + job_.cuts.rows_bytes;
+    const auto slots_of = [&](size_t k) {
+      return result +
+             (1 + (job_.buffers.in_place ? k * sums_.groups[orbit.group].source_count : 0)) * pitch;
+    };
+    const size_t together = job_.buffers.in_place ? orbit.count : 1;
+    for (size_t first = 0; first < orbit.count; first += together) {
+      for (size_t k = first; k < first + together; ++k) {
+        gather(tile_of(orbit.group, orbit.all[k]), slots_of(k));
+      }
+      for (size_t k = first; k < first + together; ++k) {
+        add(tile_of(orbit.group, orbit.all[k]), slots_of(k), result);
+      }
     }
   }
 
-  void gather(const Transfer& read, const std::byte* src, std::byte* slot) {
-    if (read.strip.path != Path::unbuffered) {
-      Element element = read.src;
-      element.conjugated ^= job_.options.conj && is_complex(element.dtype);
-      workspace_.epilogue.prepare(*job_.settings.kernels, element, read.dst, 1.0, 0.0);
+  void gather(const Tile& tile, std::byte* slots) {
+    for (size_t j = 0; j < tile.group.source_count; ++j, slots += tile.cut.pitch()) {
+      if (reads_rows(tile, j)) continue;
+      const Item& item = read_of(tile, j);
+      const Transfer& read = job_.reads[item];
+      if (read.strip.path != Path::unbuffered) {
+        Element element = read.src;
+        element.conjugated ^= job_.options.conj && is_complex(element.dtype);
+        workspace_.epilogue.prepare(*job_.settings.kernels, element, read.dst, 1.0, 0.0);
+      }
+      read.strip.move(src_of(tile, j) + item.src_offset, slots + item.dst_offset, false,
+                      workspace_);
     }
-    read.strip.move(src, slot, false, workspace_);
   }
 
-  void write(size_t item, const Transfer& transfer, const std::byte* slot, std::byte* dst) {
-    if (transfer.strip.path != Path::unbuffered) {
-      workspace_.epilogue.prepare(*job_.settings.kernels, transfer.src, transfer.dst,
-                                  job_.options.alpha[item], job_.options.beta[item]);
+  void add(const Tile& tile, const std::byte* slots, std::byte* result) {
+    const Sums::Group& group = tile.group;
+    for (size_t j = 0; j < group.source_count; ++j) rows_[j] = {slots + j * tile.cut.pitch(), 0};
+    for (size_t i = group.first_item; i < group.first_item + group.item_count; ++i) {
+      const std::span<const SumTerm> terms = sums_.terms_of(i);
+      const std::byte* sum = result;
+      if (writes_rows(tile, i)) {
+        add_rows(tile, terms, slots, dst_of(tile, i), sums_.destinations[i].strides,
+                 job_.policy.stream);
+        continue;
+      }
+      if (tile.box != nullptr) {
+        add_rows(tile, terms, slots, result, tile.cut.slot_strides, false);
+      } else if (terms.size() == 1 && terms[0].coefficient == 1.0) {
+        sum = rows_[terms[0].source].start;
+      } else {
+        arithmetic_.add_terms({terms, rows_, result, 0, 1, tile.cut.slot_bytes},
+                              workspace_.prefetcher);
+      }
+      write(tile, i, sum);
     }
-    transfer.strip.move(slot, dst, job_.policy.stream, workspace_);
+  }
+
+  // The kernel takes the first loop and the longest other one, at each point of the rest.
+  void add_rows(const Tile& tile, std::span<const SumTerm> terms, const std::byte* slots,
+                std::byte* dst, const Dims& dst_strides, bool streams) {
+    const Dims& box = *tile.box;
+    const size_t across = box.size() == 1 ? 0 : std::max_element(&box[1], box.end()) - box.begin();
+    const int64_t rows = across == 0 ? 1 : box[across];
+    const auto offset_of = [&](int64_t point, const Dims& strides) {
+      int64_t offset = 0;
+      for (size_t k = 1; point != 0; ++k) {
+        if (k == across || box[k] == 1) continue;
+        offset += point % box[k] * strides[k];
+        point /= box[k];
+      }
+      return offset;
+    };
+    for (int64_t point = 0, points = volume_of(box) / box[0] / rows; point < points; ++point) {
+      for (const SumTerm& term : terms) {
+        const size_t j = term.source;
+        const bool is_in_slot = !reads_rows(tile, j);
+        const Dims& strides = is_in_slot ? tile.cut.slot_strides : source_of(tile, j).strides;
+        const std::byte* const start = is_in_slot ? slots + j * tile.cut.pitch() : src_of(tile, j);
+        rows_[j] = {start + offset_of(point, strides), strides[across]};
+      }
+      arithmetic_.add_terms({terms, rows_, dst + offset_of(point, dst_strides), dst_strides[across],
+                             rows, box[0] * size_of(sums_.computed), streams},
+                            workspace_.prefetcher);
+    }
+  }
+
+  void write(const Tile& tile, size_t i, const std::byte* sum) {
+    const Item& item = write_of(tile, i);
+    const Transfer& write = job_.writes[item];
+    if (write.strip.path != Path::unbuffered) {
+      workspace_.epilogue.prepare(*job_.settings.kernels, write.src, write.dst,
+                                  job_.options.alpha[i], job_.options.beta[i]);
+    }
+    write.strip.move(sum + item.src_offset, dst_of(tile, i) + item.dst_offset, job_.policy.stream,
+                     workspace_);
   }
 
   const SumJob& job_;
   const Sums& sums_;
   Workspace& workspace_;
   const Arithmetic& arithmetic_;
+  SummedRows* rows_;
   const Piece& piece_;
   // The next tile to look at.
   size_t group_;
@@ -195,7 +271,7 @@ class Adder {
 
 Workspace& workspace_for(const SumJob& job) {
   Workspace& workspace = Workspace::current();
-  workspace.reserve_slots(job.cuts.slots_bytes);
+  workspace.reserve_slots(job.cuts.rows_bytes + job.cuts.slots_bytes);
   return workspace;
 }
 

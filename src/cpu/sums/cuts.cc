@@ -1,6 +1,7 @@
 #include "cpu/sums/cuts.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "cpu/methods/small.h"
@@ -22,6 +23,7 @@ Dims slot_strides(const Dims& box, int64_t size) {
 }  // namespace
 
 Cuts::Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning) {
+  assert(3 * tile_bytes <= 2 * Workspace::buffer_bytes);  // Padding adds less than half.
   BatchBuilder read(sums.sources.size());
   BatchBuilder write(sums.destinations.size());
   size_t read_count = 0;
@@ -33,17 +35,31 @@ Cuts::Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning) {
       groups.emplace_back();
       continue;
     }
-    const auto slots =
-        static_cast<int64_t>(group.source_count + std::max<size_t>(1, group.symmetries.size()));
-    const int64_t bytes = std::clamp(tuning.slots_bytes / slots, Addition::step_bytes, tile_bytes);
-    const SumTiles tiles(sums, group, bytes / computed.size);
+    // In place, the sources of a tile's images are all gathered before it is written.
+    const auto images = std::max<int64_t>(1, std::ssize(group.symmetries));
+    const auto sources = static_cast<int64_t>(group.source_count);
+    const int64_t slots = sources * images + 1;
+    constexpr int64_t least = Addition::least_bytes;
+    const int64_t in_use = std::max<int64_t>(sources, (sources - 1) * images) + 1;
+    const SumTiles tiles(
+        sums, group, std::clamp(tuning.slots_bytes / in_use, least, tile_bytes) / computed.size);
     Dims strides = slot_strides(tiles.box_of(0), computed.size);
-    const int64_t slot_bytes = divide_up(strides.back(), Addition::step_bytes) * Addition::step_bytes;
+    const int64_t slot_bytes = divide_up(strides.back(), least) * least;
     strides.pop_back();
-    groups.emplace_back(CutGroup{tiles, slot_bytes, read_count, write_count});
-    slots_bytes = std::max(slots_bytes, slots * pitch_of(slot_bytes));
+    CutGroup& cut = groups.emplace_back().emplace(
+        CutGroup{tiles, slot_bytes, strides, read_count, write_count});
+    rows_bytes = std::max(
+        rows_bytes, divide_up(sources * int64_t{sizeof(SummedRows)}, line_bytes) * line_bytes);
+    slots_bytes = std::max(slots_bytes, slots * cut.pitch());
+    const auto has_rows = [&](const Sums::Block& block) {
+      return has_rows_of(block, sums.computed);
+    };
+    const bool takes_rows = tiles.box_of(0)[0] * computed.size >= least &&
+                            (std::ranges::any_of(sums.sources_of(group), has_rows) ||
+                             std::ranges::any_of(sums.destinations_of(group), has_rows));
     for (size_t kind = 0; kind < tiles.kinds(); ++kind) {
       const Layout slot{computed, tiles.box_of(kind), strides};
+      if (takes_rows) cut.boxes.push_back(slot.shape);
       for (const Sums::Block& source : sums.sources_of(group)) {
         read.add({source.element, slot.shape, source.strides}, slot);
       }

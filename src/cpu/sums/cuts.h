@@ -4,7 +4,8 @@
 //
 //     sources --reads--> slots --add_terms--> slot --writes--> destination
 //
-// Reads and writes are small copies like any other, so each is one strip.
+// Reads and writes are small copies like any other, so each is one strip. A block that has the
+// slot's dtype and rows needs neither: the kernel takes its rows where they are.
 #pragma once
 
 #include <cstddef>
@@ -18,16 +19,23 @@
 
 namespace restride::cpu {
 
-/// From one slot to the next: an odd number of lines, which spreads them over the sets of L1.
-inline int64_t pitch_of(int64_t slot_bytes) { return slot_bytes + line_bytes; }
-
 struct CutGroup {
+  /// From one slot to the next: an odd number of lines, which spreads them over the sets of L1.
+  int64_t pitch() const { return slot_bytes + line_bytes; }
+
   SumTiles tiles;
   int64_t slot_bytes;
+  Dims slot_strides;
   /// The items of a tile are those of its kind, one for each block.
   size_t first_read;
   size_t first_write;
+  /// Of each kind of tile, if the kernel can take the rows of some block. Else there are none.
+  std::vector<Dims> boxes = {};
 };
+
+inline bool has_rows_of(const Sums::Block& block, DType computed) {
+  return block.element == Element(computed) && block.strides[0] == block.element.size;
+}
 
 struct Cuts {
   /// A tile has up to so many bytes in a slot.
@@ -37,7 +45,9 @@ struct Cuts {
   /// Their offsets are from the start of a tile, and from that of a slot.
   Batch reads;
   Batch writes;
-  int64_t slots_bytes = 0;  ///< What a thread needs.
+  /// What a thread needs: a SummedRows for each source, and then the slots.
+  int64_t rows_bytes = 0;
+  int64_t slots_bytes = 0;
 };
 
 /// A read or a write.

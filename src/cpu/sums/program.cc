@@ -1,7 +1,6 @@
 #include "cpu/sums/program.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <ranges>
 
 #include "cpu/lazy.h"
@@ -40,9 +39,8 @@ int64_t touched_bytes(const Batch& batch, const Sums& sums) {
 Way usual_way(const Batch& batch, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
   const int64_t bytes = touched_bytes(batch, *batch.sums);
-  const bool are_large = batch.dst_bytes >= std::ssize(batch.items) * tuning.sum_tile_bytes;
-  const char* const hack = getenv("SUM_TILE");
-  return {hack ? atoll(hack) : tuning.sum_tile_bytes,
+  const bool are_large = batch.dst_bytes >= std::ssize(batch.items) * tuning.machine.l1.bytes;
+  return {tuning.sum_tile_bytes,
           {settings.forcing.prefetch.value_or(tuning.is_far(bytes)),
            settings.forcing.stream.value_or(are_large && !tuning.keeps(bytes, 4))}};
 }
@@ -115,7 +113,7 @@ class SumProgram final : public Program {
     std::vector<Alternative> all;
     for (const int64_t tile_bytes : {way_.tile_bytes, way_.tile_bytes / 2, way_.tile_bytes / 4}) {
       for (const Policy policy : {Policy{false, false}, {true, false}, {true, true}}) {
-        const Way way{std::max(tile_bytes, Addition::step_bytes), policy};
+        const Way way{std::max(tile_bytes, Addition::least_bytes), policy};
         if (way == way_) continue;
         all.push_back({words_for(way), [this, way] {
                          return std::make_unique<SumProgram>(batch_, settings_, way);
@@ -126,7 +124,13 @@ class SumProgram final : public Program {
   }
 
  private:
-  enum Use : uint8_t { plain_reads, conjugated_reads, plain_writes, scaled_writes, streamed_writes };
+  enum Use : uint8_t {
+    plain_reads,
+    conjugated_reads,
+    plain_writes,
+    scaled_writes,
+    streamed_writes
+  };
 
   const Transfers& transfers(Use use) const {
     return transfers_[use].get([&] {
@@ -147,7 +151,9 @@ class SumProgram final : public Program {
     return {batch_,
             cuts_,
             transfers(conjugates ? conjugated_reads : plain_reads),
-            transfers(streams ? streamed_writes : scales ? scaled_writes : plain_writes),
+            transfers(streams  ? streamed_writes
+                      : scales ? scaled_writes
+                               : plain_writes),
             buffers,
             options,
             settings_,

@@ -11,7 +11,9 @@ DTYPES = [torch.float64, torch.complex128]
 
 
 def leaf(*shape, dtype):
-    return torch.randn(*shape, dtype=dtype, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    return torch.randn(
+        *shape, dtype=dtype, generator=torch.Generator().manual_seed(0)
+    ).requires_grad_()
 
 
 def check(function, *inputs):
@@ -47,7 +49,10 @@ def test_a_hermitian_part_is_taken_in_place():
 @pytest.mark.parametrize("conj", [False, True])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_groups_have_the_gradient_of_their_adjoint(dtype, conj):
-    groups = [rs.Group((2, 3), [0, 7, 13], [6, 0], [[1, 2j, 0], [1 - 1j, 3, 4]]), rs.Group((1, 2), 20, 13, 2)]
+    groups = [
+        rs.Group((2, 3), [0, 7, 13], [6, 0], [[1, 2j, 0], [1 - 1j, 3, 4]]),
+        rs.Group((1, 2), 20, 13, 2),
+    ]
     plan = rs.Plan.from_groups(groups, (1, 0), dtype, dtype=torch.complex128, gaps="zero")
     check(lambda x: plan(x, alpha=[2 + 1j, -1], conj=conj), leaf(23, dtype=dtype))
 

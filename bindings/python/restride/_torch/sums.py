@@ -37,7 +37,9 @@ def permute_sum(coefficients: Any, tensors: Any, perms: Any, out: Any, *options:
     if out is None:
         own = functools.reduce(torch.promote_types, [x.dtype for x in xs])
         if own.is_floating_point and any(each.imag for each in scalars):
-            own = torch.complex32 if own == torch.float16 else torch.promote_types(own, torch.cfloat)
+            own = (
+                torch.complex32 if own == torch.float16 else torch.promote_types(own, torch.cfloat)
+            )
     else:
         own = call.rows([out], 1)[0].dtype
     dtype = call.dtype(dtype, own)

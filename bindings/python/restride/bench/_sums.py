@@ -48,11 +48,18 @@ class RecouplingData:
         for count, end, last in zip(counts, counts.cumsum(), (counts**2).cumsum(), strict=True):
             rows, first = slice(end - count, end), end - count
             matrix = numbers[last - count**2 : last].reshape(count, count)
-            offsets, strides = (src_offset[rows], dst_offset[rows]), (src_strides[rows], dst_strides[rows])
+            offsets, strides = (
+                (src_offset[rows], dst_offset[rows]),
+                (src_strides[rows], dst_strides[rows]),
+            )
             groups.append(rs.Group(shape[first], *offsets, matrix, *strides))
             part = slice(starts[first], starts[first] + count * sizes[first])
             self.products.append(
-                (matrix, self.packed[part].reshape(count, -1), self.product[part].reshape(count, -1))
+                (
+                    matrix,
+                    self.packed[part].reshape(count, -1),
+                    self.product[part].reshape(count, -1),
+                )
             )
         self.plan = rs.Plan.from_groups(groups, perm, "float64")
         # Either of the two may permute.
@@ -131,7 +138,9 @@ class TwoTermsData:
         self.dst = np.empty_like(self.first)
         self.src = self.dst if case.in_place else self.first
         self.weights = (0.5, 0.5) if case.in_place else (2, -1)
-        self.expected = self.weights[0] * self.first + self.weights[1] * self.first.transpose(case.perm)
+        self.expected = self.weights[0] * self.first + self.weights[1] * self.first.transpose(
+            case.perm
+        )
         other = np.empty_like(self.first)
         self.plain_cast = timed(partial(rs.permute_copy, self.first, case.perm, out=other))
 
@@ -154,12 +163,14 @@ class TwoTermsData:
     def theirs(self, peer: Peer, threads: int) -> Variants:
         src, dst, perm = self.src, self.dst, self.case.perm
         if isinstance(peer, NumPy) and self.case.in_place:
-            yield "add, multiply", timed(
-                lambda: np.multiply(np.add(src, src.transpose(perm), dst), 0.5, dst)
+            yield (
+                "add, multiply",
+                timed(lambda: np.multiply(np.add(src, src.transpose(perm), dst), 0.5, dst)),
             )
         elif isinstance(peer, NumPy):
-            yield "multiply, subtract", timed(
-                lambda: np.subtract(np.multiply(src, 2, dst), src.transpose(perm), dst)
+            yield (
+                "multiply, subtract",
+                timed(lambda: np.subtract(np.multiply(src, 2, dst), src.transpose(perm), dst)),
             )
         elif isinstance(peer, PyTorch) and not self.case.in_place:
             t, out = peer.tensor(src), peer.tensor(dst)
