@@ -1,7 +1,7 @@
 restride_layer(cpu USES plan SOURCES
                backend.cc choose.cc explain.cc machine.cc mover.cc program.cc settings.cc survey.cc
                tuning.cc work.cc workspace.cc
-               kernels/kernels.cc kernels/portable.cc
+               kernels/kernels.cc kernels/portable.cc kernels/spaced.cc
                memory/crowding.cc memory/footprint.cc memory/joints.cc
                methods/bands.cc methods/boxes.cc methods/columns.cc methods/matrix.cc
                methods/nest.cc methods/shuffles.cc methods/small.cc methods/strip.cc

@@ -29,6 +29,26 @@ bool transposes(const Nest& nest) {
   return false;
 }
 
+// True if both sides are a few runs side by side, with only short gaps.
+bool is_nearly_in_order(const Nest& nest) {
+  constexpr int64_t most_runs = 8;
+  int64_t longest = 0;
+  for (int64_t runs = 1; const Loop& loop : nest.loops) {
+    if (runs * loop.extent <= most_runs) {
+      runs *= loop.extent;
+    } else if (loop.src_stride != 0) {
+      if (std::abs(loop.src_stride) < longest) return false;
+      longest = std::abs(loop.src_stride);
+    }
+  }
+  for (int64_t run = nest.src.size; const uint8_t k : nest.by_src) {
+    const int64_t stride = std::abs(nest.loops[k].src_stride);
+    if (run < least_page && stride > run + 2 * line_bytes) return false;
+    run += (nest.loops[k].extent - 1) * stride;
+  }
+  return nest.dense_loops() == nest.loops.size();
+}
+
 // True if the loops come in the same order, and none is more than four times as long as the
 // other's.
 bool resemble(const Nest& a, const Nest& b) {
@@ -98,13 +118,22 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
   }
 }
 
+bool Chooser::is_followed(const Nest& nest) const {
+  const Tuning& tuning = *settings_.tuning;
+  return tuning.profile.follows_large_items && tuning.keeps(batch_bytes_, 5) &&
+         nest.count * nest.dst.size > tuning.machine.l2.bytes && is_nearly_in_order(nest);
+}
+
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   // What stays in the cache is there for whoever reads it next, and most of a batch that is a
   // little too large does stay. A transpose gains from streaming much sooner, and a narrowing cast
   // as soon as that makes room for its source.
-  const int quarters = transposes(nest) ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
+  const bool is_followed = this->is_followed(nest);
+  const int quarters = transposes(nest) && !is_followed ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
   if (!forcing.stream.has_value() && settings_.tuning->keeps(batch_bytes_, quarters))
     forcing.stream = false;
+  if (is_followed && forcing.stream == false && !forcing.prefetch.has_value())
+    forcing.prefetch = false;
   return forcing;
 }
 

@@ -46,6 +46,7 @@ class Chooser {
   void estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
                 const std::function<void(const Estimate&)>& visit) const;
   /// The forcing, and no streaming stores in a batch that the cache holds unless it asks for them.
+  /// Nor then any prefetch of what the hardware follows.
   Forcing usual(const Nest& nest, Forcing forcing) const;
   Offer plan(const Nest& nest, Option option, Arena& arena) const;
   Problem problem(const Nest& nest, bool streams) const;
@@ -58,6 +59,7 @@ class Chooser {
   };
 
   bool may_stream(const Nest& nest) const;
+  bool is_followed(const Nest& nest) const;
   Option choose_small(const Nest& nest, int64_t bytes) const;
   Option first_offer(const Nest& nest) const;
   Option search(const Nest& nest, int64_t bytes);

@@ -68,7 +68,8 @@ void run_job(const Job& job, const Schedule& schedule, const Tuning& tuning) {
     // A part that another thread takes also changes caches, which pays only for a large one.
     const int64_t each = schedule.cost() / threads / tuning.part_bytes;
     const auto parts = static_cast<int>(std::clamp<int64_t>(each, 1, most_parts_per_thread));
-    SharedRun<Job>{job, workspace, {schedule, threads, parts}}.run(threads);
+    SharedRun<Job>{job, workspace, {schedule, threads, parts, tuning.head_start_bytes()}}.run(
+        threads);
   }
 }
 

@@ -23,6 +23,7 @@ constexpr Profile profiles[] = {
      .flats_abreast = true,
      .streamed_bytes = 2 << 10,
      .runs = {.parted_bytes = 32 << 10},
+     .follows_large_items = true,
      .thread_bytes = 192 << 10,
      .costs = {{
 #include "cpu/costs/zen3.inc"

@@ -56,6 +56,9 @@ struct Profile {
   /// Bands with cached stores go down, where their columns start at one or two places in a page.
   /// Going across them takes Zen 5 up to three times as long, and Zen 3 no longer.
   bool descends_aliased_columns = false;
+  /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
+  /// Prefetching it too takes Zen 3 up to half as long again.
+  bool follows_large_items = false;
   /// Less work than this takes no longer than handing it to another thread.
   int64_t thread_bytes = 128 << 10;
   /// The choice tries so many of Tuning::sizes: those that the costs were fitted with.
@@ -87,6 +90,8 @@ struct Tuning {
     const bool stays_large = transposes || bytes < 2 * profile.thread_bytes;
     return std::max<int64_t>(stays_large ? 128 << 10 : 32 << 10, bytes / 32);
   }
+  /// What the caller moves while the other threads start, and tell that they are done.
+  int64_t head_start_bytes() const { return profile.thread_bytes / 5; }
 
   Machine machine;
   Profile profile;

@@ -274,6 +274,10 @@ struct PerDType {
   T values[dtype_count] = {};
 };
 
+/// Converts `count` elements that lie `src_step` bytes apart into contiguous ones.
+using SpacedCast = void (*)(const std::byte* src, int64_t src_step, std::byte* dst, int64_t count,
+                            Prefetcher& prefetcher);
+
 struct Stages {
   /// [from][to], by the rules of docs/values.md; null for pairs that take several stages.
   PerDType<PerDType<Stage>> convert;
@@ -287,6 +291,8 @@ struct Stages {
   PerDType<Stage> to_finite;         ///< Of the other real floats.
   /// [from][to]; null for most pairs.
   PerDType<PerDType<ScaledCast>> scaled;
+  /// [from][to], for pairs so wide that a gather before the cast would take longer than the cast.
+  PerDType<PerDType<SpacedCast>> spaced;
   PerDType<Stage> swap_bytes;  ///< Of real dtypes, as is `negate`.
   PerDType<Stage> negate;
   PerDType<Stage> conjugate;  ///< Of complex dtypes.

@@ -5,6 +5,7 @@
 
 #include "core/scaling.h"
 #include "cpu/kernels/numbers.h"
+#include "cpu/kernels/spaced.h"
 #include "cpu/memory/move_bytes.h"
 
 namespace restride::cpu {
@@ -260,6 +261,7 @@ Kernels portable_kernels() {
                 .stages = {}};
   add_plain_stages(table);
   add_casts<int8_t, int16_t, int32_t, int64_t>(table.stages);
+  add_spaced_casts(table.stages);
   return table;
 }
 

@@ -346,16 +346,31 @@ void fill_few_vectors(const GatherShape& given, const std::byte* src, std::byte*
       return fill_few_vectors<Unit, Vectors - 1>(given, src, dst, shared);
     }
   }
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    prefetcher.advance(bytes);
-    const Bytes vector = repeat_unit<Unit>(src + shape.plane_src[p]);
-    std::byte* const to = dst + shape.plane_dst[p];
-    RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
-    store(to + bytes - vector_bytes, vector);
+  constexpr int64_t turn = 32;  // The runs whose progress is reported at once.
+  const int64_t planes = given.planes;
+  const int64_t* const plane_src = given.plane_src;
+  const int64_t* const plane_dst = given.plane_dst;
+  for (int64_t first = 0; first < planes; first += turn) {
+    const int64_t end = std::min(first + turn, planes);
+    shared.advance((end - first) * bytes);
+    for (int64_t p = first; p < end; ++p) {
+      const Bytes vector = repeat_unit<Unit>(src + plane_src[p]);
+      std::byte* const to = dst + plane_dst[p];
+      prefetch_ahead<Vectors * vector_bytes>(to);
+      // A store at an odd address takes Zen 3 five cycles. Aligned ones may run on into the next
+      // two runs, which are written later.
+      if (Unit < 4 && bytes % 4 != 0 && p + 2 < planes &&
+          plane_dst[p + 1] == plane_dst[p] + bytes &&
+          plane_dst[p + 2] == plane_dst[p] + 2 * bytes) {
+        std::byte* const aligned = to + (bytes_to_line(to) % vector_bytes & -Unit);
+        store(to, vector);
+        RESTRIDE_UNROLL for (int i = 0; i < Vectors; ++i) store(aligned + i * vector_bytes, vector);
+      } else {
+        RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
+        store(to + bytes - vector_bytes, vector);
+      }
+    }
   }
-  shared = prefetcher;
 }
 
 // Repeats one unit of each plane over a run of a vector or more.

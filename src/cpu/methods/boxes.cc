@@ -98,6 +98,27 @@ bool follows_source(const Problem& problem, Path path) {
   return path == Path::ungathered && can_follow_source(problem);
 }
 
+// True for long rows that repeat one element, and for rows of two lines or more that are repeated
+// many times, which the epilogue notices.
+bool is_converted_once(const Problem& problem) {
+  const Nest& nest = problem.nest;
+  if (nest.src == nest.dst || problem.form >= Form::updated || problem.streams) return false;
+  if (nest.loops[0].src_stride == 0) return nest.loops[0].extent >= 256;
+  return nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
+         nest.unit_length() * nest.dst.size >= 2 * line_bytes;
+}
+
+// True for rows with a short step or a flip, whose cast reads its elements where they are.
+bool is_converted_spaced(const Problem& problem) {
+  const Nest& nest = problem.nest;
+  const Loop& inner = nest.loops[0];
+  return problem.form == Form::plain && !problem.streams && nest.by_src[0] == 0 &&
+         nest.src == Element(nest.src.dtype) && nest.dst == Element(nest.dst.dtype) &&
+         problem.kernels.stages.spaced[nest.src.dtype][nest.dst.dtype] != nullptr &&
+         inner.extent >= 32 && inner.dst_stride == nest.dst.size && inner.src_stride != 0 &&
+         inner.src_stride != nest.src.size && std::abs(inner.src_stride) <= line_bytes;
+}
+
 Box strip_for(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
   // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
@@ -121,6 +142,13 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
   Box box(nest.loops.size(), 1);
   if (follows_source(problem, path)) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
+    return box;
+  }
+  if (path == Path::ungathered && inner.src_stride != 0 && nest.dst.size <= nest.src.size &&
+      is_converted_once(problem)) {
+    box[1] = even_part(nest.loops[1].extent, 8,
+                       8);  // However long the row is. Widening is as quick as copying.
+    grow(nest, dst_order(nest), volume_in(2 * bytes, nest), granule, box);
     return box;
   }
   if (size.band_bytes != 0 && nest.unit_length() * nest.src.size >= line_bytes) {
@@ -238,7 +266,7 @@ class Boxes final : public Candidate {
     const int64_t length = std::min(end * row.tile, row.extent) - tile.index * row.tile;
     ElementRuns runs{place.src, place.dst, length, row.dst_stride, 1, &no_offset, &no_offset};
     runs.is_ungathered = true;
-    runs.are_fills = row.src_stride == 0;
+    runs.src_step = strips_[0].src_step;
     workspace.write(runs, false);
   }
 
@@ -405,16 +433,6 @@ double Boxes::lost_joints(const Nest& nest, double joints) const {
   return std::min(joints, lost + runs - 1);
 }
 
-// True for long rows that repeat one element, and for rows of two lines or more that are repeated
-// many times, which the epilogue notices.
-bool is_converted_once(const Problem& problem) {
-  const Nest& nest = problem.nest;
-  if (nest.src == nest.dst || problem.form >= Form::updated || problem.streams) return false;
-  if (nest.loops[0].src_stride == 0) return nest.loops[0].extent >= 256;
-  return nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
-         nest.unit_length() * nest.dst.size >= 2 * line_bytes;
-}
-
 template <Path path>
 Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
   const Nest& nest = problem.nest;
@@ -425,6 +443,8 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
     if (path == Path::ungathered) return "a converted row is shorter than a vector";
   } else if (is_converted_once(problem)) {
     if (path == Path::buffered) return "what is repeated is best converted once";
+  } else if (is_converted_spaced(problem)) {
+    if (path == Path::buffered) return "the cast takes its elements where they are";
   } else if (path == Path::ungathered) {
     if (row_bytes < line_bytes && !is_one_row) return "no row of a cache line stays as it is";
   } else if (row_bytes >= problem.tuning.small_bytes || is_one_row) {

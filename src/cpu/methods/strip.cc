@@ -13,7 +13,9 @@ namespace restride::cpu {
 StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels)
     : src_size_(nest.src.size) {
   strip_.path = path;
-  strip_.are_fills = path == Path::ungathered && nest.loops[0].src_stride == 0;
+  if (path == Path::ungathered && nest.loops[0].src_stride != nest.src.size) {
+    strip_.src_step = nest.loops[0].src_stride;
+  }
   lay_out_runs(nest, box);
   if (path == Path::ungathered) return;
 

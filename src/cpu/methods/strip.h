@@ -26,7 +26,7 @@ struct Strip {
     }
     ElementRuns runs{src, dst, run_length, dst_step, run_count, run_src, run_dst};
     runs.is_ungathered = path == Path::ungathered;
-    runs.are_fills = are_fills;
+    runs.src_step = src_step;
     workspace.write(runs, streams);
   }
 
@@ -34,7 +34,7 @@ struct Strip {
   Gather gather;
   GatherShape shape;
   /// As in ElementRuns.
-  bool are_fills;
+  std::optional<int64_t> src_step;
   int64_t run_length;
   int64_t dst_step;
   int64_t run_count;

@@ -23,10 +23,10 @@ Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
   }
 }
 
-Position Schedule::start_of(int64_t index, int64_t count) const {
+Position Schedule::start_of(int64_t index, int64_t count, int64_t head_start) const {
   if (index == 0) return {0};
   if (index == count) return {cost_before_.size() - 1};
-  const auto at = static_cast<int64_t>(__int128{cost()} * index / count);
+  const auto at = head_start + static_cast<int64_t>(__int128{cost() - head_start} * index / count);
   const auto after = std::ranges::upper_bound(cost_before_, at);
   return {static_cast<size_t>(after - cost_before_.begin() - 1), at - after[-1],
           after[0] - after[-1]};
@@ -37,7 +37,7 @@ std::optional<Piece> Pieces::take(int seat) {
   for (int i = 0; i < seats_; ++i) {
     const int stretch = (own + i) % seats_;
     const auto start_of = [&](int part) {
-      return schedule_.start_of(stretch * parts_ + part, seats_ * parts_);
+      return schedule_.start_of(stretch * parts_ + part, seats_ * parts_, head_start_);
     };
     for (int first = taken_[stretch]; first < parts_;) {
       // Each start costs a tile that nobody has prefetched, so few are made while much is left.

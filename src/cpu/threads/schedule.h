@@ -42,8 +42,9 @@ class Schedule {
 
   size_t size() const { return cost_before_.size() - 1; }
   int64_t cost() const { return cost_before_.back(); }
-  /// Where part `index` of `count` starts. Part `count` starts at the end.
-  Position start_of(int64_t index, int64_t count) const;
+  /// Where part `index` of `count` starts. Part `count` starts at the end. The first costs
+  /// `head_start` more than the others.
+  Position start_of(int64_t index, int64_t count, int64_t head_start = 0) const;
 
  private:
   std::vector<int64_t> cost_before_;  // For each item, and for the end.
@@ -55,11 +56,13 @@ class Schedule {
 /// others.
 class Pieces {
  public:
-  /// Each stretch is cut into so many parts. A piece is one or more.
-  Pieces(const Schedule& schedule, int threads, int parts)
+  /// Each stretch is cut into so many parts. A piece is one or more. The caller's is longer by
+  /// what it does before the helpers start.
+  Pieces(const Schedule& schedule, int threads, int parts, int64_t head_start = 0)
       : schedule_(schedule),
         seats_(std::min(threads, most_seats)),
-        parts_(parts * threads / seats_) {}
+        parts_(parts * threads / seats_),
+        head_start_(head_start) {}
 
   /// Seat 0 is the caller's. Helpers have any number from 1, and may share a stretch.
   std::optional<Piece> take(int seat);
@@ -70,6 +73,7 @@ class Pieces {
   const Schedule& schedule_;
   int seats_;
   int parts_;
+  int64_t head_start_;
   std::atomic<int> taken_[most_seats] = {};  // The parts of each stretch.
 };
 

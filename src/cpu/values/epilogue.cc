@@ -72,7 +72,8 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
 }
 
 void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
-  if (runs.are_fills) return store_fills(runs, prefetcher);
+  if (const std::optional<int64_t> step = runs.src_step) [[unlikely]]
+    return *step == 0 ? store_fills(runs, prefetcher) : store_spaced(runs, *step, prefetcher);
   const int64_t src_size = request_.src.size;
   if (storer_ != nullptr && runs.dst_step == src_size) {
     return store_with_writer(in_bytes(runs), prefetcher);
@@ -262,6 +263,15 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
   (are_strings ? kernels_->copy_strings : storer_)(
       runs, {request_.alpha.real(), request_.beta.real(), prefetcher});
+}
+
+void Epilogue::store_spaced(const ElementRuns& runs, int64_t src_step,
+                            Prefetcher& prefetcher) const {
+  const SpacedCast cast = kernels_->stages.spaced[request_.src.dtype][request_.dst.dtype];
+  for (int64_t i = 0; i < runs.count; ++i) {
+    cast(runs.src + runs.src_offsets[i], src_step, runs.dst + runs.dst_offsets[i], runs.length,
+         prefetcher);
+  }
 }
 
 void Epilogue::store_fills(const ElementRuns& runs, Prefetcher& prefetcher) {

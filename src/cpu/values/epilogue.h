@@ -4,6 +4,7 @@
 
 #include <complex>
 #include <cstdint>
+#include <optional>
 
 #include "core/layout.h"
 #include "core/scaling.h"
@@ -13,7 +14,7 @@
 
 namespace restride::cpu {
 
-/// Runs of `length` elements. The source is contiguous, and the destination evenly spaced.
+/// Runs of `length` elements. The destination is evenly spaced.
 struct ElementRuns {
   const std::byte* src;
   std::byte* dst;
@@ -25,7 +26,9 @@ struct ElementRuns {
   bool starts_at_line = false;  ///< As in Runs.
   bool ends_at_line = false;
   bool is_ungathered = false;  ///< The source is the tensor's own, and so not in L1.
-  bool are_fills = false;  ///< Each repeats one element. Only for store(), with no beta or operand.
+  /// Unless the source is contiguous, the bytes from element to element: 0 in a fill, with no beta
+  /// or operand; or else those of a plain cast that has a SpacedCast. Only for store().
+  std::optional<int64_t> src_step = std::nullopt;
 };
 
 /// How one kind of core takes runs best. The first three ways start at about so many bytes.
@@ -105,6 +108,7 @@ class Epilogue final : Converter {
   void stream_chunk(const std::byte* src, std::byte* dst, int64_t count, bool in_parts,
                     Prefetcher& prefetcher);
   void store_with_writer(Runs runs, Prefetcher& prefetcher) const;
+  void store_spaced(const ElementRuns& runs, int64_t src_step, Prefetcher& prefetcher) const;
   void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
