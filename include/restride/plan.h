@@ -90,7 +90,7 @@ class RESTRIDE_API Plan {
                           Element src_dtype, const PlanOptions& options = {});
 
   /// For blocks, the plan that moves them back. A group's matrix is inverted. Throws Error if
-  /// sources overlap, or a matrix has no inverse.
+  /// sources overlap, or a matrix is not square or is singular within rounding.
   Plan inverse() const;
   /// The same, but a matrix is transposed and conjugated. This plan carries the gradient.
   Plan adjoint() const;

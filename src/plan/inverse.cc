@@ -1,7 +1,9 @@
 #include "plan/inverse.h"
 
 #include <algorithm>
+#include <cmath>
 #include <complex>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -30,26 +32,44 @@ Matrix inverse_of(const Sums& sums, const Sums::Group& group, Label label) {
     fail(ErrorCode::value, label, " has a matrix of ", n, " by ", group.source_count,
          ", which is not square");
   }
-  std::vector<Matrix> rows(n, Matrix(2 * n));  // The identity is on the right.
+  struct Row {
+    Matrix numbers;  // The identity is on the right.
+    double largest;  // At first.
+  };
+  std::vector<Row> rows(n, {Matrix(2 * n), 0});
+  std::vector<double> largest_of_column(n);
   for (size_t i = 0; i < n; ++i) {
-    for (const SumTerm& term : sums.terms_of(group.first_item + i)) {
-      rows[i][term.source] = term.coefficient;
+    for (const auto& [coefficient, source] : sums.terms_of(group.first_item + i)) {
+      rows[i].numbers[source] = coefficient;
+      rows[i].largest = std::max(rows[i].largest, std::abs(coefficient));
+      largest_of_column[source] = std::max(largest_of_column[source], std::abs(coefficient));
     }
-    rows[i][n + i] = 1;
+    rows[i].numbers[n + i] = 1;
   }
+  const auto require = [label](bool holds) {
+    if (!holds) fail(ErrorCode::value, label, " has a singular matrix, or one too near to that");
+  };
   for (size_t k = 0; k < n; ++k) {
-    const auto size_of = [k](const Matrix& row) { return std::abs(row[k]); };
+    const auto size_of = [k](const Row& row) { return std::abs(row.numbers[k]); };
     std::swap(rows[k], *std::ranges::max_element(std::span(rows).subspan(k), {}, size_of));
-    const std::complex<double> pivot = rows[k][k];
-    if (!(std::abs(pivot) > 0)) fail(ErrorCode::value, label, " has a singular matrix");
-    for (std::complex<double>& x : rows[k]) x /= pivot;
+    // What rounding leaves of a pivot that should be 0.
+    const double noise = 4 * static_cast<double>(n) * std::numeric_limits<double>::epsilon();
+    require(size_of(rows[k]) > noise * std::min(rows[k].largest, largest_of_column[k]));
+    Matrix& own = rows[k].numbers;
+    const std::complex<double> pivot = own[k];
+    for (std::complex<double>& x : own) x /= pivot;
     for (size_t i = 0; i < n; ++i) {
-      const std::complex<double> factor = rows[i][k];
-      for (size_t j = k; i != k && j < 2 * n; ++j) rows[i][j] -= factor * rows[k][j];
+      const std::complex<double> factor = rows[i].numbers[k];
+      for (size_t j = k; i != k && j < 2 * n; ++j) rows[i].numbers[j] -= factor * own[j];
     }
   }
   Matrix inverse;
-  for (const Matrix& row : rows) inverse.insert(inverse.end(), &row[n], row.data() + 2 * n);
+  for (const Row& row : rows) {
+    for (const std::complex<double>& x : std::span(row.numbers).subspan(n)) {
+      require(std::isfinite(std::abs(x)));
+      inverse.push_back(x);
+    }
+  }
   return inverse;
 }
 

@@ -425,7 +425,7 @@ TEST(CSums, PlanGroupsWithEveryOption) {
   ASSERT_EQ(restride_plan_run(plan, 1, &src, &dst, nullptr), RESTRIDE_OK);
   EXPECT_THAT(y, ElementsAre(6, 4, 8, 0, 8, 0));
   for (const auto& [reverse, second] :
-       {std::pair{restride_plan_inverse, 2}, {restride_plan_adjoint, 32}}) {
+       {std::pair{&restride_plan_inverse, 2}, {&restride_plan_adjoint, 32}}) {
     ASSERT_EQ(reverse(plan, &back), RESTRIDE_OK);
     int64_t sizes[2] = {};
     EXPECT_EQ(restride_plan_sizes(back, &sizes[0], &sizes[1]), RESTRIDE_OK);

@@ -95,6 +95,19 @@ TEST_F(Choosing, TriesOnlyTheSizesThatTheCostsWereFittedWith) {
   EXPECT_EQ(option_for(matrix(3000)).size, 1);
 }
 
+TEST_F(Choosing, LeavesAFewLongRunsInTheCacheToTheHardware) {
+  tuning.profile.costs.fill({.unfetched_src_runs = 1});
+  const auto prefetches = [this](const Dims& shape, const Dims& perm) {
+    return option_for(dense_copy(shape, perm, float32, float32)).policy.prefetch;
+  };
+  EXPECT_FALSE(prefetches({5, 500000}, {1, 0}));
+  EXPECT_FALSE(prefetches({500000, 5}, {1, 0}));
+  EXPECT_TRUE(prefetches({50, 50000}, {1, 0}));
+  EXPECT_TRUE(prefetches({5, 5000000}, {1, 0}));
+  tuning.profile.follows_large_items = false;
+  EXPECT_TRUE(prefetches({5, 500000}, {1, 0}));
+}
+
 TEST_F(Choosing, SizesAreSharesOfTheMachine) {
   const Tuning twice(Machine{4096, {64 << 10, 8}, {1 << 20, 8}, 64 << 20});
   for (size_t i = 0; i < size_count; ++i) {

@@ -22,6 +22,12 @@ TEST(Pieces, EachSeatStartsOnAStretchOfItsOwn) {
   for (const int seat : {2, 0, 1}) EXPECT_EQ(pieces.take(seat).value().from.item, seat * items / 3);
 }
 
+TEST(Pieces, TheCallersStretchIsLongerByItsHeadStart) {
+  const Schedule schedule = equal_items();
+  Pieces pieces(schedule, 2, 1, schedule.cost() / 4);
+  EXPECT_EQ(pieces.take(1).value().from.item, items * 5 / 8);
+}
+
 TEST(Pieces, AnySeatsThatTurnUpTakeEveryItemOnce) {
   const Schedule schedule = equal_items();
   for (const int threads : {2, 3, 64, 200}) {

@@ -220,6 +220,51 @@ TEST(Shapes, FillsThatAreConverted) {
   }
 }
 
+TEST(Shapes, ShortFillsOfEveryLength) {
+  for (const DType dtype : {DType::uint8, DType::float16}) {
+    Case batch;
+    for (int64_t length = 14; length < 260; length += 1 + length / 30) {
+      for (const int64_t gap : {0, 1}) {
+        batch.copies.push_back(
+            {Layout::strided({2, 37, length}, {37, 1, 0}, dtype),
+             {0, 1, 2},
+             Layout::strided({2, 37, length}, {37 * length + gap, length, 1}, dtype)});
+      }
+    }
+    expect_right(batch);
+  }
+}
+
+TEST(Shapes, RowsWithAStepThatAreConvertedWhereTheyAre) {
+  int pairs = 0;
+  for (const DType from : all_dtypes()) {
+    for (const DType to : all_dtypes()) {
+      if (!cpu::all_kernels()[0].stages.spaced[from][to]) continue;
+      ++pairs;
+      for (const int64_t step : {-1, 3}) {
+        for (const Dims& shape : {Dims{1, 9001}, Dims{50, 35}}) {
+          Copy copy{Layout::strided(shape, {3 * shape[1] + 1, step}, from),
+                    {0, 1},
+                    Layout::contiguous(shape, to)};
+          expect_right({{copy}});
+          copy.alpha = is_integer(to) ? 1 : 0.3;
+          expect_right({{copy}, true});
+        }
+      }
+    }
+  }
+  EXPECT_GT(pairs, 0);
+}
+
+TEST(Shapes, LongRepeatedRowsThatAreNarrowed) {
+  for (const int64_t repeats : {8, 11, 21}) {
+    const Dims shape{2, repeats, 9001};
+    expect_right({{{Layout::strided(shape, {9001, 0, 1}, DType::int32),
+                    {0, 1, 2},
+                    Layout::contiguous(shape, DType::bfloat16)}}});
+  }
+}
+
 TEST(Shapes, FlippedRowsOfEveryLength) {
   for (const DType dtype : widths) {
     Case batch;

@@ -49,6 +49,7 @@ X = np.ones((2, 3))
         ((1, X, (1, 0)), ValueError, r"terms\[1\] with shape \(2, 3\) and perm \(1, 0\)"),
         ((1, X, (0, 2)), IndexError, r"terms\[1\]"),
         ((1, X), TypeError, r"terms\[1\] must be"),
+        ((1, X, 0), TypeError, r"terms\[1\] must be"),
         (("a", X, None), TypeError, r"coefficient of terms\[1\]"),
         ((1j, X, None), TypeError, r"terms\[1\] has a complex coefficient"),
         ((1, X.astype("M8[s]"), None), TypeError, r"terms\[1\] holds"),
@@ -68,7 +69,7 @@ def test_a_bad_term_is_named_and_nothing_is_written(term, error, words):
     [
         ([], {}, "one term at least"),
         ([(2, X.astype(int), None)], {}, "dtype="),
-        ([(2, X.astype("M8[s]"), None)], {}, "cannot be added"),
+        ([(1, X, None), (2, X.astype("M8[s]"), None)], {}, r"terms\[1\].*cannot be added"),
         ([(2, X, None)], {"beta": 1}, "no `out`"),
         ([(2, X, None)], {"out": X.copy(), "dtype": "float32"}, "dtype"),
     ],
@@ -153,6 +154,22 @@ def test_the_inverse_of_groups_inverts_their_matrices():
     assert np.allclose(plan.inverse()(plan(src)), src)
 
 
+@pytest.mark.parametrize(
+    "matrix", [[[49, 1], [49, 1]], np.arange(1, 10).reshape(3, 3), [[1e-310]], [[np.nan]]]
+)
+def test_a_singular_matrix_has_no_inverse(matrix):
+    offsets = range(len(matrix))
+    with pytest.raises(ValueError, match=r"groups\[0\] has a singular matrix"):
+        rs.Plan.from_groups(rs.Group((), offsets, offsets, matrix), None, "float64").inverse()
+
+
+def test_a_matrix_of_uneven_scales_has_an_inverse():
+    plan = rs.Plan.from_groups(
+        rs.Group((), [0, 1], [0, 1], [[1, 2.0**-80], [1, 2.0**-79]]), None, "f8"
+    )
+    assert plan.inverse()(np.array([2.0, 3])).tolist() == [1, 2.0**80]
+
+
 BLOCKS = [rs.Block((2, 2), 0, 1, None, (3, 1)), rs.Block((1, 1), 4, 7)]
 
 
@@ -210,6 +227,13 @@ def test_grouped_axes_make_each_block_a_matrix(count, perm):
         )
     groups = [rs.Group(given.shape, 120 * i, shape[-1] * i, 1, None, strides) for i in starts]
     assert same(rs.Plan.from_groups(groups, perm, "float64")(blocks), expected.ravel())
+
+
+def test_any_blocks_of_a_list_may_have_grouped_axes():
+    assert rs.Plan.from_blocks([], ((1,), (0,)), "int64").dst_size == 0
+    blocks = [rs.Block((2, 2), 0, 0), rs.Block((2, 2), 4, 4, None, (1,))]
+    plan = rs.Plan.from_blocks(blocks, [None, ((1, 0),)], "int64")
+    assert plan(np.arange(8)).tolist() == [0, 1, 2, 3, 4, 6, 5, 7]
 
 
 def test_a_permutation_for_each_block_is_no_grouping():

@@ -18,7 +18,7 @@ function BlockPlan{T,S}(create::Function, outline::String) where {T,S}
 end
 
 """
-    plan_blocks([T,] S, dst_blocks, src_blocks, perm; dst_size, gaps = :keep, strategy = :auto)
+    plan_blocks([T,] S, dst_blocks, src_blocks, perm; dst_size = 0, gaps = :keep, strategy = :auto)
 
 Plans to permute each block of a vector of `S` into a block of a vector of `T`, by default `S`. A
 block is `(size, strides, offset)`, where `offset` elements come before its first. `perm` is one for
@@ -29,7 +29,7 @@ may have one axis for each group. The plan runs on any vectors that are long eno
     plan * src
 
 The first leaves alone what no block covers, unless `gaps` is `:zero`. The second has zeros there,
-and `dst_size` elements. `size(plan)` gives the lengths of `dst` and `src`. `inv(plan)` and `plan'`
+and `dst_size` elements unless that is 0. `size(plan)` gives the lengths of `dst` and `src`. `inv(plan)` and `plan'`
 move the blocks back.
 
 ```jldoctest
@@ -59,16 +59,14 @@ function plan_blocks(::Type{S}, dst_blocks, src_blocks, perm; keywords...) where
 end
 
 """
-    plan_groups([T,] S, groups, perm; dst_size, gaps = :keep, strategy = :auto)
+    plan_groups([T,] S, groups, perm; dst_size = 0, gaps = :keep, strategy = :auto)
 
 As [`plan_blocks`](@ref), with sums. A group is `(dst_blocks, src_blocks, coefficients)`. Its sources
 have one size, and destination `i` is the sum of `coefficients[i, j] .* permutedims(src[j], perm)`.
 `inv(plan)` inverts each matrix, and `plan'` takes its adjoint.
 
 ```jldoctest
-julia> pair = [((2,), (1,), 0), ((2,), (1,), 2)];
-
-julia> plan_groups(Float64, [(pair, pair, [1 1; 1 -1])], (1,)) * [1.0, 2, 10, 20] |> Tuple
+julia> pair = [((2,), (1,), 0), ((2,), (1,), 2)]; plan_groups(Float64, [(pair, pair, [1 1; 1 -1])], (1,)) * [1.0, 2, 10, 20] |> Tuple
 (11.0, 22.0, -9.0, -18.0)
 ```
 """

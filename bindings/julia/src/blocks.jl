@@ -79,9 +79,9 @@ function describe_group!(kept, dsts, srcs, coefficients, perm, fused, i)
     )
 end
 
-function block_options(; strategy = :auto, gaps = :keep, dst_size = nothing)
+function block_options(; strategy = :auto, gaps = :keep, dst_size = 0)
     return CBlockOptions(
         sizeof(CBlockOptions), number_of(strategy, STRATEGIES, "strategy"),
-        number_of(gaps, (:keep, :zero), "gaps"), something(dst_size, 0), C_NULL, 0,
+        number_of(gaps, (:keep, :zero), "gaps"), dst_size, C_NULL, 0,
     )
 end

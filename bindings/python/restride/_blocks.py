@@ -147,7 +147,9 @@ def words_of(groups: Group | Iterable[Group]) -> bytes:
 
 
 def _is_nested(perm: Any) -> bool:
-    return isinstance(perm, (tuple, list)) and len(perm) > 0 and np.ndim(perm[0]) == 1
+    if not isinstance(perm, (tuple, list)) or not perm or type(perm[0]) is int:
+        return False
+    return np.ndim(perm[0]) == 1
 
 
 def split_perm(perm: Any, count: int, ranks: Sequence[tuple[int, int]]) -> tuple[Any, Any]:
@@ -160,15 +162,15 @@ def split_perm(perm: Any, count: int, ranks: Sequence[tuple[int, int]]) -> tuple
             return groups, None
         return [axis for group in groups for axis in group], [len(group) for group in groups]
 
-    if _is_nested(perm[0]):
+    if any(map(_is_nested, perm)):
         perms, fused = zip(*map(split, perm), strict=True)
         return perms, fused
-    if not ranks or len(perm) > _MAX_RANK or any(np.ndim(each) != 1 for each in perm):
+    if len(perm) > _MAX_RANK or any(np.ndim(each) != 1 for each in perm):
         return perm, None
     is_one_for_each = len(perm) == count and all(
         len(each) == rank and strides in (0, rank)
         for each, (rank, strides) in zip(perm, ranks, strict=True)
     )
-    if is_one_for_each or sum(map(len, perm)) != ranks[0][0]:
+    if is_one_for_each or (ranks and sum(map(len, perm)) != ranks[0][0]):
         return perm, None
     return split(list(perm))

@@ -9,6 +9,10 @@ from ._direct import engine
 from ._types import Axes, Scalar
 
 
+def _is_perm(perm: Any) -> bool:
+    return perm is None or isinstance(perm, (tuple, list, range)) or getattr(perm, "ndim", 0) == 1
+
+
 def permute_sum(
     terms: Iterable[tuple[Scalar, Any, Axes | None]],
     *,
@@ -32,8 +36,8 @@ def permute_sum(
     """
     coefficients, tensors, perms = [], [], []
     for i, term in enumerate(terms):
-        if not isinstance(term, (tuple, list)) or len(term) != 3:
-            raise TypeError(f"permute_sum: terms[{i}] must be (coefficient, tensor, perm)")
+        if not isinstance(term, (tuple, list)) or len(term) != 3 or not _is_perm(term[2]):
+            raise TypeError(f"permute_sum: terms[{i}] must be (coefficient, tensor, axes or None)")
         coefficients.append(term[0])
         tensors.append(term[1])
         perms.append(term[2])

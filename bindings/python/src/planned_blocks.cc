@@ -180,7 +180,10 @@ Groups read_groups(nb::handle words) {
 // The permutations without their groups of axes, and how many axes each of those had, or None.
 nb::object split_perm(nb::handle perm, const Blocks& blocks) {
   static const Imported split("restride._blocks", "split_perm");
-  if (!is_sequence(perm) || nb::len(perm) == 0 || !is_sequence(nb::object(perm[nb::int_(0)]))) {
+  const auto is_listed = [](const nb::object& first) {
+    return first.is_none() || is_sequence(first);
+  };
+  if (!is_sequence(perm) || nb::len(perm) == 0 || !is_listed(perm[nb::int_(0)])) {
     return nb::make_tuple(perm, nb::none());
   }
   Block block;

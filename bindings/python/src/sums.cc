@@ -43,6 +43,14 @@ nb::object sum_fresh(Sum& sum, RunArguments& run) {
     refuse_gradient(srcs.label(*tracked), " requires a gradient, which a sum records only for ",
                     "PyTorch; detach() it, or add the tensors with +");
   }
+  for (size_t i = 0; i < srcs.size(); ++i) {
+    if (!srcs[i].opaque.is_valid()) continue;
+    fail(ErrorCode::type, srcs.label(i), " holds ", srcs[i].opaque, ", which cannot be added");
+  }
+  if (sum.dtype[0] && sum.dtype[0]->opaque.is_valid()) {
+    fail(ErrorCode::type, "dtype is ", sum.dtype[0]->opaque,
+         ", but a sum needs a float or complex one");
+  }
   const std::vector<Term> terms = sum.terms_of(srcs.views());
   const Element element = sum.dtype[0] ? sum.dtype[0]->element : detail::dtype_of_sum(terms);
   if (!sum.dtype[0] && (is_integer(element.dtype) || element.dtype == DType::boolean)) {
@@ -52,9 +60,7 @@ nb::object sum_fresh(Sum& sum, RunArguments& run) {
   }
   warn_of_sum(terms, element.dtype, run);
   const Plan first = cached_permute_plan(srcs.views().first(1), terms[0].perm);
-  const bool is_opaque = element.dtype == DType::opaque;  // The library will refuse it.
   const Layout layout = Layout::contiguous(first.dst_layout(0).shape, element);
-  if (is_opaque) permute_sum(terms, View(layout, srcs.views()[0].device));
   run.choose_stream(srcs);
   Results results(srcs, 1, run.options.stream, [&](size_t) -> const Layout& { return layout; });
   {
@@ -94,9 +100,22 @@ nb::object add(nb::handle coefficients, nb::handle tensors, nb::handle perms, nb
   });
 }
 
+// The name of a fresh result's dtype, for tensors of these and a coefficient that may be complex.
+nb::object dtype_of_sum(nb::handle dtypes, nb::handle is_complex) {
+  return Entry{"permute_sum"}([&] {
+    std::vector<Term> terms;
+    for (const nb::handle dtype : dtypes) {
+      const Element element = parse_dtype(dtype).value_or(Dtype{}).element;
+      terms.push_back({{1, is_complex.is(Py_True) ? 1.0 : 0.0}, Layout{element, {}, {}}, {}});
+    }
+    return to_object(name_of(detail::dtype_of_sum(terms)));
+  });
+}
+
 }  // namespace
 
 void bind_sums(nb::module_& module) {
+  define<dtype_of_sum>(module, "dtype_of_sum");
   define<add<true>>(module, "permute_sum");
   define<add<false>>(module, "permute_sum_quietly");
 }

@@ -38,6 +38,14 @@ def test_a_skipped_term_has_a_gradient_of_zero():
     assert t.grad.tolist() == [0, 0] and u.grad.tolist() == [torch.inf, 2]
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_an_operator_has_the_same_rules_for_dtypes(device):
+    x = torch.ones(2, device=device)
+    assert rs.permute_sum([(1, x.to(torch.float8_e5m2), None), (1, x, None)]).dtype == x.dtype
+    with pytest.raises(TypeError, match="complex coefficient"):
+        rs.permute_sum([(1j, x, None)], dtype=x.dtype)
+
+
 def test_a_hermitian_part_is_taken_in_place():
     t = leaf(50, 50, dtype=torch.complex64).detach()
     expected, version = 0.5 * t + 0.5 * t.mH, t._version

@@ -1,6 +1,5 @@
 """permute_sum as operators. Each term is a Move, with the sum's dtype and its coefficient."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,17 +33,16 @@ def permute_sum(coefficients: Any, tensors: Any, perms: Any, out: Any, *options:
     call = Call("permute_sum", stream)
     xs = call.tensors(tensors, "terms")
     scalars = call.scalars(coefficients, len(xs), "coefficient")
-    if out is None:
-        own = functools.reduce(torch.promote_types, [x.dtype for x in xs])
-        if own.is_floating_point and any(each.imag for each in scalars):
-            own = (
-                torch.complex32 if own == torch.float16 else torch.promote_types(own, torch.cfloat)
-            )
-    else:
-        own = call.rows([out], 1)[0].dtype
+    is_complex = any(each.imag for each in scalars)
+    name = _core.dtype_of_sum([x.dtype for x in xs], is_complex)
+    if name == "opaque":
+        raise TypeError("permute_sum: a term has a dtype that cannot be added")
+    own = getattr(torch, name) if out is None else call.rows([out], 1)[0].dtype
     dtype = call.dtype(dtype, own)
     if not (dtype.is_floating_point or dtype.is_complex):
         raise TypeError(f"permute_sum: the result is {dtype}; a sum needs a float or complex one")
+    if is_complex and not any(each.is_complex for each in [dtype, *(x.dtype for x in xs)]):
+        raise TypeError("permute_sum: a complex coefficient needs a complex source or destination")
     moves = [Move(p, dtype, c) for p, c in zip(call.perms(perms, xs), scalars, strict=True)]
     shape = [xs[0].shape[axis] for axis in moves[0].perm] if out is None else out.shape
     for i, (x, move) in enumerate(zip(xs, moves, strict=True)):
