@@ -36,10 +36,10 @@ def test_a_release_before_14_gets_an_external_stream(cupy, monkeypatch):
     assert cupy.allocations == [("empty", (2,), np.float32, ABSENT, 4096)]
 
 
-def test_a_block_plan_asks_for_zeros(cupy):
+def test_a_block_plan_that_is_mostly_gaps_asks_for_zeros(cupy):
     with pytest.raises(RuntimeError, match=r"(?i)cuda"):
-        rs.Plan.from_blocks([rs.Block([2], 0, 3)], [0], "f4")(cupy.ndarray((2,), "f4"))
-    assert cupy.allocations == [("zeros", (5,), np.float32, ABSENT, CURRENT_STREAM)]
+        rs.Plan.from_blocks([rs.Block([2], 0, 7)], [0], "f4")(cupy.ndarray((2,), "f4"))
+    assert cupy.allocations == [("zeros", (9,), np.float32, ABSENT, CURRENT_STREAM)]
 
 
 def test_a_dlpack_tensor_joins_cupys_stream(cupy):
