@@ -1,4 +1,4 @@
-"""The suites whose cases are no dense batches: `everyday`, `blocks`, `sums`, and those with scales."""
+"""The suites whose cases are no dense batches: views, blocks, sums, and copies with a scale."""
 
 from dataclasses import replace
 

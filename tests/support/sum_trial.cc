@@ -245,6 +245,7 @@ SumTrial SumTrial::of_groups(uint64_t seed, const SumLimits& limits) {
   for (size_t g = 0; g < groups.size(); ++g) {
     for (size_t i = 0; i < dsts[g].size(); ++i) {
       std::vector<Term> terms;
+      terms.reserve(srcs[g].size());
       for (size_t j = 0; j < srcs[g].size(); ++j) {
         terms.push_back({groups[g].coefficients[i * srcs[g].size() + j],
                          view_of(srcs[g][j], trial.before_.data() + src_start), perms[g]});

@@ -17,7 +17,7 @@ class Reader {
   List list() {
     constexpr size_t size = sizeof(typename List::value_type);
     List values(length(size));
-    if (!values.empty()) std::memcpy(values.data(), left_.data(), values.size() * size);
+    left_.copy(reinterpret_cast<char*>(values.data()), values.size() * size);
     left_.remove_prefix(values.size() * size);
     return values;
   }
