@@ -8,6 +8,17 @@ namespace {
 // Beyond what the caches hold, memory sets the pace for any shape.
 constexpr int64_t most_extra_bytes = 1 << 20;
 
+// In the caches, a gather or a cast takes at least as long again as a plain copy.
+int64_t extra_passes(const Recipe& recipe) {
+  constexpr int64_t short_row_bytes = 128;
+  if (recipe.loops.empty()) return 0;
+  const Loop& row = recipe.loops.back();
+  const bool is_gathered =
+      (row.src_stride != 0 && row.src_stride != recipe.src.size) ||
+      (recipe.loops.size() > 1 && row.extent * recipe.dst.size < short_row_bytes);
+  return is_gathered || recipe.src.dtype != recipe.dst.dtype ? 1 : 0;
+}
+
 }  // namespace
 
 Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
@@ -16,9 +27,7 @@ Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
     const int64_t bytes = recipe.count * recipe.src.size + recipe.count * recipe.dst.size;
-    const int64_t step = recipe.loops.empty() ? 0 : recipe.loops.back().src_stride;
-    const bool is_gathered = step != 0 && step != recipe.src.size;
-    const int64_t extra = item_bytes + (is_gathered ? std::min(bytes, most_extra_bytes) : 0);
+    const int64_t extra = item_bytes + extra_passes(recipe) * std::min(bytes, most_extra_bytes);
     cost_before_.push_back(cost_before_.back() + (bytes == 0 ? 0 : bytes + extra));
   }
 }
