@@ -132,7 +132,10 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   const int quarters = transposes(nest) && !is_followed ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
   if (!forcing.stream.has_value() && settings_.tuning->keeps(batch_bytes_, quarters))
     forcing.stream = false;
-  if (is_followed && forcing.stream == false && !forcing.prefetch.has_value())
+  // Shuffles leave the hardware less room to look ahead, once some of the lines come from memory.
+  const bool needs_no_prefetch =
+      is_followed && (nest.unit_length() > 1 || settings_.tuning->keeps(batch_bytes_, 3));
+  if (needs_no_prefetch && forcing.stream == false && !forcing.prefetch.has_value())
     forcing.prefetch = false;
   return forcing;
 }

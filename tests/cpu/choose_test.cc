@@ -103,6 +103,7 @@ TEST_F(Choosing, LeavesAFewLongRunsInTheCacheToTheHardware) {
   EXPECT_FALSE(prefetches({5, 500000}, {1, 0}));
   EXPECT_FALSE(prefetches({500000, 5}, {1, 0}));
   EXPECT_TRUE(prefetches({50, 50000}, {1, 0}));
+  EXPECT_TRUE(prefetches({5, 800000}, {1, 0}));  // Nearly all of the last cache.
   EXPECT_TRUE(prefetches({5, 5000000}, {1, 0}));
   tuning.profile.follows_large_items = false;
   EXPECT_TRUE(prefetches({5, 500000}, {1, 0}));
