@@ -16,6 +16,9 @@ struct Scratch {
   Arena arena{bytes};
 };
 
+// True if neighbours in the destination are not the nearest in the source.
+bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
+
 // To memory, what is reordered only within a page or in whole lines is much like a copy.
 bool transposes(const Nest& nest) {
   if (nest.unit_length() * nest.src.size >= line_bytes) return false;
@@ -120,22 +123,20 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
 
 bool Chooser::is_followed(const Nest& nest) const {
   const Tuning& tuning = *settings_.tuning;
-  return tuning.profile.follows_large_items && tuning.keeps(batch_bytes_, 5) &&
+  return tuning.profile.follows_large_items && tuning.keeps(batch_bytes_, shuffles(nest) ? 3 : 5) &&
          nest.count * nest.dst.size > tuning.machine.l2.bytes && is_nearly_in_order(nest);
 }
 
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   // What stays in the cache is there for whoever reads it next, and most of a batch that is a
-  // little too large does stay. A transpose gains from streaming much sooner, and a narrowing cast
-  // as soon as that makes room for its source.
+  // little too large does stay. A transpose gains from streaming much sooner, other shuffles when
+  // some lines come from memory, and a narrowing cast as soon as that makes room for its source.
   const bool is_followed = this->is_followed(nest);
-  const int quarters = transposes(nest) && !is_followed ? 1 : nest.dst.size < nest.src.size ? 4 : 5;
+  int quarters = shuffles(nest) ? 3 : nest.dst.size < nest.src.size ? 4 : 5;
+  if (transposes(nest) && !is_followed) quarters = 1;
   if (!forcing.stream.has_value() && settings_.tuning->keeps(batch_bytes_, quarters))
     forcing.stream = false;
-  // Shuffles leave the hardware less room to look ahead, once some of the lines come from memory.
-  const bool needs_no_prefetch =
-      is_followed && (nest.unit_length() > 1 || settings_.tuning->keeps(batch_bytes_, 3));
-  if (needs_no_prefetch && forcing.stream == false && !forcing.prefetch.has_value())
+  if (is_followed && forcing.stream == false && !forcing.prefetch.has_value())
     forcing.prefetch = false;
   return forcing;
 }
