@@ -189,10 +189,11 @@ TEST_F(ChoosingStreams, OnlyAboveTheCacheUnlessForcedAndNeverWithBeta) {
   EXPECT_FALSE(option_for(matrix(3000), Form::updated).policy.stream);
 }
 
-TEST_F(ChoosingStreams, OnlyTransposesDoBeforeTheCacheIsFull) {
+TEST_F(ChoosingStreams, OnlyShufflesDoBeforeTheCacheIsFull) {
   tuning.profile.costs.fill({.stored_lines = 1});
   EXPECT_TRUE(option_for(matrix(2001)).policy.stream);
-  EXPECT_FALSE(option_for(dense_copy({4000, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({3200, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
+  EXPECT_TRUE(option_for(dense_copy({3400, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
   const auto streams = [this](int64_t mebibytes, DType to) {
     const int64_t count = (mebibytes << 20) / (size_of(float32) + size_of(to));
     return option_for(dense_copy({count}, {0}, float32, to)).policy.stream;
