@@ -83,12 +83,8 @@ Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
 
 bool Chooser::may_stream(const Nest& nest) const {
   if (!settings_.kernels->can_stream() || reads_dst(form_)) return false;
-  // Values are made an element at a time, so a line must not divide one.
-  const auto is_aligned = [&nest](const Loop& loop) {
-    return loop.dst_stride % nest.dst.size == 0;
-  };
   return nest.dense_loops() > 0 &&
-         (problem(nest, true).keeps_bits() || std::ranges::all_of(nest.loops, is_aligned));
+         (problem(nest, true).keeps_bits() || has_aligned_dst_strides(nest.loops, nest.dst.size));
 }
 
 void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,

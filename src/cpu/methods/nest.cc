@@ -66,6 +66,11 @@ int64_t src_pitch(std::span<const Loop> loops, int64_t size) {
   return pitch == INT64_MAX ? size : std::max(size, std::min(pitch, line_bytes));
 }
 
+bool has_aligned_dst_strides(std::span<const Loop> loops, int64_t size) {
+  return std::ranges::all_of(loops,
+                             [size](const Loop& loop) { return loop.dst_stride % size == 0; });
+}
+
 int64_t volume_of(Extents box) {
   return std::accumulate(box.begin(), box.end(), int64_t{1}, std::multiplies());
 }

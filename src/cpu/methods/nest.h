@@ -46,6 +46,9 @@ int64_t src_pitch(std::span<const Loop> loops, int64_t size);
 
 int64_t volume_of(Extents box);
 
+/// Values are made an element at a time, so where they are streamed a line must not divide one.
+bool has_aligned_dst_strides(std::span<const Loop> loops, int64_t size);
+
 /// The lines that a run touches on average, since it may start anywhere.
 inline double lines_of(double bytes) { return bytes / line_bytes + 0.75; }
 

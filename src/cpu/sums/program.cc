@@ -50,11 +50,9 @@ Way usual_way(const Batch& batch, const Settings& settings) {
            settings.forcing.stream.value_or(are_large && !tuning.keeps(bytes, 4))}};
 }
 
-// Values are made an element at a time, so a line must not divide one.
 bool has_aligned_strides(const Batch& batch) {
   return std::ranges::all_of(batch.recipes, [](const Recipe& recipe) {
-    return std::ranges::all_of(
-        recipe.loops, [&](const Loop& loop) { return loop.dst_stride % recipe.dst.size == 0; });
+    return has_aligned_dst_strides(recipe.loops, recipe.dst.size);
   });
 }
 
