@@ -80,10 +80,8 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
   }
   const Runs runs = given;
   const Operation operation(context.alpha, context.beta);
-  Prefetcher prefetcher = context.prefetcher;
   const int64_t last = runs.bytes - vector_bytes;
-  for (int64_t i = 0; i < runs.count; ++i) {
-    prefetcher.advance(runs.bytes);
+  const auto move = [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
     const std::byte* const src = runs.src + runs.src_offsets[i];
     std::byte* const dst = runs.dst + runs.dst_offsets[i];
     const Bytes last_vector = operation(load(src + last), dst + last);
@@ -91,6 +89,17 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
       store(dst + at, operation(load(src + at), dst + at));
     }
     store(dst + last, last_vector);
+  };
+  // The prefetcher pushes the pointers out of the registers. In the caches, loading them for each
+  // run takes Zen 3 a tenth longer, and at some addresses half as long again.
+  if (context.prefetcher.is_idle()) {
+    for (int64_t i = 0; i < runs.count; ++i) move(i);
+    return;
+  }
+  Prefetcher prefetcher = context.prefetcher;
+  for (int64_t i = 0; i < runs.count; ++i) {
+    prefetcher.advance(runs.bytes);
+    move(i);
   }
   context.prefetcher = prefetcher;
 }
