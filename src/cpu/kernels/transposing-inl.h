@@ -1,0 +1,251 @@
+// The gathers whose rows become columns.
+//
+// Included inside the namespace of each instruction set, by simd_gathers.cc. So it has no guard and
+// no includes.
+
+// Covers a shape of at least one block. At an edge, the last block overlaps the one before it.
+template <class Block>
+void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte* dst,
+                      Prefetcher& shared) {
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last_row = shape.rows - Block::rows;
+  const int64_t last_column = shape.columns - Block::columns;
+  const int64_t progress = Block::rows * Block::columns * Block::unit;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
+      const std::byte* from[Block::rows];
+      const std::byte* const plane = src + shape.plane_src[p];
+      RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = plane + shape.row_src[r + i];
+      std::byte* const to = dst + shape.plane_dst[p] + r * Block::unit;
+      for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
+        prefetcher.advance(progress);
+        Block::move(from, c * Block::unit, to, shape.column_dst + c);
+        if (c == last_column) break;
+      }
+      if (r == last_row) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+template <class Block>
+GatherKernel block_kernel(const GatherShape& shape) {
+  const int64_t starts = shape.planes * ((shape.rows + Block::rows - 1) / Block::rows);
+  const int64_t blocks = starts * ((shape.columns + Block::columns - 1) / Block::columns);
+  return {transpose_blocks<Block>, static_cast<double>(blocks * Block::shuffles), 0,
+          static_cast<double>(starts)};
+}
+
+constexpr int rows_in_step = 4;
+
+// Units of 16, 32 or 64 bytes need no shuffle. A strip that is a line of the source wide goes down
+// all the rows, a few in each step, so each line of the destination is finished at once.
+template <int Unit>
+void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byte* dst,
+                        Prefetcher& shared) {
+  constexpr int rows = rows_in_step;
+  constexpr int columns = line_bytes / Unit;
+  const hn::FixedTag<uint8_t, gather_bytes> d;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last_row = shape.rows - rows;
+  const int64_t last_column = shape.columns - columns;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t c = 0;; c = std::min(c + columns, last_column)) {
+      const std::byte* const strip = src + shape.plane_src[p] + c * Unit;
+      std::byte* starts[columns];
+      RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+        starts[k] = dst + shape.plane_dst[p] + shape.column_dst[c + k];
+      }
+      for (int64_t r = 0;; r = std::min(r + rows, last_row)) {
+        prefetcher.advance(rows * line_bytes);
+        const std::byte* from[rows];
+        RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + shape.row_src[r + i];
+        RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+          RESTRIDE_UNROLL for (int at = 0; at < rows * Unit; at += gather_bytes) {
+            std::byte* const to = starts[k] + r * Unit + at;
+            if constexpr (Unit == SliceBlock::unit) {
+              SliceBlock::move(from + at / Unit, k * Unit, to, nullptr);
+            } else {
+              const std::byte* const part = from[at / Unit] + k * Unit + at % Unit;
+              hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(part)), d, lanes_at<uint8_t>(to));
+            }
+          }
+        }
+        if (r == last_row) break;
+      }
+      if (c == last_column) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+// A few rows of such units take turns in one run, whose lines are asked for a little ahead.
+template <int Unit>
+void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
+                Prefetcher& shared) {
+  const hn::FixedTag<uint8_t, gather_bytes> d;
+  const GatherShape shape = given;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const std::byte* column = src + shape.plane_src[p];
+    std::byte* to = dst + shape.plane_dst[p];
+    for (int64_t c = 0; c < shape.columns; ++c, column += Unit) {
+      shared.advance(shape.dst_step);
+      for (int64_t r = 0; r < shape.rows; ++r, to += Unit) {
+        prefetch_ahead<Unit>(to);
+        const std::byte* const from = column + shape.row_src[r];
+        RESTRIDE_UNROLL for (int at = 0; at < Unit; at += gather_bytes) {
+          hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + at)), d, lanes_at<uint8_t>(to + at));
+        }
+      }
+    }
+  }
+}
+
+// Other units of a vector or more, in the destination's order.
+void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
+                          Prefetcher& shared) {
+  const hn::FixedTag<uint8_t, gather_bytes> d;
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.unit - gather_bytes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t c = 0; c < shape.columns; ++c) {
+      const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
+      auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+      for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
+        prefetcher.advance(shape.unit);
+        const auto* const from = lanes_at<uint8_t>(column + shape.row_src[r]);
+        for (int64_t at = 0; at < last; at += gather_bytes) {
+          hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+        }
+        hn::StoreU(hn::LoadU(d, from + last), d, to + last);
+      }
+    }
+  }
+  shared = prefetcher;
+}
+
+// Pixels of a few channels, one after another in the source, go to a plane for each channel.
+template <class T, int Channels>
+void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
+                    Prefetcher& shared) {
+  const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
+  constexpr int64_t lanes = gather_bytes / sizeof(T);
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.rows - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
+    T* to[Channels];
+    for (int c = 0; c < Channels; ++c) {
+      to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+    }
+    for (int64_t r = 0;; r = std::min(r + lanes, last)) {
+      prefetcher.advance(Channels * gather_bytes);
+      hn::Vec<decltype(d)> v[Channels];
+      if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
+      if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
+      if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
+      RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
+      if (r == last) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+// The reverse of split_channels.
+template <class T, int Channels>
+void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
+                    Prefetcher& shared) {
+  const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
+  constexpr int64_t lanes = gather_bytes / sizeof(T);
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.columns - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const T* from[Channels];
+    for (int r = 0; r < Channels; ++r) {
+      from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
+    }
+    T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
+    for (int64_t c = 0;; c = std::min(c + lanes, last)) {
+      prefetcher.advance(Channels * gather_bytes);
+      hn::Vec<decltype(d)> v[Channels];
+      RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
+      if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
+      if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
+      if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
+      if (c == last) break;
+    }
+  }
+  shared = prefetcher;
+}
+
+template <class T, int Channels>
+Gather channel_gather(const GatherShape& shape) {
+  constexpr int64_t lanes = gather_bytes / sizeof(T);
+  constexpr int64_t pixel = Channels * sizeof(T);
+  if (shape.columns == Channels && shape.src_step == pixel && shape.rows >= lanes) {
+    return split_channels<T, Channels>;
+  }
+  if (shape.rows == Channels && shape.dst_step == pixel && shape.columns >= lanes) {
+    return merge_channels<T, Channels>;
+  }
+  return nullptr;
+}
+
+// The largest block that fits, down to a quarter of a full one on each side.
+template <class T, int Rows = block_lanes<T>, int Columns = block_lanes<T>>
+GatherKernel block_gather(const GatherShape& shape) {
+  if constexpr (std::min(Rows, Columns) < std::max(2, block_lanes<T> / 4)) {
+    return unit_gather_for(shape);
+  } else {
+    if (shape.rows < Rows) return block_gather<T, Rows / 2, Columns>(shape);
+    if (shape.columns < Columns) return block_gather<T, Rows, Columns / 2>(shape);
+    if constexpr (Rows * Columns == 256) {
+      return block_kernel<ByteBlock>(shape);
+    } else {
+      return block_kernel<Block<T, Rows, Columns>>(shape);
+    }
+  }
+}
+
+template <class T>
+GatherKernel lane_gather(const GatherShape& shape) {
+  for (const Gather gather :
+       {channel_gather<T, 2>(shape), channel_gather<T, 3>(shape), channel_gather<T, 4>(shape)}) {
+    if (gather != nullptr) return vector_kernel(gather, shape, 4, 1);
+  }
+  using Full = FullBlock<T>;
+  if (shape.rows >= Full::rows && shape.columns >= Full::columns) return block_kernel<Full>(shape);
+  return block_gather<T>(shape);
+}
+
+GatherKernel transposing_gather(const GatherShape& shape) {
+  if (shape.rows >= rows_in_step && shape.columns > 1 && shape.columns * shape.unit >= line_bytes) {
+    const auto in_lines = [&shape](Gather gather) {
+      return vector_kernel(gather, shape, 3, shape.columns * shape.unit / line_bytes);
+    };
+#if RESTRIDE_TARGET_IS_AVX512
+    // With smaller units, it is no faster than a FullBlock.
+    static_assert(LineBlock<16>::rows == rows_in_step);
+    if (shape.unit == 16) return block_kernel<LineBlock<16>>(shape);
+#else
+    if (shape.unit == 16) return in_lines(transpose_in_lines<16>);
+#endif
+    const bool merges = shape.dst_step == shape.rows * shape.unit && shape.dst_step <= ahead_bytes;
+    if (shape.unit == 32) return in_lines(merges ? merge_rows<32> : transpose_in_lines<32>);
+    if (shape.unit == 64) return in_lines(merges ? merge_rows<64> : transpose_in_lines<64>);
+  }
+  if (shape.unit > 32 && (shape.columns > 1 || shape.unit > 64)) {
+    return vector_kernel(transpose_wide_units, shape, 2, shape.rows * shape.columns);
+  }
+  if (shape.columns == 1) return unit_gather_for(shape);
+  if (shape.unit == 1) return lane_gather<uint8_t>(shape);
+  if (shape.unit == 2) return lane_gather<uint16_t>(shape);
+  if (shape.unit == 4) return lane_gather<uint32_t>(shape);
+  if (shape.unit == 8) return lane_gather<uint64_t>(shape);
+  return unit_gather_for(shape);
+}
