@@ -26,7 +26,8 @@ struct Workspace {
     streams ? epilogue.stream(runs, prefetcher, joints) : epilogue.store(runs, prefetcher);
   }
 
-  alignas(line_bytes) std::byte buffer[buffer_bytes];  ///< For one strip, or as in Tile.
+  /// For one strip, which picks its place in the first page; or as in Tile.
+  alignas(least_page) std::byte buffer[least_page + buffer_bytes];
   int64_t tables[table_entries];  ///< For a method's own use, until it returns.
   Prefetcher prefetcher;
   Epilogue epilogue;

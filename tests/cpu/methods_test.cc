@@ -427,6 +427,24 @@ TEST_F(Streaming, UnitsUpToALineEndInEveryOverlap) {
   }
 }
 
+TEST_F(Streaming, AFewFlippedOrCroppedRowsMergeIntoOneRun) {
+  for (const int64_t row : {8, 16}) {
+    for (const int64_t step : {row, -row}) {
+      const Copy copy{Layout::strided({2, 5, 90, row}, {7000, 1500, step, 1}, float32),
+                      {0, 2, 1, 3},
+                      Layout::contiguous({2, 90, 5, row}, float32)};
+      expect_right(direct_method, copy, 2, {.prefetch = true, .stream = false}, huge_tuning());
+    }
+  }
+}
+
+TEST_F(Streaming, StripsOfOddRowsStartWithinTheBuffersFirstPage) {
+  for (const Dims& shape : {Dims{99, 13, 2}, Dims{99, 3, 50}, Dims{5, 1001, 3}, Dims{9, 37, 29}}) {
+    expect_right(tiles_method, dense_copy(shape, {0, 2, 1}, float32, float32), 1,
+                 {.prefetch = true, .stream = true}, huge_tuning());
+  }
+}
+
 TEST_F(Streaming, MoreJointsWaitThanThereIsRoomFor) {
   const Layout src = Layout::contiguous({2 * Joints::capacity, 25}, float32);
   expect_right(rows_method, {src, {0, 1}, Layout::strided(src.shape, {41, 1}, float32)}, 1);

@@ -146,8 +146,8 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
   }
   if (path == Path::ungathered && inner.src_stride != 0 && nest.dst.size <= nest.src.size &&
       is_converted_once(problem)) {
-    box[1] = even_part(nest.loops[1].extent, 8,
-                       8);  // However long the row is. Widening is as quick as copying.
+    // However long the row is. Widening is as quick as copying.
+    box[1] = even_part(nest.loops[1].extent, 8, 8);
     grow(nest, dst_order(nest), volume_in(2 * bytes, nest), granule, box);
     return box;
   }

@@ -221,6 +221,17 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   }
 }
 
+// A store across two pages waits for all the streaming stores before it, which takes Zen 3 over
+// 100 ns. So the buffer's first page ends between two of the gather's runs, unless they are pixels.
+int32_t StripPlan::buffer_start() const {
+  if (shuffles_ || buffer_bytes_ <= least_page) return 0;
+  int64_t step = 0;
+  for (const GatherLoop& loop : loops_) {
+    if (loop.role != Role::row && loop.dst_stride <= least_page) step = loop.dst_stride;
+  }
+  return step > 4 * strip_.shape.unit ? static_cast<int32_t>(least_page % step) : 0;
+}
+
 const StripPlan::GatherLoop* StripPlan::first_of(Role role) const {
   return std::ranges::find(loops_, role, &GatherLoop::role);
 }
@@ -277,6 +288,7 @@ const int64_t* StripPlan::list(Role role, int64_t count, int64_t Loop::*side, Ar
 
 Strip StripPlan::build(Arena& arena) const {
   Strip strip = strip_;
+  strip.buffer_start = buffer_start();
   GatherShape& shape = strip.shape;
   if (shuffles_) {
     shape = shuffles_->build(arena);

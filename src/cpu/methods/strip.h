@@ -21,8 +21,8 @@ struct Strip {
   void move(const std::byte* src, std::byte* dst, bool streams, Workspace& workspace) const {
     if (path == Path::unbuffered) return gather(shape, src, dst, workspace.prefetcher);
     if (path == Path::buffered) {
-      gather(shape, src, workspace.buffer, workspace.prefetcher);
-      src = workspace.buffer;
+      gather(shape, src, workspace.buffer + buffer_start, workspace.prefetcher);
+      src = workspace.buffer + buffer_start;
     }
     ElementRuns runs{src, dst, run_length, dst_step, run_count, run_src, run_dst};
     runs.is_ungathered = path == Path::ungathered;
@@ -31,6 +31,7 @@ struct Strip {
   }
 
   Path path;
+  int32_t buffer_start;
   Gather gather;
   GatherShape shape;
   /// As in ElementRuns.
@@ -87,6 +88,7 @@ class StripPlan {
   void choose_listed();
   void choose_strided();
   void try_shuffles(const Kernels& kernels);
+  int32_t buffer_start() const;
   const GatherLoop* first_of(Role role) const;
   int64_t even_step(Role role, int64_t Loop::*side) const;
   const int64_t* list(Role role, int64_t count, int64_t Loop::*side, Arena& arena) const;
