@@ -6,9 +6,13 @@
 
 namespace restride::cpu {
 
+std::string name_of(Policy policy) {
+  return concat(policy.prefetch ? "prefetched" : "not prefetched",
+                policy.stream ? ", streaming stores" : ", cached stores");
+}
+
 std::string name_of(Option option) {
-  return concat(option.method->name, option.policy.prefetch ? ", prefetched" : ", not prefetched",
-                option.policy.stream ? ", streaming stores" : ", cached stores");
+  return concat(option.method->name, ", ", name_of(option.policy));
 }
 
 std::vector<Contender> contenders(const Batch& batch, const Settings& settings, Form form) {

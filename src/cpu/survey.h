@@ -21,7 +21,8 @@ std::vector<Contender> contenders(const Batch& batch, const Settings& settings, 
 /// The counts of a whole batch, with what is chosen for it under these settings.
 Work work_of(const Batch& batch, const Settings& settings, Form form);
 
-/// Such as "bands, prefetching, streaming stores".
+/// Such as "bands, prefetched, streaming stores".
 std::string name_of(Option option);
+std::string name_of(Policy policy);
 
 }  // namespace restride::cpu

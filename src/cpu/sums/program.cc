@@ -6,6 +6,7 @@
 #include "cpu/lazy.h"
 #include "cpu/shared_run.h"
 #include "cpu/sums/adder.h"
+#include "cpu/survey.h"
 #include "restride/detail/message.h"
 
 namespace restride::cpu {
@@ -20,9 +21,7 @@ struct Way {
 };
 
 std::string words_for(Way way) {
-  return concat("tiles of up to ", way.tile_bytes, " bytes, ",
-                way.policy.prefetch ? "prefetched, " : "not prefetched, ",
-                way.policy.stream ? "streaming" : "cached", " stores");
+  return concat("tiles of up to ", way.tile_bytes, " bytes, ", name_of(way.policy));
 }
 
 // What the batch takes in a cache.
