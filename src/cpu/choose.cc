@@ -117,21 +117,20 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
   }
 }
 
-bool Chooser::is_followed(const Nest& nest) const {
-  const Tuning& tuning = *settings_.tuning;
-  return tuning.profile.follows_large_items && tuning.keeps(batch_bytes_, shuffles(nest) ? 3 : 5) &&
-         nest.count * nest.dst.size > tuning.machine.l2.bytes && is_nearly_in_order(nest);
-}
-
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
+  const Tuning& tuning = *settings_.tuning;
+  const bool can_follow = tuning.profile.follows_large_items &&
+                          nest.count * nest.dst.size > tuning.machine.l2.bytes &&
+                          is_nearly_in_order(nest);
   // What stays in the cache is there for whoever reads it next, and most of a batch that is a
   // little too large does stay. A transpose gains from streaming much sooner, other shuffles when
   // some lines come from memory, and a narrowing cast as soon as that makes room for its source.
-  const bool is_followed = this->is_followed(nest);
-  int quarters = shuffles(nest) ? 3 : nest.dst.size < nest.src.size ? 4 : 5;
-  if (transposes(nest) && !is_followed) quarters = 1;
-  if (!forcing.stream.has_value() && settings_.tuning->keeps(batch_bytes_, quarters))
-    forcing.stream = false;
+  int quarters = nest.dst.size < nest.src.size ? 4 : 5;
+  // Two of Zen 3's cores that share a cache stream hardly faster than one.
+  if (shuffles(nest)) quarters = can_follow && settings_.is_shared ? 7 : 3;
+  const bool is_followed = can_follow && tuning.keeps(batch_bytes_, quarters);
+  if (!is_followed && transposes(nest)) quarters = 1;
+  if (!forcing.stream.has_value() && tuning.keeps(batch_bytes_, quarters)) forcing.stream = false;
   if (is_followed && forcing.stream == false && !forcing.prefetch.has_value())
     forcing.prefetch = false;
   return forcing;

@@ -59,7 +59,6 @@ class Chooser {
   };
 
   bool may_stream(const Nest& nest) const;
-  bool is_followed(const Nest& nest) const;
   Option choose_small(const Nest& nest, int64_t bytes) const;
   Option first_offer(const Nest& nest) const;
   Option search(const Nest& nest, int64_t bytes);

@@ -1,6 +1,7 @@
 #include "cpu/program.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "cpu/explain.h"
 #include "cpu/lazy.h"
@@ -18,21 +19,22 @@ class CpuProgram final : public Program {
   CpuProgram(const Batch& batch, const Settings& settings, const Forcing& tuned)
       : batch_(batch),
         settings_(settings),
-        tuned_{settings.kernels, settings.tuning, tuned},
+        tuned_(tuned),
         schedule_(batch, settings.tuning->item_bytes),
         has_complex_(std::ranges::any_of(
             batch.recipes, [](const Recipe& recipe) { return is_complex(recipe.src.dtype); })) {}
 
   ~CpuProgram() override {
-    for (Lazy<Choices>& choices : choices_) choices.destroy();
+    for (Lazy<Choices>& choices : choices_ | std::views::join) choices.destroy();
   }
 
   int run(Buffers buffers, const RunOptions& options) const override {
     if (schedule_.cost() == 0) return 0;
     // All that can fail comes before the first write.
     Job job{batch_, buffers, options, *settings_.kernels, *settings_.tuning, has_complex_};
+    const bool is_shared = threads() > 1;
     const auto take = [&](size_t form) -> const Choices& {
-      return *(job.choices[form] = &choices(static_cast<Form>(form)));
+      return *(job.choices[form] = &choices(static_cast<Form>(form), is_shared));
     };
     if (!take(static_cast<size_t>(job.form_of(0))).suit_any_address() || !job.shares_scalars()) {
       for (size_t i = 0; i < batch_.items.size(); ++i) job.choice_of(i, job.form_of(i), take);
@@ -45,22 +47,23 @@ class CpuProgram final : public Program {
     const Job job{batch_, {}, options, *settings_.kernels, *settings_.tuning, has_complex_};
     // Which of the later forms a run falls back on depends on its addresses.
     for (auto form = static_cast<size_t>(job.form_of(0));
-         !choices(static_cast<Form>(form)).suit_any_address(); ++form) {
+         !choices(static_cast<Form>(form), threads() > 1).suit_any_address(); ++form) {
     }
     Workspace::current();
   }
 
   size_t held_bytes() const override {
     size_t bytes = batch_.items.size() * sizeof(int64_t);  // The schedule's.
-    for (const Lazy<Choices>& each : choices_) {
+    for (const Lazy<Choices>& each : choices_ | std::views::join) {
       if (const Choices* const made = each.peek()) bytes += made->held_bytes();
     }
     return bytes;
   }
 
   std::string explain() const override {
-    return cpu::explain(batch_, tuned_, threads_for(schedule_, *settings_.tuning),
-                        [this](Form form) -> const Choices& { return choices(form); });
+    const bool is_shared = threads() > 1;
+    return cpu::explain(batch_, settings_for(first_form(batch_), is_shared), threads(),
+                        [&](Form form) -> const Choices& { return choices(form, is_shared); });
   }
 
   std::vector<Alternative> alternatives() const override {
@@ -74,17 +77,24 @@ class CpuProgram final : public Program {
   }
 
  private:
-  const Choices& choices(Form form) const {
-    return choices_[static_cast<size_t>(form)].get(
-        [&] { return Choices(batch_, reads_dst(form) ? settings_ : tuned_, form); });
+  int threads() const { return threads_for(schedule_, *settings_.tuning); }
+
+  Settings settings_for(Form form, bool is_shared) const {
+    return {settings_.kernels, settings_.tuning, reads_dst(form) ? settings_.forcing : tuned_,
+            is_shared};
+  }
+
+  const Choices& choices(Form form, bool is_shared) const {
+    return choices_[is_shared][static_cast<size_t>(form)].get(
+        [&] { return Choices(batch_, settings_for(form, is_shared), form); });
   }
 
   const Batch& batch_;
   const Settings settings_;
-  const Settings tuned_;
+  const Forcing tuned_;
   const Schedule schedule_;
   const bool has_complex_;
-  mutable Lazy<Choices> choices_[form_count];
+  mutable Lazy<Choices> choices_[2][form_count];  // For one thread, and for several.
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ struct Settings {
   const Kernels* kernels;
   const Tuning* tuning;
   Forcing forcing = {};
+  bool is_shared = false;  ///< Several threads move the batch.
 };
 
 /// The instruction set that RESTRIDE_SIMD names, or else the best; this machine; nothing forced.

@@ -207,6 +207,30 @@ TEST_F(ChoosingStreams, OnlyShufflesDoBeforeTheCacheIsFull) {
   EXPECT_TRUE(streams(21, float32));
 }
 
+TEST_F(ChoosingStreams, SeveralThreadsKeepWhatTheHardwareFollowsForLonger) {
+  tuning.profile.costs.fill({.stored_lines = 1});
+  const auto streams = [this](int64_t mebibytes) {
+    const Dims shape{2, mebibytes << 16};
+    return option_for(dense_copy(shape, {1, 0}, float32, float32)).policy.stream;
+  };
+  EXPECT_TRUE(streams(25));
+  settings.is_shared = true;
+  EXPECT_FALSE(streams(56));
+  EXPECT_TRUE(streams(57));
+  EXPECT_TRUE(option_for(dense_copy({3400, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
+}
+
+TEST_F(ChoosingStreams, APlanFollowsTheThreadsOfEachRun) {
+  tuning.profile.costs.fill({.stored_lines = 1});
+  const Copy planes = dense_copy({2, 3 << 20}, {1, 0}, float32, float32);
+  const View src(planes.src), dst(planes.dst);
+  const UseSettings use(settings, 1);
+  const Plan plan = Plan::permute({&src, 1}, planes.perm, {&dst, 1});
+  EXPECT_THAT(plan.explain(), HasSubstr("streaming stores"));
+  set_num_threads(2);
+  EXPECT_THAT(plan.explain(), Not(HasSubstr("streaming stores")));
+}
+
 TEST_F(ChoosingStreams, NeitherABroadcastNorALikenessMakesATranspose) {
   tuning.profile.costs.fill({.stored_lines = 1});
   const Dims shape{4000, 1001};
