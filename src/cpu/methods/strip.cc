@@ -221,15 +221,18 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   }
 }
 
-// A store across two pages waits for all the streaming stores before it, which takes Zen 3 over
-// 100 ns. So the buffer's first page ends between two of the gather's runs, unless they are pixels.
+// Two things wait for the streaming stores before them, which takes Zen 3 over 100 ns. One is a
+// load from the same place in another page, and large tensors start near a page's start. The other
+// is a store across two pages, so the first page ends between two runs of the gather.
 int32_t StripPlan::buffer_start() const {
-  if (shuffles_ || buffer_bytes_ <= least_page) return 0;
+  constexpr int32_t margin = 4 * line_bytes;
   int64_t step = 0;
   for (const GatherLoop& loop : loops_) {
-    if (loop.role != Role::row && loop.dst_stride <= least_page) step = loop.dst_stride;
+    if (loop.role != Role::row && loop.dst_stride <= least_page - margin) step = loop.dst_stride;
   }
-  return step > 4 * strip_.shape.unit ? static_cast<int32_t>(least_page % step) : 0;
+  // Shuffle programs and the kernels for pixels store across those runs anyway.
+  if (shuffles_ || step <= 4 * strip_.shape.unit) return margin;
+  return margin + static_cast<int32_t>((least_page - margin) % step);
 }
 
 const StripPlan::GatherLoop* StripPlan::first_of(Role role) const {
@@ -288,7 +291,7 @@ const int64_t* StripPlan::list(Role role, int64_t count, int64_t Loop::*side, Ar
 
 Strip StripPlan::build(Arena& arena) const {
   Strip strip = strip_;
-  strip.buffer_start = buffer_start();
+  if (strip.path == Path::buffered) strip.buffer_start = buffer_start();
   GatherShape& shape = strip.shape;
   if (shuffles_) {
     shape = shuffles_->build(arena);
