@@ -127,10 +127,13 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   // some lines come from memory, and a narrowing cast as soon as that makes room for its source.
   int quarters = nest.dst.size < nest.src.size ? 4 : 5;
   // Two of Zen 3's cores that share a cache stream hardly faster than one.
-  if (shuffles(nest)) quarters = can_follow && settings_.is_shared ? 7 : 3;
-  const bool is_followed = can_follow && tuning.keeps(batch_bytes_, quarters);
+  const bool stays_longer = settings_.is_shared && nest.dst.size == nest.src.size;
+  if (shuffles(nest)) quarters = can_follow && stays_longer ? 7 : 3;
+  const bool updates_one_run = reads_dst(form_) && nest.loops.size() == 1;
+  const bool is_followed = can_follow && (updates_one_run || tuning.keeps(batch_bytes_, quarters));
   if (!is_followed && transposes(nest)) quarters = 1;
-  if (!forcing.stream.has_value() && tuning.keeps(batch_bytes_, quarters)) forcing.stream = false;
+  if (!forcing.stream.has_value() && (is_followed || tuning.keeps(batch_bytes_, quarters)))
+    forcing.stream = false;
   if (is_followed && forcing.stream == false && !forcing.prefetch.has_value())
     forcing.prefetch = false;
   return forcing;

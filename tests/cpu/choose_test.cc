@@ -105,6 +105,9 @@ TEST_F(Choosing, LeavesAFewLongRunsInTheCacheToTheHardware) {
   EXPECT_TRUE(prefetches({50, 50000}, {1, 0}));
   EXPECT_TRUE(prefetches({5, 800000}, {1, 0}));  // Nearly all of the last cache.
   EXPECT_TRUE(prefetches({5, 5000000}, {1, 0}));
+  const Copy run = dense_copy({1 << 26}, {0}, float32, float32);
+  EXPECT_TRUE(option_for(run).policy.prefetch);
+  EXPECT_FALSE(option_for(run, Form::updated).policy.prefetch);
   tuning.profile.follows_large_items = false;
   EXPECT_TRUE(prefetches({5, 500000}, {1, 0}));
 }
@@ -217,6 +220,7 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepWhatTheHardwareFollowsForLonger) {
   settings.is_shared = true;
   EXPECT_FALSE(streams(56));
   EXPECT_TRUE(streams(57));
+  EXPECT_TRUE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);
   EXPECT_TRUE(option_for(dense_copy({3400, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
 }
 
