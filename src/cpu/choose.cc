@@ -117,25 +117,28 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
   }
 }
 
+// What stays in the cache is there for whoever reads it next, and most of a batch that is a little
+// too large does stay. Shuffles gain from streaming when some lines come from memory, and a
+// narrowing cast as soon as that makes room for its source. One thread gains much sooner on a
+// transpose, but two of Zen 3's cores that share a cache stream hardly faster than one.
+int Chooser::kept_quarters(const Nest& nest, bool can_follow) const {
+  const bool is_shared = settings_.is_shared;
+  if (!can_follow && transposes(nest)) return is_shared ? 3 : 1;
+  if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
+  return nest.dst.size < nest.src.size ? 4 : 5;
+}
+
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   const Tuning& tuning = *settings_.tuning;
   const bool can_follow = tuning.profile.follows_large_items &&
                           nest.count * nest.dst.size > tuning.machine.l2.bytes &&
                           is_nearly_in_order(nest);
-  // What stays in the cache is there for whoever reads it next, and most of a batch that is a
-  // little too large does stay. A transpose gains from streaming much sooner, other shuffles when
-  // some lines come from memory, and a narrowing cast as soon as that makes room for its source.
-  int quarters = nest.dst.size < nest.src.size ? 4 : 5;
-  // Two of Zen 3's cores that share a cache stream hardly faster than one.
-  const bool stays_longer = settings_.is_shared && nest.dst.size == nest.src.size;
-  if (shuffles(nest)) quarters = can_follow && stays_longer ? 7 : 3;
   const bool updates_one_run = reads_dst(form_) && nest.loops.size() == 1;
-  const bool is_followed = can_follow && (updates_one_run || tuning.keeps(batch_bytes_, quarters));
-  if (!is_followed && transposes(nest)) quarters = 1;
-  if (!forcing.stream.has_value() && (is_followed || tuning.keeps(batch_bytes_, quarters)))
-    forcing.stream = false;
-  if (is_followed && forcing.stream == false && !forcing.prefetch.has_value())
-    forcing.prefetch = false;
+  if ((can_follow && updates_one_run) ||
+      tuning.keeps(batch_bytes_, kept_quarters(nest, can_follow))) {
+    forcing.stream = forcing.stream.value_or(false);
+    if (can_follow && !*forcing.stream) forcing.prefetch = forcing.prefetch.value_or(false);
+  }
   return forcing;
 }
 

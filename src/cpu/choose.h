@@ -58,6 +58,8 @@ class Chooser {
     Option option;
   };
 
+  /// Of the last cache, which a batch may fill before it streams.
+  int kept_quarters(const Nest& nest, bool can_follow) const;
   bool may_stream(const Nest& nest) const;
   Option choose_small(const Nest& nest, int64_t bytes) const;
   Option first_offer(const Nest& nest) const;

@@ -54,7 +54,7 @@ struct Problem {
   /// True if each thread should take one stretch of the destination. In the caches the order of
   /// the tiles matters little, but two cores that write near each other take each other's lines.
   bool is_shared_by_dst() const {
-    return !streams && nest.count * nest.dst.size <= 4 * tuning.machine.l2.bytes;
+    return !streams && (is_near || nest.count * nest.dst.size <= 4 * tuning.machine.l2.bytes);
   }
 
   const Nest& nest;

@@ -32,14 +32,14 @@ class CpuProgram final : public Program {
     if (schedule_.cost() == 0) return 0;
     // All that can fail comes before the first write.
     Job job{batch_, buffers, options, *settings_.kernels, *settings_.tuning, has_complex_};
-    const bool is_shared = threads() > 1;
+    const int threads = this->threads();
     const auto take = [&](size_t form) -> const Choices& {
-      return *(job.choices[form] = &choices(static_cast<Form>(form), is_shared));
+      return *(job.choices[form] = &choices(static_cast<Form>(form), threads > 1));
     };
     if (!take(static_cast<size_t>(job.form_of(0))).suit_any_address() || !job.shares_scalars()) {
       for (size_t i = 0; i < batch_.items.size(); ++i) job.choice_of(i, job.form_of(i), take);
     }
-    run_job(job, schedule_, *settings_.tuning);
+    run_job(job, schedule_, threads, *settings_.tuning);
     return 0;
   }
 

@@ -56,11 +56,11 @@ struct SharedRun {
 
 /// It throws nothing after its first write.
 template <class Job>
-void run_job(const Job& job, const Schedule& schedule, const Tuning& tuning) {
+void run_job(const Job& job, const Schedule& schedule, int threads, const Tuning& tuning) {
   // Several parts for each thread let the others make up for one that is late or slow.
   constexpr int64_t most_parts_per_thread = 16;
   Workspace& workspace = workspace_for(job);
-  if (const int threads = threads_for(schedule, tuning); threads == 1) {
+  if (threads == 1) {
     const DefaultFloatMode float_mode;
     move_piece(job, {{0}, {schedule.size()}}, workspace);
     finish_moving(job, workspace);

@@ -210,14 +210,17 @@ TEST_F(ChoosingStreams, OnlyShufflesDoBeforeTheCacheIsFull) {
   EXPECT_TRUE(streams(21, float32));
 }
 
-TEST_F(ChoosingStreams, SeveralThreadsKeepWhatTheHardwareFollowsForLonger) {
+TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   tuning.profile.costs.fill({.stored_lines = 1});
   const auto streams = [this](int64_t mebibytes) {
     const Dims shape{2, mebibytes << 16};
     return option_for(dense_copy(shape, {1, 0}, float32, float32)).policy.stream;
   };
   EXPECT_TRUE(streams(25));
+  EXPECT_TRUE(option_for(matrix(1700)).policy.stream);
   settings.is_shared = true;
+  EXPECT_FALSE(option_for(matrix(1700)).policy.stream);
+  EXPECT_TRUE(option_for(matrix(1800)).policy.stream);
   EXPECT_FALSE(streams(56));
   EXPECT_TRUE(streams(57));
   EXPECT_TRUE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);

@@ -72,6 +72,8 @@ struct GatherKernel {
   double shuffles;  ///< Vectors that are shuffled or stored.
   double moves;     ///< Units that move one by one.
   double starts;    ///< Times that the innermost loop starts.
+  /// True if it goes down all the rows for each few columns, and not along them.
+  bool descends = false;
 };
 
 /// Runs of `bytes` each, from src + src_offsets[i] to dst + dst_offsets[i].

@@ -224,9 +224,14 @@ GatherKernel lane_gather(const GatherShape& shape) {
 }
 
 GatherKernel transposing_gather(const GatherShape& shape) {
+  const auto descending = [&shape](Gather gather, int shuffles, int64_t starts) {
+    GatherKernel kernel = vector_kernel(gather, shape, shuffles, starts);
+    kernel.descends = true;
+    return kernel;
+  };
   if (shape.rows >= rows_in_step && shape.columns > 1 && shape.columns * shape.unit >= line_bytes) {
-    const auto in_lines = [&shape](Gather gather) {
-      return vector_kernel(gather, shape, 3, shape.columns * shape.unit / line_bytes);
+    const auto in_lines = [&](Gather gather) {
+      return descending(gather, 3, shape.columns * shape.unit / line_bytes);
     };
 #if RESTRIDE_TARGET_IS_AVX512
     // With smaller units, it is no faster than a FullBlock.
@@ -240,7 +245,7 @@ GatherKernel transposing_gather(const GatherShape& shape) {
     if (shape.unit == 64) return in_lines(merges ? merge_rows<64> : transpose_in_lines<64>);
   }
   if (shape.unit > 32 && (shape.columns > 1 || shape.unit > 64)) {
-    return vector_kernel(transpose_wide_units, shape, 2, shape.rows * shape.columns);
+    return descending(transpose_wide_units, 2, shape.rows * shape.columns);
   }
   if (shape.columns == 1) return unit_gather_for(shape);
   if (shape.unit == 1) return lane_gather<uint8_t>(shape);

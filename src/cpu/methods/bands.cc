@@ -369,6 +369,15 @@ Traffic Bands::traffic(const Problem& problem) const {
   return traffic;
 }
 
+// True for a copy in the caches whose units need no shuffle. With vectors of half a line, `direct`
+// moves those up to twice as fast. Units of 16 bytes lose that where their rows crowd L1.
+bool has_plain_units(const Problem& problem, const Matrix& matrix) {
+  if (!problem.is_near || problem.streams || !problem.keeps_bits()) return false;
+  return matrix.column_step > 16 ||
+         (matrix.column_step == 16 &&
+          matrix.row_crowding(problem.tuning.machine.l1, matrix.rows()) <= 1);
+}
+
 template <bool in_stacks>
 Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   const Nest& nest = problem.nest;
@@ -391,6 +400,9 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   if (problem.streams ? in_stacks && !has_whole_lines(matrix)
                       : matrix.rows() * matrix.dst_unit % line_bytes != 0) {
     return "the destination's runs are not whole cache lines long";
+  }
+  if (kernels->wide_columns == 0 && has_plain_units(problem, matrix)) {
+    return "in the caches, such wide units move faster as they are";
   }
   if (in_stacks) {
     if (kernels->wide_columns != 0) return "bands read whole cache lines on this CPU";

@@ -119,6 +119,21 @@ bool is_converted_spaced(const Problem& problem) {
          inner.src_stride != nest.src.size && std::abs(inner.src_stride) <= line_bytes;
 }
 
+// Wide units go down a strip's rows, and come back to each row's line for the next column, unless
+// they happen to end it. True if L1 has lost that line by then.
+bool loses_rows(const Problem& problem, const Box& strip) {
+  const Nest& nest = problem.nest;
+  if (problem.streams || nest.unit_length() * nest.src.size < 16) return false;
+  StepList steps;
+  int64_t rows = 1;
+  const size_t first = nest.unit_length() > 1 ? 1 : 0;
+  for (size_t k = first; k < strip.size() && k != nest.by_src[first]; ++k) {
+    steps.push_back({strip[k], nest.loops[k].src_stride});
+    rows *= strip[k];
+  }
+  return crowding(problem.tuning.machine.l1, steps, rows, 0) > 1;
+}
+
 Box strip_for(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
   // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
@@ -151,22 +166,26 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     grow(nest, dst_order(nest), volume_in(2 * bytes, nest), granule, box);
     return box;
   }
+  // A few rows are enough for the destination, and the source is then read nearly in order.
+  const auto band_of = [&](int64_t run) {
+    Box band(nest.loops.size(), 1);
+    grow(nest, dst_order(nest), std::min(run, volume_in(bytes, nest)), granule, band);
+    grow(nest, nest.by_src, volume_in(bytes, nest), granule, band);
+    return band;
+  };
   if (size.band_bytes != 0 && nest.unit_length() * nest.src.size >= line_bytes) {
-    // A few rows are enough for the destination, and the source is then read nearly in order.
-    grow(nest, dst_order(nest), std::min(size.run_bytes / nest.dst.size, volume_in(bytes, nest)),
-         granule, box);
-    grow(nest, nest.by_src, volume_in(bytes, nest), granule, box);
-    return box;
+    box = band_of(size.run_bytes / nest.dst.size);
+  } else {
+    // A fill of a line or more takes so long that it does not matter where its source lies.
+    if (path != Path::ungathered &&
+        (inner.src_stride != 0 || inner.extent * nest.dst.size < line_bytes)) {
+      const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
+      const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
+      grow(nest, nest.by_src, width / nest.src.size, granule, box);
+    }
+    grow(nest, dst_order(nest), volume_in(bytes, nest), granule, box);
   }
-  // A fill of a line or more takes so long that it does not matter where its source lies.
-  if (path != Path::ungathered &&
-      (inner.src_stride != 0 || inner.extent * nest.dst.size < line_bytes)) {
-    const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
-    const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
-    grow(nest, nest.by_src, width / nest.src.size, granule, box);
-  }
-  grow(nest, dst_order(nest), volume_in(bytes, nest), granule, box);
-  return box;
+  return loses_rows(problem, box) ? band_of(problem.tuning.machine.l1.ways * nest.unit_length()) : box;
 }
 
 Box tile_for(const Nest& nest, const Box& strip, const Size& size) {

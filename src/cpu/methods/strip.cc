@@ -263,9 +263,11 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
     return crowding(machine.l1, steps, count, 0);
   };
   traffic.src.l1_crowding = crowding_of(Role::row, &Loop::src_stride, rows);
+  const double revisited = kernel_.descends
+                               ? crowding_of(Role::row, &Loop::src_stride, shape.rows)
+                               : crowding_of(Role::column, &Loop::dst_stride, shape.columns);
   // It does so as many times as its rows go into a line.
-  traffic.dst.l1_crowding = crowding_of(Role::column, &Loop::dst_stride, shape.columns) *
-                            (divide_up(line_bytes, rows * shape.unit) - 1);
+  traffic.dst.l1_crowding = revisited * (divide_up(line_bytes, rows * shape.unit) - 1);
 }
 
 // Rows are numbered in the destination's order, and columns and planes in the source's.

@@ -85,7 +85,9 @@ class SumProgram final : public Program {
   }
 
   int run(Buffers buffers, const RunOptions& options) const override {
-    if (batch_.dst_bytes != 0) run_job(job_for(buffers, options), schedule_, *settings_.tuning);
+    if (batch_.dst_bytes == 0) return 0;
+    const Tuning& tuning = *settings_.tuning;
+    run_job(job_for(buffers, options), schedule_, threads_for(schedule_, tuning), tuning);
     return 0;
   }
 

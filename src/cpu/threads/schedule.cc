@@ -8,15 +8,17 @@ namespace {
 // Beyond what the caches hold, memory sets the pace for any shape.
 constexpr int64_t most_extra_bytes = 1 << 20;
 
-// In the caches, a gather or a cast takes at least as long again as a plain copy.
-int64_t extra_passes(const Recipe& recipe) {
-  constexpr int64_t short_row_bytes = 128;
+// In the caches, a gather or a cast takes at least as long again as a plain copy of these `bytes`.
+// So do short rows, since each takes as long to start as four lines to move.
+int64_t extra_bytes(const Recipe& recipe, int64_t bytes) {
+  constexpr int64_t row_start_bytes = 256;
   if (recipe.loops.empty()) return 0;
+  const int64_t most = std::min(bytes, most_extra_bytes);
   const Loop& row = recipe.loops.back();
-  const bool is_gathered =
-      (row.src_stride != 0 && row.src_stride != recipe.src.size) ||
-      (recipe.loops.size() > 1 && row.extent * recipe.dst.size < short_row_bytes);
-  return is_gathered || recipe.src.dtype != recipe.dst.dtype ? 1 : 0;
+  const bool is_gathered = row.src_stride != 0 && row.src_stride != recipe.src.size;
+  if (is_gathered || recipe.src.dtype != recipe.dst.dtype) return most;
+  const int64_t later_rows = recipe.count / row.extent - 1;
+  return std::min(most, std::min(later_rows, most) * row_start_bytes);
 }
 
 }  // namespace
@@ -27,8 +29,8 @@ Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
   for (size_t i = 0; i < batch.items.size(); ++i) {
     const Recipe& recipe = batch.recipe_of(i);
     const int64_t bytes = recipe.count * recipe.src.size + recipe.count * recipe.dst.size;
-    const int64_t extra = item_bytes + extra_passes(recipe) * std::min(bytes, most_extra_bytes);
-    cost_before_.push_back(cost_before_.back() + (bytes == 0 ? 0 : bytes + extra));
+    const int64_t cost = bytes == 0 ? 0 : item_bytes + bytes + extra_bytes(recipe, bytes);
+    cost_before_.push_back(cost_before_.back() + cost);
   }
 }
 
