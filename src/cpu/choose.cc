@@ -19,6 +19,12 @@ struct Scratch {
 // True if neighbours in the destination are not the nearest in the source.
 bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
 
+// True if a step or a flip is gathered, and then converted. No line is read meanwhile.
+bool gathers_and_converts(const Nest& nest) {
+  const int64_t step = nest.loops[0].src_stride;
+  return nest.src != nest.dst && step != 0 && step != nest.src.size;
+}
+
 // To memory, what is reordered only within a page or in whole lines is much like a copy.
 bool transposes(const Nest& nest) {
   if (nest.unit_length() * nest.src.size >= line_bytes) return false;
@@ -68,6 +74,18 @@ bool resemble(const Nest& a, const Nest& b) {
 Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
     : settings_(settings), batch_bytes_(batch_bytes), unspent_bytes_(batch_bytes), form_(form) {}
 
+Nest Chooser::nest_of(const Recipe& recipe) const {
+  Nest nest(recipe);
+  // A gather leaves behind the imaginary parts that a plain cast would drop.
+  const int64_t step = nest.loops[0].src_stride;
+  const bool is_gathered = step != 0 && step != nest.src.size && std::abs(step) <= line_bytes;
+  if (is_gathered && form_ == Form::plain && nest.src == Element(nest.src.dtype) &&
+      !is_complex(nest.dst.dtype) && nest.dst.dtype != DType::boolean) {
+    nest.src = part_of(nest.src.dtype);
+  }
+  return nest;
+}
+
 Problem Chooser::problem(const Nest& nest, bool streams) const {
   const Tuning& tuning = *settings_.tuning;
   return {nest, form_, streams, *settings_.kernels, tuning, !tuning.is_far(batch_bytes_)};
@@ -76,8 +94,8 @@ Problem Chooser::problem(const Nest& nest, bool streams) const {
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
   const Tuning& tuning = *settings_.tuning;
   Size size = tuning.sizes[option.size];
-  size.tile_bytes =
-      std::min(size.tile_bytes, tuning.most_tile_bytes(batch_bytes_, transposes(nest)));
+  size.tile_bytes = std::min(
+      size.tile_bytes, tuning.most_tile_bytes(batch_bytes_, transposes(nest), settings_.is_shared));
   return option.method->plan(problem(nest, option.policy.stream), size, arena);
 }
 
@@ -125,14 +143,15 @@ int Chooser::kept_quarters(const Nest& nest, bool can_follow) const {
   const bool is_shared = settings_.is_shared;
   if (!can_follow && transposes(nest)) return is_shared ? 3 : 1;
   if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
-  return nest.dst.size < nest.src.size ? 4 : 5;
+  if (gathers_and_converts(nest)) return 3;
+  return nest.loops.size() > 1 || nest.dst.size < nest.src.size ? 4 : 5;
 }
 
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   const Tuning& tuning = *settings_.tuning;
-  const bool can_follow = tuning.profile.follows_large_items &&
-                          nest.count * nest.dst.size > tuning.machine.l2.bytes &&
-                          is_nearly_in_order(nest);
+  const bool can_follow =
+      tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes &&
+      is_nearly_in_order(nest) && !(tuning.is_far(batch_bytes_) && gathers_and_converts(nest));
   const bool updates_one_run = reads_dst(form_) && nest.loops.size() == 1;
   if ((can_follow && updates_one_run) ||
       tuning.keeps(batch_bytes_, kept_quarters(nest, can_follow))) {
@@ -222,7 +241,7 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
   for (size_t i = 0; i < choices_.size(); ++i) {
     const Recipe& recipe = batch.recipes[i];
     if (recipe.count == 0) continue;
-    const Nest nest(recipe);
+    const Nest nest = chooser.nest_of(recipe);
     const Option option = chooser.choose(nest, bytes[i]);
     const Problem problem = chooser.problem(nest, option.policy.stream);
     const Candidate* const candidate =

@@ -39,6 +39,8 @@ class Chooser {
   Level level() const { return settings_.tuning->level_of(batch_bytes_); }
   size_t fitted_sizes() const { return settings_.tuning->profile.fitted_sizes; }
 
+  /// What the methods are to move for this recipe.
+  Nest nest_of(const Recipe& recipe) const;
   /// `bytes` are those of all the recipe's items. If they are few, it may follow a similar one.
   Option choose(const Nest& nest, int64_t bytes);
   /// Calls visit() for every option within `forcing` that can move the recipe, in the first so many

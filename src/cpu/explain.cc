@@ -79,7 +79,7 @@ std::string explain(const Batch& batch, const Settings& settings, int64_t thread
   for (const auto& [name, group] : groups) {
     const Recipe& recipe = batch.recipes[group.largest];
     const Choice& choice = plain[group.largest];
-    const Nest nest(recipe);
+    const Nest nest = chooser.nest_of(recipe);
     Dims extents;
     for (size_t k = nest.loops.size(); k-- > 0;) extents.push_back(nest.loops[k].extent);
     text += concat(group.items, group.items == 1 ? " item: " : " items: ", name, "\n    ",

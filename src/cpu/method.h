@@ -51,6 +51,10 @@ struct Problem {
     return nest.count * std::max(nest.src.size, nest.dst.size) <=
            (is_simple ? tuning.small_simple_bytes : tuning.small_bytes);
   }
+  /// True if one item's source is many times as large as L2.
+  bool has_cold_source() const {
+    return nest.count > 4 * tuning.machine.l2.bytes / src_pitch(nest.loops, nest.src.size);
+  }
   /// True if each thread should take one stretch of the destination. In the caches the order of
   /// the tiles matters little, but two cores that write near each other take each other's lines.
   bool is_shared_by_dst() const {

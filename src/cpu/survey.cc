@@ -18,14 +18,15 @@ std::string name_of(Option option) {
 std::vector<Contender> contenders(const Batch& batch, const Settings& settings, Form form) {
   if (batch.dst_bytes == 0) return {};
   const std::vector<int64_t> bytes = bytes_by_recipe(batch);
-  const Nest nest(batch.recipes[std::ranges::max_element(bytes) - bytes.begin()]);
+  const Chooser chooser(settings, touched_bytes(batch), form);
+  const Nest nest = chooser.nest_of(batch.recipes[std::ranges::max_element(bytes) - bytes.begin()]);
   std::vector<Contender> found;
   const auto add = [&found](const Estimate& estimate) {
     std::string description = concat(name_of(estimate.option), ", ", estimate.candidate.describe());
     if (std::ranges::find(found, description, &Contender::description) != found.end()) return;
     found.push_back({forcing_of(estimate.option), std::move(description), estimate.nanoseconds});
   };
-  Chooser(settings, touched_bytes(batch), form).estimate(nest, settings.forcing, size_count, add);
+  chooser.estimate(nest, settings.forcing, size_count, add);
   std::ranges::stable_sort(found, {}, &Contender::nanoseconds);
   return found;
 }
@@ -38,7 +39,7 @@ Work work_of(const Batch& batch, const Settings& settings, Form form) {
   Work total;
   for (uint32_t i = 0; i < items.size(); ++i) {
     if (choices[i].candidate == nullptr) continue;
-    chooser.estimate(Nest(batch.recipes[i]), forcing_of(choices[i].option), size_count,
+    chooser.estimate(chooser.nest_of(batch.recipes[i]), forcing_of(choices[i].option), size_count,
                      [&](const Estimate& estimate) { total.add(estimate.work, items[i]); });
   }
   return total;

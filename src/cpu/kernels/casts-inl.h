@@ -123,10 +123,13 @@ HWY_INLINE hn::Vec<Doubles> read_doubles(const std::byte* src) {
     return hn::PromoteTo(d, read_words<From>(hn::Rebind<int32_t, Doubles>(), src));
   } else {
     const auto x = read(Longs(), src);
+    if (part_of(To) == float64 || To == float16) return to_doubles<is_signed(From)>(x);
+    if (are_short<is_signed(From)>(x)) [[likely]] {
+      const auto base = hn::Set(d, anchor);
+      return hn::Sub(hn::BitCast(d, hn::Add(x, hn::BitCast(Longs(), base))), base);
+    }
     const auto nearest = to_doubles<is_signed(From)>(x);
-    if (part_of(To) == float64 || To == float16) return nearest;
     const auto is_exact = hn::Lt(hn::Abs(nearest), hn::Set(d, 0x1p53));
-    if (hn::AllTrue(d, is_exact)) return nearest;
     return hn::IfThenElse(is_exact, nearest, to_doubles<is_signed(From)>(round_to_odd<11>(x)));
   }
 }
@@ -143,8 +146,9 @@ HWY_INLINE hn::Vec<D> read_floats(D d, const std::byte* src) {
     return hn::BitCast(d, hn::ShiftLeft<16>(read_words<uint16>(words, src)));
   } else if constexpr (size_of(From) > 4 || (size_of(From) == 4 && To == bfloat16)) {
     if constexpr (size_of(From) == 4) {
-      const auto nearest = read_floats<From, float32>(d, src);
-      if (hn::AllTrue(d, hn::Lt(hn::Abs(nearest), hn::Set(d, 0x1p24F)))) return nearest;  // Exact.
+      const auto x = read(words, src);
+      const auto high = hn::ShiftRight<24>(is_signed(From) ? hn::Abs(x) : x);
+      if (hn::AllTrue(words, hn::Eq(high, hn::Zero(words)))) return hn::ConvertTo(d, x);  // Exact.
     }
     const auto half = [](const std::byte* from) RESTRIDE_INLINE_LAMBDA {
       auto x = read_doubles<From, To>(from);
@@ -308,8 +312,8 @@ HWY_INLINE hn::Vec<Words> read_for(const std::byte* src) {
       if (hn::AllTrue(bits, hn::AndNot(is_tie, is_number))) [[likely]]
         return hn::BitCast(Words(), hn::ShiftRight<16>(raised));
     }
-    return hn::BitCast(Words(),
-                       hn::ShiftRight<16>(round_to_bfloat16(read_floats<From, To>(Floats(), src))));
+    const auto x = read_floats<From, To>(Floats(), src);
+    return hn::BitCast(Words(), hn::ShiftRight<16>(round_to_bfloat16<is_float(part_of(From))>(x)));
   } else if constexpr (is_float(part_of(From))) {
     return read_saturated<From, To == DType::uint32>(src);
   } else {

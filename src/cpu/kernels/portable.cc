@@ -116,6 +116,12 @@ struct Transposing {
   }
 };
 
+// The rows whose progress is reported at once. Each may stand for a line of the source, and a burst
+// of prefetches would stall the core.
+int64_t turn_for(const GatherShape& shape, const Prefetcher& prefetcher) {
+  return prefetcher.is_idle() ? shape.rows : 32;
+}
+
 // Moves four rows at a time, the last four overlapping those before.
 template <class Unit>
 struct Listed {
@@ -127,8 +133,8 @@ struct Listed {
     const int64_t unit = Unit::size(shape.unit);
     const int64_t last = shape.rows - least_rows;
     Prefetcher prefetcher = shared;
+    const int64_t turn = turn_for(shape, prefetcher);
     for (int64_t p = 0; p < shape.planes; ++p) {
-      prefetcher.advance(shape.rows * unit);
       const std::byte* const from = src + shape.plane_src[p];
       std::byte* const to = dst + shape.plane_dst[p];
       const auto move_four = [&](int64_t first) {
@@ -137,7 +143,13 @@ struct Listed {
           Unit::move(to + r * unit, from + shape.row_src[r], unit);
         }
       };
-      for (int64_t r = 0; r < last; r += least_rows) move_four(r);
+      int64_t r = 0;
+      while (r + turn < last) {
+        prefetcher.advance(turn * unit);
+        for (const int64_t end = r + turn; r < end; r += least_rows) move_four(r);
+      }
+      prefetcher.advance((shape.rows - r) * unit);
+      for (; r < last; r += least_rows) move_four(r);
       move_four(last);
     }
     shared = prefetcher;
@@ -150,13 +162,17 @@ struct Strided {
                      Prefetcher& shared) {
     const GatherShape shape = given;
     Prefetcher prefetcher = shared;
+    const int64_t turn = turn_for(shape, prefetcher);
     for (int64_t p = 0; p < shape.planes; ++p) {
-      prefetcher.advance(shape.rows * shape.unit);
       const std::byte* const from = src + shape.plane_src[p];
       std::byte* const to = dst + shape.plane_dst[p];
+      for (int64_t first = 0; first < shape.rows; first += turn) {
+        const int64_t end = std::min(first + turn, shape.rows);
+        prefetcher.advance((end - first) * shape.unit);
 #pragma GCC unroll 4
-      for (int64_t r = 0; r < shape.rows; ++r) {
-        Unit::move(to + r * shape.dst_step, from + r * shape.src_step, shape.unit);
+        for (int64_t r = first; r < end; ++r) {
+          Unit::move(to + r * shape.dst_step, from + r * shape.src_step, shape.unit);
+        }
       }
     }
     shared = prefetcher;

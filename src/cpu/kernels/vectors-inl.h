@@ -112,11 +112,12 @@ HWY_INLINE void transpose_lanes(D d, hn::Vec<D> (&vectors)[Count]) {
 }
 
 /// float32 lanes, with their nearest bfloat16 in the upper half: as in numbers.h.
-template <class V>
+template <bool MayBeNan = true, class V>
 HWY_INLINE auto round_to_bfloat16(V x) {
   const hn::RebindToUnsigned<hn::DFromV<V>> d;
   const auto bits = hn::BitCast(d, x);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
   const auto rounded = hn::Add(hn::Add(bits, odd), hn::Set(d, 0x7FFF));
+  if (!MayBeNan) return rounded;
   return hn::IfThenElse(hn::RebindMask(d, hn::Eq(x, x)), rounded, hn::Set(d, 0x7FC00000));
 }

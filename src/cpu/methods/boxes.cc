@@ -108,15 +108,25 @@ bool is_converted_once(const Problem& problem) {
          nest.unit_length() * nest.dst.size >= 2 * line_bytes;
 }
 
-// True for rows with a short step or a flip, whose cast reads its elements where they are.
+// True for rows with a step, whose cast reads its elements where they are.
 bool is_converted_spaced(const Problem& problem) {
   const Nest& nest = problem.nest;
   const Loop& inner = nest.loops[0];
-  return problem.form == Form::plain && !problem.streams && nest.by_src[0] == 0 &&
-         nest.src == Element(nest.src.dtype) && nest.dst == Element(nest.dst.dtype) &&
-         problem.kernels.stages.spaced[nest.src.dtype][nest.dst.dtype] != nullptr &&
-         inner.extent >= 32 && inner.dst_stride == nest.dst.size && inner.src_stride != 0 &&
-         inner.src_stride != nest.src.size && std::abs(inner.src_stride) <= line_bytes;
+  const int64_t step = std::abs(inner.src_stride);
+  if (problem.form != Form::plain || problem.streams || nest.src != Element(nest.src.dtype) ||
+      nest.dst != Element(nest.dst.dtype) ||
+      problem.kernels.stages.spaced[nest.src.dtype][nest.dst.dtype] == nullptr ||
+      inner.extent < 32 || inner.dst_stride != nest.dst.size || step == 0 ||
+      inner.src_stride == nest.src.size) {
+    return false;
+  }
+  if (nest.by_src[0] == 0) return step <= line_bytes;
+  // A transpose comes back to each line, so the caches must keep it. Vectors are faster where they
+  // both transpose and convert in a few steps.
+  const bool is_kept = step <= line_bytes || (problem.is_near && step % (4 * line_bytes) != 0);
+  const bool suits_vectors = (nest.src == DType::float64 || nest.src == DType::int32) &&
+                             std::abs(nest.loops[nest.by_src[0]].src_stride) == nest.src.size;
+  return is_kept && !suits_vectors;
 }
 
 // Wide units go down a strip's rows, and come back to each row's line for the next column, unless
@@ -185,7 +195,8 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     }
     grow(nest, dst_order(nest), volume_in(bytes, nest), granule, box);
   }
-  return loses_rows(problem, box) ? band_of(problem.tuning.machine.l1.ways * nest.unit_length()) : box;
+  return loses_rows(problem, box) ? band_of(problem.tuning.machine.l1.ways * nest.unit_length())
+                                  : box;
 }
 
 Box tile_for(const Nest& nest, const Box& strip, const Size& size) {
@@ -294,7 +305,7 @@ class Boxes final : public Candidate {
     for (const CutLoop& loop : loops_) {
       box.push_back((kind & loop.edge) != 0 ? loop.extent % loop.strip : loop.strip);
     }
-    StripPlan plan(problem.nest, box, path_, problem.kernels);
+    StripPlan plan(problem.nest, box, path_, problem.kernels, problem.has_cold_source());
     if (follows_source(problem, path_)) plan.follow_source();
     return plan;
   }
@@ -471,6 +482,9 @@ Offer plan_boxes(const Problem& problem, const Size& size, Arena& arena) {
   } else if (!problem.streams && nest.dst.size < nest.src.size && row_bytes >= 4 * line_bytes &&
              nest.unit_length() * nest.dst.size >= line_bytes) {
     return "a gather would take longer than narrowing the rows where they are";
+  } else if (path == Path::buffered && !problem.streams && row_bytes >= 4 * line_bytes &&
+             inner.extent >= 64 && nest.unit_length() > 1) {
+    return "the rows are long enough as they are";
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
   if (path == Path::unbuffered && row_bytes >= 2 * line_bytes && can_follow_source(problem)) {

@@ -9,9 +9,16 @@
 #include "cpu/methods/parts.h"
 
 namespace restride::cpu {
+namespace {
 
-StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels)
-    : src_size_(nest.src.size) {
+// The steps that make it worth starting the inner loop of a strided gather.
+constexpr int64_t long_enough = 16;
+
+}  // namespace
+
+StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
+                     bool is_cold)
+    : src_size_(nest.src.size), is_cold_(is_cold) {
   strip_.path = path;
   if (path == Path::ungathered && nest.loops[0].src_stride != nest.src.size) {
     strip_.src_step = nest.loops[0].src_stride;
@@ -96,7 +103,7 @@ bool StripPlan::choose_transpose() {
     }
     keep_pixels_even();
     if (is_too_narrow()) choose_listed();
-  } else if (shape.unit > src_size_ && loops_[0].src_stride != 0) {
+  } else if (loops_[0].src_stride != 0 && (shape.unit > src_size_ || has_short_cold_rows())) {
     choose_listed();
   } else {
     return false;
@@ -105,6 +112,11 @@ bool StripPlan::choose_transpose() {
   shape.src_step = even_step(Role::row, &Loop::src_stride);
   shape.dst_step = even_step(Role::column, &Loop::dst_stride);
   return true;
+}
+
+// A strided gather would go across those, and wait for all its lines in the first pass.
+bool StripPlan::has_short_cold_rows() const {
+  return is_cold_ && loops_.size() > 1 && loops_[0].extent < long_enough;
 }
 
 bool StripPlan::extend(Role role) {
@@ -165,7 +177,6 @@ void StripPlan::choose_listed() {
 // The strip is in L1, so a long inner loop matters more than a contiguous one. That is not so if
 // its lines share so few sets that they are gone when the next plane comes back to them.
 void StripPlan::choose_strided() {
-  constexpr int64_t long_enough = 16;
   const auto is_evicted = [](const Loop& loop) {
     constexpr int64_t ways = 8;
     return loop.src_stride != 0 &&
@@ -202,6 +213,10 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
       work_of(kernel_) < 1.25 * least_work) {
     return;
   }
+  // Nor does one gain by taking two words from each load, once it waits for them.
+  const bool is_sparse =
+      strip_.shape.columns == 1 && unit >= 4 && std::abs(loops_[0].src_stride) > 2 * unit;
+  if (is_cold_ && is_sparse) return;
   SmallVector<Loop, 8> loops;
   int64_t strides = unit;
   for (const GatherLoop& loop : loops_) {

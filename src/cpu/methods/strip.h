@@ -58,7 +58,9 @@ inline int64_t buffer_pitch(int64_t bytes) {
 /// Decides what each loop of a box is to the gather and to the epilogue.
 class StripPlan {
  public:
-  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels);
+  /// A source that `is_cold` may not be in L2, so it matters in what order it is read.
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
+            bool is_cold = false);
 
   /// Rows that are not gathered are then taken as they lie in the source.
   void follow_source();
@@ -82,6 +84,7 @@ class StripPlan {
   void find_unit();
   bool is_fill() const;
   bool choose_transpose();
+  bool has_short_cold_rows() const;
   bool extend(Role role);
   void keep_pixels_even();
   bool is_too_narrow() const;
@@ -97,6 +100,7 @@ class StripPlan {
   GatherKernel kernel_{};
   std::optional<ShufflePlan> shuffles_;  // If there is one, the roles do not count.
   int64_t src_size_;
+  bool is_cold_;
   int64_t buffer_bytes_ = 0;
   SmallVector<GatherLoop, 8> loops_;  // Innermost in the destination first.
   SmallVector<Loop, 8> run_loops_;    // From run to run, from the epilogue's source.

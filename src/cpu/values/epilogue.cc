@@ -80,21 +80,19 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
   if (has_operands_) [[unlikely]]
     return store_with_operands(runs, prefetcher);
-  // Copying a long row takes as long as a simple cast of it, so that needs more repeats to pay.
-  const int64_t repeats = runs.length <= chunk_length_ ? 2 : 8;
-  if (runs.count >= repeats && runs.src_offsets[repeats - 1] == runs.src_offsets[0] &&
-      request_.beta == 0.0 && runs.dst_step == request_.dst.size) {
-    return store_repeated_runs(runs, prefetcher);
-  }
+  if (is_converted_once(runs)) return store_repeated_runs(runs, prefetcher);
   const auto touches_next = [&](const int64_t& offset) {
     return offset == (&offset - runs.src_offsets) * runs.length * src_size;
   };
-  if (runs.count > 1 && 4 * runs.length <= chunk_length_ &&
+  const bool is_direct =
+      is_simple_cast() && runs.dst_step == request_.dst.size && runs.src != runs.dst;
+  const bool are_short = 4 * runs.length <= chunk_length_ &&
+                         !(is_direct && runs.length * runs.dst_step >= 4 * line_bytes);
+  if (runs.count > 1 && are_short &&
       std::all_of(runs.src_offsets, runs.src_offsets + runs.count, touches_next)) {
     return store_short_runs(runs, prefetcher);
   }
-  if (arithmetic_ == nullptr && to_dst_.is_one_stage() && runs.dst_step == request_.dst.size &&
-      runs.src != runs.dst && (prefetcher.is_idle() || runs.length <= chunk_length_)) {
+  if (is_direct && (prefetcher.is_idle() || runs.length <= chunk_length_)) {
     // With prefetches to pace, a few lines at a time.
     const int64_t bytes = runs.length * runs.dst_step;
     const int64_t most = prefetcher.is_idle() ? runs.count : 1 + 4 * line_bytes / bytes;
@@ -157,7 +155,7 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
     place_ = dst;
     return write_with_operands(src, dst, length, true, prefetcher);
   }
-  const int64_t most = arithmetic_ == nullptr && to_dst_.is_one_stage() ? length : chunk_length_;
+  const int64_t most = is_simple_cast() ? length : chunk_length_;
   for (int64_t first = 0; first < length; first += most) {
     const int64_t count = std::min(most, length - first);
     stream_chunk(src + first * request_.src.size, dst + first * request_.dst.size, count,
@@ -282,6 +280,19 @@ void Epilogue::store_fills(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
 }
 
+// Copying a row takes as long as a simple cast of it, so that needs more repeats to pay. Widening
+// is quicker still, unless it rounds or truncates.
+bool Epilogue::is_converted_once(const ElementRuns& runs) const {
+  const int64_t repeats = is_simple_cast() || runs.length > chunk_length_ ? 8 : 2;
+  if (runs.count < repeats || runs.src_offsets[repeats - 1] != runs.src_offsets[0] ||
+      request_.beta != 0.0 || runs.dst_step != request_.dst.size) {
+    return false;
+  }
+  const Element src = request_.src, dst = request_.dst;
+  const bool is_slow = is_integer(dst.dtype) ? is_float(part_of(src.dtype)) : dst.size == 2;
+  return !is_simple_cast() || dst.size <= src.size || is_slow;
+}
+
 // Runs that repeat one source are converted once, a chunk at a time.
 void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher) {
   static constexpr int64_t no_offsets[64] = {};
@@ -296,17 +307,10 @@ void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetch
                     std::min(chunk_length_, length - at), size);
       }
       for (int64_t i = first; i < end; i += std::ssize(no_offsets)) {
-        const GatherShape shape{.kind = GatherShape::Kind::transposing,
-                                .unit = length * size,
-                                .rows = 1,
-                                .columns = 1,
-                                .planes = std::min(end - i, std::ssize(no_offsets)),
-                                .row_src = no_offsets,
-                                .column_dst = no_offsets,
-                                .plane_src = no_offsets,
-                                .plane_dst = runs.dst_offsets + i};
-        kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst + start * size,
-                                           prefetcher);
+        const int64_t count = std::min(end - i, std::ssize(no_offsets));
+        kernels_->copy({packed_.bytes, runs.dst + start * size, length * size, count, no_offsets,
+                        runs.dst_offsets + i},
+                       {1, 0, prefetcher});
       }
     }
   }

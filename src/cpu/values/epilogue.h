@@ -94,6 +94,7 @@ class Epilogue final : Converter {
     return kernels_ == &kernels && factors == factors_ && same_element(src, request_.src) &&
            same_element(dst, request_.dst);
   }
+  bool is_simple_cast() const { return arithmetic_ == nullptr && to_dst_.is_one_stage(); }
   void plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors, CastRule rule,
                    bool has_operands);
 
@@ -110,6 +111,7 @@ class Epilogue final : Converter {
   void store_with_writer(Runs runs, Prefetcher& prefetcher) const;
   void store_spaced(const ElementRuns& runs, int64_t src_step, Prefetcher& prefetcher) const;
   void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
+  bool is_converted_once(const ElementRuns& runs) const;
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
