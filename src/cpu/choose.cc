@@ -16,48 +16,6 @@ struct Scratch {
   Arena arena{bytes};
 };
 
-// True if neighbours in the destination are not the nearest in the source.
-bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
-
-// True if a step or a flip is gathered, and then converted. No line is read meanwhile.
-bool gathers_and_converts(const Nest& nest) {
-  const int64_t step = nest.loops[0].src_stride;
-  return nest.src != nest.dst && step != 0 && step != nest.src.size;
-}
-
-// To memory, what is reordered only within a page or in whole lines is much like a copy.
-bool transposes(const Nest& nest) {
-  if (nest.unit_length() * nest.src.size >= line_bytes) return false;
-  int64_t longest = 0;
-  for (int64_t count = 1; const Loop& loop : nest.loops) {
-    count *= loop.extent;
-    const int64_t stride = std::abs(loop.src_stride);
-    if (stride != 0 && stride < longest && count > least_page / nest.src.size) return true;
-    longest = std::max(longest, stride);
-  }
-  return false;
-}
-
-// True if both sides are a few runs side by side, with only short gaps.
-bool is_nearly_in_order(const Nest& nest) {
-  constexpr int64_t most_runs = 8;
-  int64_t longest = 0;
-  for (int64_t runs = 1; const Loop& loop : nest.loops) {
-    if (runs * loop.extent <= most_runs) {
-      runs *= loop.extent;
-    } else if (loop.src_stride != 0) {
-      if (std::abs(loop.src_stride) < longest) return false;
-      longest = std::abs(loop.src_stride);
-    }
-  }
-  for (int64_t run = nest.src.size; const uint8_t k : nest.by_src) {
-    const int64_t stride = std::abs(nest.loops[k].src_stride);
-    if (run < least_page && stride > run + 2 * line_bytes) return false;
-    run += (nest.loops[k].extent - 1) * stride;
-  }
-  return nest.dense_loops() == nest.loops.size();
-}
-
 // True if the loops come in the same order, and none is more than four times as long as the
 // other's.
 bool resemble(const Nest& a, const Nest& b) {
@@ -77,10 +35,9 @@ Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
 Nest Chooser::nest_of(const Recipe& recipe) const {
   Nest nest(recipe);
   // A gather leaves behind the imaginary parts that a plain cast would drop.
-  const int64_t step = nest.loops[0].src_stride;
-  const bool is_gathered = step != 0 && step != nest.src.size && std::abs(step) <= line_bytes;
-  if (is_gathered && form_ == Form::plain && nest.src == Element(nest.src.dtype) &&
-      !is_complex(nest.dst.dtype) && nest.dst.dtype != DType::boolean) {
+  if (nest.is_gathered() && std::abs(nest.loops[0].src_stride) <= line_bytes &&
+      form_ == Form::plain && nest.src == Element(nest.src.dtype) && !is_complex(nest.dst.dtype) &&
+      nest.dst.dtype != DType::boolean) {
     nest.src = part_of(nest.src.dtype);
   }
   return nest;
@@ -135,28 +92,12 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
   }
 }
 
-// What stays in the cache is there for whoever reads it next, and most of a batch that is a little
-// too large does stay. Shuffles gain from streaming when some lines come from memory, and a
-// narrowing cast as soon as that makes room for its source. One thread gains much sooner on a
-// transpose, but two of Zen 3's cores that share a cache stream hardly faster than one.
-int Chooser::kept_quarters(const Nest& nest, bool can_follow) const {
-  const bool is_shared = settings_.is_shared;
-  if (!can_follow && transposes(nest)) return is_shared ? 3 : 1;
-  if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
-  if (gathers_and_converts(nest)) return 3;
-  return nest.loops.size() > 1 || nest.dst.size < nest.src.size ? 4 : 5;
-}
-
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
-  const Tuning& tuning = *settings_.tuning;
-  const bool can_follow =
-      tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes &&
-      is_nearly_in_order(nest) && !(tuning.is_far(batch_bytes_) && gathers_and_converts(nest));
-  const bool updates_one_run = reads_dst(form_) && nest.loops.size() == 1;
-  if ((can_follow && updates_one_run) ||
-      tuning.keeps(batch_bytes_, kept_quarters(nest, can_follow))) {
-    forcing.stream = forcing.stream.value_or(false);
-    if (can_follow && !*forcing.stream) forcing.prefetch = forcing.prefetch.value_or(false);
+  const Caching caching = caching_of(nest, form_, batch_bytes_, settings_);
+  if (caching == Caching::either) return forcing;
+  forcing.stream = forcing.stream.value_or(false);
+  if (caching == Caching::followed && !*forcing.stream) {
+    forcing.prefetch = forcing.prefetch.value_or(false);
   }
   return forcing;
 }
@@ -262,21 +203,6 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     policy_ |= option.policy;
     misalignment_ |= choices_[i].misalignment;
   }
-}
-
-int64_t touched_bytes(const Batch& batch) {
-  SmallVector<double, 4> each;
-  for (const Recipe& recipe : batch.recipes) {
-    auto src = static_cast<double>(src_pitch(recipe.loops, recipe.src.size));
-    for (const Loop& loop : recipe.loops) {
-      if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
-    }
-    each.push_back(recipe.count == 0 ? 0
-                                     : src + static_cast<double>(recipe.count * recipe.dst.size));
-  }
-  double bytes = 0;
-  for (const Item& item : batch.items) bytes += each[item.recipe];
-  return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
 
 std::vector<int64_t> bytes_by_recipe(const Batch& batch) {

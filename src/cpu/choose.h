@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "cpu/caching.h"
 #include "cpu/method.h"
 #include "cpu/settings.h"
 #include "plan/batch.h"
@@ -60,8 +61,6 @@ class Chooser {
     Option option;
   };
 
-  /// Of the last cache, which a batch may fill before it streams.
-  int kept_quarters(const Nest& nest, bool can_follow) const;
   bool may_stream(const Nest& nest) const;
   Option choose_small(const Nest& nest, int64_t bytes) const;
   Option first_offer(const Nest& nest) const;
@@ -106,9 +105,6 @@ class Choices {
   Policy policy_ = {};
   uint32_t misalignment_ = 0;
 };
-
-/// What the batch takes in a cache: gaps in a source count, and a broadcast does not.
-int64_t touched_bytes(const Batch& batch);
 
 /// The bytes that each recipe reads and writes, in all its items.
 std::vector<int64_t> bytes_by_recipe(const Batch& batch);

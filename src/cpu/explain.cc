@@ -82,8 +82,11 @@ std::string explain(const Batch& batch, const Settings& settings, int64_t thread
     const Nest nest = chooser.nest_of(recipe);
     Dims extents;
     for (size_t k = nest.loops.size(); k-- > 0;) extents.push_back(nest.loops[k].extent);
-    text += concat(group.items, group.items == 1 ? " item: " : " items: ", name, "\n    ",
-                   group.shapes > 1 ? "such as " : "", extents, " of ", nest.src);
+    text +=
+        concat(group.items, group.items == 1 ? " item: " : " items: ", name, "\n    ",
+               group.shapes > 1 ? "such as " : "", extents, " of ",
+               is_complex(recipe.src.dtype) && !is_complex(nest.src.dtype) ? "real parts in " : "",
+               nest.src);
     if (nest.src != nest.dst) text += concat(" to ", nest.dst);
     text +=
         concat(", ", choice.candidate->describe(), "\n    ", choice.option.method->summary, "\n");

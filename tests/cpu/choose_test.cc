@@ -127,6 +127,37 @@ TEST_F(Choosing, ABatchThatIsWorthSeveralThreadsHasTilesForThem) {
   EXPECT_GE(Choices(batch_of({matrix(400)}), settings, Form::plain)[0].tile_count, 4);
 }
 
+TEST_F(Choosing, ASmallCastThatThreadsShareHasTilesForThem) {
+  tuning.profile.costs.fill({.tiles = 1});
+  const Batch batch = batch_of({dense_copy({96000}, {0}, uint8, bfloat16)});
+  EXPECT_EQ(Choices(batch, settings, Form::plain)[0].tile_count, 1);
+  settings.is_shared = true;
+  EXPECT_GE(Choices(batch, settings, Form::plain)[0].tile_count, 4);
+}
+
+TEST_F(Choosing, AStripOfWideUnitsHasNoMoreAliasedRowsThanL1HasWays) {
+  settings.forcing = {&direct_method, 0};
+  const auto strips = [this](int64_t columns) {
+    return explained(dense_copy({64, columns, 16}, {1, 0, 2}, float32, float32));
+  };
+  EXPECT_THAT(strips(64), HasSubstr("strips of (32, 8, 16)"));
+  EXPECT_THAT(strips(61), HasSubstr(", 64, 16)\n"));
+}
+
+TEST(TouchedBytes, CountWhatTheHardwareReadsOfALargeSourcesGaps) {
+  const auto touched = [](int64_t rows, int64_t length, int64_t pitch) {
+    const Dims shape{rows, length};
+    return touched_bytes(batch_of({{Layout::strided(shape, {pitch, 1}, uint8),
+                                    {0, 1},
+                                    Layout::contiguous(shape, uint8)}})) /
+           rows;
+  };
+  EXPECT_EQ(touched(8192, 512, 640), 640 + 512);
+  EXPECT_EQ(touched(8192, 512, 4096), 2 * 512 + 512);
+  EXPECT_EQ(touched(8192, 4096, 8192), 4096 + 1024 + 4096);
+  EXPECT_EQ(touched(100, 512, 640), 512 + 512);
+}
+
 TEST_F(Choosing, TheGapsOfABroadcastColumnDoNotShrinkItsTiles) {
   settings.forcing = {&direct_method, 0};
   const auto tiles = [this](int64_t stride) {

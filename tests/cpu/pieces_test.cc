@@ -16,6 +16,16 @@ Schedule equal_items() {
   return {describe_permute(std::vector(items, src), {0}, std::nullopt).batch, 0};
 }
 
+TEST(Schedule, CountsRowsAndTheGapsOfAStep) {
+  const auto cost = [](const Dims& strides) {
+    const View src(static_cast<void*>(nullptr), Layout::strided({10, 400}, strides, DType::uint8));
+    return Schedule(describe_permute({&src, 1}, {0, 1}, std::nullopt).batch, 0).cost();
+  };
+  EXPECT_EQ(cost({400, 1}), 8000);
+  EXPECT_EQ(cost({450, 1}), 8000 + 9 * 256);
+  EXPECT_EQ(cost({1600, 4}), 2 * 8000 + 3 * 4000);
+}
+
 TEST(Pieces, EachSeatStartsOnAStretchOfItsOwn) {
   const Schedule schedule = equal_items();
   Pieces pieces(schedule, 3, 4);

@@ -121,6 +121,74 @@ TEST(Shapes, RepeatedRowsThatAreConverted) {
   }
 }
 
+// With seven rows, the eighth run has the first one's source.
+TEST(Shapes, RepeatedGroupsOfRowsThatAreConverted) {
+  for (const int64_t rows : {1, 2, 7}) {
+    const Dims shape{20, rows, 100};
+    expect_right({{{Layout::strided(shape, {0, 200, 1}, DType::int32),
+                    {0, 1, 2},
+                    Layout::contiguous(shape, DType::int16)}}});
+  }
+}
+
+TEST(Shapes, RepeatedRowsThatAreGathered) {
+  for (const DType dtype : widths) {
+    for (const int64_t length : {15, 33, 301, 2500}) {
+      Case batch;
+      for (const int64_t repeats : {2, 37}) {
+        for (const int64_t step : {-1, 25}) {
+          const Dims shape{3, repeats, 2, length};
+          Copy copy{Layout::strided(shape, {1, 0, 30 * length, step}, dtype),
+                    {0, 1, 2, 3},
+                    Layout::contiguous(shape, dtype)};
+          batch.copies.push_back(copy);
+          copy.dst = Layout::contiguous(shape, DType::float32);
+          copy.beta = repeats == 2 ? 0.5 : 0;
+          batch.copies.push_back(copy);
+        }
+      }
+      expect_right(batch, length);
+    }
+  }
+}
+
+TEST(Shapes, WideUnitsWhoseRowsCrowdL1) {
+  for (const int64_t unit : {2, 4, 6, 8, 12, 16}) {
+    for (const int64_t rows : {16, 43}) {
+      const Dims shape{rows, 37, unit};
+      Copy copy = dense_copy(shape, {1, 0, 2}, DType::float64, DType::float64);
+      copy.src = Layout::strided(shape, {1024, unit, 1}, DType::float64);
+      expect_right({{copy}}, unit);
+    }
+  }
+}
+
+TEST(Shapes, ShortRowsWithAStepInALargeSource) {
+  for (const DType dtype : widths) {
+    for (const int64_t length : {3, 14, 1099}) {
+      const Dims shape{200000 / length, length};
+      expect_right({{{Layout::strided(shape, {4 * length + 4, 4}, dtype),
+                      {0, 1},
+                      Layout::contiguous(shape, dtype)}}},
+                   length);
+    }
+  }
+}
+
+TEST(Shapes, RealPartsOfRowsWithAStep) {
+  for (const DType from : {DType::complex32, DType::complex64, DType::complex128}) {
+    for (const DType to :
+         {DType::boolean, DType::uint8, DType::int64, DType::float16, part_of(from)}) {
+      for (const int64_t step : {-1, 2}) {
+        const Dims shape{7, 1301};
+        expect_right(
+            {{{Layout::strided(shape, {3000, step}, from), {0, 1}, Layout::contiguous(shape, to)},
+              dense_copy({1301, 3}, {1, 0}, from, to)}});
+      }
+    }
+  }
+}
+
 TEST(Shapes, ShortAxesOnBothSides) {
   for (const DType dtype : widths) {
     for (int64_t rows = 2; rows <= 15; ++rows) {
@@ -220,6 +288,19 @@ TEST(Shapes, FillsThatAreConverted) {
   }
 }
 
+TEST(Shapes, ManyShortFillsThatAreConverted) {
+  for (const auto& [from, to] : {std::pair{DType::float64, DType::uint8},
+                                 {DType::uint8, DType::complex128},
+                                 {DType::complex128, DType::bfloat16}}) {
+    for (const int64_t length : {16, 33, 70}) {
+      const Dims shape{203, length};
+      expect_right(
+          {{{Layout::strided(shape, {3, 0}, from), {0, 1}, Layout::contiguous(shape, to)}}},
+          length);
+    }
+  }
+}
+
 TEST(Shapes, ShortFillsOfEveryLength) {
   for (const DType dtype : {DType::uint8, DType::float16}) {
     Case batch;
@@ -241,6 +322,8 @@ TEST(Shapes, RowsWithAStepThatAreConvertedWhereTheyAre) {
     for (const DType to : all_dtypes()) {
       if (!cpu::all_kernels()[0].stages.spaced[from][to]) continue;
       ++pairs;
+      expect_right(
+          {{dense_copy({301, 3}, {1, 0}, from, to), dense_copy({131, 77}, {1, 0}, from, to)}});
       for (const int64_t step : {-1, 3}) {
         for (const Dims& shape : {Dims{1, 9001}, Dims{50, 35}}) {
           Copy copy{Layout::strided(shape, {3 * shape[1] + 1, step}, from),

@@ -145,11 +145,6 @@ HWY_INLINE hn::Vec<D> read_floats(D d, const std::byte* src) {
   } else if constexpr (From == bfloat16) {
     return hn::BitCast(d, hn::ShiftLeft<16>(read_words<uint16>(words, src)));
   } else if constexpr (size_of(From) > 4 || (size_of(From) == 4 && To == bfloat16)) {
-    if constexpr (size_of(From) == 4) {
-      const auto x = read(words, src);
-      const auto high = hn::ShiftRight<24>(is_signed(From) ? hn::Abs(x) : x);
-      if (hn::AllTrue(words, hn::Eq(high, hn::Zero(words)))) return hn::ConvertTo(d, x);  // Exact.
-    }
     const auto half = [](const std::byte* from) RESTRIDE_INLINE_LAMBDA {
       auto x = read_doubles<From, To>(from);
       // Where float32 would round an integer, float16 overflows anyway.
@@ -295,6 +290,11 @@ HWY_INLINE hn::Vec<Words> read_nonzero(const std::byte* src) {
   return either(either(part(3), part(2)), either(part(1), part(0)));
 }
 
+template <DType From>
+HWY_INLINE hn::Vec<Words> bfloat16_lanes(hn::Vec<Floats> x) {
+  return hn::BitCast(Words(), hn::ShiftRight<16>(round_to_bfloat16<is_float(part_of(From))>(x)));
+}
+
 // The lanes that `pack` turns into To, which has 32 bits at most.
 template <DType From, DType To>
 HWY_INLINE hn::Vec<Words> read_for(const std::byte* src) {
@@ -312,8 +312,7 @@ HWY_INLINE hn::Vec<Words> read_for(const std::byte* src) {
       if (hn::AllTrue(bits, hn::AndNot(is_tie, is_number))) [[likely]]
         return hn::BitCast(Words(), hn::ShiftRight<16>(raised));
     }
-    const auto x = read_floats<From, To>(Floats(), src);
-    return hn::BitCast(Words(), hn::ShiftRight<16>(round_to_bfloat16<is_float(part_of(From))>(x)));
+    return bfloat16_lanes<From>(read_floats<From, To>(Floats(), src));
   } else if constexpr (is_float(part_of(From))) {
     return read_saturated<From, To == DType::uint32>(src);
   } else {
@@ -336,6 +335,16 @@ HWY_INLINE void read_all_for(const std::byte* src, hn::Vec<Words> (&x)[Count]) {
       return;
   }
 #endif
+  if constexpr (is_integer(From) && size_of(From) == 4 && To == DType::bfloat16) {
+    const auto first = read(Words(), src), second = read(Words(), src + step);
+    const auto both =
+        is_signed(From) ? hn::Or(hn::Abs(first), hn::Abs(second)) : hn::Or(first, second);
+    if (hn::AllTrue(Words(), hn::Eq(hn::ShiftRight<24>(both), hn::Zero(Words())))) [[likely]] {
+      x[0] = bfloat16_lanes<From>(hn::ConvertTo(Floats(), first));  // Which is exact.
+      x[1] = bfloat16_lanes<From>(hn::ConvertTo(Floats(), second));
+      return;
+    }
+  }
   RESTRIDE_UNROLL for (int i = 0; i < Count; ++i) x[i] = read_for<From, To>(src + i * step);
 }
 

@@ -41,16 +41,16 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
                           int64_t bytes, bool prefetches, Prefetcher& prefetcher) {
   if (bytes < vector_bytes) return store_short_run<vector_bytes / 2>(operation, src, dst, bytes);
   // The first and the last vector overlap the aligned ones, so they are computed before those are
-  // written.
+  // written. The last is left as late as that allows, or it would mislead the hardware's
+  // prefetcher.
   const int64_t last = bytes - vector_bytes;
   const Bytes first_vector = operation(load(src), dst);
-  const Bytes last_vector = operation(load(src + last), dst + last);
   int64_t at = bytes_to_line(dst) % vector_bytes & -int64_t{sizeof(typename Operation::Number)};
   // In the last cache, rows that are written in order gain a tenth. Only a copy can do so in place.
   constexpr bool is_in_order = std::is_same_v<Operation, Copy>;
   if constexpr (is_in_order) store(dst, first_vector);
   constexpr int64_t stretch = 4 * line_bytes;
-  for (; at + stretch <= bytes; at += stretch) {
+  for (; at + stretch <= last; at += stretch) {
     prefetcher.advance(stretch);
     if (prefetches) {
       prefetch_ahead<stretch>(src + at);
@@ -61,6 +61,7 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
     }
   }
   prefetcher.advance(bytes - at);
+  const Bytes last_vector = operation(load(src + last), dst + last);
   for (; at < last; at += vector_bytes) store(dst + at, operation(load(src + at), dst + at));
   if constexpr (!is_in_order) store(dst, first_vector);
   store(dst + last, last_vector);

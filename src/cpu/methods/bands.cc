@@ -401,7 +401,7 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
                       : matrix.rows() * matrix.dst_unit % line_bytes != 0) {
     return "the destination's runs are not whole cache lines long";
   }
-  if (kernels->wide_columns == 0 && has_plain_units(problem, matrix)) {
+  if (!in_stacks && kernels->wide_columns == 0 && has_plain_units(problem, matrix)) {
     return "in the caches, such wide units move faster as they are";
   }
   if (in_stacks) {

@@ -39,6 +39,13 @@ Box Nest::whole() const {
   return box;
 }
 
+Nest::SourceRuns Nest::src_runs() const {
+  StepList steps;
+  for (const uint8_t k : by_src) steps.push_back({loops[k].extent, loops[k].src_stride});
+  const Cover all(src.size, steps);
+  return {all.bytes, all.outer.empty() ? 0 : std::abs(all.outer[0].stride) - all.bytes};
+}
+
 int64_t Nest::unit_length() const {
   const Loop& inner = loops[0];
   return inner.src_stride == src.size && inner.dst_stride == dst.size ? inner.extent : 1;
@@ -48,6 +55,15 @@ bool Nest::has_stepped_rows() const {
   const int64_t row = unit_length() * src.size;
   return loops.size() <= 3 && row >= GatherShape::least_stepped_bytes &&
          row <= GatherShape::most_stepped_bytes;
+}
+
+size_t Nest::repeating_loop() const {
+  if (loops[0].src_stride == 0) return 0;
+  const size_t dense = dense_loops();
+  for (size_t k = 1; k < dense; ++k) {
+    if (loops[k].src_stride == 0 && loops[k].dst_stride >= std::max(32, 16 * dst.size)) return k;
+  }
+  return 0;
 }
 
 size_t Nest::dense_loops() const {

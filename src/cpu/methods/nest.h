@@ -26,12 +26,22 @@ struct Nest {
   explicit Nest(const Recipe& recipe);
 
   Box whole() const;
+  /// The length of the source's runs, and of the gap after each. With one run, that is 0.
+  struct SourceRuns {
+    int64_t bytes;
+    int64_t gap;
+  };
+  SourceRuns src_runs() const;
+  /// True if the innermost loop neither runs along the source nor repeats one element.
+  bool is_gathered() const { return loops[0].src_stride != 0 && loops[0].src_stride != src.size; }
   /// The elements of the innermost loop if that is contiguous on both sides, and otherwise 1.
   int64_t unit_length() const;
   /// The first so many loops make one contiguous run of the destination.
   size_t dense_loops() const;
   /// True for up to two loops over rows of a few vectors, which one gather moves with no table.
   bool has_stepped_rows() const;
+  /// The first broadcast loop that repeats enough to be worth gathering only once, or else 0.
+  size_t repeating_loop() const;
 
   /// Opaque records have become bytes.
   Element src;

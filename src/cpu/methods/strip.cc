@@ -46,9 +46,17 @@ void StripPlan::lay_out_runs(const Nest& nest, const Box& box) {
   strip_.dst_step = nest.loops[0].dst_stride;
   strip_.run_length = strip_.run_count = 1;
   int64_t stride = src_size_;
+  const size_t repeating = path == Path::buffered ? nest.repeating_loop() : 0;
   for (size_t k = 0; k < box.size(); ++k) {
     if (box[k] == 1) continue;
     const Loop& loop = nest.loops[k];
+    if (k != 0 && k == repeating) {
+      // What is inside it is gathered once, and written from there each time.
+      if (run_loops_.empty()) stride = buffer_pitch(stride);
+      run_loops_.push_back({box[k], 0, loop.dst_stride});
+      strip_.run_count *= box[k];
+      continue;
+    }
     const bool in_run =
         run_loops_.empty() && (k == 0 || path != Path::ungathered) &&
         loop.dst_stride - strip_.dst_step == (strip_.run_length - 1) * strip_.dst_step;
@@ -114,9 +122,15 @@ bool StripPlan::choose_transpose() {
   return true;
 }
 
-// A strided gather would go across those, and wait for all its lines in the first pass.
+// A strided gather goes across short rows, in a pass for each of their elements. That is slow if
+// the first pass waits for all the lines, or L1 loses them before the next.
 bool StripPlan::has_short_cold_rows() const {
-  return is_cold_ && loops_.size() > 1 && loops_[0].extent < long_enough;
+  constexpr int64_t kept_bytes = 24 << 10;
+  if (loops_.size() < 2 || loops_[0].extent >= long_enough) return false;
+  const int64_t row = std::max(line_bytes, loops_[0].extent * std::abs(loops_[0].src_stride));
+  const Loop& across = loops_[1];
+  const int64_t each = std::min(row, std::abs(across.src_stride)) + loops_[0].extent * src_size_;
+  return is_cold_ || across.extent > kept_bytes / each;
 }
 
 bool StripPlan::extend(Role role) {

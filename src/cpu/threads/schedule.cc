@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/methods/nest.h"
+
 namespace restride::cpu {
 namespace {
 
@@ -15,8 +17,12 @@ int64_t extra_bytes(const Recipe& recipe, int64_t bytes) {
   if (recipe.loops.empty()) return 0;
   const int64_t most = std::min(bytes, most_extra_bytes);
   const Loop& row = recipe.loops.back();
-  const bool is_gathered = row.src_stride != 0 && row.src_stride != recipe.src.size;
-  if (is_gathered || recipe.src.dtype != recipe.dst.dtype) return most;
+  if (row.src_stride != 0 && row.src_stride != recipe.src.size) {
+    // It is gathered, and the gaps between its elements come along.
+    const int64_t gap = src_pitch(recipe.loops, recipe.src.size) - recipe.src.size;
+    return std::min(most + std::min(recipe.count, most) * gap, most_extra_bytes);
+  }
+  if (recipe.src.dtype != recipe.dst.dtype) return most;
   const int64_t later_rows = recipe.count / row.extent - 1;
   return std::min(most, std::min(later_rows, most) * row_start_bytes);
 }

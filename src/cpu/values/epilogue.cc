@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/memory/move_bytes.h"
+
 namespace restride::cpu {
 namespace {
 
@@ -272,11 +274,24 @@ void Epilogue::store_spaced(const ElementRuns& runs, int64_t src_step,
   }
 }
 
+// The elements of several fills are converted together.
 void Epilogue::store_fills(const ElementRuns& runs, Prefetcher& prefetcher) {
-  for (int64_t i = 0; i < runs.count; ++i) {
-    prefetcher.advance(runs.length * request_.dst.size);
-    store_chunk(runs.src + runs.src_offsets[i], packed_.bytes, 1, request_.dst.size);
-    move_spaced(packed_.bytes, 0, runs.dst + runs.dst_offsets[i], runs.dst_step, runs.length);
+  constexpr int64_t most_runs = 64;
+  const int64_t src_size = request_.src.size, size = request_.dst.size;
+  int64_t packed_offsets[most_runs];
+  for (int64_t first = 0; first < runs.count; first += most_runs) {
+    const GatherShape shape{.unit = size,
+                            .rows = runs.length,
+                            .planes = std::min(most_runs, runs.count - first),
+                            .plane_src = packed_offsets,
+                            .plane_dst = runs.dst_offsets + first,
+                            .dst_step = runs.dst_step};
+    for (int64_t i = 0; i < shape.planes; ++i) {
+      move_few_bytes(y_[0].bytes + i * src_size, runs.src + runs.src_offsets[first + i], src_size);
+      packed_offsets[i] = i * size;
+    }
+    store_chunk(y_[0].bytes, packed_.bytes, shape.planes, size);
+    kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst, prefetcher);
   }
 }
 
@@ -284,7 +299,9 @@ void Epilogue::store_fills(const ElementRuns& runs, Prefetcher& prefetcher) {
 // is quicker still, unless it rounds or truncates.
 bool Epilogue::is_converted_once(const ElementRuns& runs) const {
   const int64_t repeats = is_simple_cast() || runs.length > chunk_length_ ? 8 : 2;
-  if (runs.count < repeats || runs.src_offsets[repeats - 1] != runs.src_offsets[0] ||
+  const auto is_first = [&runs](int64_t offset) { return offset == runs.src_offsets[0]; };
+  if (runs.count < repeats ||
+      !std::all_of(runs.src_offsets, runs.src_offsets + repeats, is_first) ||
       request_.beta != 0.0 || runs.dst_step != request_.dst.size) {
     return false;
   }

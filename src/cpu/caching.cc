@@ -1,0 +1,107 @@
+#include "cpu/caching.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace restride::cpu {
+namespace {
+
+// The gaps of a smaller source may well be other items' runs.
+constexpr double least_gapped_bytes = 1 << 20;
+
+// The bytes that come into the caches for each of a source's runs, over its own. The hardware's
+// prefetcher reads on into the gap after it, for up to as long again.
+double overshoot(const Nest& nest) {
+  const auto [run, gap] = nest.src_runs();
+  if (run < line_bytes) return 1;
+  return 1 + static_cast<double>(std::clamp<int64_t>(gap, 0, std::min(run, ahead_bytes))) / run;
+}
+
+// True if neighbours in the destination are not the nearest in the source.
+bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
+
+// No line is read while a gathered strip is converted, and a shuffle program of small elements
+// reads at several places by turns.
+bool reads_in_bursts(const Nest& nest) {
+  return nest.is_gathered() && (nest.src != nest.dst || nest.src.size < 4);
+}
+
+// True if both sides are a few runs side by side, with only short gaps.
+bool is_nearly_in_order(const Nest& nest) {
+  constexpr int64_t most_runs = 8;
+  int64_t longest = 0;
+  for (int64_t runs = 1; const Loop& loop : nest.loops) {
+    if (runs * loop.extent <= most_runs) {
+      runs *= loop.extent;
+    } else if (loop.src_stride != 0) {
+      if (std::abs(loop.src_stride) < longest) return false;
+      longest = std::abs(loop.src_stride);
+    }
+  }
+  for (int64_t run = nest.src.size; const uint8_t k : nest.by_src) {
+    const int64_t stride = std::abs(nest.loops[k].src_stride);
+    if (run < least_page && stride > run + 2 * line_bytes) return false;
+    run += (nest.loops[k].extent - 1) * stride;
+  }
+  return nest.dense_loops() == nest.loops.size();
+}
+
+// The quarters of the last cache that a batch may fill before it streams. What stays in the cache
+// is there for whoever reads it next, and most of a batch that is a little too large does stay.
+int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
+  // One thread gains soonest on a transpose, but two of Zen 3's cores that share a cache stream
+  // hardly faster than one.
+  if (!can_follow && transposes(nest)) {
+    const bool needs_no_shuffle = nest.unit_length() * nest.src.size >= 16;
+    return is_shared ? 3 : needs_no_shuffle ? 2 : 1;
+  }
+  // These gain when some lines come from memory.
+  if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
+  if (reads_in_bursts(nest)) return 3;
+  // A narrowing cast gains as soon as streaming makes room for its source.
+  return nest.loops.size() > 1 || nest.dst.size < nest.src.size ? 4 : 5;
+}
+
+}  // namespace
+
+int64_t touched_bytes(const Batch& batch) {
+  SmallVector<double, 4> each;
+  for (const Recipe& recipe : batch.recipes) {
+    auto src = static_cast<double>(src_pitch(recipe.loops, recipe.src.size));
+    for (const Loop& loop : recipe.loops) {
+      if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
+    }
+    if (src > least_gapped_bytes) src *= overshoot(Nest(recipe));
+    each.push_back(recipe.count == 0 ? 0
+                                     : src + static_cast<double>(recipe.count * recipe.dst.size));
+  }
+  double bytes = 0;
+  for (const Item& item : batch.items) bytes += each[item.recipe];
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
+bool transposes(const Nest& nest) {
+  if (nest.unit_length() * nest.src.size >= line_bytes) return false;
+  int64_t longest = 0;
+  for (int64_t count = 1; const Loop& loop : nest.loops) {
+    count *= loop.extent;
+    const int64_t stride = std::abs(loop.src_stride);
+    if (stride != 0 && stride < longest && count > least_page / nest.src.size) return true;
+    longest = std::max(longest, stride);
+  }
+  return false;
+}
+
+Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Settings& settings) {
+  const Tuning& tuning = *settings.tuning;
+  const bool can_follow =
+      tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes &&
+      is_nearly_in_order(nest) && !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
+  const bool updates_one_run = reads_dst(form) && nest.loops.size() == 1;
+  const bool is_kept =
+      tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared));
+  if (can_follow && (is_kept || updates_one_run)) return Caching::followed;
+  return is_kept ? Caching::kept : Caching::either;
+}
+
+}  // namespace restride::cpu
