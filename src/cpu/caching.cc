@@ -20,10 +20,10 @@ double overshoot(const Nest& nest) {
 // True if neighbours in the destination are not the nearest in the source.
 bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
 
-// No line is read while a gathered strip is converted, and a shuffle program of small elements
-// reads at several places by turns.
+// Of a step or a flip, no line is read while a strip is converted. And a shuffle program of small
+// elements reads at several places by turns.
 bool reads_in_bursts(const Nest& nest) {
-  return nest.is_gathered() && (nest.src != nest.dst || nest.src.size < 4);
+  return nest.is_gathered() && !shuffles(nest) && (nest.src != nest.dst || nest.src.size < 4);
 }
 
 // True if both sides are a few runs side by side, with only short gaps.
