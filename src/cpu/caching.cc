@@ -13,8 +13,9 @@ constexpr double least_gapped_bytes = 1 << 20;
 // prefetcher reads on into the gap after it, for up to as long again.
 double overshoot(const Nest& nest) {
   const auto [run, gap] = nest.src_runs();
-  if (run < line_bytes) return 1;
-  return 1 + static_cast<double>(std::clamp<int64_t>(gap, 0, std::min(run, ahead_bytes))) / run;
+  if (run == nest.src.size) return 1;  // Its pitch has the line that each element takes.
+  const int64_t most = std::clamp(run, line_bytes, ahead_bytes);
+  return 1 + static_cast<double>(std::clamp<int64_t>(gap, 0, most)) / run;
 }
 
 // True if neighbours in the destination are not the nearest in the source.
@@ -46,6 +47,18 @@ bool is_nearly_in_order(const Nest& nest) {
   return nest.dense_loops() == nest.loops.size();
 }
 
+// True for wide elements in a source that is mostly gaps: short runs at an even stride that the
+// hardware's prefetcher learns, or a few long runs with a step. It keeps more of their lines under
+// way than our prefetches can, and their stores are too few to matter.
+bool is_sparse_and_regular(const Nest& nest) {
+  if (nest.src.size < 4 || nest.dst.size > nest.src.size) return false;
+  if (shuffles(nest)) {
+    return src_pitch(nest.loops, nest.src.size) > nest.src.size && is_nearly_in_order(nest);
+  }
+  const auto [run, gap] = nest.src_runs();
+  return run >= line_bytes && gap >= 2 * run && run + gap <= ahead_bytes && !transposes(nest);
+}
+
 // The quarters of the last cache that a batch may fill before it streams. What stays in the cache
 // is there for whoever reads it next, and most of a batch that is a little too large does stay.
 int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
@@ -59,7 +72,9 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
   if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
   if (reads_in_bursts(nest)) return 3;
   // A narrowing cast gains as soon as streaming makes room for its source.
-  return nest.loops.size() > 1 || nest.dst.size < nest.src.size ? 4 : 5;
+  if (nest.dst.size < nest.src.size) return 4;
+  if (is_shared) return nest.dst.size > nest.src.size ? 7 : 5;
+  return nest.loops.size() > 1 ? 4 : 5;
 }
 
 }  // namespace
@@ -94,9 +109,11 @@ bool transposes(const Nest& nest) {
 
 Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
-  const bool can_follow =
-      tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes &&
-      is_nearly_in_order(nest) && !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
+  const bool is_large =
+      tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes;
+  if (is_large && is_sparse_and_regular(nest)) return Caching::followed;
+  const bool can_follow = is_large && is_nearly_in_order(nest) &&
+                          !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
   const bool updates_one_run = reads_dst(form) && nest.loops.size() == 1;
   const bool is_kept =
       tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared));

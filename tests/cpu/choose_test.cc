@@ -112,6 +112,19 @@ TEST_F(Choosing, LeavesAFewLongRunsInTheCacheToTheHardware) {
   EXPECT_TRUE(prefetches({5, 500000}, {1, 0}));
 }
 
+TEST_F(Choosing, LeavesASparseRegularSourceToTheHardwareAtAnySize) {
+  tuning.profile.costs.fill({.unfetched_src_runs = 1});
+  const auto prefetches = [this](const Dims& shape, const Dims& strides) {
+    const Copy copy{
+        Layout::strided(shape, strides, float32), {0, 1}, Layout::contiguous(shape, float32)};
+    return option_for(copy).policy.prefetch;
+  };
+  EXPECT_FALSE(prefetches({1000000, 32}, {128, 1}));
+  EXPECT_TRUE(prefetches({1000000, 32}, {64, 1}));
+  EXPECT_TRUE(prefetches({1000000, 32}, {512, 1}));
+  EXPECT_FALSE(prefetches({5000000, 5}, {2, 10000000}));
+}
+
 TEST_F(Choosing, SizesAreSharesOfTheMachine) {
   const Tuning twice(Machine{4096, {64 << 10, 8}, {1 << 20, 8}, 64 << 20});
   for (size_t i = 0; i < size_count; ++i) {
@@ -252,6 +265,8 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   settings.is_shared = true;
   EXPECT_FALSE(option_for(matrix(1700)).policy.stream);
   EXPECT_TRUE(option_for(matrix(1800)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({11 << 20}, {0}, uint8, float32)).policy.stream);
+  EXPECT_TRUE(option_for(dense_copy({12 << 20}, {0}, uint8, float32)).policy.stream);
   EXPECT_FALSE(streams(56));
   EXPECT_TRUE(streams(57));
   EXPECT_TRUE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);

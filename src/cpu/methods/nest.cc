@@ -59,9 +59,11 @@ bool Nest::has_stepped_rows() const {
 
 size_t Nest::repeating_loop() const {
   if (loops[0].src_stride == 0) return 0;
+  // Each repeat is a run for the epilogue, which must fill a vector on both sides.
+  const int64_t least_bytes = std::max(16, 32 / std::min(src.size, dst.size)) * dst.size;
   const size_t dense = dense_loops();
   for (size_t k = 1; k < dense; ++k) {
-    if (loops[k].src_stride == 0 && loops[k].dst_stride >= std::max(32, 16 * dst.size)) return k;
+    if (loops[k].src_stride == 0 && loops[k].dst_stride >= least_bytes) return k;
   }
   return 0;
 }
