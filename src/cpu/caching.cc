@@ -71,8 +71,12 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
   // These gain when some lines come from memory.
   if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
   if (reads_in_bursts(nest)) return 3;
-  // A narrowing cast gains as soon as streaming makes room for its source.
-  if (nest.dst.size < nest.src.size) return 4;
+  // A narrowing cast gains as soon as streaming makes room for its source, unless its rows are so
+  // short that it must first gather them.
+  if (nest.dst.size < nest.src.size) {
+    const int64_t row = nest.unit_length() * nest.dst.size;
+    return !std::ranges::is_sorted(nest.by_src) && row >= line_bytes && row < ahead_bytes ? 6 : 4;
+  }
   if (is_shared) return nest.dst.size > nest.src.size ? 7 : 5;
   return nest.loops.size() > 1 ? 4 : 5;
 }

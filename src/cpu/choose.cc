@@ -34,10 +34,13 @@ Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
 
 Nest Chooser::nest_of(const Recipe& recipe) const {
   Nest nest(recipe);
-  // A gather leaves behind the imaginary parts that a plain cast would drop.
-  if (nest.is_gathered() && std::abs(nest.loops[0].src_stride) <= line_bytes &&
-      form_ == Form::plain && nest.src == Element(nest.src.dtype) && !is_complex(nest.dst.dtype) &&
-      nest.dst.dtype != DType::boolean) {
+  // A gather leaves behind the imaginary parts that a plain cast would drop, unless vectors
+  // transpose whole numbers faster.
+  const bool is_one_by_one =
+      nest.src.size == 16 || std::abs(nest.loops[0].src_stride) <= line_bytes;
+  const bool drops_them = form_ == Form::plain && nest.src == Element(nest.src.dtype) &&
+                          !is_complex(nest.dst.dtype) && nest.dst.dtype != DType::boolean;
+  if (nest.is_gathered() && is_one_by_one && drops_them) {
     nest.src = part_of(nest.src.dtype);
   }
   return nest;

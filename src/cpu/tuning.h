@@ -87,8 +87,9 @@ struct Tuning {
   /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
   /// a tile that `transposes` gains much from its size.
   int64_t most_tile_bytes(int64_t bytes, bool transposes, bool is_shared) const {
-    const bool stays_large = transposes || (!is_shared && bytes < 2 * profile.thread_bytes);
-    return std::max<int64_t>((stays_large ? 128 : is_shared ? 16 : 32) << 10, bytes / 32);
+    const int64_t alone = transposes || bytes < 2 * profile.thread_bytes ? 128 << 10 : 32 << 10;
+    const int64_t shared = transposes ? std::clamp<int64_t>(bytes / 16, 32 << 10, alone) : 16 << 10;
+    return std::max(is_shared ? shared : alone, bytes / 32);
   }
   /// What the caller moves while the other threads start, and tell that they are done.
   int64_t head_start_bytes() const { return profile.thread_bytes / 5; }

@@ -183,7 +183,8 @@ TEST(Shapes, RealPartsOfRowsWithAStep) {
         const Dims shape{7, 1301};
         expect_right(
             {{{Layout::strided(shape, {3000, step}, from), {0, 1}, Layout::contiguous(shape, to)},
-              dense_copy({1301, 3}, {1, 0}, from, to)}});
+              dense_copy({1301, 3}, {1, 0}, from, to),
+              dense_copy({67, 45}, {1, 0}, from, to)}});
       }
     }
   }

@@ -10,21 +10,24 @@ namespace {
 // Beyond what the caches hold, memory sets the pace for any shape.
 constexpr int64_t most_extra_bytes = 1 << 20;
 
-// In the caches, a gather or a cast takes at least as long again as a plain copy of these `bytes`.
-// So do short rows, since each takes as long to start as four lines to move.
+// What an item takes in the caches beyond a plain copy of its `bytes`: up to as long again for a
+// gather, a cast or short rows, and some more for the gaps between gathered elements.
 int64_t extra_bytes(const Recipe& recipe, int64_t bytes) {
-  constexpr int64_t row_start_bytes = 256;
+  constexpr int64_t gathered_bytes = 8;  // For each element,
+  constexpr int64_t cast_bytes = 4;
+  constexpr int64_t row_bytes = 256;  // and for each row after the first.
   if (recipe.loops.empty()) return 0;
-  const int64_t most = std::min(bytes, most_extra_bytes);
+  const auto for_each = [&](int64_t count, int64_t each) {
+    return std::min({bytes, most_extra_bytes, std::min(count, most_extra_bytes) * each});
+  };
   const Loop& row = recipe.loops.back();
   if (row.src_stride != 0 && row.src_stride != recipe.src.size) {
-    // It is gathered, and the gaps between its elements come along.
     const int64_t gap = src_pitch(recipe.loops, recipe.src.size) - recipe.src.size;
-    return std::min(most + std::min(recipe.count, most) * gap, most_extra_bytes);
+    return for_each(recipe.count, gathered_bytes) + for_each(recipe.count, gap / 2);
   }
-  if (recipe.src.dtype != recipe.dst.dtype) return most;
-  const int64_t later_rows = recipe.count / row.extent - 1;
-  return std::min(most, std::min(later_rows, most) * row_start_bytes);
+  const int64_t for_rows = for_each(recipe.count / row.extent - 1, row_bytes);
+  const bool is_cast = recipe.src.dtype != recipe.dst.dtype;
+  return std::max(for_rows, is_cast ? for_each(recipe.count, cast_bytes) : 0);
 }
 
 }  // namespace

@@ -33,8 +33,8 @@ struct Piece {
 
 class Schedule {
  public:
-  /// An item costs the bytes that it reads and writes, and `item_bytes` more. In the caches, those
-  /// that are gathered or cast count twice, and each row adds a little.
+  /// An item costs the bytes that it reads and writes, and `item_bytes` more. In the caches,
+  /// gathers, casts and rows add to that.
   Schedule(const Batch& batch, int64_t item_bytes);
 
   /// For any work that comes in items. It lists the cost before each, and then the whole.
