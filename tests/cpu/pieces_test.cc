@@ -24,6 +24,7 @@ TEST(Schedule, CountsRowsAndTheGapsOfAStep) {
   EXPECT_EQ(cost({400, 1}), 8000);
   EXPECT_EQ(cost({450, 1}), 8000 + 9 * 256);
   EXPECT_EQ(cost({1600, 4}), 2 * 8000 + 4000);
+  EXPECT_EQ(cost({1, 10}), 2 * 8000 + 9 * 32);
 }
 
 TEST(Pieces, EachSeatStartsOnAStretchOfItsOwn) {

@@ -10,24 +10,27 @@ namespace {
 // Beyond what the caches hold, memory sets the pace for any shape.
 constexpr int64_t most_extra_bytes = 1 << 20;
 
-// What an item takes in the caches beyond a plain copy of its `bytes`: up to as long again for a
-// gather, a cast or short rows, and some more for the gaps between gathered elements.
+// What an item takes in the caches beyond a plain copy of its `bytes`. No part of that is longer
+// than the copy.
 int64_t extra_bytes(const Recipe& recipe, int64_t bytes) {
-  constexpr int64_t gathered_bytes = 8;  // For each element,
+  // For each element, and for each row after the first.
+  constexpr int64_t gathered_bytes = 8;
   constexpr int64_t cast_bytes = 4;
-  constexpr int64_t row_bytes = 256;  // and for each row after the first.
+  constexpr int64_t gathered_row_bytes = 32;
+  constexpr int64_t row_bytes = 256;
   if (recipe.loops.empty()) return 0;
   const auto for_each = [&](int64_t count, int64_t each) {
     return std::min({bytes, most_extra_bytes, std::min(count, most_extra_bytes) * each});
   };
   const Loop& row = recipe.loops.back();
+  const int64_t rows = recipe.count / row.extent - 1;
   if (row.src_stride != 0 && row.src_stride != recipe.src.size) {
     const int64_t gap = src_pitch(recipe.loops, recipe.src.size) - recipe.src.size;
-    return for_each(recipe.count, gathered_bytes) + for_each(recipe.count, gap / 2);
+    return for_each(recipe.count, gathered_bytes) + for_each(recipe.count, gap / 2) +
+           for_each(rows, gathered_row_bytes);
   }
-  const int64_t for_rows = for_each(recipe.count / row.extent - 1, row_bytes);
   const bool is_cast = recipe.src.dtype != recipe.dst.dtype;
-  return std::max(for_rows, is_cast ? for_each(recipe.count, cast_bytes) : 0);
+  return std::max(for_each(rows, row_bytes), is_cast ? for_each(recipe.count, cast_bytes) : 0);
 }
 
 }  // namespace
