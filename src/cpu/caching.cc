@@ -18,6 +18,16 @@ double overshoot(const Nest& nest) {
   return 1 + static_cast<double>(std::clamp<int64_t>(gap, 0, most)) / run;
 }
 
+double touched_by(const Recipe& recipe) {
+  if (recipe.count == 0) return 0;
+  auto src = static_cast<double>(src_pitch(recipe.loops, recipe.src.size));
+  for (const Loop& loop : recipe.loops) {
+    if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
+  }
+  if (src > least_gapped_bytes) src *= overshoot(Nest(recipe));
+  return src + static_cast<double>(recipe.count * recipe.dst.size);
+}
+
 // True if neighbours in the destination are not the nearest in the source.
 bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
 
@@ -65,7 +75,7 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
   // One thread gains soonest on a transpose, but two of Zen 3's cores that share a cache stream
   // hardly faster than one.
   if (!can_follow && transposes(nest)) {
-    const bool needs_no_shuffle = nest.unit_length() * nest.src.size >= 16;
+    const bool needs_no_shuffle = nest.src_unit_bytes() >= 16;
     return is_shared ? 3 : needs_no_shuffle ? 2 : 1;
   }
   // These gain when some lines come from memory.
@@ -74,7 +84,7 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
   // A narrowing cast gains as soon as streaming makes room for its source, unless its rows are so
   // short that it must first gather them.
   if (nest.dst.size < nest.src.size) {
-    const int64_t row = nest.unit_length() * nest.dst.size;
+    const int64_t row = nest.dst_unit_bytes();
     return !std::ranges::is_sorted(nest.by_src) && row >= line_bytes && row < ahead_bytes ? 6 : 4;
   }
   if (is_shared) return nest.dst.size > nest.src.size ? 7 : 5;
@@ -85,22 +95,14 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
 
 int64_t touched_bytes(const Batch& batch) {
   SmallVector<double, 4> each;
-  for (const Recipe& recipe : batch.recipes) {
-    auto src = static_cast<double>(src_pitch(recipe.loops, recipe.src.size));
-    for (const Loop& loop : recipe.loops) {
-      if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
-    }
-    if (src > least_gapped_bytes) src *= overshoot(Nest(recipe));
-    each.push_back(recipe.count == 0 ? 0
-                                     : src + static_cast<double>(recipe.count * recipe.dst.size));
-  }
+  for (const Recipe& recipe : batch.recipes) each.push_back(touched_by(recipe));
   double bytes = 0;
   for (const Item& item : batch.items) bytes += each[item.recipe];
   return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
 
 bool transposes(const Nest& nest) {
-  if (nest.unit_length() * nest.src.size >= line_bytes) return false;
+  if (nest.src_unit_bytes() >= line_bytes) return false;
   int64_t longest = 0;
   for (int64_t count = 1; const Loop& loop : nest.loops) {
     count *= loop.extent;

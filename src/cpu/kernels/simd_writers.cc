@@ -41,8 +41,7 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
                           int64_t bytes, bool prefetches, Prefetcher& prefetcher) {
   if (bytes < vector_bytes) return store_short_run<vector_bytes / 2>(operation, src, dst, bytes);
   // The first and the last vector overlap the aligned ones, so they are computed before those are
-  // written. The last is left as late as that allows, or it would mislead the hardware's
-  // prefetcher.
+  // written. The last is left as late as that allows, so that the run is read nearly in order.
   const int64_t last = bytes - vector_bytes;
   const Bytes first_vector = operation(load(src), dst);
   int64_t at = bytes_to_line(dst) % vector_bytes & -int64_t{sizeof(typename Operation::Number)};

@@ -383,7 +383,7 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   const Nest& nest = problem.nest;
   if (!problem.kernels.can_stream()) return "it needs vector instructions";
   // Rows that are contiguous on both sides move as one unit, or as several of 16 bytes.
-  const int64_t row_bytes = nest.unit_length() * nest.dst.size;
+  const int64_t row_bytes = nest.dst_unit_bytes();
   const bool has_slices = row_bytes > 16 && row_bytes % 16 == 0 && nest.src == nest.dst;
   const Matrix matrix(nest, has_slices ? row_bytes / 16 : 1, arena);
   if (const char* const refusal = matrix.refusal(problem.tuning)) return refusal;

@@ -68,7 +68,7 @@ bool is_converted_once(const Problem& problem) {
     return inner.extent >= 16 && inner.extent * nest.dst.size >= line_bytes;
   }
   return nest.loops.size() > 1 && nest.loops[1].src_stride == 0 && nest.loops[1].extent >= 8 &&
-         nest.unit_length() * nest.dst.size >= 2 * line_bytes;
+         nest.dst_unit_bytes() >= 2 * line_bytes;
 }
 
 // True for rows with a step, whose cast reads its elements where they are.
@@ -95,7 +95,7 @@ bool is_converted_spaced(const Problem& problem) {
 // they happen to end it. True if L1 has lost that line by then.
 bool loses_rows(const Problem& problem, const Box& strip) {
   const Nest& nest = problem.nest;
-  if (problem.streams || nest.unit_length() * nest.src.size < 16) return false;
+  if (problem.streams || nest.src_unit_bytes() < 16) return false;
   StepList steps;
   int64_t rows = 1;
   const size_t first = nest.unit_length() > 1 ? 1 : 0;
@@ -151,13 +151,13 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, band);
     return band;
   };
-  if (size.band_bytes != 0 && nest.unit_length() * nest.src.size >= line_bytes) {
+  if (size.band_bytes != 0 && nest.src_unit_bytes() >= line_bytes) {
     box = band_of(size.run_bytes / nest.dst.size);
   } else {
     // A fill of a line or more takes so long that it does not matter where its source lies.
     if (path != Path::ungathered &&
         (inner.src_stride != 0 || inner.extent * nest.dst.size < line_bytes)) {
-      const int64_t rows = divide_up(size.run_bytes, nest.unit_length() * nest.dst.size);
+      const int64_t rows = divide_up(size.run_bytes, nest.dst_unit_bytes());
       const int64_t width = std::clamp<int64_t>(bytes / rows, 16, line_bytes);
       grow(nest, nest.by_src, width / nest.src.size, granule, box);
     }

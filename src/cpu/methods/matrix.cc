@@ -32,8 +32,8 @@ bool are_multiples(std::span<const Loop> loops, int64_t Loop::*side, int64_t byt
 
 // The columns take one loop after another, until the next would leave the rows short beside them.
 Matrix::Matrix(const Nest& nest, int64_t slices, Arena& arena)
-    : src_unit(nest.unit_length() * nest.src.size / slices),
-      dst_unit(nest.unit_length() * nest.dst.size / slices),
+    : src_unit(nest.src_unit_bytes() / slices),
+      dst_unit(nest.dst_unit_bytes() / slices),
       column_step(src_unit * slices) {
   const size_t first = nest.unit_length() > 1 ? 1 : 0;
   const auto rows_below = [&](size_t end) {

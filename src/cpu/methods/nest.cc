@@ -52,7 +52,7 @@ int64_t Nest::unit_length() const {
 }
 
 bool Nest::has_stepped_rows() const {
-  const int64_t row = unit_length() * src.size;
+  const int64_t row = src_unit_bytes();
   return loops.size() <= 3 && row >= GatherShape::least_stepped_bytes &&
          row <= GatherShape::most_stepped_bytes;
 }

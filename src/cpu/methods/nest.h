@@ -36,6 +36,8 @@ struct Nest {
   bool is_gathered() const { return loops[0].src_stride != 0 && loops[0].src_stride != src.size; }
   /// The elements of the innermost loop if that is contiguous on both sides, and otherwise 1.
   int64_t unit_length() const;
+  int64_t src_unit_bytes() const { return unit_length() * src.size; }
+  int64_t dst_unit_bytes() const { return unit_length() * dst.size; }
   /// The first so many loops make one contiguous run of the destination.
   size_t dense_loops() const;
   /// True for up to two loops over rows of a few vectors, which one gather moves with no table.

@@ -36,13 +36,15 @@ int64_t extra_bytes(const Recipe& recipe, int64_t bytes) {
 }  // namespace
 
 Schedule::Schedule(const Batch& batch, int64_t item_bytes) {
+  SmallVector<int64_t, 4> costs;
+  for (const Recipe& recipe : batch.recipes) {
+    const int64_t bytes = recipe.count * recipe.src.size + recipe.count * recipe.dst.size;
+    costs.push_back(bytes == 0 ? 0 : item_bytes + bytes + extra_bytes(recipe, bytes));
+  }
   cost_before_.reserve(batch.items.size() + 1);
   cost_before_.push_back(0);
-  for (size_t i = 0; i < batch.items.size(); ++i) {
-    const Recipe& recipe = batch.recipe_of(i);
-    const int64_t bytes = recipe.count * recipe.src.size + recipe.count * recipe.dst.size;
-    const int64_t cost = bytes == 0 ? 0 : item_bytes + bytes + extra_bytes(recipe, bytes);
-    cost_before_.push_back(cost_before_.back() + cost);
+  for (const Item& item : batch.items) {
+    cost_before_.push_back(cost_before_.back() + costs[item.recipe]);
   }
 }
 
