@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "cpu/methods/strip.h"
 #include "cpu/program.h"
 #include "cpu/sums/program.h"
 #include "cpu/threads/count.h"
@@ -58,16 +57,6 @@ constinit Instance instance;
 }  // namespace
 
 Backend& backend() { return instance.backend; }
-
-void move_at_once(const Recipe& recipe, const std::byte* src, std::byte* dst) {
-  std::byte tables[2048];
-  Arena arena(tables);
-  const Nest nest(recipe);
-  const Strip strip =
-      StripPlan(nest, nest.whole(), Path::unbuffered, *settings().kernels).build(arena);
-  Prefetcher idle;
-  strip.gather(strip.shape, src, dst, idle);
-}
 
 std::shared_ptr<void> allocate_zeros(int64_t bytes) {
   // calloc leaves fresh pages untouched, but aligns less than we do.

@@ -7,9 +7,6 @@ namespace restride::cpu {
 
 Backend& backend();
 
-/// Moves a small recipe that keeps its bits and is not empty, with no choice and no program.
-void move_at_once(const Recipe& recipe, const std::byte* src, std::byte* dst);
-
 /// As Backend::allocate, but zero. Large ones take neither time nor memory until they are used.
 std::shared_ptr<void> allocate_zeros(int64_t bytes);
 

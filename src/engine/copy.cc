@@ -53,6 +53,7 @@ class PlanCache {
   static void run_small(const Request& request, const RunOptions& options,
                         const detail::Allocate& allocate) {
     const View& src = request.srcs[0];
+    if (transpose_unplanned(src, (*request.perms)[0], allocate)) return;
     PlanCache* const cache = own_.cache;
     Entry* const entry = cache != nullptr ? cache->find(request) : nullptr;
     if (entry != nullptr) entry->is_passing = false;

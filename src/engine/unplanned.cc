@@ -4,7 +4,7 @@
 
 #include "core/layout.h"
 #include "core/permutation.h"
-#include "cpu/backend.h"
+#include "cpu/at_once.h"
 #include "engine/profile.h"
 
 namespace restride {
@@ -15,6 +15,18 @@ bool can_go_unplanned(const View& src, const Permutations& perm, const RunOption
          !element.negated && perm.size() == 1 && options.alpha.shared() && options.beta.shared() &&
          options.alpha[0] == 1.0 && options.beta[0] == 0.0 && !options.conj &&
          options.values == nullptr;
+}
+
+bool transpose_unplanned(const View& src, const Dims& perm, const detail::Allocate& allocate) {
+  const Layout& layout = src.layout;
+  if (perm.size() != 2 || perm[0] != 1 || perm[1] != 0 || !cpu::can_transpose_at_once(layout)) {
+    return false;
+  }
+  check_layout(layout, {"src", 0});
+  cpu::transpose_at_once(src,
+                         static_cast<std::byte*>(allocate({layout.shape[1], layout.shape[0]})));
+  count_pass(2 * layout.count() * layout.element.size);
+  return true;
 }
 
 void permute_unplanned(const View& src, const Dims& perm, const detail::Allocate& allocate) {

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <random>
 #include <thread>
@@ -250,17 +251,43 @@ TEST(PlanCache, SmallTensorsNeedNoPlanOnceItIsFull) {
       }
       EXPECT_TRUE(same_plan(plans[0], of_length(1)));
 
-      Floats in = counting(77), out(77);
+      Floats in = counting(78), out(78);
       const auto permute = [&](const Dims& perm) {
-        detail::permute_small(dense(in, {7, 11}), perm, {},
+        detail::permute_small(dense(in, {2, 39}), perm, {},
                               [&](const Dims&) { return out.data(); });
       };
       const Plan passing = of_length(5000);  // Any new plan would take its place.
       const Profile profile;
       permute({1, 0});
-      EXPECT_THAT(profile.counts(), FieldsAre(1, 0, 2 * 77 * 4));
+      EXPECT_THAT(profile.counts(), FieldsAre(1, 0, 2 * 78 * 4));
       EXPECT_TRUE(same_plan(passing, of_length(5000)));
       EXPECT_THAT([&] { permute({1, 1}); }, ::testing::ThrowsMessage<Error>(HasSubstr("src[0]")));
+    }).join();
+  }
+}
+
+TEST(PlanCache, SmallMatricesNeverNeedAPlan) {
+  using enum DType;
+  for (const cpu::Kernels& kernels : cpu::all_kernels()) {
+    const UseSettings use({&kernels, &cpu::usual_tuning()}, 1);
+    std::thread([] {
+      const Plan oldest = of_length(1);
+      for (int64_t n = 2; n <= 1023; ++n) of_length(n);
+      for (const DType dtype : {uint8, float16, float32, float64, complex128}) {
+        Case batch;
+        for (const int64_t rows : {2, 3, 4, 7, 8, 17, 33, 64}) {
+          for (const int64_t columns : {2, 3, 4, 5, 9, 16, 31, 64}) {
+            if (rows > 8 * columns || columns > 8 * rows) continue;
+            Copy& copy =
+                batch.copies.emplace_back(dense_copy({rows, columns}, {1, 0}, dtype, dtype));
+            // Rows that are dense, apart, in reverse, and all the same.
+            copy.src.byte_strides[0] *= std::array{1, 2, -1, 0}[batch.copies.size() / 3 % 4];
+          }
+        }
+        ASSERT_EQ(Trial(batch, 1).check(permute_each_as_small), "") << name_of(dtype);
+      }
+      of_length(1024);  // Any other plan would have taken its room.
+      EXPECT_TRUE(same_plan(oldest, of_length(1)));
     }).join();
   }
 }
