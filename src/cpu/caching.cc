@@ -57,6 +57,14 @@ bool is_nearly_in_order(const Nest& nest) {
   return nest.dense_loops() == nest.loops.size();
 }
 
+// True if the runs that a shuffle takes side by side end before the hardware's prefetcher is up to
+// speed, and are too long to pass for one.
+bool has_short_runs(const Nest& nest) {
+  const int64_t apart =
+      std::max(std::abs(nest.loops[0].src_stride), nest.loops[nest.by_src[0]].dst_stride);
+  return shuffles(nest) && apart > 4 * line_bytes && apart <= least_page;
+}
+
 // True for wide elements in a source that is mostly gaps: short runs at an even stride that the
 // hardware's prefetcher learns, or a few long runs with a step. It keeps more of their lines under
 // way than our prefetches can, and their stores are too few to matter.
@@ -123,6 +131,9 @@ Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Setti
   const bool updates_one_run = reads_dst(form) && nest.loops.size() == 1;
   const bool is_kept =
       tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared));
+  if (can_follow && is_kept && !tuning.keeps(batch_bytes, 3) && has_short_runs(nest)) {
+    return Caching::fetched;
+  }
   if (can_follow && (is_kept || updates_one_run)) return Caching::followed;
   return is_kept ? Caching::kept : Caching::either;
 }

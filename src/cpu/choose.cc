@@ -99,8 +99,8 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   const Caching caching = caching_of(nest, form_, batch_bytes_, settings_);
   if (caching == Caching::either) return forcing;
   forcing.stream = forcing.stream.value_or(false);
-  if (caching == Caching::followed && !*forcing.stream) {
-    forcing.prefetch = forcing.prefetch.value_or(false);
+  if (caching != Caching::kept && !*forcing.stream) {
+    forcing.prefetch = forcing.prefetch.value_or(caching == Caching::fetched);
   }
   return forcing;
 }

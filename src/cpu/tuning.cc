@@ -24,6 +24,7 @@ constexpr Profile profiles[] = {
      .streamed_bytes = 2 << 10,
      .runs = {.parted_bytes = 32 << 10},
      .follows_large_items = true,
+     .merged_bytes = 6 << 10,
      .thread_bytes = 224 << 10,
      .costs = {{
 #include "cpu/costs/zen3.inc"

@@ -59,6 +59,9 @@ struct Profile {
   /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
   /// Prefetching it too takes Zen 3 up to half as long again.
   bool follows_large_items = false;
+  /// The most of a strip that merges a few planes and is streamed. Nothing is written while one is
+  /// gathered, and shorter pauses gain Zen 3 up to a twentieth.
+  int64_t merged_bytes = INT64_MAX;
   /// Less work than this takes no longer than handing it to another thread.
   int64_t thread_bytes = 128 << 10;
   /// The choice tries so many of Tuning::sizes: those that the costs were fitted with.

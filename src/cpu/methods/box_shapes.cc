@@ -106,16 +106,24 @@ bool loses_rows(const Problem& problem, const Box& strip) {
   return crowding(problem.tuning.machine.l1, steps, rows, 0) > 1;
 }
 
-Box strip_for(const Problem& problem, Path path, const Size& size) {
+int64_t strip_bytes(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
   // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
+  if (path == Path::ungathered) return nest.loops.size() > 1 ? 2 * size.strip_bytes : size.tile_bytes;
   const Loop& inner = nest.loops[0];
-  const bool is_long_fill = path == Path::unbuffered && inner.src_stride == 0 &&
-                            inner.extent * nest.dst.size >= problem.tuning.long_row_bytes;
-  const int64_t bytes = is_long_fill               ? size.tile_bytes
-                        : path != Path::ungathered ? size.strip_bytes
-                        : nest.loops.size() > 1    ? 2 * size.strip_bytes
-                                                   : size.tile_bytes;
+  if (path == Path::unbuffered && inner.src_stride == 0 &&
+      inner.extent * nest.dst.size >= problem.tuning.long_row_bytes) {
+    return size.tile_bytes;
+  }
+  const bool merges = inner.extent <= 4 && nest.by_src[0] == 1 && nest.dense_loops() > 1;
+  return problem.streams && merges ? std::min(size.strip_bytes, problem.tuning.profile.merged_bytes)
+                                   : size.strip_bytes;
+}
+
+Box strip_for(const Problem& problem, Path path, const Size& size) {
+  const Nest& nest = problem.nest;
+  const Loop& inner = nest.loops[0];
+  const int64_t bytes = strip_bytes(problem, path, size);
   // Whole lines, where that is a small step, and else whole blocks of the gather.
   const auto granule = [&nest](size_t k, int64_t wanted) {
     const Loop& loop = nest.loops[k];
