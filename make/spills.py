@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 # Not split_channels: for three channels it parks two constant masks there, before its loop.
-KERNELS = re.compile(r"move_band|transpose_blocks|merge_channels|store_runs|stream_(runs|items)")
+KERNELS = re.compile(r"move_band|cover_(across|down)|merge_channels|store_runs|stream_(runs|items)")
 # On Arm, a function saves d8 to d15 for its caller. That is no spill, and they are not q registers.
 # Nor, on either, is saving a vector just before a call, which no register survives whole.
 SPILLS = {

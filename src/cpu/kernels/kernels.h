@@ -36,7 +36,7 @@ struct ShuffleStep {
 ///
 /// A transposing gather reads rows of `columns` contiguous units, and writes columns of `rows`:
 ///     dst[plane_dst[p] + column_dst[c] + r * unit] = src[plane_src[p] + row_src[r] + c * unit]
-/// A listed gather is one with a single column, at column_dst[0] == 0.
+/// There column_dst[0] is 0, but row_src[0] need not be. A listed gather has a single column.
 /// A shuffling gather runs a program of `rows` steps at each plane, and stores `columns` vectors.
 /// Its unit is a lane: 1 in vectors of 16 bytes, or 4 in those of Kernels::shuffle_bytes.
 /// A strided gather has no columns, and its rows are evenly spaced:
@@ -48,7 +48,8 @@ struct GatherShape {
   static constexpr int64_t most_stepped_bytes = 384;
 
   Kind kind = Kind::strided;
-  int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
+  bool rows_stay = false;  ///< L1 can hold a line of each row of a plane at once.
+  int64_t unit = 0;        ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t planes = 0;

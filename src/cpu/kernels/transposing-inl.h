@@ -3,40 +3,6 @@
 // Included inside the namespace of each instruction set, by simd_gathers.cc. So it has no guard and
 // no includes.
 
-// Covers a shape of at least one block. At an edge, the last block overlaps the one before it.
-template <class Block>
-void transpose_blocks(const GatherShape& given, const std::byte* src, std::byte* dst,
-                      Prefetcher& shared) {
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last_row = shape.rows - Block::rows;
-  const int64_t last_column = shape.columns - Block::columns;
-  const int64_t progress = Block::rows * Block::columns * Block::unit;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
-      const std::byte* from[Block::rows];
-      const std::byte* const plane = src + shape.plane_src[p];
-      RESTRIDE_UNROLL for (int i = 0; i < Block::rows; ++i) from[i] = plane + shape.row_src[r + i];
-      std::byte* const to = dst + shape.plane_dst[p] + r * Block::unit;
-      for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
-        prefetcher.advance(progress);
-        Block::move(from, c * Block::unit, to, shape.column_dst + c);
-        if (c == last_column) break;
-      }
-      if (r == last_row) break;
-    }
-  }
-  shared = prefetcher;
-}
-
-template <class Block>
-GatherKernel block_kernel(const GatherShape& shape) {
-  const int64_t starts = shape.planes * ((shape.rows + Block::rows - 1) / Block::rows);
-  const int64_t blocks = starts * ((shape.columns + Block::columns - 1) / Block::columns);
-  return {transpose_blocks<Block>, static_cast<double>(blocks * Block::shuffles), 0,
-          static_cast<double>(starts)};
-}
-
 constexpr int rows_in_step = 4;
 
 // Units of 16, 32 or 64 bytes need no shuffle. A strip that is a line of the source wide goes down
@@ -47,38 +13,38 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
   constexpr int rows = rows_in_step;
   constexpr int columns = line_bytes / Unit;
   const hn::FixedTag<uint8_t, gather_bytes> d;
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last_row = shape.rows - rows;
-  const int64_t last_column = shape.columns - columns;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    for (int64_t c = 0;; c = std::min(c + columns, last_column)) {
-      const std::byte* const strip = src + shape.plane_src[p] + c * Unit;
-      std::byte* starts[columns];
-      RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
-        starts[k] = dst + shape.plane_dst[p] + shape.column_dst[c + k];
-      }
-      for (int64_t r = 0;; r = std::min(r + rows, last_row)) {
-        prefetcher.advance(rows * line_bytes);
-        const std::byte* from[rows];
-        RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + shape.row_src[r + i];
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t last_row = shape.rows - rows;
+    const int64_t last_column = shape.columns - columns;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      for (int64_t c = 0;; c = std::min(c + columns, last_column)) {
+        const std::byte* const strip = src + shape.plane_src[p] + c * Unit;
+        std::byte* starts[columns];
         RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
-          RESTRIDE_UNROLL for (int at = 0; at < rows * Unit; at += gather_bytes) {
-            std::byte* const to = starts[k] + r * Unit + at;
-            if constexpr (Unit == SliceBlock::unit) {
-              SliceBlock::move(from + at / Unit, k * Unit, to, nullptr);
-            } else {
-              const std::byte* const part = from[at / Unit] + k * Unit + at % Unit;
-              hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(part)), d, lanes_at<uint8_t>(to));
+          starts[k] = dst + shape.plane_dst[p] + shape.column_dst[c + k];
+        }
+        for (int64_t r = 0;; r = std::min(r + rows, last_row)) {
+          pace.advance(rows * line_bytes);
+          const std::byte* from[rows];
+          RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + shape.row_src[r + i];
+          RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+            RESTRIDE_UNROLL for (int at = 0; at < rows * Unit; at += gather_bytes) {
+              std::byte* const to = starts[k] + r * Unit + at;
+              if constexpr (Unit == SliceBlock::unit) {
+                SliceBlock::move(from + at / Unit, k * Unit, to, nullptr);
+              } else {
+                const std::byte* const part = from[at / Unit] + k * Unit + at % Unit;
+                hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(part)), d, lanes_at<uint8_t>(to));
+              }
             }
           }
+          if (r == last_row) break;
         }
-        if (r == last_row) break;
+        if (c == last_column) break;
       }
-      if (c == last_column) break;
     }
-  }
-  shared = prefetcher;
+  });
 }
 
 // A few rows of such units take turns in one run, whose lines are asked for a little ahead.
@@ -133,26 +99,26 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
                     Prefetcher& shared) {
   const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
   constexpr int64_t lanes = gather_bytes / sizeof(T);
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last = shape.rows - lanes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
-    T* to[Channels];
-    for (int c = 0; c < Channels; ++c) {
-      to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t last = shape.rows - lanes;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
+      T* to[Channels];
+      for (int c = 0; c < Channels; ++c) {
+        to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+      }
+      for (int64_t r = 0;; r = std::min(r + lanes, last)) {
+        pace.advance(Channels * gather_bytes);
+        hn::Vec<decltype(d)> v[Channels];
+        if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
+        if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
+        if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
+        RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
+        if (r == last) break;
+      }
     }
-    for (int64_t r = 0;; r = std::min(r + lanes, last)) {
-      prefetcher.advance(Channels * gather_bytes);
-      hn::Vec<decltype(d)> v[Channels];
-      if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
-      if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
-      if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
-      RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
-      if (r == last) break;
-    }
-  }
-  shared = prefetcher;
+  });
 }
 
 // The reverse of split_channels.
@@ -161,26 +127,26 @@ void merge_channels(const GatherShape& given, const std::byte* src, std::byte* d
                     Prefetcher& shared) {
   const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
   constexpr int64_t lanes = gather_bytes / sizeof(T);
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last = shape.columns - lanes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const T* from[Channels];
-    for (int r = 0; r < Channels; ++r) {
-      from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t last = shape.columns - lanes;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const T* from[Channels];
+      for (int r = 0; r < Channels; ++r) {
+        from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
+      }
+      T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
+      for (int64_t c = 0;; c = std::min(c + lanes, last)) {
+        pace.advance(Channels * gather_bytes);
+        hn::Vec<decltype(d)> v[Channels];
+        RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
+        if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
+        if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
+        if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
+        if (c == last) break;
+      }
     }
-    T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
-    for (int64_t c = 0;; c = std::min(c + lanes, last)) {
-      prefetcher.advance(Channels * gather_bytes);
-      hn::Vec<decltype(d)> v[Channels];
-      RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
-      if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
-      if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
-      if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
-      if (c == last) break;
-    }
-  }
-  shared = prefetcher;
+  });
 }
 
 template <class T, int Channels>

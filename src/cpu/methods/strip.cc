@@ -13,6 +13,15 @@ namespace {
 
 // The steps that make it worth starting the inner loop of a strided gather.
 constexpr int64_t long_enough = 16;
+// Any L1 keeps so much while other lines pass through it.
+constexpr int64_t kept_bytes = 24 << 10;
+
+// True if the source's lines along this loop share so few sets of L1 that it cannot hold them.
+bool is_evicted(const Loop& loop) {
+  constexpr int64_t ways = 8;
+  return loop.src_stride != 0 &&
+         loop.extent * std::gcd(loop.src_stride, least_page) > ways * least_page;
+}
 
 }  // namespace
 
@@ -119,13 +128,23 @@ bool StripPlan::choose_transpose() {
   shape.kind = GatherShape::Kind::transposing;
   shape.src_step = even_step(Role::row, &Loop::src_stride);
   shape.dst_step = even_step(Role::column, &Loop::dst_stride);
+  shape.rows_stay = rows_stay();
   return true;
+}
+
+bool StripPlan::rows_stay() const {
+  int64_t spacing = least_page;  // All rows lie a multiple of it apart.
+  for (const GatherLoop& loop : loops_) {
+    if (loop.role != Role::row) continue;
+    if (is_evicted(loop)) return false;
+    spacing = std::gcd(spacing, loop.src_stride);
+  }
+  return strip_.shape.rows <= kept_bytes / std::max(spacing, line_bytes);
 }
 
 // A strided gather goes across short rows, in a pass for each of their elements. That is slow if
 // the first pass waits for all the lines, or L1 loses them before the next.
 bool StripPlan::has_short_cold_rows() const {
-  constexpr int64_t kept_bytes = 24 << 10;
   if (loops_.size() < 2 || loops_[0].extent >= long_enough) return false;
   const int64_t row = std::max(line_bytes, loops_[0].extent * std::abs(loops_[0].src_stride));
   const Loop& across = loops_[1];
@@ -189,13 +208,8 @@ void StripPlan::choose_listed() {
 }
 
 // The strip is in L1, so a long inner loop matters more than a contiguous one. That is not so if
-// its lines share so few sets that they are gone when the next plane comes back to them.
+// its lines are gone when the next plane comes back to them.
 void StripPlan::choose_strided() {
-  const auto is_evicted = [](const Loop& loop) {
-    constexpr int64_t ways = 8;
-    return loop.src_stride != 0 &&
-           loop.extent * std::gcd(loop.src_stride, least_page) > ways * least_page;
-  };
   if (loops_.empty()) loops_.push_back({{1, 0, 0}, Role::plane});
   GatherLoop* best = loops_.begin();
   for (GatherLoop& loop : loops_) {

@@ -84,6 +84,7 @@ class StripPlan {
   void find_unit();
   bool is_fill() const;
   bool choose_transpose();
+  bool rows_stay() const;
   bool has_short_cold_rows() const;
   bool extend(Role role);
   void keep_pixels_even();
