@@ -57,12 +57,10 @@ bool is_nearly_in_order(const Nest& nest) {
   return nest.dense_loops() == nest.loops.size();
 }
 
-// True if the runs that a shuffle takes side by side end before the hardware's prefetcher is up to
-// speed, and are too long to pass for one.
-bool has_short_runs(const Nest& nest) {
-  const int64_t apart =
-      std::max(std::abs(nest.loops[0].src_stride), nest.loops[nest.by_src[0]].dst_stride);
-  return shuffles(nest) && apart > 4 * line_bytes && apart <= least_page;
+// True for a shuffle within slabs of at most so many bytes.
+bool shuffles_within(const Nest& nest, int64_t bytes) {
+  const int64_t slab = nest.slab_bytes();
+  return shuffles(nest) && slab != 0 && slab <= bytes;
 }
 
 // True for wide elements in a source that is mostly gaps: short runs at an even stride that the
@@ -126,12 +124,15 @@ Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Setti
   const bool is_large =
       tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes;
   if (is_large && is_sparse_and_regular(nest)) return Caching::followed;
-  const bool can_follow = is_large && is_nearly_in_order(nest) &&
+  const bool can_follow = is_large &&
+                          (is_nearly_in_order(nest) || shuffles_within(nest, least_page)) &&
                           !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
   const bool updates_one_run = reads_dst(form) && nest.loops.size() == 1;
   const bool is_kept =
       tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared));
-  if (can_follow && is_kept && !tuning.keeps(batch_bytes, 3) && has_short_runs(nest)) {
+  // The runs of a short slab end before the hardware is up to memory's speed.
+  const bool misses = !tuning.keeps(batch_bytes, settings.is_shared ? 3 : 2);
+  if (can_follow && is_kept && misses && shuffles_within(nest, tuning.machine.l1.bytes / 2)) {
     return Caching::fetched;
   }
   if (can_follow && (is_kept || updates_one_run)) return Caching::followed;

@@ -19,7 +19,8 @@ enum class Caching : uint8_t {
   either,    ///< The costs decide whether its stores stream.
   kept,      ///< They should not.
   fetched,   ///< They should not, and it should be prefetched.
-  followed,  ///< They should not, nor should it be prefetched, since the hardware does that better alone.
+  followed,  ///< They should not, nor should it be prefetched, since the hardware does that better
+             ///< alone.
 };
 
 /// For one recipe of a batch that touches so many bytes.

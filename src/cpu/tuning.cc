@@ -19,6 +19,7 @@ constexpr Profile profiles[] = {
      .l2_bytes = 512 << 10,
      .fetching = {.lines = Into::l1, .pages = Into::l1, .in_parts = true},
      .lead_bytes = 8 << 10,
+     .slab_lead_bytes = 4 << 10,
      .flat_lead_bytes = 1 << 10,
      .flats_abreast = true,
      .streamed_bytes = 2 << 10,

@@ -42,6 +42,9 @@ struct Profile {
   Fetching fetching;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
+  /// Unless 0, the lead where both sides are moved in order, slab by slab. L1 then keeps the lines
+  /// until they are used, which gains Zen 3 up to a quarter.
+  int64_t slab_lead_bytes = 0;
   int64_t flat_lead_bytes;  ///< The lead of small flat copies that stream.
   /// Four of those move side by side, which gains a fifth on Zen 3.
   bool flats_abreast = false;

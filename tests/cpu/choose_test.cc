@@ -112,6 +112,19 @@ TEST_F(Choosing, LeavesAFewLongRunsInTheCacheToTheHardware) {
   EXPECT_TRUE(prefetches({5, 500000}, {1, 0}));
 }
 
+TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {
+  const auto prefetches = [this](int64_t mebibytes, int64_t rows) {
+    const Dims shape{(mebibytes << 15) / rows, rows, 4};
+    return option_for(dense_copy(shape, {0, 2, 1}, float32, float32)).policy.prefetch;
+  };
+  EXPECT_FALSE(prefetches(16, 256));
+  EXPECT_TRUE(prefetches(17, 256));
+  EXPECT_FALSE(prefetches(17, 2048));
+  settings.is_shared = true;
+  EXPECT_FALSE(prefetches(24, 256));
+  EXPECT_TRUE(prefetches(25, 256));
+}
+
 TEST_F(Choosing, LeavesASparseRegularSourceToTheHardwareAtAnySize) {
   tuning.profile.costs.fill({.unfetched_src_runs = 1});
   const auto prefetches = [this](const Dims& shape, const Dims& strides) {
@@ -270,7 +283,8 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   EXPECT_FALSE(streams(56));
   EXPECT_TRUE(streams(57));
   EXPECT_TRUE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);
-  EXPECT_TRUE(option_for(dense_copy({3400, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({7000, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
+  EXPECT_TRUE(option_for(dense_copy({3400, 33, 33}, {0, 2, 1}, float32, float32)).policy.stream);
 }
 
 TEST_F(ChoosingStreams, APlanFollowsTheThreadsOfEachRun) {

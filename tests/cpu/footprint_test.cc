@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cpu/choose.h"
+#include "cpu/methods/table.h"
 #include "plan/describe.h"
 #include "support/settings.h"
 #include "support/trial.h"
@@ -117,6 +118,39 @@ TEST(Footprint, OfEachMethodCoversWhatItsTilesTouchAndLittleMore) {
         expect_footprints_cover_tiles(copy, settings);
       }
     }
+  }
+}
+
+TEST(Footprint, OfSlabsLeadsByLessThanATileAndMissesNoLine) {
+  Tuning tuning = tiny_tuning();
+  tuning.profile.slab_lead_bytes = 512;
+  const Settings settings{&all_kernels().front(), &tuning, {&direct_method, 2, true, false}};
+  const Copy copy = dense_copy({300, 8, 8}, {0, 2, 1}, DType::int32, DType::int32);
+  const GuardedTensor src(copy.src, 0);
+  const GuardedTensor dst(copy.dst, 0);
+  const Choices choices(describe_permute({&src.view(), 1}, copy.perm, {&dst.view(), 1}).batch,
+                        settings, Form::plain);
+  const Choice& choice = choices[0];
+  ASSERT_GT(choice.tile_count, 3);
+
+  auto* const in = static_cast<std::byte*>(src.view().data);
+  auto* const out = static_cast<std::byte*>(dst.view().data);
+  Workspace& workspace = Workspace::current();
+  Lines all;
+  for (int64_t index = 0; index < choice.tile_count; ++index) {
+    workspace.footprint.clear(4096, in_order);
+    workspace.footprint.fetches_lines = true;
+    choice.candidate->footprint({in, out, index, false, index > 0, index + 1 < choice.tile_count},
+                                workspace);
+    Lines lines = lines_in(workspace.footprint);
+    // It is fetched while the first tile moves.
+    if (index == 1) {
+      EXPECT_EQ(*lines.begin(), line_of(std::min(in, out) + 512));
+    }
+    all.merge(lines);
+  }
+  for (int64_t at = 0; at < copy.src.count() * 4; at += line_bytes) {
+    ASSERT_TRUE(all.contains(line_of(in + at)) && all.contains(line_of(out + at))) << at;
   }
 }
 

@@ -53,6 +53,12 @@ class Footprint {
   /// Adds such a run at base + offsets[i], for each i below `count`.
   void add(const std::byte* base, const int64_t* offsets, int64_t count, int64_t bytes);
   void add(const std::byte* base, const Cover& cover);
+  /// Adds two runs of equal length, which are fetched side by side.
+  void add_abreast(const std::byte* one, const std::byte* other, int64_t bytes) {
+    if (!fetches_lines) return;
+    const auto a = reinterpret_cast<uintptr_t>(one), b = reinterpret_cast<uintptr_t>(other);
+    push<2 * line_bytes>({a, a + line_bytes, b, b + line_bytes}, bytes);
+  }
 
   /// For runs that will be streamed, whose lines must stay where they are. A line of each page is
   /// asked for at once, so that the walks of the page table overlap each other and come early.

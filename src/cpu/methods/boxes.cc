@@ -84,11 +84,18 @@ class Boxes final : public Candidate {
     for (size_t k = 0; k < loops_.size() && problem.is_shared_by_dst(); ++k) {
       if (loops_[k].tiles > 1) slowest_ = k;
     }
+    lag_ = lag_for(problem);
     return this;
   }
 
   int64_t footprint(const Tile& tile, Workspace& workspace) const override {
     const Place place = place_of(tile);
+    if (lag_ > 0 && tile.follows) {
+      // What is fetched during the tile before this one is then mostly that one's own lines.
+      const int64_t bytes = loops_.back().tile * loops_.back().dst_stride;
+      workspace.footprint.add_abreast(place.src - lag_, place.dst - lag_, bytes);
+      if (tile.is_followed) return volume_of(place.box) * progress_;
+    }
     workspace.footprint.add(place.src, Cover(src_size_, src_steps(place.box), src_gap_));
     const StepList steps = dst_steps(place.box);
     Cover dst(dst_size_, steps);
@@ -153,6 +160,14 @@ class Boxes final : public Candidate {
     const Box whole = nest.whole();
     return nest.dense_loops() == whole.size() &&
            Cover(src_size_, src_steps(whole)).bytes == nest.count * src_size_;
+  }
+
+  // Tiles of whole slabs follow each other on both sides, so they need less lead than a tile.
+  int64_t lag_for(const Problem& problem) const {
+    const int64_t slab = problem.nest.slab_bytes();
+    const int64_t lead = problem.tuning.profile.slab_lead_bytes;
+    if (slab == 0 || lead == 0 || problem.streams || tile_count_ != loops_.back().tiles) return 0;
+    return loops_.back().tile * slab - std::max(lead, slab);
   }
 
   Place place_of(const Tile& tile) const {
@@ -222,6 +237,7 @@ class Boxes final : public Candidate {
   int64_t dst_size_;
   int64_t src_gap_;
   int64_t progress_;  // For each element.
+  int64_t lag_ = 0;   // If positive, the footprint lies so many bytes before its tile.
   const Strip* strips_ = nullptr;
 };
 

@@ -76,6 +76,15 @@ size_t Nest::dense_loops() const {
   return k;
 }
 
+int64_t Nest::slab_bytes() const {
+  const Loop& outer = loops.back();
+  const bool is_dense = dense_loops() == loops.size() && src_runs().bytes == count * src.size;
+  return is_dense && loops.size() > 1 && outer.src_stride == outer.dst_stride &&
+                 src.size == dst.size
+             ? outer.dst_stride
+             : 0;
+}
+
 int64_t src_pitch(std::span<const Loop> loops, int64_t size) {
   int64_t pitch = INT64_MAX;
   for (const Loop& loop : loops) {

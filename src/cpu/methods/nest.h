@@ -40,6 +40,9 @@ struct Nest {
   int64_t dst_unit_bytes() const { return unit_length() * dst.size; }
   /// The first so many loops make one contiguous run of the destination.
   size_t dense_loops() const;
+  /// If both sides are one run of equal slabs, each of which is reordered only within itself, the
+  /// bytes of a slab. Else 0.
+  int64_t slab_bytes() const;
   /// True for up to two loops over rows of a few vectors, which one gather moves with no table.
   bool has_stepped_rows() const;
   /// The first broadcast loop that repeats enough to be worth gathering only once, or else 0.
