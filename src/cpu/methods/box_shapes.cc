@@ -60,8 +60,8 @@ bool can_follow_source(const Problem& problem) {
 }
 
 // True for rows of a line or more that repeat one element, and for rows of two lines or more that
-// are repeated many times, which the epilogue notices.
-bool is_converted_once(const Problem& problem) {
+// are repeated many times. If they reach the epilogue ungathered, it converts each only once.
+bool has_long_repeats(const Problem& problem) {
   const Nest& nest = problem.nest;
   if (nest.src == nest.dst || problem.form >= Form::updated || problem.streams) return false;
   if (const Loop& inner = nest.loops[0]; inner.src_stride == 0) {
@@ -147,7 +147,7 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     return box;
   };
   if (path == Path::ungathered && inner.src_stride != 0 && nest.dst.size <= nest.src.size &&
-      is_converted_once(problem)) {
+      has_long_repeats(problem)) {
     return repeated(1, even_part(nest.loops[1].extent, 8, 8));
   }
   if (const size_t k = path == Path::buffered ? nest.repeating_loop() : 0; k != 0) {
@@ -205,7 +205,7 @@ const char* refusal_of(const Problem& problem, Path path) {
   const bool is_one_row = row_bytes != 0 && nest.loops.size() == 1;
   if (!is_one_row && row_bytes >= line_bytes && inner.extent * nest.dst.size < least_cast_bytes) {
     if (path == Path::ungathered) return "a converted row is shorter than a vector";
-  } else if (is_converted_once(problem)) {
+  } else if (has_long_repeats(problem)) {
     if (path == Path::buffered) return "what is repeated is best converted once";
   } else if (is_converted_spaced(problem)) {
     if (path == Path::buffered) return "the cast takes its elements where they are";
