@@ -127,26 +127,26 @@ void merge_channels(const GatherShape& given, const std::byte* src, std::byte* d
                     Prefetcher& shared) {
   const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
   constexpr int64_t lanes = gather_bytes / sizeof(T);
-  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
-    const GatherShape shape = given;
-    const int64_t last = shape.columns - lanes;
-    for (int64_t p = 0; p < shape.planes; ++p) {
-      const T* from[Channels];
-      for (int r = 0; r < Channels; ++r) {
-        from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
-      }
-      T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
-      for (int64_t c = 0;; c = std::min(c + lanes, last)) {
-        pace.advance(Channels * gather_bytes);
-        hn::Vec<decltype(d)> v[Channels];
-        RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
-        if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
-        if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
-        if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
-        if (c == last) break;
-      }
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.columns - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const T* from[Channels];
+    for (int r = 0; r < Channels; ++r) {
+      from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
     }
-  });
+    T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
+    for (int64_t c = 0;; c = std::min(c + lanes, last)) {
+      prefetcher.advance(Channels * gather_bytes);
+      hn::Vec<decltype(d)> v[Channels];
+      RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
+      if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
+      if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
+      if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
+      if (c == last) break;
+    }
+  }
+  shared = prefetcher;
 }
 
 template <class T, int Channels>
