@@ -75,6 +75,24 @@ bool is_sparse_and_regular(const Nest& nest) {
   return run >= line_bytes && gap >= 2 * run && run + gap <= ahead_bytes && !transposes(nest);
 }
 
+// True for a plain copy of many rows, in a batch that passes half of the last cache. Its rows fetch
+// each other, or else the hardware does so sooner than several threads' rounds would.
+bool is_best_in_rows(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
+  const Tuning& tuning = *settings.tuning;
+  const int64_t row = nest.src_unit_bytes();
+  return nest.src == nest.dst && nest.loops.size() > 1 &&
+         nest.count * nest.dst.size > tuning.machine.l2.bytes / 4 && tuning.is_far(batch_bytes) &&
+         tuning.keeps(batch_bytes, settings.is_shared ? 6 : 4) &&
+         (settings.is_shared ? row > line_bytes : tuning.profile.runs.leads(row));
+}
+
+// The runs of a short slab end before the hardware is up to memory's speed.
+bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
+  const Tuning& tuning = *settings.tuning;
+  return !tuning.keeps(batch_bytes, settings.is_shared ? 3 : 2) &&
+         shuffles_within(nest, tuning.machine.l1.bytes / 2);
+}
+
 // The quarters of the last cache that a batch may fill before it streams. What stays in the cache
 // is there for whoever reads it next, and most of a batch that is a little too large does stay.
 int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
@@ -121,22 +139,21 @@ bool transposes(const Nest& nest) {
 
 Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
-  const bool is_large =
-      tuning.profile.follows_large_items && nest.count * nest.dst.size > tuning.machine.l2.bytes;
+  const bool follows = tuning.profile.follows_large_items;
+  const bool is_large = follows && nest.count * nest.dst.size > tuning.machine.l2.bytes;
   if (is_large && is_sparse_and_regular(nest)) return Caching::followed;
+  if (follows && form == Form::plain && is_best_in_rows(nest, batch_bytes, settings)) {
+    return Caching::in_rows;
+  }
   const bool can_follow = is_large &&
                           (is_nearly_in_order(nest) || shuffles_within(nest, least_page)) &&
                           !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
-  const bool updates_one_run = reads_dst(form) && nest.loops.size() == 1;
-  const bool is_kept =
-      tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared));
-  // The runs of a short slab end before the hardware is up to memory's speed.
-  const bool misses = !tuning.keeps(batch_bytes, settings.is_shared ? 3 : 2);
-  if (can_follow && is_kept && misses && shuffles_within(nest, tuning.machine.l1.bytes / 2)) {
-    return Caching::fetched;
+  if (can_follow && reads_dst(form) && nest.loops.size() == 1) return Caching::followed;
+  if (!tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared))) {
+    return Caching::either;
   }
-  if (can_follow && (is_kept || updates_one_run)) return Caching::followed;
-  return is_kept ? Caching::kept : Caching::either;
+  if (!can_follow) return Caching::kept;
+  return misses_in_slabs(nest, batch_bytes, settings) ? Caching::fetched : Caching::followed;
 }
 
 }  // namespace restride::cpu

@@ -101,6 +101,7 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   forcing.stream = forcing.stream.value_or(false);
   if (caching != Caching::kept && !*forcing.stream) {
     forcing.prefetch = forcing.prefetch.value_or(caching == Caching::fetched);
+    if (caching == Caching::in_rows) forcing.size = forcing.size.value_or(0);
   }
   return forcing;
 }

@@ -23,7 +23,7 @@ constexpr Profile profiles[] = {
      .flat_lead_bytes = 1 << 10,
      .flats_abreast = true,
      .streamed_bytes = 2 << 10,
-     .runs = {.parted_bytes = 32 << 10},
+     .runs = {.parted_bytes = 32 << 10, .stored_lead_bytes = 2 << 10},
      .follows_large_items = true,
      .merged_bytes = 6 << 10,
      .thread_bytes = 224 << 10,

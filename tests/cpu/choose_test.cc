@@ -125,6 +125,23 @@ TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {
   EXPECT_TRUE(prefetches(25, 256));
 }
 
+TEST_F(Choosing, CopiesRowsThatCrowdTheCacheInLargeStripsAndNoRounds) {
+  tuning.profile.costs.fill({.unfetched_src_runs = 1, .stored_lines = 1});
+  const auto is_in_rows = [this](int64_t mebibytes, int64_t row, Form form = Form::plain) {
+    const Dims shape{32, (mebibytes << 12) / row, row};
+    const Option option = option_for(dense_copy(shape, {1, 0, 2}, float32, float32), form);
+    return option.size == 0 && option.policy == Policy{};
+  };
+  EXPECT_TRUE(is_in_rows(32, 256));
+  EXPECT_FALSE(is_in_rows(32, 256, Form::scaled));
+  EXPECT_FALSE(is_in_rows(33, 256));
+  EXPECT_FALSE(is_in_rows(32, 64));
+  settings.is_shared = true;
+  EXPECT_TRUE(is_in_rows(48, 64));
+  EXPECT_FALSE(is_in_rows(49, 64));
+  EXPECT_FALSE(is_in_rows(48, 16));
+}
+
 TEST_F(Choosing, LeavesASparseRegularSourceToTheHardwareAtAnySize) {
   tuning.profile.costs.fill({.unfetched_src_runs = 1});
   const auto prefetches = [this](const Dims& shape, const Dims& strides) {

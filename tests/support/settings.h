@@ -15,7 +15,8 @@ inline const cpu::Tuning& tiny_tuning() {
     tiny.profile.runs = {.prefetched_bytes = 1 << 10,
                          .string_bytes = 2 << 10,
                          .parted_bytes = 2 << 10,
-                         .row_lead_bytes = 1 << 10};
+                         .row_lead_bytes = 1 << 10,
+                         .stored_lead_bytes = 1 << 10};
     return tiny;
   }();
   return tuning;

@@ -127,7 +127,8 @@ struct WriteContext {
   Joints* joints = nullptr;  ///< For streaming, unless all runs are whole lines.
   Converter* converter = nullptr;
   bool in_parts = false;  ///< Each run is streamed as four parts side by side.
-  /// Unless 0, one that streams fetches the source of the run so far ahead into L1.
+  /// Unless 0, the run so far ahead is fetched into L1. A writer that streams fetches its source,
+  /// and a plain copy, whose runs then have a line at least, both its sides.
   int64_t lead_runs = 0;
 };
 

@@ -104,8 +104,36 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
   context.prefetcher = prefetcher;
 }
 
+// Plain copies of runs of a line or more. Each asks for the lines of a later one as it goes.
+void copy_leading(const Runs& given, int64_t lead) {
+  const Runs runs = given;
+  const int64_t last = runs.bytes - line_bytes;
+  for (int64_t i = 0; i < runs.count; ++i) {
+    const std::byte* const src = runs.src + runs.src_offsets[i];
+    std::byte* const dst = runs.dst + runs.dst_offsets[i];
+    const int64_t later = std::min(i + lead, runs.count - 1);
+    const auto later_src = reinterpret_cast<uintptr_t>(runs.src + runs.src_offsets[later]);
+    const auto later_dst = reinterpret_cast<uintptr_t>(runs.dst + runs.dst_offsets[later]);
+    const auto move_line = [&](int64_t start) RESTRIDE_INLINE_LAMBDA {
+      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
+        store(dst + start + k, load(src + start + k));
+      }
+    };
+    store(dst, load(src));
+    for (int64_t at = bytes_to_line(dst) % vector_bytes; at < last; at += line_bytes) {
+      prefetch(later_src + at);
+      prefetch(later_dst + at);
+      move_line(at);
+    }
+    move_line(last);
+  }
+}
+
 template <class Operation>
 void store_runs(const Runs& given, const WriteContext& context) {
+  if (std::is_same_v<Operation, Copy> && context.lead_runs != 0) {
+    return copy_leading(given, context.lead_runs);
+  }
   if (given.bytes >= vector_bytes && given.bytes <= short_run_bytes) {
     return store_few_vectors<Operation>(given, context);
   }

@@ -261,8 +261,11 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
   const bool are_strings = runs.bytes > tuning.string_bytes && factors_ == Factors::none &&
                            prefetcher.is_idle() && kernels_->copy_strings != nullptr;
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
-  (are_strings ? kernels_->copy_strings : storer_)(
-      runs, {request_.alpha.real(), request_.beta.real(), prefetcher});
+  WriteContext context{request_.alpha.real(), request_.beta.real(), prefetcher};
+  if (prefetcher.is_idle() && tuning.leads(runs.bytes)) {
+    context.lead_runs = std::max<int64_t>(1, tuning.stored_lead_bytes / runs.bytes);
+  }
+  (are_strings ? kernels_->copy_strings : storer_)(runs, context);
 }
 
 void Epilogue::store_spaced(const ElementRuns& runs, int64_t src_step,

@@ -45,6 +45,14 @@ struct RunTuning {
   int64_t parted_bytes = never;
   /// Short rows that stream are fetched once more, from L2 into L1, so far ahead. Zen 5 gains 5%.
   int64_t row_lead_bytes = 0;
+  /// A plain copy of rows with ordinary stores asks for those so far ahead, on both sides. Past L2,
+  /// Zen 3 gains up to a half.
+  int64_t stored_lead_bytes = 0;
+
+  /// Shorter rows are quicker unrolled, and a longer one would push its own lines out of L1.
+  bool leads(int64_t row_bytes) const {
+    return stored_lead_bytes != 0 && row_bytes > 4 * line_bytes && row_bytes <= least_page;
+  }
 };
 
 /// Each thread has its own.
