@@ -125,13 +125,13 @@ TEST(Footprint, OfSlabsLeadsByLessThanATileAndMissesNoLine) {
   Tuning tuning = tiny_tuning();
   tuning.profile.slab_lead_bytes = 512;
   const Settings settings{&all_kernels().front(), &tuning, {&direct_method, 2, true, false}};
-  const Copy copy = dense_copy({300, 8, 8}, {0, 2, 1}, DType::int32, DType::int32);
+  const Copy copy = dense_copy({600, 8, 8}, {0, 2, 1}, DType::int32, DType::int32);
   const GuardedTensor src(copy.src, 0);
   const GuardedTensor dst(copy.dst, 0);
   const Choices choices(describe_permute({&src.view(), 1}, copy.perm, {&dst.view(), 1}).batch,
                         settings, Form::plain);
   const Choice& choice = choices[0];
-  ASSERT_GT(choice.tile_count, 3);
+  ASSERT_GE(choice.tile_count, 16);
 
   auto* const in = static_cast<std::byte*>(src.view().data);
   auto* const out = static_cast<std::byte*>(dst.view().data);

@@ -99,26 +99,26 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
                     Prefetcher& shared) {
   const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
   constexpr int64_t lanes = gather_bytes / sizeof(T);
-  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
-    const GatherShape shape = given;
-    const int64_t last = shape.rows - lanes;
-    for (int64_t p = 0; p < shape.planes; ++p) {
-      const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
-      T* to[Channels];
-      for (int c = 0; c < Channels; ++c) {
-        to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
-      }
-      for (int64_t r = 0;; r = std::min(r + lanes, last)) {
-        pace.advance(Channels * gather_bytes);
-        hn::Vec<decltype(d)> v[Channels];
-        if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
-        if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
-        if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
-        RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
-        if (r == last) break;
-      }
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.rows - lanes;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
+    T* to[Channels];
+    for (int c = 0; c < Channels; ++c) {
+      to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
     }
-  });
+    for (int64_t r = 0;; r = std::min(r + lanes, last)) {
+      prefetcher.advance(Channels * gather_bytes);
+      hn::Vec<decltype(d)> v[Channels];
+      if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
+      if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
+      if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
+      RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
+      if (r == last) break;
+    }
+  }
+  shared = prefetcher;
 }
 
 // The reverse of split_channels.

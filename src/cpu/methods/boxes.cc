@@ -162,12 +162,16 @@ class Boxes final : public Candidate {
            Cover(src_size_, src_steps(whole)).bytes == nest.count * src_size_;
   }
 
-  // Tiles of whole slabs follow each other on both sides, so they need less lead than a tile.
+  // Tiles of whole slabs follow each other on both sides, so they need less lead than a tile. The
+  // first and the last are still fetched whole, so that pays only for many.
   int64_t lag_for(const Problem& problem) const {
-    const int64_t slab = problem.nest.slab_bytes();
+    constexpr int64_t least_tiles = 16;
     const int64_t lead = problem.tuning.profile.slab_lead_bytes;
-    if (slab == 0 || lead == 0 || problem.streams || tile_count_ != loops_.back().tiles) return 0;
-    return loops_.back().tile * slab - std::max(lead, slab);
+    const CutLoop& outer = loops_.back();
+    if (lead == 0 || problem.streams || tile_count_ != outer.tiles || tile_count_ < least_tiles)
+      return 0;
+    const int64_t slab = problem.nest.slab_bytes();
+    return outer.tile * slab - std::max(lead, slab);
   }
 
   Place place_of(const Tile& tile) const {
