@@ -21,7 +21,7 @@ enum class Caching : uint8_t {
   fetched,   ///< They should not, and it should be prefetched.
   followed,  ///< They should not, nor should it be prefetched, since the hardware does that better
              ///< alone.
-  in_rows,   ///< The same, and it takes the first size, whose strips hold the most rows.
+  in_rows,   ///< The same, and it takes Tuning::size_for_rows.
 };
 
 /// For one recipe of a batch that touches so many bytes.

@@ -101,7 +101,9 @@ Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   forcing.stream = forcing.stream.value_or(false);
   if (caching != Caching::kept && !*forcing.stream) {
     forcing.prefetch = forcing.prefetch.value_or(caching == Caching::fetched);
-    if (caching == Caching::in_rows) forcing.size = forcing.size.value_or(0);
+    if (caching == Caching::in_rows) {
+      forcing.size = forcing.size.value_or(settings_.tuning->size_for_rows(nest.src_unit_bytes()));
+    }
   }
   return forcing;
 }

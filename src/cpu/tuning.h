@@ -97,6 +97,8 @@ struct Tuning {
     const int64_t shared = transposes ? std::clamp<int64_t>(bytes / 16, 32 << 10, alone) : 16 << 10;
     return std::max(is_shared ? shared : alone, bytes / 32);
   }
+  /// For rows that are not prefetched: the one of `sizes` whose strips take the most of them.
+  size_t size_for_rows(int64_t row_bytes) const { return profile.runs.leads(row_bytes) ? 2 : 0; }
   /// What the caller moves while the other threads start, and tell that they are done.
   int64_t head_start_bytes() const { return profile.thread_bytes / 5; }
 

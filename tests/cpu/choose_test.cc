@@ -130,7 +130,7 @@ TEST_F(Choosing, CopiesRowsThatCrowdTheCacheInLargeStripsAndNoRounds) {
   const auto is_in_rows = [this](int64_t mebibytes, int64_t row, Form form = Form::plain) {
     const Dims shape{32, (mebibytes << 12) / row, row};
     const Option option = option_for(dense_copy(shape, {1, 0, 2}, float32, float32), form);
-    return option.size == 0 && option.policy == Policy{};
+    return option.size == tuning.size_for_rows(4 * row) && option.policy == Policy{};
   };
   EXPECT_TRUE(is_in_rows(32, 256));
   EXPECT_FALSE(is_in_rows(32, 256, Form::scaled));
