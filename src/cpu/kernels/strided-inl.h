@@ -41,6 +41,13 @@ void fill_few_vectors(const GatherShape& given, const std::byte* src, std::byte*
         std::byte* const aligned = to + (bytes_to_line(to) % vector_bytes & -Unit);
         store(to, vector);
         RESTRIDE_UNROLL for (int i = 0; i < Vectors; ++i) store(aligned + i * vector_bytes, vector);
+      } else if (vector_bytes == 32 && bytes % 32 == 0 && bytes_into_line(to) % 32 == 16) {
+        // Large arrays mostly start like this. No store then crosses a line.
+        const hn::Half<BytesTag> half;
+        const auto part = hn::LowerHalf(half, vector);
+        hn::StoreU(part, half, lanes_at<uint8_t>(to));
+        RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + 16 + i * 32, vector);
+        hn::StoreU(part, half, lanes_at<uint8_t>(to + bytes - 16));
       } else {
         RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
         store(to + bytes - vector_bytes, vector);

@@ -225,6 +225,10 @@ const char* refusal_of(const Problem& problem, Path path) {
     }
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
+  if (path == Path::unbuffered && row_bytes >= problem.tuning.long_row_bytes &&
+      row_bytes % 16 != 0) {
+    return "only the epilogue aligns the stores of such rows";
+  }
   if (path == Path::unbuffered && row_bytes >= 2 * line_bytes && can_follow_source(problem)) {
     return "the rows are best read in the source's order";
   }
