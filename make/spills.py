@@ -7,8 +7,11 @@ import re
 import subprocess
 import sys
 
-# Not split_channels: for three channels it parks two constant masks there, before its loop.
-KERNELS = re.compile(r"move_band|cover_(across|down)|merge_channels|store_runs|stream_(runs|items)")
+# Not split_channels, nor the merge that prefetches: for three channels they park constant masks
+# there, before their loops.
+KERNELS = re.compile(
+    r"move_band|cover_(across|down)|merge_channels(?!<[^>]*3, true>)|store_runs|stream_(runs|items)"
+)
 # On Arm, a function saves d8 to d15 for its caller. That is no spill, and they are not q registers.
 # Nor, on either, is saving a vector just before a call, which no register survives whole.
 SPILLS = {

@@ -145,6 +145,12 @@ Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Setti
   if (follows && form == Form::plain && is_best_in_rows(nest, batch_bytes, settings)) {
     return Caching::in_rows;
   }
+  // Such a merge fetches its own lines, and then outruns streaming while a third of them stay.
+  if (is_large && form == Form::plain && nest.src == nest.dst &&
+      nest.merges_planes_of(long_run_bytes) && is_nearly_in_order(nest) &&
+      tuning.keeps(batch_bytes, settings.is_shared ? 10 : 4)) {
+    return Caching::followed;
+  }
   const bool can_follow = is_large &&
                           (is_nearly_in_order(nest) || shuffles_within(nest, least_page)) &&
                           !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));

@@ -287,7 +287,7 @@ TEST_F(ChoosingStreams, OnlyShufflesDoBeforeTheCacheIsFull) {
 TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   tuning.profile.costs.fill({.stored_lines = 1});
   const auto streams = [this](int64_t mebibytes) {
-    const Dims shape{2, mebibytes << 16};
+    const Dims shape{mebibytes << 16, 2};
     return option_for(dense_copy(shape, {1, 0}, float32, float32)).policy.stream;
   };
   EXPECT_TRUE(streams(25));
@@ -302,6 +302,18 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   EXPECT_TRUE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);
   EXPECT_FALSE(option_for(dense_copy({7000, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
   EXPECT_TRUE(option_for(dense_copy({3400, 33, 33}, {0, 2, 1}, float32, float32)).policy.stream);
+}
+
+TEST_F(ChoosingStreams, MergedPlanesStayCachedLongest) {
+  tuning.profile.costs.fill({.stored_lines = 1});
+  const auto streams = [this](int64_t mebibytes) {
+    return option_for(dense_copy({2, mebibytes << 16}, {1, 0}, float32, float32)).policy.stream;
+  };
+  EXPECT_FALSE(streams(32));
+  EXPECT_TRUE(streams(33));
+  settings.is_shared = true;
+  EXPECT_FALSE(streams(80));
+  EXPECT_TRUE(streams(81));
 }
 
 TEST_F(ChoosingStreams, APlanFollowsTheThreadsOfEachRun) {

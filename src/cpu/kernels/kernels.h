@@ -48,8 +48,9 @@ struct GatherShape {
   static constexpr int64_t most_stepped_bytes = 384;
 
   Kind kind = Kind::strided;
-  bool rows_stay = false;  ///< L1 can hold a line of each row of a plane at once.
-  int64_t unit = 0;        ///< The bytes that move as one: an element, or a short run of them.
+  bool prefetches = false;  ///< A loop that merges channels asks for its own lines.
+  bool rows_stay = false;   ///< L1 can hold a line of each row of a plane at once.
+  int64_t unit = 0;         ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t planes = 0;

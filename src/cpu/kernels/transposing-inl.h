@@ -122,9 +122,12 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
 }
 
 // The reverse of split_channels.
-template <class T, int Channels>
-void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
-                    Prefetcher& shared) {
+template <class T, int Channels, bool Prefetches = false>
+HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
+                                 Prefetcher& shared) {
+  if (!Prefetches && given.prefetches && shared.is_idle()) {
+    return merge_channels<T, Channels, true>(given, src, dst, shared);
+  }
   const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
   constexpr int64_t lanes = gather_bytes / sizeof(T);
   const GatherShape shape = given;
@@ -137,7 +140,15 @@ void merge_channels(const GatherShape& given, const std::byte* src, std::byte* d
     }
     T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
     for (int64_t c = 0;; c = std::min(c + lanes, last)) {
-      prefetcher.advance(Channels * gather_bytes);
+      if constexpr (Prefetches) {
+        RESTRIDE_UNROLL for (const T* const plane : from) {
+          prefetch_ahead<gather_bytes>(reinterpret_cast<const std::byte*>(plane + c));
+        }
+        prefetch_ahead<Channels * gather_bytes>(reinterpret_cast<std::byte*>(to + Channels * c),
+                                                Channels);
+      } else {
+        prefetcher.advance(Channels * gather_bytes);
+      }
       hn::Vec<decltype(d)> v[Channels];
       RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
       if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);

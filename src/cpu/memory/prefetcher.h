@@ -40,11 +40,12 @@ inline constexpr int64_t least_page = 4096;
 /// The writer of rows that follow each other touches the page this far ahead.
 inline constexpr int64_t translated_bytes = 2 * least_page;
 
-/// For a loop over a long run, which is about to use the `Bytes` at `address`.
+/// For a loop over a long run, which is about to use the `Bytes` at `address`. A run that it goes
+/// through several times as fast as others needs so many times their lead.
 template <int64_t Bytes>
-[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* address) {
+[[gnu::always_inline]] inline void prefetch_ahead(const std::byte* address, int64_t times = 1) {
   for (int64_t k = 0; k < Bytes; k += line_bytes) {
-    prefetch(reinterpret_cast<uintptr_t>(address) + ahead_bytes + k);
+    prefetch(reinterpret_cast<uintptr_t>(address) + times * ahead_bytes + k);
   }
 }
 

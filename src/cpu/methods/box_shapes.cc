@@ -120,8 +120,7 @@ int64_t strip_bytes(const Problem& problem, Path path, const Size& size) {
       inner.extent * nest.dst.size >= problem.tuning.long_row_bytes) {
     return size.tile_bytes;
   }
-  const bool merges = inner.extent <= 4 && nest.by_src[0] == 1 && nest.dense_loops() > 1 &&
-                      nest.loops[1].extent * nest.src.size >= line_bytes;
+  const bool merges = nest.merges_planes_of(line_bytes);
   return problem.streams && merges ? std::min(size.strip_bytes, problem.tuning.profile.merged_bytes)
                                    : size.strip_bytes;
 }

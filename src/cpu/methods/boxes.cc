@@ -135,6 +135,9 @@ class Boxes final : public Candidate {
     }
     StripPlan plan(problem.nest, box, path_, problem.kernels, problem.has_cold_source());
     if (follows_source(problem, path_)) plan.follow_source();
+    if (path_ == Path::unbuffered && !problem.is_near &&
+        problem.tuning.profile.follows_large_items && problem.nest.merges_planes_of(long_run_bytes))
+      plan.fetch_own_lines();
     return plan;
   }
 

@@ -51,6 +51,11 @@ int64_t Nest::unit_length() const {
   return inner.src_stride == src.size && inner.dst_stride == dst.size ? inner.extent : 1;
 }
 
+bool Nest::merges_planes_of(int64_t bytes) const {
+  return loops[0].extent <= 4 && dense_loops() > 1 && loops[1].src_stride == src.size &&
+         by_src[0] == 1 && loops[1].extent * src.size >= bytes;
+}
+
 bool Nest::has_stepped_rows() const {
   const int64_t row = src_unit_bytes();
   return loops.size() <= 3 && row >= GatherShape::least_stepped_bytes &&

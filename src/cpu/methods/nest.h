@@ -43,6 +43,8 @@ struct Nest {
   /// If both sides are one run of equal slabs, each of which is reordered only within itself, the
   /// bytes of a slab. Else 0.
   int64_t slab_bytes() const;
+  /// True if two to four planes, in runs of so many bytes or more, become the channels of pixels.
+  bool merges_planes_of(int64_t bytes) const;
   /// True for up to two loops over rows of a few vectors, which one gather moves with no table.
   bool has_stepped_rows() const;
   /// The first broadcast loop that repeats enough to be worth gathering only once, or else 0.

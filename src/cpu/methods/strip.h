@@ -64,6 +64,8 @@ class StripPlan {
 
   /// Rows that are not gathered are then taken as they lie in the source.
   void follow_source();
+  /// See GatherShape::prefetches.
+  void fetch_own_lines() { strip_.shape.prefetches = true; }
   /// Adds the work of the kernels, for so many strips.
   void count(double strips, const Machine& machine, Traffic& traffic) const;
   Strip build(Arena& arena) const;
