@@ -469,5 +469,14 @@ TEST_F(Streaming, ADestinationThatNoChoiceSuitsTakesTheNextForm) {
   }
 }
 
+TEST(Methods, MergesThatFetchTheirOwnLines) {
+  using enum DType;
+  for (const DType dtype : {uint8, float16, float32, float64}) {
+    for (int64_t channels = 2; channels <= 4; ++channels) {
+      expect_right(direct_method, dense_copy({channels, 8509}, {1, 0}, dtype, dtype), 2, {});
+    }
+  }
+}
+
 }  // namespace
 }  // namespace restride::testing

@@ -78,7 +78,7 @@ TEST(Shapes, ImagesInBothDirections) {
   for (const DType dtype : widths) {
     for (int64_t channels = 2; channels <= 5; ++channels) {
       expect_right({{dense_copy({2, 67, 101, channels}, {0, 3, 1, 2}, dtype, dtype),
-                     dense_copy({2, channels, 67, 127}, {0, 2, 3, 1}, dtype, dtype),
+                     dense_copy({2, channels, 67, 101}, {0, 2, 3, 1}, dtype, dtype),
                      dense_copy({67, 101, channels}, {2, 0, 1}, dtype, DType::float32)}});
     }
   }
