@@ -145,7 +145,7 @@ Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Setti
   if (follows && form == Form::plain && is_best_in_rows(nest, batch_bytes, settings)) {
     return Caching::in_rows;
   }
-  // Such a merge fetches its own lines, and then outruns streaming while a third of them stay.
+  // Such a merge fetches its own lines, and so outruns streaming up to a larger size.
   if (is_large && form == Form::plain && nest.src == nest.dst &&
       nest.merges_planes_of(long_run_bytes) && is_nearly_in_order(nest) &&
       tuning.keeps(batch_bytes, settings.is_shared ? 10 : 4)) {
