@@ -31,21 +31,6 @@ GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles
           static_cast<double>(shape.planes * starts)};
 }
 
-// Runs a loop with a prefetcher in its own registers. An idle one would still take those and a
-// branch, which is up to a fifth of a short loop's time, so that gets a version of its own.
-template <class Loop>
-HWY_INLINE void with_pace(Prefetcher& shared, Loop loop) {
-  if (shared.is_idle()) {
-    const struct {
-      void advance(int64_t) const {}
-    } unpaced;
-    return loop(unpaced);
-  }
-  Prefetcher prefetcher = shared;
-  loop(prefetcher);
-  shared = prefetcher;
-}
-
 #include "cpu/kernels/covering-inl.h"
 #include "cpu/kernels/shuffling-inl.h"
 #include "cpu/kernels/strided-inl.h"

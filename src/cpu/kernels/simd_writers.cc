@@ -90,18 +90,12 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
     }
     store(dst + last, last_vector);
   };
-  // The prefetcher pushes the pointers out of the registers. In the caches, loading them for each
-  // run takes Zen 3 a tenth longer, and at some addresses half as long again.
-  if (context.prefetcher.is_idle()) {
-    for (int64_t i = 0; i < runs.count; ++i) move(i);
-    return;
-  }
-  Prefetcher prefetcher = context.prefetcher;
-  for (int64_t i = 0; i < runs.count; ++i) {
-    prefetcher.advance(runs.bytes);
-    move(i);
-  }
-  context.prefetcher = prefetcher;
+  with_pace(context.prefetcher, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    for (int64_t i = 0; i < runs.count; ++i) {
+      pace.advance(runs.bytes);
+      move(i);
+    }
+  });
 }
 
 // Plain copies of runs of a line or more. Each asks for the lines of a later one as it goes.

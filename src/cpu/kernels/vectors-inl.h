@@ -111,6 +111,21 @@ HWY_INLINE void transpose_lanes(D d, hn::Vec<D> (&vectors)[Count]) {
   }
 }
 
+/// Runs a loop with a prefetcher in its own registers. An idle one would still take those and a
+/// branch, which is up to a fifth of a short loop's time, so that gets a version of its own.
+template <class Loop>
+HWY_INLINE void with_pace(Prefetcher& shared, Loop loop) {
+  if (shared.is_idle()) {
+    const struct {
+      void advance(int64_t) const {}
+    } unpaced;
+    return loop(unpaced);
+  }
+  Prefetcher prefetcher = shared;
+  loop(prefetcher);
+  shared = prefetcher;
+}
+
 /// float32 lanes, with their nearest bfloat16 in the upper half: as in numbers.h.
 template <bool MayBeNan = true, class V>
 HWY_INLINE auto round_to_bfloat16(V x) {

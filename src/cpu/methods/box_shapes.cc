@@ -108,21 +108,23 @@ bool loses_rows(const Problem& problem, const Box& strip) {
 
 int64_t strip_bytes(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
-  // One row needs no room in L1, and every cut in it makes a joint. Nor does a long fill need any.
+  // One row needs no room in L1, and every cut in it makes a joint.
   if (path == Path::ungathered) {
     // Rows that fetch each other do so only within a strip, and are not read twice.
     const bool leads = !problem.is_near && !problem.streams && problem.keeps_bits() &&
                        problem.tuning.profile.runs.leads(nest.src_unit_bytes());
     return nest.loops.size() == 1 || leads ? size.tile_bytes : 2 * size.strip_bytes;
   }
+  // Nor does a long fill need any.
   const Loop& inner = nest.loops[0];
   if (path == Path::unbuffered && inner.src_stride == 0 &&
       inner.extent * nest.dst.size >= problem.tuning.long_row_bytes) {
     return size.tile_bytes;
   }
-  const bool merges = nest.merges_planes_of(line_bytes);
-  return problem.streams && merges ? std::min(size.strip_bytes, problem.tuning.profile.merged_bytes)
-                                   : size.strip_bytes;
+  if (problem.streams && nest.merges_planes_of(line_bytes)) {
+    return std::min(size.strip_bytes, problem.tuning.profile.merged_bytes);
+  }
+  return size.strip_bytes;
 }
 
 Box strip_for(const Problem& problem, Path path, const Size& size) {

@@ -258,11 +258,12 @@ std::byte* Epilogue::apply_operands(const std::byte* values, int64_t count, int6
 }
 
 inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const {
-  const bool are_strings = runs.bytes > tuning.string_bytes && factors_ == Factors::none &&
-                           prefetcher.is_idle() && kernels_->copy_strings != nullptr;
+  const bool is_unpaced_copy = factors_ == Factors::none && prefetcher.is_idle();
+  const bool are_strings =
+      is_unpaced_copy && runs.bytes > tuning.string_bytes && kernels_->copy_strings != nullptr;
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
   WriteContext context{request_.alpha.real(), request_.beta.real(), prefetcher};
-  if (prefetcher.is_idle() && tuning.leads(runs.bytes)) {
+  if (is_unpaced_copy && tuning.leads(runs.bytes)) {
     context.lead_runs = std::max<int64_t>(1, tuning.stored_lead_bytes / runs.bytes);
   }
   (are_strings ? kernels_->copy_strings : storer_)(runs, context);
