@@ -469,6 +469,17 @@ TEST_F(Streaming, ADestinationThatNoChoiceSuitsTakesTheNextForm) {
   }
 }
 
+TEST(Methods, ShortRowsWithAStepThatFetchEachOther) {
+  for (const DType dtype : {float32, float64, complex128}) {
+    for (const int64_t step : {3, -4}) {
+      const Dims shape{1201, 13};
+      const Copy copy{
+          Layout::strided(shape, {200, step}, dtype), {0, 1}, Layout::contiguous(shape, dtype)};
+      expect_right(direct_method, copy, 2, {});
+    }
+  }
+}
+
 TEST(Methods, MergesThatFetchTheirOwnLines) {
   using enum DType;
   for (const DType dtype : {uint8, float16, float32, float64}) {

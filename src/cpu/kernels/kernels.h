@@ -46,11 +46,15 @@ struct GatherShape {
   /// Between these sizes, the units of a strided gather move as vectors, with no loop of their own.
   static constexpr int64_t least_stepped_bytes = 32;
   static constexpr int64_t most_stepped_bytes = 384;
+  /// Between these counts, its narrower units are rows so short that they have a loop of their own.
+  static constexpr int64_t least_collected = 4;
+  static constexpr int64_t most_collected = 64;
 
   Kind kind = Kind::strided;
-  bool prefetches = false;  ///< A loop that merges channels asks for its own lines.
-  bool rows_stay = false;   ///< L1 can hold a line of each row of a plane at once.
-  int64_t unit = 0;         ///< The bytes that move as one: an element, or a short run of them.
+  bool prefetches = false;       ///< A loop over channels or short rows asks for its own lines.
+  bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
+  bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.
+  int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t planes = 0;

@@ -22,36 +22,38 @@ void fill_few_vectors(const GatherShape& given, const std::byte* src, std::byte*
       return fill_few_vectors<Unit, Vectors - 1>(given, src, dst, shared);
     }
   }
+  const auto fill_run = [bytes](const std::byte* from, std::byte* to,
+                                bool overruns) RESTRIDE_INLINE_LAMBDA {
+    const Bytes vector = repeat_unit<Unit>(from);
+    prefetch_ahead<Vectors * vector_bytes>(to);
+    if (overruns) {
+      std::byte* const aligned = to + (bytes_to_line(to) % vector_bytes & -Unit);
+      store(to, vector);
+      RESTRIDE_UNROLL for (int i = 0; i < Vectors; ++i) store(aligned + i * vector_bytes, vector);
+    } else {
+      RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
+      store(to + bytes - vector_bytes, vector);
+    }
+  };
+  // A store at an odd address takes Zen 3 five cycles. Aligned ones may run on into the next two
+  // runs, which are written later.
+  const bool is_odd = Unit < 4 && bytes % 4 != 0;
   constexpr int64_t turn = 32;  // The runs whose progress is reported at once.
   const int64_t planes = given.planes;
   const int64_t* const plane_src = given.plane_src;
   const int64_t* const plane_dst = given.plane_dst;
+  if (given.planes_are_even && !is_odd && shared.is_idle()) {
+    const int64_t src_step = plane_src[1], dst_step = plane_dst[1];
+    for (int64_t p = 0; p < planes; ++p) fill_run(src + p * src_step, dst + p * dst_step, false);
+    return;
+  }
   for (int64_t first = 0; first < planes; first += turn) {
     const int64_t end = std::min(first + turn, planes);
     shared.advance((end - first) * bytes);
     for (int64_t p = first; p < end; ++p) {
-      const Bytes vector = repeat_unit<Unit>(src + plane_src[p]);
-      std::byte* const to = dst + plane_dst[p];
-      prefetch_ahead<Vectors * vector_bytes>(to);
-      // A store at an odd address takes Zen 3 five cycles. Aligned ones may run on into the next
-      // two runs, which are written later.
-      if (Unit < 4 && bytes % 4 != 0 && p + 2 < planes &&
-          plane_dst[p + 1] == plane_dst[p] + bytes &&
-          plane_dst[p + 2] == plane_dst[p] + 2 * bytes) {
-        std::byte* const aligned = to + (bytes_to_line(to) % vector_bytes & -Unit);
-        store(to, vector);
-        RESTRIDE_UNROLL for (int i = 0; i < Vectors; ++i) store(aligned + i * vector_bytes, vector);
-      } else if (vector_bytes == 32 && bytes % 32 == 0 && bytes_into_line(to) % 32 == 16) {
-        // Large arrays mostly start like this. No store then crosses a line.
-        const hn::Half<BytesTag> half;
-        const auto part = hn::LowerHalf(half, vector);
-        hn::StoreU(part, half, lanes_at<uint8_t>(to));
-        RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + 16 + i * 32, vector);
-        hn::StoreU(part, half, lanes_at<uint8_t>(to + bytes - 16));
-      } else {
-        RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
-        store(to + bytes - vector_bytes, vector);
-      }
+      fill_run(src + plane_src[p], dst + plane_dst[p],
+               is_odd && p + 2 < planes && plane_dst[p + 1] == plane_dst[p] + bytes &&
+                   plane_dst[p + 2] == plane_dst[p] + 2 * bytes);
     }
   }
 }
@@ -84,33 +86,75 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
   shared = prefetcher;
 }
 
-// Evenly spaced lanes meet in a register, since a core loads more often than it can store.
-template <class T>
+// Four evenly spaced units. They meet in registers, since a core loads more often than it can
+// store.
+template <int Unit>
+HWY_INLINE void collect_four(const std::byte* from, int64_t step, std::byte* to) {
+  using Lane = hwy::UnsignedFromSize<std::min(Unit, 8)>;
+  using Vector [[gnu::vector_size(16)]] = Lane;
+  constexpr int lanes = 16 / Unit;
+  RESTRIDE_UNROLL for (int r = 0; r < 4; r += lanes) {
+    Vector vector = {};
+    RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) {
+      std::memcpy(reinterpret_cast<std::byte*>(&vector) + i * Unit, from + (r + i) * step, Unit);
+    }
+    store_as(to + r * Unit, vector);
+  }
+}
+
+template <int Unit>
 void collect(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
-  using Vector [[gnu::vector_size(16)]] = T;
-  constexpr int lanes = block_lanes<T>;
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
-  const int64_t last = shape.rows - lanes;
+  const int64_t last = shape.rows - 4;
   for (int64_t p = 0; p < shape.planes; ++p) {
     const std::byte* const from = src + shape.plane_src[p];
     std::byte* const to = dst + shape.plane_dst[p];
     const auto move = [&](int64_t r) RESTRIDE_INLINE_LAMBDA {
-      Vector vector = {};
-      RESTRIDE_UNROLL for (int i = 0; i < lanes; ++i) vector[i] =
-          load_as<T>(from + (r + i) * shape.src_step);
-      std::memcpy(to + r * sizeof(T), &vector, sizeof vector);
+      collect_four<Unit>(from + r * shape.src_step, shape.src_step, to + r * Unit);
     };
     int64_t r = 0;
     for (; r + 16 <= last; r += 16) {
-      prefetcher.advance(16 * sizeof(T));
-      RESTRIDE_UNROLL for (int i = 0; i < 16; i += lanes) move(r + i);
+      prefetcher.advance(16 * Unit);
+      RESTRIDE_UNROLL for (int i = 0; i < 16; i += 4) move(r + i);
     }
-    prefetcher.advance((shape.rows - r) * sizeof(T));
-    for (; r < last; r += lanes) move(r);
+    prefetcher.advance((shape.rows - r) * Unit);
+    for (; r < last; r += 4) move(r);
     move(last);
   }
   shared = prefetcher;
+}
+
+// As `collect`, for short rows. If it prefetches, each asks for the source of a later one. Those
+// lines are then in L1 when they are read, so the hardware sees no miss and leaves the gaps alone.
+template <int Unit, bool Prefetches = false>
+HWY_NOINLINE void collect_short(const GatherShape& given, const std::byte* src, std::byte* dst,
+                                Prefetcher& shared) {
+  if (!Prefetches && given.prefetches && given.planes > 1 && shared.is_idle()) {
+    return collect_short<Unit, true>(given, src, dst, shared);
+  }
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t step = shape.src_step, last = shape.rows - 4;
+    const int64_t span = (shape.rows - 1) * std::abs(step) + Unit;
+    // It goes on past the last plane, where the next strip mostly starts.
+    const int64_t lead = Prefetches ? (1 + least_page / (span + line_bytes)) * shape.plane_src[1] -
+                                          (step < 0 ? span - Unit : 0)
+                                    : 0;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      pace.advance(shape.rows * Unit);
+      const std::byte* const from = src + shape.plane_src[p];
+      if constexpr (Prefetches) {
+        const uintptr_t later = reinterpret_cast<uintptr_t>(from) + lead;
+        for (int64_t at = 0; at < span; at += line_bytes) prefetch(later + at);
+        prefetch(later + span - 1);
+      }
+      std::byte* const to = dst + shape.plane_dst[p];
+      for (int64_t r = 0; r < last; r += 4)
+        collect_four<Unit>(from + r * step, step, to + r * Unit);
+      collect_four<Unit>(from + last * step, step, to + last * Unit);
+    }
+  });
 }
 
 // For units of whole words that lie backwards in the source, and fill a vector or more.
@@ -176,16 +220,21 @@ GatherKernel strided_gather(const GatherShape& shape) {
                          shape, 2, 1);
   }
   GatherKernel kernel = unit_gather_for(shape);
-  if (shape.dst_step != shape.unit || 16 % shape.unit != 0 ||
-      shape.rows * shape.unit < vector_bytes) {
-    return kernel;
-  }
+  if (shape.dst_step != shape.unit || 16 % shape.unit != 0) return kernel;
   const int width = std::countr_zero<uint64_t>(shape.unit);
-  constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
-  if (shape.src_step == 0) return vector_kernel(fills[width], shape, 1, 1);
-  if (shape.src_step == -shape.unit && shape.unit >= 4) return vector_kernel(reverse, shape, 3, 1);
-  if (shape.unit != 4 && shape.unit != 8) return kernel;
-  kernel.gather = shape.unit == 4 ? collect<uint32_t> : collect<uint64_t>;
-  kernel.moves *= 0.7;
+  if (shape.rows * shape.unit >= vector_bytes) {
+    constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
+    if (shape.src_step == 0) return vector_kernel(fills[width], shape, 1, 1);
+    if (shape.src_step == -shape.unit && shape.unit >= 4)
+      return vector_kernel(reverse, shape, 3, 1);
+  }
+  if (shape.unit < 4 || shape.rows < GatherShape::least_collected) return kernel;
+  if (shape.rows <= GatherShape::most_collected) {
+    constexpr Gather gathers[] = {collect_short<4>, collect_short<8>, collect_short<16>};
+    kernel.gather = gathers[width - 2];
+  } else if (shape.unit < 16) {
+    kernel.gather = shape.unit == 4 ? collect<4> : collect<8>;
+  }
+  if (shape.unit < 16) kernel.moves *= 0.7;
   return kernel;
 }

@@ -135,9 +135,11 @@ class Boxes final : public Candidate {
     }
     StripPlan plan(problem.nest, box, path_, problem.kernels, problem.has_cold_source());
     if (follows_source(problem, path_)) plan.follow_source();
-    if (path_ == Path::unbuffered && !problem.is_near &&
-        problem.tuning.profile.follows_large_items && problem.nest.merges_planes_of(long_run_bytes))
+    const bool merges = path_ == Path::unbuffered && problem.nest.merges_planes_of(long_run_bytes);
+    if (!problem.is_near && problem.tuning.profile.follows_large_items &&
+        (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
+    }
     return plan;
   }
 

@@ -62,6 +62,14 @@ bool Nest::has_stepped_rows() const {
          row <= GatherShape::most_stepped_bytes;
 }
 
+bool Nest::has_spaced_rows() const {
+  const Loop& inner = loops[0];
+  const int64_t step = std::abs(inner.src_stride);
+  return loops.size() > 1 && by_src[0] == 0 && src.size >= 4 && step > src.size &&
+         step <= line_bytes && inner.extent >= GatherShape::least_collected &&
+         inner.extent <= GatherShape::most_collected;
+}
+
 size_t Nest::repeating_loop() const {
   if (loops[0].src_stride == 0) return 0;
   // Each repeat is a run for the epilogue, which must fill a vector on both sides.

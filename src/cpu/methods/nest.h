@@ -47,6 +47,8 @@ struct Nest {
   bool merges_planes_of(int64_t bytes) const;
   /// True for up to two loops over rows of a few vectors, which one gather moves with no table.
   bool has_stepped_rows() const;
+  /// True if the source is read along many short rows of words, with a step.
+  bool has_spaced_rows() const;
   /// The first broadcast loop that repeats enough to be worth gathering only once, or else 0.
   size_t repeating_loop() const;
 

@@ -38,7 +38,10 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
   find_unit();
   GatherShape& shape = strip_.shape;
   const bool steps = path == Path::unbuffered && nest.has_stepped_rows() && box == nest.whole();
-  if (steps || !choose_transpose()) choose_strided();
+  // In the caches, passes across the rows are faster if those are very short, or the units wide.
+  const bool collects = nest.has_spaced_rows() && box[0] == nest.loops[0].extent &&
+                        (is_cold || (src_size_ < 16 && box[0] >= 8));
+  if (steps || collects || !choose_transpose()) choose_strided(collects);
   shape.planes = 1;
   for (const GatherLoop& loop : loops_) {
     if (loop.role == Role::plane) shape.planes *= loop.extent;
@@ -209,16 +212,18 @@ void StripPlan::choose_listed() {
 
 // The strip is in L1, so a long inner loop matters more than a contiguous one. That is not so if
 // its lines are gone when the next plane comes back to them.
-void StripPlan::choose_strided() {
+void StripPlan::choose_strided(bool keeps_innermost) {
   if (loops_.empty()) loops_.push_back({{1, 0, 0}, Role::plane});
   GatherLoop* best = loops_.begin();
   for (GatherLoop& loop : loops_) {
     loop.role = Role::plane;
-    if (best->extent >= std::min(long_enough, loop.extent) || is_fill()) continue;
+    if (keeps_innermost || is_fill() || best->extent >= std::min(long_enough, loop.extent))
+      continue;
     if (best->extent < 4 || !is_evicted(loop)) best = &loop;
   }
   best->role = Role::row;
   strip_.shape = {.kind = GatherShape::Kind::strided,
+                  .planes_are_even = loops_.size() == 2,
                   .unit = strip_.shape.unit,
                   .rows = best->extent,
                   .columns = 1,

@@ -92,7 +92,7 @@ class StripPlan {
   void keep_pixels_even();
   bool is_too_narrow() const;
   void choose_listed();
-  void choose_strided();
+  void choose_strided(bool keeps_innermost);
   void try_shuffles(const Kernels& kernels);
   int32_t buffer_start() const;
   const GatherLoop* first_of(Role role) const;
