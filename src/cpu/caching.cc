@@ -34,7 +34,8 @@ bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].sr
 // Of a step or a flip, no line is read while a strip is converted. And a shuffle program of small
 // elements reads at several places by turns.
 bool reads_in_bursts(const Nest& nest) {
-  return nest.is_gathered() && !shuffles(nest) && (nest.src != nest.dst || nest.src.size < 4);
+  const bool takes_program = nest.src.size < 4 && std::abs(nest.loops[0].src_stride) < 16;
+  return nest.is_gathered() && !shuffles(nest) && (nest.src != nest.dst || takes_program);
 }
 
 // True if both sides are a few runs side by side, with only short gaps.
@@ -72,7 +73,9 @@ bool is_sparse_and_regular(const Nest& nest) {
     return src_pitch(nest.loops, nest.src.size) > nest.src.size && is_nearly_in_order(nest);
   }
   const auto [run, gap] = nest.src_runs();
-  return run >= line_bytes && gap >= 2 * run && run + gap <= ahead_bytes && !transposes(nest);
+  // Short rows with a step fetch each other, however far apart they are.
+  const bool is_foreseen = run + gap <= ahead_bytes || nest.has_spaced_rows();
+  return run >= line_bytes && gap >= 2 * run && is_foreseen && !transposes(nest);
 }
 
 // True for a plain copy of many rows, in a batch that passes half of the last cache. Its rows fetch
@@ -96,8 +99,10 @@ bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& sett
 // The quarters of the last cache that a batch may fill before it streams. What stays in the cache
 // is there for whoever reads it next, and most of a batch that is a little too large does stay.
 int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
-  // One thread gains soonest on a transpose, but two of Zen 3's cores that share a cache stream
-  // hardly faster than one.
+  // Two of Zen 3's cores that share a cache stream hardly faster than one, and a widening cast does
+  // little but store.
+  if (is_shared && nest.dst.size > nest.src.size) return 7;
+  // One thread gains soonest on a transpose.
   if (!can_follow && transposes(nest)) {
     const bool needs_no_shuffle = nest.src_unit_bytes() >= 16;
     return is_shared ? 3 : needs_no_shuffle ? 2 : 1;
@@ -111,7 +116,7 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
     const int64_t row = nest.dst_unit_bytes();
     return !std::ranges::is_sorted(nest.by_src) && row >= line_bytes && row < ahead_bytes ? 6 : 4;
   }
-  if (is_shared) return nest.dst.size > nest.src.size ? 7 : 5;
+  if (is_shared) return nest.loops.size() > 1 ? 5 : 6;
   return nest.loops.size() > 1 ? 4 : 5;
 }
 

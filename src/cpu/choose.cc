@@ -1,6 +1,7 @@
 #include "cpu/choose.h"
 
 #include <algorithm>
+#include <bit>
 #include <cassert>
 #include <cmath>
 
@@ -27,6 +28,15 @@ bool resemble(const Nest& a, const Nest& b) {
          transposes(a) == transposes(b);
 }
 
+// True for a cast that is best made as a copy. Integers wrap, so the low bytes of a wider one are
+// the result. Vectors narrow them faster, unless a step has to be gathered anyway.
+bool copies_low_bytes(const Nest& nest) {
+  if (!is_integer(nest.src.dtype) || !is_integer(nest.dst.dtype)) return false;
+  const bool has_step = nest.by_src[0] == 0 && std::abs(nest.loops[0].src_stride) > nest.src.size;
+  return nest.dst.size == nest.src.size ||
+         (nest.dst.size < nest.src.size && has_step && std::endian::native == std::endian::little);
+}
+
 }  // namespace
 
 Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
@@ -34,12 +44,13 @@ Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
 
 Nest Chooser::nest_of(const Recipe& recipe) const {
   Nest nest(recipe);
+  if (form_ != Form::plain || nest.src != Element(nest.src.dtype)) return nest;
+  if (copies_low_bytes(nest)) nest.src = nest.dst.dtype;
   // A gather leaves behind the imaginary parts that a plain cast would drop, unless vectors
   // transpose whole numbers faster.
   const bool is_one_by_one =
       nest.src.size == 16 || std::abs(nest.loops[0].src_stride) <= line_bytes;
-  const bool drops_them = form_ == Form::plain && nest.src == Element(nest.src.dtype) &&
-                          !is_complex(nest.dst.dtype) && nest.dst.dtype != DType::boolean;
+  const bool drops_them = !is_complex(nest.dst.dtype) && nest.dst.dtype != DType::boolean;
   if (nest.is_gathered() && is_one_by_one && drops_them) {
     nest.src = part_of(nest.src.dtype);
   }

@@ -152,7 +152,22 @@ TEST_F(Choosing, LeavesASparseRegularSourceToTheHardwareAtAnySize) {
   EXPECT_FALSE(prefetches({1000000, 32}, {128, 1}));
   EXPECT_TRUE(prefetches({1000000, 32}, {64, 1}));
   EXPECT_TRUE(prefetches({1000000, 32}, {512, 1}));
+  EXPECT_FALSE(prefetches({1000000, 12}, {512, 4}));
   EXPECT_FALSE(prefetches({5000000, 5}, {2, 10000000}));
+}
+
+TEST_F(Choosing, TakesACastOfIntegersForACopyWhereItCan) {
+  const auto is_copied = [this](DType from, DType to, int64_t step, Form form = Form::plain) {
+    const Copy copy{Layout::strided({9000}, {step}, from), {0}, Layout::contiguous({9000}, to)};
+    const Choices choices(batch_of({copy}), settings, form);
+    return choices[0].src == choices[0].dst;
+  };
+  EXPECT_TRUE(is_copied(int64, uint64, 1));
+  EXPECT_TRUE(is_copied(int64, uint8, 2));
+  EXPECT_FALSE(is_copied(int64, uint8, 1));
+  EXPECT_FALSE(is_copied(int32, int64, 2));
+  EXPECT_FALSE(is_copied(int8, boolean, 2));
+  EXPECT_FALSE(is_copied(int64, uint8, 2, Form::scaled));
 }
 
 TEST_F(Choosing, SizesAreSharesOfTheMachine) {
@@ -299,7 +314,10 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   EXPECT_TRUE(option_for(dense_copy({12 << 20}, {0}, uint8, float32)).policy.stream);
   EXPECT_FALSE(streams(56));
   EXPECT_TRUE(streams(57));
-  EXPECT_TRUE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({2, 2 << 20}, {1, 0}, float32, float64)).policy.stream);
+  EXPECT_TRUE(option_for(dense_copy({2, 3 << 20}, {1, 0}, float32, float64)).policy.stream);
+  EXPECT_FALSE(option_for(dense_copy({6 << 20}, {0}, float32, float32)).policy.stream);
+  EXPECT_TRUE(option_for(dense_copy({7 << 20}, {0}, float32, float32)).policy.stream);
   EXPECT_FALSE(option_for(dense_copy({7000, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
   EXPECT_TRUE(option_for(dense_copy({3400, 33, 33}, {0, 2, 1}, float32, float32)).policy.stream);
 }

@@ -317,6 +317,51 @@ TEST(Shapes, ShortFillsOfEveryLength) {
   }
 }
 
+TEST(Shapes, EvenlySpacedShortFillsOfEveryWidth) {
+  for (const DType dtype : widths) {
+    Case batch;
+    for (int64_t bytes = 32; bytes <= 272; bytes += 16) {
+      const Dims shape{67, bytes / size_of(dtype)};
+      for (const int64_t step : {1, -3}) {
+        batch.copies.push_back({Layout::strided(shape, {step, 0}, dtype),
+                                {0, 1},
+                                Layout::strided(shape, {shape[1] + (step < 0), 1}, dtype)});
+      }
+    }
+    expect_right(batch);
+  }
+}
+
+TEST(Shapes, ShortRowsWithAStepOfEveryLength) {
+  for (const DType dtype : {DType::float32, DType::float64, DType::complex128}) {
+    for (const int64_t step : {2, -3}) {
+      Case batch;
+      for (int64_t length = 3; length < 70; length += 1 + length / 12) {
+        batch.copies.push_back({Layout::strided({41, length}, {10 * length, step}, dtype),
+                                {0, 1},
+                                Layout::contiguous({41, length}, dtype)});
+      }
+      expect_right(batch);
+    }
+  }
+}
+
+TEST(Shapes, EveryPairOfIntegersWithAStep) {
+  for (const DType from : all_dtypes()) {
+    Case batch;
+    for (const DType to : all_dtypes()) {
+      if (!is_integer(from) || !is_integer(to)) continue;
+      const Dims shape{9, 131};
+      batch.copies.push_back(dense_copy(shape, {1, 0}, from, to));
+      for (const int64_t step : {2, -3}) {
+        batch.copies.push_back(
+            {Layout::strided(shape, {400, step}, from), {0, 1}, Layout::contiguous(shape, to)});
+      }
+    }
+    if (!batch.copies.empty()) expect_right(batch);
+  }
+}
+
 TEST(Shapes, RowsWithAStepThatAreConvertedWhereTheyAre) {
   int pairs = 0;
   for (const DType from : all_dtypes()) {

@@ -22,10 +22,11 @@ template <class From, int FromParts, class To, int ToParts>
 // Two elements. Floats are converted as vectors.
 template <class From, int FromParts, class To, int ToParts>
 [[gnu::always_inline]] inline void cast_two(const std::byte* src, int64_t step, std::byte* dst) {
-  if constexpr (std::is_integral_v<From> || FromParts < ToParts) {
+  constexpr bool widens_parts = sizeof(From) < sizeof(To);
+  if constexpr (std::is_integral_v<From> || FromParts < ToParts || (widens_parts && ToParts == 1)) {
     cast_element<From, FromParts, To, ToParts>(src, dst);
     cast_element<From, FromParts, To, ToParts>(src + step, dst + ToParts * sizeof(To));
-  } else if constexpr (sizeof(From) < sizeof(To)) {
+  } else if constexpr (widens_parts) {
     using Words [[gnu::vector_size(16)]] = uint64_t;
     using Narrow [[gnu::vector_size(16)]] = From;
     using Wide [[gnu::vector_size(32)]] = To;
@@ -69,7 +70,11 @@ void cast_spaced(const std::byte* src, int64_t step, std::byte* dst, int64_t cou
 void add_spaced_casts(Stages& stages) {
   using enum DType;
   PerDType<PerDType<SpacedCast>>& casts = stages.spaced;
-  casts[int32][int64] = cast_spaced<int32_t, 1, int64_t, 1>;
+  casts[int32][int64] = casts[int32][uint64] = cast_spaced<int32_t, 1, int64_t, 1>;
+  casts[uint32][int64] = casts[uint32][uint64] = cast_spaced<uint32_t, 1, int64_t, 1>;
+  casts[int32][float32] = cast_spaced<int32_t, 1, float, 1>;
+  casts[int32][float64] = cast_spaced<int32_t, 1, double, 1>;
+  casts[float32][float64] = cast_spaced<float, 1, double, 1>;
   casts[int64][float32] = cast_spaced<int64_t, 1, float, 1>;
   casts[int64][float64] = cast_spaced<int64_t, 1, double, 1>;
   casts[int64][complex64] = cast_spaced<int64_t, 1, float, 2>;
