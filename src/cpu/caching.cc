@@ -89,6 +89,15 @@ bool is_best_in_rows(const Nest& nest, int64_t batch_bytes, const Settings& sett
          (settings.is_shared ? row > line_bytes : tuning.profile.runs.leads(row));
 }
 
+// True for rows with a step that share their lines. Their gather takes so many steps for a line
+// that the core gets no further ahead than the next.
+bool has_tiny_spaced_rows(const Nest& nest) {
+  const Loop& inner = nest.loops[0];
+  return nest.is_gathered() && !shuffles(nest) &&
+         inner.extent * std::abs(inner.src_stride) <= line_bytes &&
+         nest.src_runs().bytes >= least_page;
+}
+
 // The runs of a short slab end before the hardware is up to memory's speed.
 bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
@@ -161,7 +170,7 @@ Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Setti
                           !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
   if (can_follow && reads_dst(form) && nest.loops.size() == 1) return Caching::followed;
   if (!tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared))) {
-    return Caching::either;
+    return has_tiny_spaced_rows(nest) ? Caching::paced : Caching::either;
   }
   if (!can_follow) return Caching::kept;
   return misses_in_slabs(nest, batch_bytes, settings) ? Caching::fetched : Caching::followed;

@@ -17,6 +17,7 @@ bool transposes(const Nest& nest);
 
 enum class Caching : uint8_t {
   either,    ///< The costs decide whether its stores stream.
+  paced,     ///< The same, but it should be prefetched.
   kept,      ///< They should not.
   fetched,   ///< They should not, and it should be prefetched.
   followed,  ///< They should not, nor should it be prefetched, since the hardware does that better

@@ -108,7 +108,8 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
 
 Forcing Chooser::usual(const Nest& nest, Forcing forcing) const {
   const Caching caching = caching_of(nest, form_, batch_bytes_, settings_);
-  if (caching == Caching::either) return forcing;
+  if (caching == Caching::paced) forcing.prefetch = forcing.prefetch.value_or(true);
+  if (caching == Caching::either || caching == Caching::paced) return forcing;
   forcing.stream = forcing.stream.value_or(false);
   if (caching != Caching::kept && !*forcing.stream) {
     forcing.prefetch = forcing.prefetch.value_or(caching == Caching::fetched);

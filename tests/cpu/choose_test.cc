@@ -156,6 +156,19 @@ TEST_F(Choosing, LeavesASparseRegularSourceToTheHardwareAtAnySize) {
   EXPECT_FALSE(prefetches({5000000, 5}, {2, 10000000}));
 }
 
+TEST_F(Choosing, PrefetchesTinyRowsWithAStepFromMemory) {
+  tuning.profile.costs.fill({.fetched_src_lines = 1});
+  const auto prefetches = [this](const Dims& shape) {
+    const Copy copy{Layout::strided(shape, {4 * shape[1], 2}, float32),
+                    {0, 1},
+                    Layout::contiguous(shape, float32)};
+    return option_for(copy).policy.prefetch;
+  };
+  EXPECT_TRUE(prefetches({1000000, 5}));
+  EXPECT_FALSE(prefetches({10000, 5}));
+  EXPECT_FALSE(prefetches({1000000, 50}));
+}
+
 TEST_F(Choosing, TakesACastOfIntegersForACopyWhereItCan) {
   const auto is_copied = [this](DType from, DType to, int64_t step, Form form = Form::plain) {
     const Copy copy{Layout::strided({9000}, {step}, from), {0}, Layout::contiguous({9000}, to)};
