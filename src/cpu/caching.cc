@@ -31,6 +31,8 @@ double touched_by(const Recipe& recipe) {
 // True if neighbours in the destination are not the nearest in the source.
 bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
 
+bool has_whole_vectors(const Nest& nest) { return nest.src_unit_bytes() >= 16; }
+
 // Of a step or a flip, no line is read while a strip is converted. And a shuffle program of small
 // elements reads at several places by turns.
 bool reads_in_bursts(const Nest& nest) {
@@ -98,10 +100,12 @@ bool has_tiny_spaced_rows(const Nest& nest) {
          nest.src_runs().bytes >= least_page;
 }
 
-// The runs of a short slab end before the hardware is up to memory's speed.
+// The runs of a short slab end before the hardware is up to memory's speed. But threads may have a
+// last cache each, and there prefetches slow the moves of whole vectors by a fifth.
 bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
-  return !tuning.keeps(batch_bytes, settings.is_shared ? 3 : 2) &&
+  const int quarters = !settings.is_shared ? 2 : has_whole_vectors(nest) ? 5 : 3;
+  return !tuning.keeps(batch_bytes, quarters) &&
          shuffles_within(nest, tuning.machine.l1.bytes / 2);
 }
 
@@ -113,8 +117,8 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
   if (is_shared && nest.dst.size > nest.src.size) return 7;
   // One thread gains soonest on a transpose.
   if (!can_follow && transposes(nest)) {
-    const bool needs_no_shuffle = nest.src_unit_bytes() >= 16;
-    return is_shared ? 3 : needs_no_shuffle ? 2 : 1;
+    if (has_whole_vectors(nest)) return is_shared ? 5 : 2;
+    return is_shared ? 3 : 1;
   }
   // These gain when some lines come from memory.
   if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;

@@ -123,6 +123,10 @@ TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {
   settings.is_shared = true;
   EXPECT_FALSE(prefetches(24, 256));
   EXPECT_TRUE(prefetches(25, 256));
+  for (const int64_t mebibytes : {40, 41}) {
+    const Copy wide = dense_copy({mebibytes << 7, 64, 4}, {0, 2, 1}, complex128, complex128);
+    EXPECT_EQ(option_for(wide).policy.prefetch, mebibytes > 40);
+  }
 }
 
 TEST_F(Choosing, CopiesRowsThatCrowdTheCacheInLargeStripsAndNoRounds) {
@@ -323,6 +327,10 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   settings.is_shared = true;
   EXPECT_FALSE(option_for(matrix(1700)).policy.stream);
   EXPECT_TRUE(option_for(matrix(1800)).policy.stream);
+  for (const int64_t side : {1100, 1200}) {
+    const Copy wide = dense_copy({side, side}, {1, 0}, complex128, complex128);
+    EXPECT_EQ(option_for(wide).policy.stream, side > 1100);
+  }
   EXPECT_FALSE(option_for(dense_copy({11 << 20}, {0}, uint8, float32)).policy.stream);
   EXPECT_TRUE(option_for(dense_copy({12 << 20}, {0}, uint8, float32)).policy.stream);
   EXPECT_FALSE(streams(56));
