@@ -105,8 +105,7 @@ bool has_tiny_spaced_rows(const Nest& nest) {
 bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
   const int quarters = !settings.is_shared ? 2 : has_whole_vectors(nest) ? 5 : 3;
-  return !tuning.keeps(batch_bytes, quarters) &&
-         shuffles_within(nest, tuning.machine.l1.bytes / 2);
+  return !tuning.keeps(batch_bytes, quarters) && shuffles_within(nest, tuning.machine.l1.bytes / 2);
 }
 
 // The quarters of the last cache that a batch may fill before it streams. What stays in the cache

@@ -317,7 +317,7 @@ TEST_F(ChoosingStreams, OnlyShufflesDoBeforeTheCacheIsFull) {
 }
 
 TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
-  tuning.profile.costs.fill({.stored_lines = 1});
+  tuning.profile.costs.fill({.stored_lines = 1, .stored_band_lines = 1});
   const auto streams = [this](int64_t mebibytes) {
     const Dims shape{mebibytes << 16, 2};
     return option_for(dense_copy(shape, {1, 0}, float32, float32)).policy.stream;
