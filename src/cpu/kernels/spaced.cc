@@ -1,5 +1,6 @@
 #include "cpu/kernels/spaced.h"
 
+#include <cstdlib>
 #include <type_traits>
 
 #include "cpu/memory/move_bytes.h"
@@ -55,9 +56,17 @@ void cast_spaced(const std::byte* src, int64_t step, std::byte* dst, int64_t cou
   int64_t i = 0;
   for (; i + group <= count; i += group) {
     prefetcher.advance(group * size);
-#pragma GCC unroll 8
-    for (int64_t k = i; k < i + group; k += 2) {
+    const auto cast = [&](int64_t k) __attribute__((always_inline)) {
       cast_two<From, FromParts, To, ToParts>(src + k * step, step, dst + k * size);
+    };
+    if (std::abs(step) <= line_bytes) {
+#pragma GCC unroll 8
+      for (int64_t k = i; k < i + group; k += 2) cast(k);
+    } else {
+      // The hardware fetches several strides ahead of each load. Unrolled, that reaches so far past
+      // a small source that it takes lines from a thread that writes there.
+#pragma GCC unroll 2
+      for (int64_t k = i; k < i + group; k += 2) cast(k);
     }
   }
   prefetcher.advance((count - i) * size);
