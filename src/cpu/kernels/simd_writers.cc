@@ -219,9 +219,20 @@ class Computed {
   HWY_INLINE bool stream_joint(const std::byte* end, int64_t tail, const std::byte* next,
                                std::byte* dst) const {
 #if RESTRIDE_TARGET_IS_AVX512
-    const __mmask64 in_next = ~uint64_t{0} << tail;
-    const __m512i first = _mm512_maskz_loadu_epi8(~in_next, end - tail);
-    stream(dst, operation_(Bytes{_mm512_mask_loadu_epi8(first, in_next, next - tail)}, nullptr));
+    // Masked loads would wait for the lines beside the two runs, which may be gaps in memory.
+    const hn::Repartition<uint32_t, BytesTag> d;
+    const auto words_from = [&](uint32_t first) RESTRIDE_INLINE_LAMBDA {
+      const auto indices = hn::Add(hn::Iota(d, 0), hn::Set(d, first));
+      return hn::Vec<decltype(d)>{
+          _mm512_permutex2var_epi32(load(end - line_bytes).raw, indices.raw, load(next).raw)};
+    };
+    const auto skipped = static_cast<uint32_t>(line_bytes - tail);
+    auto line = words_from(skipped / 4);
+    if (const auto bits = static_cast<int>(skipped % 4 * 8); bits != 0) {
+      line = hn::Or(hn::ShiftRightSame(line, bits),
+                    hn::ShiftLeftSame(words_from(skipped / 4 + 1), 32 - bits));
+    }
+    stream(dst, operation_(hn::BitCast(BytesTag(), line), nullptr));
 #else
     if (tail % part_bytes != 0) return false;
     const hn::FixedTag<uint8_t, part_bytes> d;
