@@ -50,7 +50,7 @@ constexpr Profile profiles[] = {
      .ragged_factor = 3,
      .kept_share = 0.5,
      .runs = {.prefetched_bytes = RunTuning::never,
-              .string_bytes = long_run_bytes,
+              .string_bytes = 6 << 10,
               .row_lead_bytes = 6 << 10},
      .descends_aliased_columns = true,
      .thread_bytes = 256 << 10,

@@ -368,6 +368,16 @@ TEST_F(Streaming, RowsOfWholeLines) {
   }
 }
 
+// Rows of an odd length meet at every byte of a line.
+TEST_F(Streaming, RowsWithGapsMeetAnywhereInALine) {
+  for (const DType dtype : {uint8, float32}) {
+    const Dims shape{131, 64 / size_of(dtype) + 1};
+    Copy copy{Layout::strided(shape, {300, 1}, dtype), {0, 1}, Layout::contiguous(shape, dtype)};
+    if (dtype == float32) copy.alpha = 0.3;
+    expect_right(rows_method, copy, 2);
+  }
+}
+
 TEST_F(Streaming, ColumnsOfSeveralLoops) {
   for (const Method* const method : {&bands_method, &columns_method}) {
     expect_right(*method, dense_copy({3, 3, 64, 3, 5}, {4, 3, 0, 1, 2}, float32, float32));
@@ -477,6 +487,16 @@ TEST(Methods, ShortRowsWithAStepThatFetchEachOther) {
           Layout::strided(shape, {200, step}, dtype), {0, 1}, Layout::contiguous(shape, dtype)};
       expect_right(direct_method, copy, 2, {});
     }
+  }
+}
+
+TEST(Methods, LongFillsThatStartAndEndAnywhere) {
+  for (const DType dtype : {uint8, float16, float32, float64, complex128}) {
+    const Dims shape{67, 2600 / size_of(dtype) + 1};
+    const Copy copy{Layout::strided(shape, {1, 0}, dtype),
+                    {0, 1},
+                    Layout::strided(shape, {shape[1] + 2, 1}, dtype)};
+    expect_right(direct_method, copy, 2, {});
   }
 }
 

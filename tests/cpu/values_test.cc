@@ -170,7 +170,7 @@ TEST(Conversions, EveryPairAtOddLengthsAndScaled) {
   for (const DType from : all_dtypes()) {
     Case batch;
     for (const DType to : all_dtypes()) {
-      for (const int64_t length : {0, 1, 7, 67, 601}) {
+      for (const int64_t length : {0, 1, 7, 13, 29, 47, 67, 601}) {
         batch.copies.push_back(dense_copy({length}, {0}, from, to));
       }
       if (!is_float(to) && !is_complex(to)) continue;

@@ -31,6 +31,15 @@ int64_t runnable_targets() {
 #endif
   return targets & HWY_TARGETS;
 }
+
+void borrow_halves(Stages& wide, const Stages& narrow) {
+  for (size_t from = 0; from < dtype_count; ++from) {
+    for (size_t to = 0; to < dtype_count; ++to) {
+      wide.convert.values[from].values[to].store_halves =
+          narrow.convert.values[from].values[to].store;
+    }
+  }
+}
 #endif
 
 std::vector<Kernels> make_tables() {
@@ -47,6 +56,7 @@ std::vector<Kernels> make_tables() {
     add_simd_stages(target, table);
     add_simd_sums(target, table);
     add_simd_writers(target, table);
+    if (target == HWY_AVX2 && !tables.empty()) borrow_halves(tables.back().stages, table.stages);
     if (table.can_stream()) tables.push_back(table);
   }
 #endif

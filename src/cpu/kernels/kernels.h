@@ -52,6 +52,7 @@ struct GatherShape {
 
   Kind kind = Kind::strided;
   bool prefetches = false;       ///< A loop over channels or short rows asks for its own lines.
+  bool takes_strings = false;    ///< A fill takes the CPU's own instruction for a whole run.
   bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
   bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
@@ -103,13 +104,22 @@ inline Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes) {
 
 /// Turns contiguous numbers into as many others, in another buffer.
 struct Stage {
-  explicit operator bool() const { return store != nullptr; }
-
   /// Here Runs::bytes counts numbers.
-  void (*store)(const Runs& runs) = nullptr;
+  using Store = void (*)(const Runs& runs);
+
+  explicit operator bool() const { return store != nullptr; }
+  /// The faster of the two for runs of so many numbers.
+  Store store_for(int64_t numbers) const {
+    return numbers < group && 2 * numbers >= group && store_halves ? store_halves : store;
+  }
+
+  Store store = nullptr;
   /// For whole aligned lines of a destination, with streaming stores. May be null.
   void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
                  Prefetcher&) = nullptr;
+  /// `store` converts so many numbers at once, and takes several times as long to convert fewer.
+  int64_t group = 1;
+  Store store_halves = nullptr;  ///< The same on vectors of half the size. May be null.
 };
 
 /// Values that take stages to make, as a streaming writer sees them.

@@ -127,7 +127,8 @@ void stream_cast(const std::byte* src, std::byte* dst, int64_t lines, bool in_pa
 }
 
 template <class Cast>
-constexpr Stage cast_stage = {.store = store_cast<Cast>, .stream = stream_cast<Cast>};
+constexpr Stage cast_stage = {
+    .store = store_cast<Cast>, .stream = stream_cast<Cast>, .group = Cast::group};
 
 // A plain loop, over as many numbers as fill a vector on the narrower side.
 template <class Map>

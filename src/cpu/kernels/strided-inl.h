@@ -3,36 +3,39 @@
 // Included inside the namespace of each instruction set, by simd_gathers.cc. So it has no guard and
 // no includes.
 
-template <int Unit>
-HWY_INLINE Bytes repeat_unit(const std::byte* from) {
-  const hn::Repartition<hwy::UnsignedFromSize<std::min(Unit, 8)>, BytesTag> d;
+template <int Unit, class D>
+HWY_INLINE hn::Vec<D> repeat_unit(D bytes, const std::byte* from) {
+  const hn::Repartition<hwy::UnsignedFromSize<std::min(Unit, 8)>, D> d;
   using Lane = hn::TFromD<decltype(d)>;
   auto lanes = hn::Set(d, load_as<Lane>(from));
   if constexpr (Unit == 16) lanes = hn::OddEven(hn::Set(d, load_as<Lane>(from + 8)), lanes);
-  return hn::BitCast(BytesTag(), lanes);
+  return hn::BitCast(bytes, lanes);
 }
 
-// As `fill`, for runs of up to so many vectors. A loop over them would take as long as the stores.
-template <int Unit, int Vectors>
+// As `fill`, for runs of up to so many vectors of Width bytes. A loop over them would take as long
+// as the stores.
+template <int Unit, int Width, int Vectors>
 void fill_few_vectors(const GatherShape& given, const std::byte* src, std::byte* dst,
                       Prefetcher& shared) {
   const int64_t bytes = given.rows * Unit;
   if constexpr (Vectors > 1) {
-    if (bytes <= (Vectors - 1) * vector_bytes) {
-      return fill_few_vectors<Unit, Vectors - 1>(given, src, dst, shared);
+    if (bytes <= (Vectors - 1) * Width) {
+      return fill_few_vectors<Unit, Width, Vectors - 1>(given, src, dst, shared);
     }
   }
   const auto fill_run = [bytes](const std::byte* from, std::byte* to,
                                 bool overruns) RESTRIDE_INLINE_LAMBDA {
-    const Bytes vector = repeat_unit<Unit>(from);
-    prefetch_ahead<Vectors * vector_bytes>(to);
+    const hn::FixedTag<uint8_t, Width> d;
+    const auto vector = repeat_unit<Unit>(d, from);
+    auto* const run = lanes_at<uint8_t>(to);
+    prefetch_ahead<Vectors * Width>(to);
     if (overruns) {
-      std::byte* const aligned = to + (bytes_to_line(to) % vector_bytes & -Unit);
-      store(to, vector);
-      RESTRIDE_UNROLL for (int i = 0; i < Vectors; ++i) store(aligned + i * vector_bytes, vector);
+      auto* const aligned = run + (bytes_to_line(to) % Width & -Unit);
+      hn::StoreU(vector, d, run);
+      RESTRIDE_UNROLL for (int i = 0; i < Vectors; ++i) hn::StoreU(vector, d, aligned + i * Width);
     } else {
-      RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) store(to + i * vector_bytes, vector);
-      store(to + bytes - vector_bytes, vector);
+      RESTRIDE_UNROLL for (int i = 0; i < Vectors - 1; ++i) hn::StoreU(vector, d, run + i * Width);
+      hn::StoreU(vector, d, run + bytes - Width);
     }
   };
   // A store at an odd address takes Zen 3 five cycles. Aligned ones may run on into the next two
@@ -58,18 +61,47 @@ void fill_few_vectors(const GatherShape& given, const std::byte* src, std::byte*
   }
 }
 
-// Repeats one unit of each plane over a run of a vector or more.
+#if HWY_ARCH_X86_64
+// As `fill`, with the CPU's own instruction, which is fastest where it starts a line.
+template <int Unit>
+void fill_strings(const GatherShape& shape, const std::byte* src, std::byte* dst) {
+  const int64_t bytes = shape.rows * Unit;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const Bytes vector = repeat_unit<Unit>(BytesTag(), src + shape.plane_src[p]);
+    std::byte* const run = dst + shape.plane_dst[p];
+    for (int64_t k = 0; k < line_bytes; k += vector_bytes) store(run + k, vector);
+    const int64_t head = bytes_to_line(run) & -Unit;
+    std::byte* to = run + head;
+    int64_t words = (bytes - head) / 8;
+    const uint64_t word = hn::GetLane(hn::BitCast(hn::Repartition<uint64_t, BytesTag>(), vector));
+    asm volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(word) : "memory");
+    store(run + bytes - vector_bytes, vector);
+  }
+}
+#endif
+
+// Repeats one unit of each plane over a run of gather_bytes or more.
 template <int Unit>
 void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
   constexpr int64_t stretch = 4 * line_bytes;
-  if (given.rows * Unit <= stretch) {
-    return fill_few_vectors<Unit, stretch / vector_bytes>(given, src, dst, shared);
+  if constexpr (gather_bytes < vector_bytes) {
+    if (given.rows * Unit < vector_bytes) {
+      return fill_few_vectors<Unit, gather_bytes, 2>(given, src, dst, shared);
+    }
   }
+  if (given.rows * Unit <= stretch) {
+    return fill_few_vectors<Unit, vector_bytes, stretch / vector_bytes>(given, src, dst, shared);
+  }
+#if HWY_ARCH_X86_64
+  if constexpr (Unit <= 8) {
+    if (given.takes_strings && shared.is_idle()) return fill_strings<Unit>(given, src, dst);
+  }
+#endif
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
   const int64_t last = shape.rows * Unit - vector_bytes;
   for (int64_t p = 0; p < shape.planes; ++p) {
-    const Bytes vector = repeat_unit<Unit>(src + shape.plane_src[p]);
+    const Bytes vector = repeat_unit<Unit>(BytesTag(), src + shape.plane_src[p]);
     std::byte* const to = dst + shape.plane_dst[p];
     store(to, vector);
     int64_t at = bytes_to_line(to) % vector_bytes & -Unit;
@@ -222,7 +254,7 @@ GatherKernel strided_gather(const GatherShape& shape) {
   GatherKernel kernel = unit_gather_for(shape);
   if (shape.dst_step != shape.unit || 16 % shape.unit != 0) return kernel;
   const int width = std::countr_zero<uint64_t>(shape.unit);
-  if (shape.rows * shape.unit >= vector_bytes) {
+  if (shape.rows * shape.unit >= gather_bytes) {
     constexpr Gather fills[] = {fill<1>, fill<2>, fill<4>, fill<8>, fill<16>};
     if (shape.src_step == 0) return vector_kernel(fills[width], shape, 1, 1);
     if (shape.src_step == -shape.unit && shape.unit >= 4)

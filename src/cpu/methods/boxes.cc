@@ -140,6 +140,8 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
+    if (path_ == Path::unbuffered)
+      plan.take_strings_above(problem.tuning.profile.runs.string_bytes);
     return plan;
   }
 

@@ -66,6 +66,10 @@ class StripPlan {
   void follow_source();
   /// See GatherShape::prefetches.
   void fetch_own_lines() { strip_.shape.prefetches = true; }
+  /// See GatherShape::takes_strings.
+  void take_strings_above(int64_t bytes) {
+    strip_.shape.takes_strings = strip_.shape.rows * strip_.shape.unit > bytes;
+  }
   /// Adds the work of the kernels, for so many strips.
   void count(double strips, const Machine& machine, Traffic& traffic) const;
   Strip build(Arena& arena) const;

@@ -38,7 +38,8 @@ struct RunTuning {
   /// A loop with ordinary stores asks for its own lines a little ahead, on both sides. In the
   /// caches, Ice Lake gains up to a quarter, and Zen 5 loses as much.
   int64_t prefetched_bytes = long_run_bytes;
-  /// A plain copy takes Kernels::copy_strings, with which Zen 5 gains a third in L2.
+  /// A plain copy takes Kernels::copy_strings, with which Zen 5 gains a third in L2. A fill takes
+  /// the like instruction, and gains up to twice beyond L2.
   int64_t string_bytes = never;
   /// The source is streamed as four parts side by side. The hardware's prefetcher then has more
   /// lines under way: a third more on Ice Lake. Zen 4 loses a quarter.

@@ -31,24 +31,21 @@ class Route {
   const std::byte* run(const std::byte* src, std::byte* dst, int64_t count, Chunk* chunks) const {
     for (int i = 0; i < length_; ++i) {
       std::byte* const out = dst != nullptr && i + 1 == length_ ? dst : spare(chunks, src);
-      steps_[i].stage.store(one_run(src, out, count * steps_[i].numbers_per_element));
+      steps_[i].store(one_run(src, out, count));
       src = out;
     }
     return src;
   }
 
   /// Here Runs::bytes counts elements.
-  void run_one_stage(Runs runs) const {
-    runs.bytes *= steps_[0].numbers_per_element;
-    steps_[0].stage.store(runs);
-  }
+  void run_one_stage(const Runs& runs) const { steps_[0].store(runs); }
 
   /// Converts into whole aligned lines, with streaming stores. Expects a stage at least.
   void stream(const std::byte* src, std::byte* dst, int64_t count, int64_t lines, bool in_parts,
               Chunk* chunks, Prefetcher& prefetcher) const {
     for (int i = 0; i + 1 < length_; ++i) {
       std::byte* const out = spare(chunks, src);
-      steps_[i].stage.store(one_run(src, out, count * steps_[i].numbers_per_element));
+      steps_[i].store(one_run(src, out, count));
       src = out;
     }
     steps_[length_ - 1].stage.stream(src, dst, lines, in_parts, prefetcher);
@@ -61,6 +58,11 @@ class Route {
 
  private:
   struct Step {
+    void store(Runs runs) const {
+      runs.bytes *= numbers_per_element;
+      stage.store_for(runs.bytes)(runs);
+    }
+
     Stage stage;
     int64_t numbers_per_element;
   };
