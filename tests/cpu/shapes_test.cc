@@ -346,6 +346,25 @@ TEST(Shapes, ShortRowsWithAStepOfEveryLength) {
   }
 }
 
+// Each row ends with its last element, and so has no gap after it.
+TEST(Shapes, ShortStepsOverElementsAndPixels) {
+  for (const DType dtype : widths) {
+    for (int64_t step = 2; step <= 9; ++step) {
+      Case batch;
+      for (const int64_t length : {4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 1003}) {
+        for (const int64_t channels : {1, 2, 4}) {
+          const Dims shape{3, length, channels};
+          const Dims strides{(length * step + 1) * channels, step * channels, 1};
+          batch.copies.push_back({Layout::strided(shape, strides, dtype),
+                                  {0, 1, 2},
+                                  Layout::contiguous(shape, dtype)});
+        }
+      }
+      expect_right(batch, step);
+    }
+  }
+}
+
 TEST(Shapes, EveryPairOfIntegersWithAStep) {
   for (const DType from : all_dtypes()) {
     Case batch;

@@ -189,6 +189,62 @@ HWY_NOINLINE void collect_short(const GatherShape& given, const std::byte* src, 
   });
 }
 
+// Every Step-th lane of so many vectors: the first of each Step lanes, or else the last.
+template <int Step, bool First, class D>
+HWY_INLINE hn::Vec<D> read_every(D d, const hn::TFromD<D>* from) {
+  if constexpr (Step == 1) {
+    return hn::LoadU(d, from);
+  } else if constexpr (Step == 3) {
+    hn::Vec<D> first, second, last;
+    hn::LoadInterleaved3(d, from, first, second, last);
+    return First ? first : last;
+  } else {
+    const auto low = read_every<Step / 2, First>(d, from);
+    const auto high = read_every<Step / 2, First>(d, from + Step / 2 * hn::MaxLanes(d));
+    return First ? hn::ConcatEven(d, high, low) : hn::ConcatOdd(d, high, low);
+  }
+}
+
+// For more than a vector of units with a short step, which are read with their gaps. The last
+// vector takes the gaps before its units, since the source may end after them.
+template <int Unit, int Step>
+void thin_out(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  if constexpr (Unit >= 4) {
+    if (given.prefetches) return collect_short<Unit>(given, src, dst, shared);
+  }
+  using Lane = hwy::UnsignedFromSize<Unit>;
+  constexpr int64_t lanes = gather_bytes / Unit;
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const hn::FixedTag<Lane, lanes> d;
+    const GatherShape shape = given;
+    const int64_t last = shape.rows - lanes;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const Lane* const from = lanes_at<Lane>(src + shape.plane_src[p]);
+      Lane* const to = lanes_at<Lane>(dst + shape.plane_dst[p]);
+      int64_t r = 0;
+      for (; r < last; r += lanes) {
+        pace.advance(gather_bytes);
+        hn::StoreU(read_every<Step, true>(d, from + r * Step), d, to + r);
+      }
+      pace.advance((shape.rows - r) * Unit);
+      hn::StoreU(read_every<Step, false>(d, from + last * Step - (Step - 1)), d, to + last);
+    }
+  });
+}
+
+// Null but for steps of 2, 3, 4, 6 and 8 units, and of 16 bytes at most.
+template <int Unit, int Step = std::min(8, 16 / Unit)>
+Gather thinning_gather(int64_t src_step) {
+  if constexpr (Step == 1) {
+    return nullptr;
+  } else {
+    if constexpr (24 % Step == 0) {
+      if (src_step == int64_t{Unit} * Step) return thin_out<Unit, Step>;
+    }
+    return thinning_gather<Unit, Step - 1>(src_step);
+  }
+}
+
 // For units of whole words that lie backwards in the source, and fill a vector or more.
 void reverse(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
   const hn::FixedTag<int32_t, gather_bytes / 4> d;
@@ -259,6 +315,13 @@ GatherKernel strided_gather(const GatherShape& shape) {
     if (shape.src_step == 0) return vector_kernel(fills[width], shape, 1, 1);
     if (shape.src_step == -shape.unit && shape.unit >= 4)
       return vector_kernel(reverse, shape, 3, 1);
+  }
+  if (shape.unit < 16 && shape.rows * shape.unit > gather_bytes) {
+    constexpr Gather (*thinning[])(int64_t) = {thinning_gather<1>, thinning_gather<2>,
+                                               thinning_gather<4>, thinning_gather<8>};
+    if (const Gather gather = thinning[width](shape.src_step)) {
+      return vector_kernel(gather, shape, static_cast<int>(3 * shape.src_step / shape.unit), 1);
+    }
   }
   if (shape.unit < 4 || shape.rows < GatherShape::least_collected) return kernel;
   if (shape.rows <= GatherShape::most_collected) {

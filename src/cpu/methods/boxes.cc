@@ -140,8 +140,11 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
-    if (path_ == Path::unbuffered)
-      plan.take_strings_above(problem.tuning.profile.runs.string_bytes);
+    // In L2, vectors fill faster.
+    const Tuning& tuning = problem.tuning;
+    if (path_ == Path::unbuffered && problem.nest.count * dst_size_ > tuning.machine.l2.bytes) {
+      plan.take_strings_above(tuning.profile.runs.string_bytes);
+    }
     return plan;
   }
 

@@ -111,6 +111,14 @@ bool StripPlan::is_fill() const {
          inner.extent * unit >= 32;
 }
 
+// True if the innermost loop takes many lanes with a short step, which vectors read with its gaps.
+bool StripPlan::has_short_step() const {
+  const Loop& inner = loops_[0];
+  const int64_t unit = strip_.shape.unit;
+  return 16 % unit == 0 && inner.src_stride % unit == 0 && inner.src_stride > unit &&
+         inner.src_stride <= 16 && inner.extent >= long_enough;
+}
+
 // Rows are loops that are contiguous in the destination, and columns those in the source. Where
 // both could take the same loop, the shorter side does.
 bool StripPlan::choose_transpose() {
@@ -123,7 +131,8 @@ bool StripPlan::choose_transpose() {
     }
     keep_pixels_even();
     if (is_too_narrow()) choose_listed();
-  } else if (loops_[0].src_stride != 0 && (shape.unit > src_size_ || has_short_cold_rows())) {
+  } else if (loops_[0].src_stride != 0 && !has_short_step() &&
+             (shape.unit > src_size_ || has_short_cold_rows())) {
     choose_listed();
   } else {
     return false;

@@ -89,6 +89,7 @@ class StripPlan {
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
   bool is_fill() const;
+  bool has_short_step() const;
   bool choose_transpose();
   bool rows_stay() const;
   bool has_short_cold_rows() const;
