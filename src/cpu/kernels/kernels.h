@@ -7,6 +7,7 @@
 // progress to a Prefetcher.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <complex>
 #include <cstddef>
@@ -49,6 +50,11 @@ struct GatherShape {
   /// Between these counts, its narrower units are rows so short that they have a loop of their own.
   static constexpr int64_t least_collected = 4;
   static constexpr int64_t most_collected = 64;
+  /// True for a step between units that vectors read with its gaps: 2, 3, 4, 6 or 8 units.
+  static constexpr bool is_short_step(int64_t unit, int64_t step) {
+    return step > unit && step <= std::min<int64_t>(16, 8 * unit) && 8 % unit == 0 &&
+           step % unit == 0 && 24 % (step / unit) == 0;
+  }
 
   Kind kind = Kind::strided;
   bool prefetches = false;       ///< A loop over channels or short rows asks for its own lines.

@@ -232,17 +232,13 @@ void thin_out(const GatherShape& given, const std::byte* src, std::byte* dst, Pr
   });
 }
 
-// Null but for steps of 2, 3, 4, 6 and 8 units, and of 16 bytes at most.
-template <int Unit, int Step = std::min(8, 16 / Unit)>
+template <int Unit, int Step = 2>
 Gather thinning_gather(int64_t src_step) {
-  if constexpr (Step == 1) {
-    return nullptr;
-  } else {
-    if constexpr (24 % Step == 0) {
-      if (src_step == int64_t{Unit} * Step) return thin_out<Unit, Step>;
-    }
-    return thinning_gather<Unit, Step - 1>(src_step);
+  if constexpr (GatherShape::is_short_step(Unit, int64_t{Unit} * Step)) {
+    if (src_step == int64_t{Unit} * Step) return thin_out<Unit, Step>;
   }
+  if constexpr (Step < 8) return thinning_gather<Unit, Step + 1>(src_step);
+  return nullptr;
 }
 
 // For units of whole words that lie backwards in the source, and fill a vector or more.
@@ -316,12 +312,12 @@ GatherKernel strided_gather(const GatherShape& shape) {
     if (shape.src_step == -shape.unit && shape.unit >= 4)
       return vector_kernel(reverse, shape, 3, 1);
   }
-  if (shape.unit < 16 && shape.rows * shape.unit > gather_bytes) {
-    constexpr Gather (*thinning[])(int64_t) = {thinning_gather<1>, thinning_gather<2>,
-                                               thinning_gather<4>, thinning_gather<8>};
-    if (const Gather gather = thinning[width](shape.src_step)) {
-      return vector_kernel(gather, shape, static_cast<int>(3 * shape.src_step / shape.unit), 1);
-    }
+  if (GatherShape::is_short_step(shape.unit, shape.src_step) &&
+      shape.rows * shape.unit > gather_bytes) {
+    constexpr Gather (*gathers[])(int64_t) = {thinning_gather<1>, thinning_gather<2>,
+                                              thinning_gather<4>, thinning_gather<8>};
+    const auto shuffles = static_cast<int>(3 * shape.src_step / shape.unit);
+    return vector_kernel(gathers[width](shape.src_step), shape, shuffles, 1);
   }
   if (shape.unit < 4 || shape.rows < GatherShape::least_collected) return kernel;
   if (shape.rows <= GatherShape::most_collected) {

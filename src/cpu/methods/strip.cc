@@ -111,12 +111,11 @@ bool StripPlan::is_fill() const {
          inner.extent * unit >= 32;
 }
 
-// True if the innermost loop takes many lanes with a short step, which vectors read with its gaps.
+// True if the innermost loop takes many units with a short step.
 bool StripPlan::has_short_step() const {
   const Loop& inner = loops_[0];
   const int64_t unit = strip_.shape.unit;
-  return 16 % unit == 0 && inner.src_stride % unit == 0 && inner.src_stride > unit &&
-         inner.src_stride <= 16 && inner.extent >= long_enough;
+  return GatherShape::is_short_step(unit, inner.src_stride) && inner.extent > long_enough;
 }
 
 // Rows are loops that are contiguous in the destination, and columns those in the source. Where
