@@ -32,6 +32,7 @@ int64_t runnable_targets() {
   return targets & HWY_TARGETS;
 }
 
+// Gives each cast of `wide` its Stage::store_halves.
 void borrow_halves(Stages& wide, const Stages& narrow) {
   for (size_t from = 0; from < dtype_count; ++from) {
     for (size_t to = 0; to < dtype_count; ++to) {

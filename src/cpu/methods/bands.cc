@@ -390,7 +390,8 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
   if (row_bytes >= 2 * line_bytes || matrix.rows() * matrix.dst_unit == row_bytes) {
     return "the rows are long enough as they are";
   }
-  if (nest.loops[0].src_stride == 0 && !problem.streams) return "in the caches, a fill is faster";
+  if (nest.loops[0].src_stride == 0 && !problem.streams)
+    return "with cached stores, a fill is faster";
   if (matrix.columns() * matrix.column_step < block_bytes) return "the source's runs are too short";
   const BandKernels* const kernels =
       kernels_for(problem, matrix.dst_unit, problem.form != Form::plain);

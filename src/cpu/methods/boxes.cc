@@ -136,12 +136,12 @@ class Boxes final : public Candidate {
     StripPlan plan(problem.nest, box, path_, problem.kernels, problem.has_cold_source());
     if (follows_source(problem, path_)) plan.follow_source();
     const bool merges = path_ == Path::unbuffered && problem.nest.merges_planes_of(long_run_bytes);
-    if (!problem.is_near && problem.tuning.profile.follows_large_items &&
+    const Tuning& tuning = problem.tuning;
+    if (!problem.is_near && tuning.profile.follows_large_items &&
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
     // In L2, vectors fill faster.
-    const Tuning& tuning = problem.tuning;
     if (path_ == Path::unbuffered && problem.nest.count * dst_size_ > tuning.machine.l2.bytes) {
       plan.take_strings_above(tuning.profile.runs.string_bytes);
     }
