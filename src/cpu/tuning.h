@@ -56,8 +56,8 @@ struct Profile {
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
   RunTuning runs = {};
-  /// Bands with cached stores go down, where their columns start at one or two places in a page.
-  /// Going across them takes Zen 5 up to three times as long, and Zen 3 no longer.
+  /// Bands with cached stores go down, where their columns start at up to four places in a page.
+  /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer.
   bool descends_aliased_columns = false;
   /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
   /// Prefetching it too takes Zen 3 up to half as long again.

@@ -387,7 +387,12 @@ TEST_F(ChoosingStreams, BandsDescendAliasedColumnsWhereTheProfileAsks) {
   };
   EXPECT_FALSE(descends(512));
   tuning.profile.descends_aliased_columns = true;
-  EXPECT_TRUE(descends(512));
+  for (size_t size = 0; size < size_count; ++size) {
+    settings.forcing.size = size;
+    EXPECT_TRUE(descends(256)) << size;
+    EXPECT_TRUE(descends(512)) << size;
+  }
+  settings.forcing.size = 0;
   EXPECT_FALSE(descends(528));
 }
 

@@ -135,19 +135,20 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
     if (matrix_.next_tile_is_below()) lap_rows_ *= divide_up(lap_bands * line_rows_, lap_rows_);
     return;
   }
-  const bool must_descend = problem.tuning.profile.descends_aliased_columns && !streams_ &&
-                            aliasing(matrix.column_spacing()) > 0;
-  const int64_t band_bytes = size.band_bytes == 0 && must_descend ? line_bytes : size.band_bytes;
+  // Strips wider than a line go down only if the rows crowd L1, however full L2 is.
+  const Machine& machine = problem.tuning.machine;
+  int64_t band_bytes = size.band_bytes;
+  if (band_bytes > line_bytes && matrix_.row_crowding(machine.l1, machine.l1.ways) == 0)
+    band_bytes = 0;
+  if (band_bytes == 0 && problem.tuning.profile.descends_aliased_columns && !streams_ &&
+      matrix.column_spacing() % (least_page / 4) == 0) {
+    band_bytes = line_bytes;
+  }
   if (band_bytes == 0) return;
   // A tile that overfills its sets of L2 many times is read again from further away. The hardware's
-  // prefetcher then follows a band along its rows, but no strip down its columns. Strips wider
-  // than a line go down only if the rows crowd L1, however full L2 is.
-  const Machine& machine = problem.tuning.machine;
+  // prefetcher then follows a band along its rows, but no strip down its columns.
   const int64_t rows = divide_up(matrix_.row_cut().usual(), matrix.slices());
-  if (band_bytes > line_bytes ? matrix_.row_crowding(machine.l1, machine.l1.ways) == 0
-                              : matrix_.row_crowding(machine.l2, rows) > 2) {
-    return;
-  }
+  if (band_bytes <= line_bytes && matrix_.row_crowding(machine.l2, rows) > 2) return;
   strip_columns_ = std::max(block_columns_, band_bytes / matrix.column_step);
   matrix_.go_down();
 }
