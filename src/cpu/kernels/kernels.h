@@ -102,6 +102,8 @@ struct Runs {
   bool starts_at_line = false;
   bool ends_at_line = false;
   bool prefetches = false;  ///< With ordinary stores, the loop asks for its own lines.
+  /// The runs come in series of so many, which are evenly spaced on both sides.
+  int64_t series = 1;
 };
 
 inline Runs one_run(const std::byte* src, std::byte* dst, int64_t bytes) {

@@ -76,9 +76,7 @@ HWY_NOINLINE void store_cast(const Runs& given) {
   if (given.bytes < group) return store_few(store_cast<Cast>, group, from, to, given);
   const Runs runs = given;
   const int64_t last = runs.bytes - group;
-  for (int64_t run = 0; run < runs.count; ++run) {
-    const std::byte* const src = runs.src + runs.src_offsets[run];
-    std::byte* const dst = runs.dst + runs.dst_offsets[run];
+  for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
     for (int64_t i = 0;; i = std::min(i, last)) {
       Cast::apply(src + i * from, dst + i * to);
       if (i == last) break;
@@ -94,7 +92,7 @@ HWY_NOINLINE void store_cast(const Runs& given) {
         Cast::apply(src + (i + group) * from, dst + (i + group) * to);
       }
     }
-  }
+  });
 }
 
 // Converts the fewest numbers that fill whole lines on both sides, which then stay in registers.

@@ -38,7 +38,7 @@ HWY_INLINE void store_short_run(const Operation& operation, const std::byte* src
 
 template <class Operation>
 HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std::byte* dst,
-                          int64_t bytes, bool prefetches, Prefetcher& prefetcher) {
+                          int64_t bytes, bool prefetches, auto& pace) {
   if (bytes < vector_bytes) return store_short_run<vector_bytes / 2>(operation, src, dst, bytes);
   // The first and the last vector overlap the aligned ones, so they are computed before those are
   // written. The last is left as late as that allows, so that the run is read nearly in order.
@@ -50,7 +50,7 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   if constexpr (is_in_order) store(dst, first_vector);
   constexpr int64_t stretch = 4 * line_bytes;
   for (; at + stretch <= last; at += stretch) {
-    prefetcher.advance(stretch);
+    pace.advance(stretch);
     if (prefetches) {
       prefetch_ahead<stretch>(src + at);
       prefetch_ahead<stretch>(dst + at);
@@ -59,7 +59,7 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
       store(dst + at + k, operation(load(src + at + k), dst + at + k));
     }
   }
-  prefetcher.advance(bytes - at);
+  pace.advance(bytes - at);
   const Bytes last_vector = operation(load(src + last), dst + last);
   for (; at < last; at += vector_bytes) store(dst + at, operation(load(src + at), dst + at));
   if constexpr (!is_in_order) store(dst, first_vector);
@@ -81,24 +81,33 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
   const Runs runs = given;
   const Operation operation(context.alpha, context.beta);
   const int64_t last = runs.bytes - vector_bytes;
-  const auto move = [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
-    const std::byte* const src = runs.src + runs.src_offsets[i];
-    std::byte* const dst = runs.dst + runs.dst_offsets[i];
-    const Bytes last_vector = operation(load(src + last), dst + last);
-    RESTRIDE_UNROLL for (int64_t at = 0; at < (Vectors - 1) * vector_bytes; at += vector_bytes) {
-      store(dst + at, operation(load(src + at), dst + at));
-    }
-    store(dst + last, last_vector);
-  };
   with_pace(context.prefetcher, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
-    for (int64_t i = 0; i < runs.count; ++i) {
+    for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
       pace.advance(runs.bytes);
-      move(i);
-    }
+      const Bytes last_vector = operation(load(src + last), dst + last);
+      RESTRIDE_UNROLL for (int64_t at = 0; at < (Vectors - 1) * vector_bytes; at += vector_bytes) {
+        store(dst + at, operation(load(src + at), dst + at));
+      }
+      store(dst + last, last_vector);
+    });
   });
 }
 
-// Plain copies of runs of a line or more. Each asks for the lines of a later one as it goes.
+// Plain copies of runs of a line or more, with nothing to prefetch.
+void copy_lines(const Runs& given) {
+  const Runs runs = given;
+  const int64_t last = runs.bytes - line_bytes;
+  for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
+    store(dst, load(src));
+    for (int64_t at = vector_bytes - bytes_into_line(dst) % vector_bytes; at < last;
+         at += line_bytes) {
+      copy_line(dst + at, src + at);
+    }
+    copy_line(dst + last, src + last);
+  });
+}
+
+// The same, but each asks for the lines of a later one as it goes.
 void copy_leading(const Runs& given, int64_t lead) {
   const Runs runs = given;
   const int64_t last = runs.bytes - line_bytes;
@@ -108,52 +117,41 @@ void copy_leading(const Runs& given, int64_t lead) {
     const int64_t later = std::min(i + lead, runs.count - 1);
     const auto later_src = reinterpret_cast<uintptr_t>(runs.src + runs.src_offsets[later]);
     const auto later_dst = reinterpret_cast<uintptr_t>(runs.dst + runs.dst_offsets[later]);
-    const auto move_line = [&](int64_t start) RESTRIDE_INLINE_LAMBDA {
-      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-        store(dst + start + k, load(src + start + k));
-      }
-    };
     store(dst, load(src));
     for (int64_t at = bytes_to_line(dst) % vector_bytes; at < last; at += line_bytes) {
       prefetch(later_src + at);
       prefetch(later_dst + at);
-      move_line(at);
+      copy_line(dst + at, src + at);
     }
-    move_line(last);
+    copy_line(dst + last, src + last);
   }
 }
 
 template <class Operation>
 void store_runs(const Runs& given, const WriteContext& context) {
-  if (std::is_same_v<Operation, Copy> && context.lead_runs != 0) {
-    return copy_leading(given, context.lead_runs);
+  if (std::is_same_v<Operation, Copy> && given.bytes > short_run_bytes) {
+    if (context.lead_runs != 0) return copy_leading(given, context.lead_runs);
+    if (!given.prefetches && context.prefetcher.is_idle()) return copy_lines(given);
   }
   if (given.bytes >= vector_bytes && given.bytes <= short_run_bytes) {
     return store_few_vectors<Operation>(given, context);
   }
   const Runs runs = given;
   const Operation operation(context.alpha, context.beta);
-  Prefetcher prefetcher = context.prefetcher;
-  for (int64_t i = 0; i < runs.count; ++i) {
-    store_run(operation, runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.bytes,
-              runs.prefetches, prefetcher);
-  }
-  context.prefetcher = prefetcher;
+  with_pace(context.prefetcher, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
+      store_run(operation, src, dst, runs.bytes, runs.prefetches, pace);
+    });
+  });
 }
 
 #if HWY_ARCH_X86_64
-// Expects runs of a line or more. The instruction is fastest where it starts one.
-void copy_strings(const Runs& runs, const WriteContext& /*context*/) {
-  for (int64_t i = 0; i < runs.count; ++i) {
-    const std::byte* src = runs.src + runs.src_offsets[i];
-    std::byte* dst = runs.dst + runs.dst_offsets[i];
-    const int64_t head = bytes_to_line(dst);
-    int64_t rest = runs.bytes - head;
-    for (int64_t k = 0; k < line_bytes; k += vector_bytes) store(dst + k, load(src + k));
-    src += head;
-    dst += head;
-    asm volatile("rep movsb" : "+D"(dst), "+S"(src), "+c"(rest) : : "memory");
-  }
+void copy_strings(const Runs& given, const WriteContext& /*context*/) {
+  const Runs runs = given;
+  for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
+    int64_t bytes = runs.bytes;
+    asm volatile("rep movsb" : "+D"(dst), "+S"(src), "+c"(bytes) : : "memory");
+  });
 }
 #else
 constexpr Writer copy_strings = nullptr;
@@ -309,9 +307,7 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
   } else if (const std::byte* const other = joints.take(joint)) {
     constexpr int64_t own = side == Joints::Side::before ? 0 : line_bytes;
     std::byte* const sides = meet(joint, joints);
-    for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-      store(sides + line_bytes - own + k, load(other + k));
-    }
+    copy_line(sides + line_bytes - own, other);
     lines.store_line(src, at, sides + own);
   } else {
     lines.store_line(src, at, joints.wait(joint, side));

@@ -5,6 +5,17 @@
 
 constexpr int rows_in_step = 4;
 
+// As with_pace, and the loop also gets the offset of each row. Evenly spaced rows need no table.
+template <class Loop>
+HWY_INLINE void with_pace_and_rows(const GatherShape& shape, Prefetcher& shared, Loop loop) {
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    if (const int64_t step = shape.src_step; step != 0) {
+      return loop(pace, [step, first = shape.row_src[0]](int64_t r) { return first + r * step; });
+    }
+    loop(pace, [table = shape.row_src](int64_t r) { return table[r]; });
+  });
+}
+
 // Units of 16, 32 or 64 bytes need no shuffle. A strip that is a line of the source wide goes down
 // all the rows, a few in each step, so each line of the destination is finished at once.
 template <int Unit>
@@ -13,7 +24,7 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
   constexpr int rows = rows_in_step;
   constexpr int columns = line_bytes / Unit;
   const hn::FixedTag<uint8_t, gather_bytes> d;
-  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+  with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
     const int64_t last_row = shape.rows - rows;
     const int64_t last_column = shape.columns - columns;
@@ -27,7 +38,7 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
         for (int64_t r = 0;; r = std::min(r + rows, last_row)) {
           pace.advance(rows * line_bytes);
           const std::byte* from[rows];
-          RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + shape.row_src[r + i];
+          RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + row_src(r + i);
           RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
             RESTRIDE_UNROLL for (int at = 0; at < rows * Unit; at += gather_bytes) {
               std::byte* const to = starts[k] + r * Unit + at;
@@ -52,45 +63,47 @@ template <int Unit>
 void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
                 Prefetcher& shared) {
   const hn::FixedTag<uint8_t, gather_bytes> d;
-  const GatherShape shape = given;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const std::byte* column = src + shape.plane_src[p];
-    std::byte* to = dst + shape.plane_dst[p];
-    for (int64_t c = 0; c < shape.columns; ++c, column += Unit) {
-      shared.advance(shape.dst_step);
-      for (int64_t r = 0; r < shape.rows; ++r, to += Unit) {
-        prefetch_ahead<Unit>(to);
-        const std::byte* const from = column + shape.row_src[r];
-        RESTRIDE_UNROLL for (int at = 0; at < Unit; at += gather_bytes) {
-          hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + at)), d, lanes_at<uint8_t>(to + at));
+  with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const std::byte* column = src + shape.plane_src[p];
+      std::byte* to = dst + shape.plane_dst[p];
+      for (int64_t c = 0; c < shape.columns; ++c, column += Unit) {
+        pace.advance(shape.dst_step);
+        for (int64_t r = 0; r < shape.rows; ++r, to += Unit) {
+          prefetch_ahead<Unit>(to);
+          const std::byte* const from = column + row_src(r);
+          RESTRIDE_UNROLL for (int at = 0; at < Unit; at += gather_bytes) {
+            hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + at)), d, lanes_at<uint8_t>(to + at));
+          }
         }
       }
     }
-  }
+  });
 }
 
 // Other units of a vector or more, in the destination's order.
 void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
                           Prefetcher& shared) {
   const hn::FixedTag<uint8_t, gather_bytes> d;
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last = shape.unit - gather_bytes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    for (int64_t c = 0; c < shape.columns; ++c) {
-      const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
-      auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p] + shape.column_dst[c]);
-      for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
-        prefetcher.advance(shape.unit);
-        const auto* const from = lanes_at<uint8_t>(column + shape.row_src[r]);
-        for (int64_t at = 0; at < last; at += gather_bytes) {
-          hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+  with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t last = shape.unit - gather_bytes;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      for (int64_t c = 0; c < shape.columns; ++c) {
+        const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
+        auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+        for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
+          pace.advance(shape.unit);
+          const auto* const from = lanes_at<uint8_t>(column + row_src(r));
+          for (int64_t at = 0; at < last; at += gather_bytes) {
+            hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+          }
+          hn::StoreU(hn::LoadU(d, from + last), d, to + last);
         }
-        hn::StoreU(hn::LoadU(d, from + last), d, to + last);
       }
     }
-  }
-  shared = prefetcher;
+  });
 }
 
 // Pixels of a few channels, one after another in the source, go to a plane for each channel.

@@ -29,6 +29,9 @@ HWY_INLINE void stream(std::byte* to, Bytes value) {
   hn::Stream(value, BytesTag(), lanes_at<uint8_t>(to));
 }
 
+HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
+  for (int64_t k = 0; k < line_bytes; k += vector_bytes) store(to + k, load(from + k));
+}
 HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int64_t k = 0; k < line_bytes; k += vector_bytes) stream(to + k, load(from + k));
 }
@@ -124,6 +127,23 @@ HWY_INLINE void with_pace(Prefetcher& shared, Loop loop) {
   Prefetcher prefetcher = shared;
   loop(prefetcher);
   shared = prefetcher;
+}
+
+/// Calls move(src, dst) for each run, and looks up only the first of each series. A load from a
+/// table can wait for the stores before it, so that short rows take Zen 5 up to half as long again.
+template <class Move>
+HWY_INLINE void for_each_run(const Runs& runs, Move move) {
+  const int64_t series = runs.series;
+  const int64_t src_step = series > 1 ? runs.src_offsets[1] - runs.src_offsets[0] : 0;
+  const int64_t dst_step = series > 1 ? runs.dst_offsets[1] - runs.dst_offsets[0] : 0;
+  for (int64_t first = 0; first < runs.count; first += series) {
+    const std::byte* src = runs.src + runs.src_offsets[first];
+    std::byte* dst = runs.dst + runs.dst_offsets[first];
+    for (int64_t left = series;; src += src_step, dst += dst_step) {
+      move(src, dst);
+      if (--left == 0) break;
+    }
+  }
 }
 
 /// float32 lanes, with their nearest bfloat16 in the upper half: as in numbers.h.

@@ -368,6 +368,7 @@ Strip StripPlan::build(Arena& arena) const {
     for (const Loop& loop : run_loops_) offsets.add_loop(loop.extent, loop.*side);
     return offsets.data();
   };
+  strip.run_series = run_loops_.empty() ? 1 : run_loops_[0].extent;
   strip.run_src = list_runs(&Loop::src_stride);
   strip.run_dst = list_runs(&Loop::dst_stride);
   return strip;

@@ -25,6 +25,7 @@ struct Strip {
       src = workspace.buffer + buffer_start;
     }
     ElementRuns runs{src, dst, run_length, dst_step, run_count, run_src, run_dst};
+    runs.series = run_series;
     runs.is_ungathered = path == Path::ungathered;
     runs.src_step = src_step;
     workspace.write(runs, streams);
@@ -39,6 +40,7 @@ struct Strip {
   int64_t run_length;
   int64_t dst_step;
   int64_t run_count;
+  int64_t run_series;
   const int64_t* run_src;
   const int64_t* run_dst;
 };

@@ -11,8 +11,15 @@ namespace restride::cpu {
 namespace {
 
 Runs in_bytes(const ElementRuns& runs) {
-  return {runs.src,         runs.dst,         runs.length * runs.dst_step, runs.count,
-          runs.src_offsets, runs.dst_offsets, runs.starts_at_line,         runs.ends_at_line};
+  return {.src = runs.src,
+          .dst = runs.dst,
+          .bytes = runs.length * runs.dst_step,
+          .count = runs.count,
+          .src_offsets = runs.src_offsets,
+          .dst_offsets = runs.dst_offsets,
+          .starts_at_line = runs.starts_at_line,
+          .ends_at_line = runs.ends_at_line,
+          .series = runs.series};
 }
 
 }  // namespace
@@ -108,7 +115,8 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
                              .count = count,
                              .src_offsets = runs.src_offsets + i,
                              .dst_offsets = runs.dst_offsets + i,
-                             .prefetches = prefetches});
+                             .prefetches = prefetches,
+                             .series = count == runs.count ? runs.series : 1});
     }
     return;
   }
@@ -200,7 +208,7 @@ void Epilogue::stream_with_operands(const ElementRuns& runs, Prefetcher& prefetc
                                     Joints& joints) {
   prefetches_ = runs.is_ungathered && prefetcher.is_idle();
   Runs one = in_bytes(runs);
-  one.count = 1;
+  one.count = one.series = 1;
   for (int64_t i = 0; i < runs.count; ++i, ++one.src_offsets, ++one.dst_offsets) {
     run_dst_ = runs.dst + runs.dst_offsets[i];
     if (bytes_into_line(run_dst_) == 0 && one.bytes % line_bytes == 0) {
@@ -259,8 +267,9 @@ std::byte* Epilogue::apply_operands(const std::byte* values, int64_t count, int6
 
 inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const {
   const bool is_unpaced_copy = factors_ == Factors::none && prefetcher.is_idle();
-  const bool are_strings =
-      is_unpaced_copy && runs.bytes > tuning.string_bytes && kernels_->copy_strings != nullptr;
+  const bool repeats = runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0];
+  const bool are_strings = is_unpaced_copy && kernels_->copy_strings != nullptr &&
+                           runs.bytes > tuning.string_bytes / (repeats ? 1 : 2);
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
   WriteContext context{request_.alpha.real(), request_.beta.real(), prefetcher};
   if (is_unpaced_copy && tuning.leads(runs.bytes)) {

@@ -23,8 +23,9 @@ struct ElementRuns {
   int64_t count;
   const int64_t* src_offsets;
   const int64_t* dst_offsets;
-  bool starts_at_line = false;  ///< As in Runs.
+  bool starts_at_line = false;  ///< These three are as in Runs.
   bool ends_at_line = false;
+  int64_t series = 1;
   bool is_ungathered = false;  ///< The source is the tensor's own, and so not in L1.
   /// Unless the source is contiguous, the bytes from element to element: 0 in a fill, with no beta
   /// or operand; or else those of a plain cast that has a SpacedCast. Only for store().
@@ -38,8 +39,8 @@ struct RunTuning {
   /// A loop with ordinary stores asks for its own lines a little ahead, on both sides. In the
   /// caches, Ice Lake gains up to a quarter, and Zen 5 loses as much.
   int64_t prefetched_bytes = long_run_bytes;
-  /// A plain copy takes Kernels::copy_strings, with which Zen 5 gains a third in L2. A fill takes
-  /// the like instruction, and gains up to twice beyond L2.
+  /// A fill takes the CPU's own instruction for a run, with which Zen 5 gains up to twice beyond
+  /// L2. So does a plain copy, from half the size unless its rows repeat, and gains a third in L2.
   int64_t string_bytes = never;
   /// The source is streamed as four parts side by side. The hardware's prefetcher then has more
   /// lines under way: a third more on Ice Lake. Zen 4 loses a quarter.
