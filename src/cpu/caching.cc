@@ -132,6 +132,21 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
   return nest.loops.size() > 1 ? 4 : 5;
 }
 
+// True for a large item in a batch that the last cache holds, where that needs no prefetches. Once
+// some lines come from memory, a gather that takes many steps for each gains from them soonest.
+bool is_fed_by_last_cache(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
+  const Tuning& tuning = *settings.tuning;
+  if (!tuning.profile.follows_last_cache ||
+      nest.count * (nest.src.size + nest.dst.size) <= tuning.machine.l2.bytes / 2) {
+    return false;
+  }
+  const auto keeps = [&](int quarters) { return tuning.keeps(batch_bytes, quarters); };
+  if (transposes(nest)) return keeps(kept_quarters(nest, false, settings.is_shared));
+  if (has_tiny_spaced_rows(nest)) return keeps(2);
+  if (settings.is_shared) return keeps(7);
+  return keeps(nest.src.size < 4 && !has_whole_vectors(nest) ? 4 : 5);
+}
+
 }  // namespace
 
 int64_t touched_bytes(const Batch& batch) {
@@ -156,6 +171,8 @@ bool transposes(const Nest& nest) {
 
 Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
+  if (!reads_dst(form) && is_fed_by_last_cache(nest, batch_bytes, settings))
+    return Caching::followed;
   const bool follows = tuning.profile.follows_large_items;
   const bool is_large = follows && nest.count * nest.dst.size > tuning.machine.l2.bytes;
   if (is_large && is_sparse_and_regular(nest)) return Caching::followed;

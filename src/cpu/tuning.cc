@@ -53,6 +53,7 @@ constexpr Profile profiles[] = {
               .string_bytes = 6 << 10,
               .row_lead_bytes = 6 << 10},
      .descends_aliased_columns = true,
+     .follows_last_cache = true,
      .thread_bytes = 256 << 10,
      .fitted_sizes = 15,
      .costs = {{

@@ -62,6 +62,9 @@ struct Profile {
   /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
   /// Prefetching it too takes Zen 3 up to half as long again.
   bool follows_large_items = false;
+  /// It follows nearly any large item that is in the last cache, and so outruns streaming there.
+  /// Prefetching takes Zen 5 half as long again.
+  bool follows_last_cache = false;
   /// The most of a strip that merges a few planes and is streamed. Nothing is written while one is
   /// gathered, and shorter pauses gain Zen 3 up to a twentieth.
   int64_t merged_bytes = INT64_MAX;

@@ -112,6 +112,39 @@ TEST_F(Choosing, LeavesAFewLongRunsInTheCacheToTheHardware) {
   EXPECT_TRUE(prefetches({5, 500000}, {1, 0}));
 }
 
+TEST_F(Choosing, LeavesLargeItemsInTheLastCacheToTheHardwareWhereTheProfileAsks) {
+  tuning.profile.costs.fill({.unfetched_src_runs = 1});
+  tuning.profile.follows_large_items = false;
+  const auto prefetches = [this](const Copy& copy, Form form = Form::plain) {
+    return option_for(copy, form).policy.prefetch;
+  };
+  const auto rows = [](int64_t mebibytes) {
+    return dense_copy({32, mebibytes << 4, 256}, {1, 0, 2}, float32, float32);
+  };
+  EXPECT_TRUE(prefetches(rows(40)));
+  tuning.profile.follows_last_cache = true;
+  EXPECT_FALSE(prefetches(rows(40)));
+  EXPECT_TRUE(prefetches(rows(41)));
+  EXPECT_TRUE(prefetches(rows(8), Form::updated));
+  EXPECT_FALSE(prefetches(matrix(1000)));
+  EXPECT_TRUE(prefetches(matrix(1100)));
+  settings.is_shared = true;
+  EXPECT_FALSE(prefetches(rows(56)));
+  EXPECT_TRUE(prefetches(rows(57)));
+}
+
+TEST_F(Choosing, ACachedCopyOfLongRowsHasOneStripInATile) {
+  settings.forcing = {&rows_method, 1, false, false};
+  const auto strips_per_tile = [this](int64_t row, DType to) {
+    const Batch batch = batch_of({dense_copy({64, 256, row}, {1, 0, 2}, float32, to)});
+    const Work work = work_of(batch, settings, Form::plain);
+    return work.strips / work.tiles;
+  };
+  EXPECT_EQ(strips_per_tile(128, float32), 1);
+  EXPECT_GT(strips_per_tile(64, float32), 1);
+  EXPECT_GT(strips_per_tile(128, float16), 1);
+}
+
 TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {
   const auto prefetches = [this](int64_t mebibytes, int64_t rows) {
     const Dims shape{(mebibytes << 15) / rows, rows, 4};

@@ -107,21 +107,24 @@ bool loses_rows(const Problem& problem, const Box& strip) {
   return crowding(problem.tuning.machine.l1, steps, rows, 0) > 1;
 }
 
+// True if a strip needs no room in L1, and so is as large as a tile.
+bool fills_tile(const Problem& problem, Path path) {
+  const Nest& nest = problem.nest;
+  const Loop& inner = nest.loops[0];
+  if (path == Path::unbuffered) {
+    return inner.src_stride == 0 && inner.extent * nest.dst.size >= problem.tuning.long_row_bytes;
+  }
+  // Every cut in one row makes a joint, and rows fetch each other only within a strip. Shorter ones
+  // would need long tables.
+  const bool copies_rows =
+      !problem.streams && problem.keeps_bits() && nest.src_unit_bytes() > 4 * line_bytes;
+  return path == Path::ungathered && (nest.loops.size() == 1 || copies_rows);
+}
+
 int64_t strip_bytes(const Problem& problem, Path path, const Size& size) {
   const Nest& nest = problem.nest;
-  // One row needs no room in L1, and every cut in it makes a joint.
-  if (path == Path::ungathered) {
-    // Rows that fetch each other do so only within a strip, and are not read twice.
-    const bool leads = !problem.is_near && !problem.streams && problem.keeps_bits() &&
-                       problem.tuning.profile.runs.leads(nest.src_unit_bytes());
-    return nest.loops.size() == 1 || leads ? size.tile_bytes : 2 * size.strip_bytes;
-  }
-  // Nor does a long fill need any.
-  const Loop& inner = nest.loops[0];
-  if (path == Path::unbuffered && inner.src_stride == 0 &&
-      inner.extent * nest.dst.size >= problem.tuning.long_row_bytes) {
-    return size.tile_bytes;
-  }
+  if (fills_tile(problem, path)) return size.tile_bytes;
+  if (path == Path::ungathered) return 2 * size.strip_bytes;
   if (problem.streams && nest.merges_planes_of(line_bytes)) {
     return std::min(size.strip_bytes, problem.tuning.profile.merged_bytes);
   }
@@ -183,10 +186,11 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
                                   : box;
 }
 
-Box tile_for(const Nest& nest, const Box& strip, const Size& size) {
+Box tile_for(const Problem& problem, Path path, const Box& strip, const Size& size) {
+  const Nest& nest = problem.nest;
   const auto granule = [&strip](size_t k, int64_t) { return strip[k]; };
   Box box = strip;
-  const int64_t height = nest.loops.size() > 1 ? size.height : 1;
+  const int64_t height = nest.loops.size() > 1 && !fills_tile(problem, path) ? size.height : 1;
   grow(nest, dst_order(nest), height * volume_of(strip), granule, box);
   grow(nest, nest.by_src, volume_in(size.tile_bytes, nest), granule, box);
   return box;
@@ -239,7 +243,7 @@ const char* refusal_of(const Problem& problem, Path path) {
 
 BoxShapes shapes_for(const Problem& problem, Path path, const Size& size) {
   BoxShapes shapes{strip_for(problem, path, size), {}};
-  shapes.tile = tile_for(problem.nest, shapes.strip, size);
+  shapes.tile = tile_for(problem, path, shapes.strip, size);
   if (path == Path::ungathered && problem.streams && size.band_bytes == 0) {
     lengthen(problem.nest, shapes.tile, shapes.strip);
   }
