@@ -28,6 +28,11 @@ double touched_by(const Recipe& recipe) {
   return src + static_cast<double>(recipe.count * recipe.dst.size);
 }
 
+// True if several threads compete for the way to memory.
+bool contends(const Settings& settings) {
+  return settings.is_shared && settings.tuning->profile.shares_bandwidth;
+}
+
 // True if neighbours in the destination are not the nearest in the source.
 bool shuffles(const Nest& nest) { return nest.by_src[0] != 0 && nest.loops[0].src_stride != 0; }
 
@@ -87,8 +92,8 @@ bool is_best_in_rows(const Nest& nest, int64_t batch_bytes, const Settings& sett
   const int64_t row = nest.src_unit_bytes();
   return nest.src == nest.dst && nest.loops.size() > 1 &&
          nest.count * nest.dst.size > tuning.machine.l2.bytes / 4 && tuning.is_far(batch_bytes) &&
-         tuning.keeps(batch_bytes, settings.is_shared ? 6 : 4) &&
-         (settings.is_shared ? row > line_bytes : tuning.profile.runs.leads(row));
+         tuning.keeps(batch_bytes, contends(settings) ? 6 : 4) &&
+         (contends(settings) ? row > line_bytes : tuning.profile.runs.leads(row));
 }
 
 // True for rows with a step that share their lines. Their gather takes so many steps for a line
@@ -104,23 +109,23 @@ bool has_tiny_spaced_rows(const Nest& nest) {
 // last cache each, and there prefetches slow the moves of whole vectors by a fifth.
 bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
-  const int quarters = !settings.is_shared ? 2 : has_whole_vectors(nest) ? 5 : 3;
+  const int quarters = !contends(settings) ? 2 : has_whole_vectors(nest) ? 5 : 3;
   return !tuning.keeps(batch_bytes, quarters) && shuffles_within(nest, tuning.machine.l1.bytes / 2);
 }
 
 // The quarters of the last cache that a batch may fill before it streams. What stays in the cache
 // is there for whoever reads it next, and most of a batch that is a little too large does stay.
-int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
+int kept_quarters(const Nest& nest, bool can_follow, bool is_contended) {
   // Two of Zen 3's cores that share a cache stream hardly faster than one, and a widening cast does
   // little but store.
-  if (is_shared && nest.dst.size > nest.src.size) return 7;
+  if (is_contended && nest.dst.size > nest.src.size) return 7;
   // One thread gains soonest on a transpose.
   if (!can_follow && transposes(nest)) {
-    if (has_whole_vectors(nest)) return is_shared ? 5 : 2;
-    return is_shared ? 3 : 1;
+    if (has_whole_vectors(nest)) return is_contended ? 5 : 2;
+    return is_contended ? 3 : 1;
   }
   // These gain when some lines come from memory.
-  if (shuffles(nest)) return can_follow && is_shared && nest.dst.size == nest.src.size ? 7 : 3;
+  if (shuffles(nest)) return can_follow && is_contended && nest.dst.size == nest.src.size ? 7 : 3;
   if (reads_in_bursts(nest)) return 3;
   // A narrowing cast gains as soon as streaming makes room for its source, unless its rows are so
   // short that it must first gather them.
@@ -128,7 +133,7 @@ int kept_quarters(const Nest& nest, bool can_follow, bool is_shared) {
     const int64_t row = nest.dst_unit_bytes();
     return !std::ranges::is_sorted(nest.by_src) && row >= line_bytes && row < ahead_bytes ? 6 : 4;
   }
-  if (is_shared) return nest.loops.size() > 1 ? 5 : 6;
+  if (is_contended) return nest.loops.size() > 1 ? 5 : 6;
   return nest.loops.size() > 1 ? 4 : 5;
 }
 
@@ -141,9 +146,9 @@ bool is_fed_by_last_cache(const Nest& nest, int64_t batch_bytes, const Settings&
     return false;
   }
   const auto keeps = [&](int quarters) { return tuning.keeps(batch_bytes, quarters); };
-  if (transposes(nest)) return keeps(kept_quarters(nest, false, settings.is_shared));
+  if (transposes(nest)) return keeps(kept_quarters(nest, false, contends(settings)));
   if (has_tiny_spaced_rows(nest)) return keeps(2);
-  if (settings.is_shared) return keeps(7);
+  if (contends(settings)) return keeps(7);
   return keeps(nest.src.size < 4 && !has_whole_vectors(nest) ? 4 : 5);
 }
 
@@ -182,14 +187,14 @@ Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Setti
   // Such a merge fetches its own lines, and so outruns streaming up to a larger size.
   if (is_large && form == Form::plain && nest.src == nest.dst &&
       nest.merges_planes_of(long_run_bytes) && is_nearly_in_order(nest) &&
-      tuning.keeps(batch_bytes, settings.is_shared ? 10 : 4)) {
+      tuning.keeps(batch_bytes, contends(settings) ? 10 : 4)) {
     return Caching::followed;
   }
   const bool can_follow = is_large &&
                           (is_nearly_in_order(nest) || shuffles_within(nest, least_page)) &&
                           !(tuning.is_far(batch_bytes) && reads_in_bursts(nest));
   if (can_follow && reads_dst(form) && nest.loops.size() == 1) return Caching::followed;
-  if (!tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, settings.is_shared))) {
+  if (!tuning.keeps(batch_bytes, kept_quarters(nest, can_follow, contends(settings)))) {
     return has_tiny_spaced_rows(nest) ? Caching::paced : Caching::either;
   }
   if (!can_follow) return Caching::kept;

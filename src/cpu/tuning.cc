@@ -67,6 +67,7 @@ constexpr Profile profiles[] = {
      .lead_bytes = 16 << 10,
      .flat_lead_bytes = 2 << 10,
      .streamed_bytes = 8 << 10,
+     .shares_bandwidth = false,
      .runs = {.parted_bytes = 32 << 10},
      .costs = {{
 #include "cpu/costs/skylake.inc"
@@ -75,11 +76,19 @@ constexpr Profile profiles[] = {
      .is_intel = true,
      .l1_bytes = 48 << 10,
      .l2_bytes = 1280 << 10,
-     .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
+     .fetching = {.lines = Into::l2, .pages = Into::passing, .in_parts = true},
      .lead_bytes = 16 << 10,
-     .flat_lead_bytes = 2 << 10,
+     .flat_lead_bytes = 8 << 10,
      .streamed_bytes = 8 << 10,
-     .runs = {.parted_bytes = 32 << 10},
+     .kept_share = 0.5,
+     .shares_bandwidth = false,
+     .runs = {.prefetched_bytes = 512,
+              .parted_bytes = 32 << 10,
+              .row_lead_bytes = 6 << 10,
+              .stored_lead_bytes = 2 << 10},
+     .follows_last_cache = true,
+     .leading_bytes = 9 << 10,
+     .fitted_sizes = 15,
      .costs = {{
 #include "cpu/costs/icelake.inc"
      }}},

@@ -55,6 +55,9 @@ struct Profile {
   /// The share of the last cache in which a batch is worth keeping. It is less on a core that
   /// streams nearly as fast as it stores there.
   double kept_share = 1;
+  /// Threads slow each other's streaming, and so keep a batch cached up to a larger size. Each core
+  /// of a Xeon has a limit of its own, and two choose best as one does.
+  bool shares_bandwidth = true;
   RunTuning runs = {};
   /// Bands with cached stores go down, where their columns start at up to four places in a page.
   /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer.
@@ -63,8 +66,11 @@ struct Profile {
   /// Prefetching it too takes Zen 3 up to half as long again.
   bool follows_large_items = false;
   /// It follows nearly any large item that is in the last cache, and so outruns streaming there.
-  /// Prefetching takes Zen 5 half as long again.
+  /// Prefetching takes Zen 5 half as long again, and Ice Lake up to a third.
   bool follows_last_cache = false;
+  /// Up to this size, a strip that transposes straight into the destination fetches the lines of
+  /// the next. Ice Lake waits for stores that miss L1 nearly one by one, and gains up to a half.
+  int64_t leading_bytes = 0;
   /// The most of a strip that merges a few planes and is streamed. Nothing is written while one is
   /// gathered, and shorter pauses gain Zen 3 up to a twentieth.
   int64_t merged_bytes = INT64_MAX;

@@ -41,7 +41,13 @@ bool is_followed(const Traffic& band) {
 
 void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& work) {
   const Side& src = traffic.src;
-  const Side dst = with_dst ? traffic.dst : Side{};
+  const Side dst = with_dst && !traffic.leads_dst ? traffic.dst : Side{};
+  if (traffic.leads_dst) {
+    work.led_lines = traffic.dst.strip_lines;
+    work.led_runs = traffic.dst.strip_runs;
+  } else {
+    work.crossed_lines = traffic.crossed_lines;
+  }
   const auto scattered = [&traffic](const Side& side) {
     return side.lines * std::min(1.0, side.strip_runs / traffic.strips / scattered_runs);
   };
@@ -99,6 +105,7 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
     work.scattered_band_stores = across * traffic.dst.l2_crowding;
   } else {
     work.crowded_stores = lines * traffic.dst.channel_crowding * spread;
+    work.stored_seam_groups = traffic.seam_groups;
     work.scattered_band_lines = across * traffic.dst.l2_crowding;
   }
   work.relayed_lines = traffic.relayed_lines;

@@ -39,6 +39,7 @@ struct Traffic {
   double shuffles = 0;
   double moves = 0;
   double starts = 0;
+  double crossed_lines = 0;      ///< Of the destination, which the gather writes many at a time.
   double offsets = 0;            ///< Listed while it runs.
   double written_runs = 0;       ///< By the epilogue,
   double buffered_lines = 0;     ///< and what it reads from the buffer.
@@ -56,6 +57,8 @@ struct Traffic {
   /// multiples of 16 bytes, and where they are not.
   double even_row_joints = 0;
   double odd_row_joints = 0;
+  bool leads_dst =
+      false;  ///< Unless tiles are prefetched, each strip fetches the next one's lines.
 };
 
 // clang-format off
@@ -74,6 +77,7 @@ struct Traffic {
   X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
   X(unfetched_flat_lines) X(unfetched_cast_lines) X(unfetched_dst_lines) X(unfetched_dst_runs)    \
   X(scattered_dst_lines) X(short_src_lines) X(short_dst_lines) X(unfollowed_band_lines)           \
+  X(led_lines) X(led_runs) X(crossed_lines)                                                       \
   /* Stores. */                                                                                   \
   X(stored_lines) X(stored_runs) X(streamed_lines) X(streamed_runs) X(streamed_tile_runs)         \
   X(crowded_streams) X(joints) X(lost_joints) X(even_row_joints) X(odd_row_joints)                \
@@ -83,7 +87,7 @@ struct Traffic {
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
   X(scattered_band_lines) X(crowded_across_lines) X(stacked_lines) X(stacked_runs)                \
   X(crowded_stacked_runs) X(crowded_narrow_fetches) X(aliased_band_stores) X(wide_band_lines)     \
-  X(crowded_wide_lines)
+  X(crowded_wide_lines) X(stored_seam_groups)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

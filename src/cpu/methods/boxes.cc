@@ -141,6 +141,12 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
+    if (path_ == Path::unbuffered && volume_of(box) * dst_size_ <= tuning.profile.leading_bytes) {
+      const auto is_cut = [this](uint8_t k) { return loops_[k].strip < loops_[k].extent; };
+      if (const auto k = std::ranges::find_if(order_, is_cut); k != order_.end()) {
+        plan.lead_by(loops_[*k].strip * loops_[*k].dst_stride);
+      }
+    }
     // In L2, vectors fill faster.
     if (path_ == Path::unbuffered && problem.nest.count * dst_size_ > tuning.machine.l2.bytes) {
       plan.take_strings_above(tuning.profile.runs.string_bytes);

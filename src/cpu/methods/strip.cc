@@ -25,6 +25,16 @@ bool is_evicted(const Loop& loop) {
 
 }  // namespace
 
+void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) const {
+  const int64_t run_bytes = run_length * dst_step;
+  Footprint& footprint = workspace.footprint;
+  footprint.clear(least_page, {.lines = Into::l1, .pages = Into::l1, .in_parts = false});
+  footprint.fetches_lines = true;
+  footprint.add(dst + dst_lead, run_dst, run_count, run_bytes);
+  Prefetcher prefetcher = footprint.prefetcher(run_count * run_bytes);
+  gather(shape, src, dst, prefetcher);
+}
+
 StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
                      bool is_cold)
     : src_size_(nest.src.size), is_cold_(is_cold) {
@@ -89,6 +99,16 @@ void StripPlan::lay_out_runs(const Nest& nest, const Box& box) {
 
 void StripPlan::follow_source() {
   std::ranges::sort(run_loops_, {}, [](const Loop& loop) { return std::abs(loop.src_stride); });
+}
+
+// True if the gather writes many runs side by side.
+bool StripPlan::crosses_runs() const {
+  const GatherShape& shape = strip_.shape;
+  return shape.kind == GatherShape::Kind::transposing && shape.columns > 4 && !kernel_.descends;
+}
+
+void StripPlan::lead_by(int64_t bytes) {
+  if (crosses_runs() && strip_.run_length * src_size_ >= 2 * line_bytes) strip_.dst_lead = bytes;
 }
 
 // The unit takes the innermost loops for as long as they are contiguous on both sides.
@@ -306,6 +326,13 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
   traffic.moves += strips * kernel_.moves;
   traffic.starts += strips * kernel_.starts;
   traffic.buffered_lines += strips * static_cast<double>(buffer_bytes_) / line_bytes;
+  if (strip_.path == Path::unbuffered && crosses_runs()) {
+    // Columns of a line or less are written nearly in order.
+    const double share =
+        std::min(1.0, static_cast<double>(shape.rows * shape.unit) / (4 * line_bytes));
+    traffic.crossed_lines = share * traffic.dst.strip_lines;
+  }
+  traffic.leads_dst = strip_.dst_lead != 0;
   if (strip_.path != Path::unbuffered) traffic.written_runs += strips * strip_.run_count;
   if (shape.kind != GatherShape::Kind::transposing || shape.columns == 1) return;
   // A block reads so many rows side by side, and comes back to each column's line. Wide units go
@@ -361,7 +388,7 @@ Strip StripPlan::build(Arena& arena) const {
       shape.column_dst = list(Role::column, shape.columns, &Loop::dst_stride, arena);
     }
   }
-  if (strip.path == Path::unbuffered) return strip;
+  if (strip.path == Path::unbuffered && strip.dst_lead == 0) return strip;
   const auto list_runs = [&](int64_t Loop::*side) -> const int64_t* {
     if (strip.run_count == 1) return &no_offset;
     Offsets offsets(arena.array<int64_t>(strip.run_count));

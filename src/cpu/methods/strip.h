@@ -19,7 +19,10 @@ enum class Path : uint8_t {
 
 struct Strip {
   void move(const std::byte* src, std::byte* dst, bool streams, Workspace& workspace) const {
-    if (path == Path::unbuffered) return gather(shape, src, dst, workspace.prefetcher);
+    if (path == Path::unbuffered) {
+      if (dst_lead != 0 && workspace.prefetcher.is_idle()) return lead(src, dst, workspace);
+      return gather(shape, src, dst, workspace.prefetcher);
+    }
     if (path == Path::buffered) {
       gather(shape, src, workspace.buffer + buffer_start, workspace.prefetcher);
       src = workspace.buffer + buffer_start;
@@ -31,8 +34,13 @@ struct Strip {
     workspace.write(runs, streams);
   }
 
+  /// Gathers, and meanwhile fetches into L1 what the same strip would write `dst_lead` further on.
+  /// It uses the workspace's footprint, so the workspace's prefetcher must be idle.
+  void lead(const std::byte* src, std::byte* dst, Workspace& workspace) const;
+
   Path path;
   int32_t buffer_start;
+  int64_t dst_lead;
   Gather gather;
   GatherShape shape;
   /// As in ElementRuns.
@@ -68,6 +76,9 @@ class StripPlan {
   void follow_source();
   /// See GatherShape::prefetches.
   void fetch_own_lines() { strip_.shape.prefetches = true; }
+  /// For an unbuffered strip, whose next lies so many bytes on in the destination. If its gather
+  /// writes many runs side by side, it then fetches those of the next: see Strip::lead.
+  void lead_by(int64_t bytes);
   /// See GatherShape::takes_strings.
   void take_strings_above(int64_t bytes) {
     strip_.shape.takes_strings = strip_.shape.rows * strip_.shape.unit > bytes;
@@ -90,6 +101,7 @@ class StripPlan {
 
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
+  bool crosses_runs() const;
   bool is_fill() const;
   bool has_short_step() const;
   bool choose_transpose();
