@@ -10,9 +10,9 @@ namespace restride::cpu {
 namespace {
 
 // Prefetching into L1 is 5% faster on Zen 3, and up to a third on Zen 5. Zen 4 is up to twice as
-// fast with L2, which can wait for more lines at once. On Intel's cores it makes no difference, and
-// neither does the lead. A long run is prefetched a tenth faster in parts on Zen 3 and Skylake, and
-// up to a fifth faster in order on Zen 5.
+// fast with L2, which can wait for more lines at once. On Intel's cores it makes little difference,
+// and neither does the lead. A long run is prefetched a tenth faster in parts on Zen 3 and Skylake,
+// and up to a fifth faster in order on Zen 5.
 constexpr Profile profiles[] = {
     {.name = "zen3",
      .l1_bytes = 32 << 10,

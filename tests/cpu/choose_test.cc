@@ -145,6 +145,19 @@ TEST_F(Choosing, ACachedCopyOfLongRowsHasOneStripInATile) {
   EXPECT_GT(strips_per_tile(128, float16), 1);
 }
 
+TEST_F(Choosing, ASmallStripThatTransposesFetchesTheNextWhereTheProfileAsks) {
+  const auto leads = [this](const Copy& copy, size_t size, bool prefetch = false) {
+    settings.forcing = {&direct_method, size, prefetch, false};
+    return work_of(batch_of({copy}), settings, Form::plain).led_lines > 0;
+  };
+  EXPECT_FALSE(leads(matrix(500), 2));
+  tuning.profile.leading_bytes = 6 << 10;
+  EXPECT_TRUE(leads(matrix(500), 2));
+  EXPECT_FALSE(leads(matrix(500), 0));
+  EXPECT_FALSE(leads(matrix(500), 2, true));
+  EXPECT_FALSE(leads(dense_copy({90000, 3}, {1, 0}, float32, float32), 2));
+}
+
 TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {
   const auto prefetches = [this](int64_t mebibytes, int64_t rows) {
     const Dims shape{(mebibytes << 15) / rows, rows, 4};
@@ -374,6 +387,15 @@ TEST_F(ChoosingStreams, SeveralThreadsKeepShufflesForLonger) {
   EXPECT_TRUE(option_for(dense_copy({7 << 20}, {0}, float32, float32)).policy.stream);
   EXPECT_FALSE(option_for(dense_copy({7000, 31, 31}, {0, 2, 1}, float32, float32)).policy.stream);
   EXPECT_TRUE(option_for(dense_copy({3400, 33, 33}, {0, 2, 1}, float32, float32)).policy.stream);
+}
+
+TEST_F(ChoosingStreams, ThreadsThatShareNoBandwidthStreamWhereOneDoes) {
+  tuning.profile.costs.fill({.stored_lines = 1});
+  const Copy widened = dense_copy({11 << 20}, {0}, uint8, float32);
+  settings.is_shared = true;
+  EXPECT_FALSE(option_for(widened).policy.stream);
+  tuning.profile.shares_bandwidth = false;
+  EXPECT_TRUE(option_for(widened).policy.stream);
 }
 
 TEST_F(ChoosingStreams, MergedPlanesStayCachedLongest) {

@@ -12,6 +12,7 @@ inline const cpu::Tuning& tiny_tuning() {
     cpu::Tuning tiny(cpu::Machine{4096, {4 << 10, 8}, {32 << 10, 8}, 32 << 10});
     tiny.profile.thread_bytes = tiny.part_bytes = tiny.staged_bytes = 8 << 10;
     tiny.profile.lead_bytes = 1 << 10;
+    tiny.profile.leading_bytes = 2 << 10;
     tiny.profile.runs = {.prefetched_bytes = 1 << 10,
                          .string_bytes = 2 << 10,
                          .parted_bytes = 2 << 10,
