@@ -155,6 +155,7 @@ TEST_F(Choosing, ASmallStripThatTransposesFetchesTheNextWhereTheProfileAsks) {
   EXPECT_TRUE(leads(matrix(500), 2));
   EXPECT_FALSE(leads(matrix(500), 0));
   EXPECT_FALSE(leads(matrix(500), 2, true));
+  EXPECT_FALSE(leads(dense_copy({48, 48}, {1, 0}, float32, float32), 2));
   EXPECT_FALSE(leads(dense_copy({90000, 3}, {1, 0}, float32, float32), 2));
 }
 

@@ -142,10 +142,7 @@ class Boxes final : public Candidate {
       plan.fetch_own_lines();
     }
     if (path_ == Path::unbuffered && volume_of(box) * dst_size_ <= tuning.profile.leading_bytes) {
-      const auto is_cut = [this](uint8_t k) { return loops_[k].strip < loops_[k].extent; };
-      if (const auto k = std::ranges::find_if(order_, is_cut); k != order_.end()) {
-        plan.lead_by(loops_[*k].strip * loops_[*k].dst_stride);
-      }
+      plan.lead_by(step_to_next(box));
     }
     // In L2, vectors fill faster.
     if (path_ == Path::unbuffered && problem.nest.count * dst_size_ > tuning.machine.l2.bytes) {
@@ -176,6 +173,18 @@ class Boxes final : public Candidate {
     const Box whole = nest.whole();
     return nest.dense_loops() == whole.size() &&
            Cover(src_size_, src_steps(whole)).bytes == nest.count * src_size_;
+  }
+
+  // From a strip's destination to the next one's, or 0 if too often there is none to be found so.
+  int64_t step_to_next(const Box& strip) const {
+    constexpr int64_t least_strips = 4;
+    for (const uint8_t k : order_) {
+      const CutLoop& loop = loops_[k];
+      if (loop.strip == loop.extent) continue;
+      const bool goes_on = strip[k] == loop.strip && loop.extent >= least_strips * loop.strip;
+      return goes_on ? loop.strip * loop.dst_stride : 0;
+    }
+    return 0;
   }
 
   // Tiles of whole slabs follow each other on both sides, so they need less lead than a tile. The
