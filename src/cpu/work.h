@@ -57,8 +57,7 @@ struct Traffic {
   /// multiples of 16 bytes, and where they are not.
   double even_row_joints = 0;
   double odd_row_joints = 0;
-  bool leads_dst =
-      false;  ///< Unless tiles are prefetched, each strip fetches the next one's lines.
+  bool leads_dst = false;  ///< Unless tiles are prefetched, strips ask for the destination's lines.
 };
 
 // clang-format off

@@ -72,8 +72,8 @@ void cover_across(const GatherShape& given, const std::byte* src, std::byte* dst
 }
 
 // For many listed rows of a few columns, which take longer to look up than a row of blocks to move.
-// It has no registers left for a prefetcher.
-template <class Block>
+// It has no registers left for a prefetcher, but each column may ask for its own next lines.
+template <class Block, bool Leads = false>
 void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
                 Prefetcher& prefetcher) {
   if (!prefetcher.is_idle()) return cover_across<Block, ListedBlocks>(given, src, dst, prefetcher);
@@ -89,7 +89,13 @@ void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
       }
       for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
         const ListedBlocks<Block> blocks(shape, strip, r);
-        Block::move(blocks.from, 0, pinned(dst + r * Block::unit), column_dst);
+        std::byte* const to = pinned(dst + r * Block::unit);
+        if constexpr (Leads) {
+          RESTRIDE_UNROLL for (const int64_t column : column_dst) {
+            prefetch(reinterpret_cast<uintptr_t>(to) + column + 4 * line_bytes);
+          }
+        }
+        Block::move(blocks.from, 0, to, column_dst);
         if (r == last_row) break;
       }
       if (c == last_column) break;

@@ -87,6 +87,8 @@ struct GatherKernel {
   double starts;    ///< Times that the innermost loop starts.
   /// True if it goes down all the rows for each few columns, and not along them.
   bool descends = false;
+  /// Unless null, it does the same, and asks for the destination's lines a little ahead.
+  Gather leading = nullptr;
 };
 
 /// Runs of `bytes` each, from src + src_offsets[i] to dst + dst_offsets[i].

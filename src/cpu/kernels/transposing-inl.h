@@ -226,7 +226,11 @@ GatherKernel transposing_gather(const GatherShape& shape) {
 #if RESTRIDE_TARGET_IS_AVX512
     // With smaller units, it is no faster than a FullBlock.
     static_assert(LineBlock<16>::rows == rows_in_step);
-    if (shape.unit == 16) return block_kernel<LineBlock<16>>(shape);
+    if (shape.unit == 16) {
+      GatherKernel kernel = block_kernel<LineBlock<16>>(shape);
+      if (shape.rows_stay) kernel.leading = cover_down<LineBlock<16>, true>;
+      return kernel;
+    }
 #else
     if (shape.unit == 16) return in_lines(transpose_in_lines<16>);
 #endif

@@ -141,8 +141,8 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
-    if (path_ == Path::unbuffered && volume_of(box) * dst_size_ <= tuning.profile.leading_bytes) {
-      plan.lead_by(step_to_next(box));
+    if (const int64_t most = tuning.profile.leading_bytes; path_ == Path::unbuffered && most != 0) {
+      plan.lead_by(volume_of(box) * dst_size_ <= most ? step_to_next(box) : 0);
     }
     // In L2, vectors fill faster.
     if (path_ == Path::unbuffered && problem.nest.count * dst_size_ > tuning.machine.l2.bytes) {

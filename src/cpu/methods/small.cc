@@ -62,7 +62,10 @@ class Small final : public Candidate {
 
  private:
   StripPlan plan(const Problem& problem) const {
-    return {problem.nest, problem.nest.whole(), strip_.path, problem.kernels};
+    StripPlan plan(problem.nest, problem.nest.whole(), strip_.path, problem.kernels);
+    if (strip_.path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0)
+      plan.lead_by(0);
+    return plan;
   }
 
   Reach src_;

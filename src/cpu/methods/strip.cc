@@ -107,8 +107,12 @@ bool StripPlan::crosses_runs() const {
   return shape.kind == GatherShape::Kind::transposing && shape.columns > 4 && !kernel_.descends;
 }
 
-void StripPlan::lead_by(int64_t bytes) {
-  if (crosses_runs() && strip_.run_length * src_size_ >= 2 * line_bytes) strip_.dst_lead = bytes;
+void StripPlan::lead_by(int64_t step) {
+  if (kernel_.leading != nullptr) {
+    strip_.gather = kernel_.leading;
+  } else if (crosses_runs() && strip_.run_length * src_size_ >= 2 * line_bytes) {
+    strip_.dst_lead = step;
+  }
 }
 
 // The unit takes the innermost loops for as long as they are contiguous on both sides.
@@ -327,12 +331,12 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
   traffic.starts += strips * kernel_.starts;
   traffic.buffered_lines += strips * static_cast<double>(buffer_bytes_) / line_bytes;
   if (strip_.path == Path::unbuffered && crosses_runs()) {
-    // Columns of a line or less are written nearly in order.
+    // Shorter columns are written more nearly in order.
     const double share =
         std::min(1.0, static_cast<double>(shape.rows * shape.unit) / (4 * line_bytes));
     traffic.crossed_lines = share * traffic.dst.strip_lines;
   }
-  traffic.leads_dst = strip_.dst_lead != 0;
+  traffic.leads_dst = strip_.dst_lead != 0 || strip_.gather != kernel_.gather;
   if (strip_.path != Path::unbuffered) traffic.written_runs += strips * strip_.run_count;
   if (shape.kind != GatherShape::Kind::transposing || shape.columns == 1) return;
   // A block reads so many rows side by side, and comes back to each column's line. Wide units go

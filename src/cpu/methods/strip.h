@@ -76,9 +76,9 @@ class StripPlan {
   void follow_source();
   /// See GatherShape::prefetches.
   void fetch_own_lines() { strip_.shape.prefetches = true; }
-  /// For an unbuffered strip, whose next lies so many bytes on in the destination. If its gather
-  /// writes many runs side by side, it then fetches those of the next: see Strip::lead.
-  void lead_by(int64_t bytes);
+  /// An unbuffered gather that writes many runs side by side then asks for their lines early: its
+  /// own if it can, or else those of the next strip, which lie a step on unless that is 0.
+  void lead_by(int64_t step);
   /// See GatherShape::takes_strings.
   void take_strings_above(int64_t bytes) {
     strip_.shape.takes_strings = strip_.shape.rows * strip_.shape.unit > bytes;
