@@ -155,6 +155,7 @@ struct WriteContext {
   /// Unless 0, the run so far ahead is fetched into L1. A writer that streams fetches its source,
   /// and a plain copy, whose runs then have a line at least, both its sides.
   int64_t lead_runs = 0;
+  bool chains = false;  ///< Short runs that follow each other may stream 16 bytes at a time.
 };
 
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.

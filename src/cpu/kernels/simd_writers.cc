@@ -369,7 +369,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     int64_t head = bytes_to_line(dst);
     if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
     if constexpr (pace == Pace::by_run && !RESTRIDE_TARGET_IS_AVX512) {
-      if (may_merge) i = stream_chain(lines, runs, i, head, lead, prefetcher);
+      if (may_merge && context.chains) i = stream_chain(lines, runs, i, head, lead, prefetcher);
       src = runs.src + runs.src_offsets[i];
       dst = runs.dst + runs.dst_offsets[i];
     }

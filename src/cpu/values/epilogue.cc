@@ -142,7 +142,8 @@ void Epilogue::stream(const ElementRuns& runs, Prefetcher& prefetcher, Joints& j
   const bool leads =
       runs.is_ungathered && streamer_ != nullptr && bytes.bytes <= tuning.row_lead_bytes / 2;
   const int64_t lead_runs = leads ? tuning.row_lead_bytes / bytes.bytes : 0;
-  writer(bytes, {request_.alpha.real(), 0, prefetcher, &joints, this, in_parts, lead_runs});
+  writer(bytes,
+         {request_.alpha.real(), 0, prefetcher, &joints, this, in_parts, lead_runs, tuning.chains});
 }
 
 int64_t Epilogue::elements_in(int64_t dst_bytes) const {

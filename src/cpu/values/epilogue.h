@@ -50,6 +50,8 @@ struct RunTuning {
   /// A plain copy of rows with ordinary stores asks for those so far ahead, on both sides. Past L2,
   /// Zen 3 gains up to a half.
   int64_t stored_lead_bytes = 0;
+  /// As in WriteContext. Without AVX-512, it takes Ice Lake half as long again.
+  bool chains = true;
 
   /// Shorter rows are quicker unrolled, and a longer one would push its own lines out of L1.
   bool leads(int64_t row_bytes) const {
