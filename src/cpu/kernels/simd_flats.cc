@@ -134,9 +134,7 @@ HWY_NOINLINE void stream_abreast(const Abreast rests, int64_t bytes) {
     Line lines[ways];
     RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
       prefetch(address(rests[i].src, at + ahead));
-      RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += vector_bytes) {
-        store(lines[i].bytes + k, load(rests[i].src + at + k));
-      }
+      copy_line(lines[i].bytes, rests[i].src + at);
     }
     RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
       stream_line(rests[i].dst + at, lines[i].bytes);

@@ -141,7 +141,7 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
-    if (const int64_t most = tuning.profile.leading_bytes; path_ == Path::unbuffered && most != 0) {
+    if (const int64_t most = tuning.profile.leading_bytes; most != 0) {
       plan.lead_by(volume_of(box) * dst_size_ <= most ? step_to_next(box) : 0);
     }
     // In L2, vectors fill faster.

@@ -63,8 +63,7 @@ class Small final : public Candidate {
  private:
   StripPlan plan(const Problem& problem) const {
     StripPlan plan(problem.nest, problem.nest.whole(), strip_.path, problem.kernels);
-    if (strip_.path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0)
-      plan.lead_by(0);
+    if (problem.tuning.profile.leading_bytes != 0) plan.lead_by(0);
     return plan;
   }
 

@@ -108,6 +108,7 @@ bool StripPlan::crosses_runs() const {
 }
 
 void StripPlan::lead_by(int64_t step) {
+  if (strip_.path != Path::unbuffered) return;
   if (kernel_.leading != nullptr) {
     strip_.gather = kernel_.leading;
   } else if (crosses_runs() && strip_.run_length * src_size_ >= 2 * line_bytes) {
