@@ -103,12 +103,11 @@ template <class Values, Sink To>
 HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byte* dst,
                           const int64_t* column_dst, std::byte* ring, const Band& band,
                           Prefetcher& prefetcher) {
-  prefetcher.advance(wide_columns<Values, To> * line_bytes / 2);
   const LineBlock<Values::dst_unit, wide_columns<Values, To>> block(
       [&](auto d, int r)
           RESTRIDE_INLINE_LAMBDA { return Values::make(d, src + row_src[r], band.alpha); });
-  prefetcher.advance(wide_columns<Values, To> * line_bytes / 2);
   RESTRIDE_UNROLL for (int c = 0; c < wide_columns<Values, To>; ++c) {
+    if (c % 4 == 0) prefetcher.advance(4 * line_bytes);
     write_line<Values, To>(
         BytesTag(), [&](int) RESTRIDE_INLINE_LAMBDA { return block.lines[c]; }, dst + column_dst[c],
         To == Sink::relay ? ring - c * ring_pitch : nullptr, band.beta);
@@ -155,17 +154,17 @@ template <class Values, Sink To>
 HWY_INLINE void move_strip(const Band& band, int64_t top, int64_t left, int64_t right,
                            Prefetcher& prefetcher) {
   const int64_t bytes = band.rows * Values::dst_unit;
-  if constexpr (Values::src_unit == SliceBlock::unit && To != Sink::relay) {
-    if (right - left == 1) {  // A loop over its columns would take longer than the line.
-      const std::byte* const src = band.src + left * band.column_step;
-      const int64_t end = bytes - (left < band.last_columns ? 0 : line_bytes);
-      const int64_t* row_src = band.row_src + top;
-      std::byte* const dst = band.dst + band.column_dst[left];
-      for (int64_t at = top * Values::dst_unit; at < end;
-           at += line_bytes, row_src += line_bytes / SliceBlock::unit) {
-        move_block<Values, To>(src, row_src, dst + at, &no_offset, nullptr, 0, band, prefetcher);
-      }
-      return;
+  constexpr int columns = BlockOf<Values::src_unit>::columns;
+  // A loop over the blocks of a band would take longer than its one block.
+  if (To != Sink::relay && right - left == columns) {
+    const std::byte* const src = band.src + left * band.column_step;
+    const int64_t end =
+        band.rows - (right <= band.last_columns ? 0 : line_bytes / Values::dst_unit);
+    int64_t column_dst[columns];
+    RESTRIDE_UNROLL for (int c = 0; c < columns; ++c) column_dst[c] = band.column_dst[left + c];
+    for (; top < end; top += line_bytes / Values::dst_unit) {
+      move_block<Values, To>(src, band.row_src + top, band.dst + top * Values::dst_unit, column_dst,
+                             nullptr, 0, band, prefetcher);
     }
   }
   for (int64_t at = top * Values::dst_unit; at < bytes; at += line_bytes) {

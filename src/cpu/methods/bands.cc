@@ -8,7 +8,8 @@
 //     | head | band 0 | band 1 | tail | head | band 0 | ...
 //                              '--- the seam -'
 //
-// Only a head or a tail with no such neighbour is *loose*, and waits at a joint.
+// Where matrices follow each other in a *chain*, one more line *links* each to the next. Only a
+// head or a tail with no such neighbour is *loose*, and waits at a joint.
 //
 // Where columns are not whole lines long, each line is *relayed*: it waits in a ring, from which
 // the column's lines are cut at its own offset. The tiles then go down, and each hands the ring on
@@ -20,6 +21,7 @@
 #include <cmath>
 
 #include "cpu/memory/crowding.h"
+#include "cpu/memory/move_bytes.h"
 #include "cpu/methods/matrix.h"
 #include "cpu/methods/offsets.h"
 #include "cpu/methods/table.h"
@@ -78,12 +80,20 @@ class Bands final : public Candidate {
   bool hands_on(const Tile& tile, const Matrix::Place& place) const {
     return tile.is_followed && place.rows.end < matrix_.rows() && place.rows.end % lap_rows_ != 0;
   }
+  bool links_back(const Matrix::Place& place) const {
+    return link_rows_ != nullptr && !place.is_first;
+  }
+  bool links_on(const Matrix::Place& place) const {
+    return link_rows_ != nullptr && !place.is_last;
+  }
   Range gathered_rows(const Tile& tile, const Matrix::Place& place) const;
 
   Matrix matrix_;
   int64_t line_rows_;
   int64_t block_columns_;
   Succession succession_;
+  int64_t chain_length_;
+  bool converts_;
   bool streams_;
   bool relays_;
   bool in_stacks_;
@@ -95,6 +105,7 @@ class Bands final : public Candidate {
   Writer copy_;
   Writer accumulate_;
   const int64_t* buffer_offsets_ = nullptr;
+  const int64_t* link_rows_ = nullptr;  // Null unless there are links.
 };
 
 Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, bool in_stacks)
@@ -102,6 +113,8 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
       line_rows_(line_bytes / matrix.dst_unit),
       block_columns_(divide_up(block_bytes, matrix.column_step)),
       succession_(matrix.succession()),
+      chain_length_(matrix.chain_length()),
+      converts_(problem.converts()),
       streams_(problem.streams),
       relays_(streams_ && !has_whole_lines(matrix)),
       in_stacks_(in_stacks),
@@ -113,6 +126,7 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
   // Each group of columns costs a call of the kernel, so narrow ones do without seams.
   if (succession_.period - succession_.distance < 2 * block_columns_) {
     succession_ = {matrix.columns(), matrix.columns()};
+    chain_length_ = 1;
   }
   // Tiles are as high as a strip of 16 columns. The last may have half of that, and needs 2 bands.
   // Columns of a few lines are not cut: their halves would be written far apart in time.
@@ -158,6 +172,7 @@ const Candidate* Bands::prepare(const Problem&, Arena& arena) {
   offsets.add_loop(buffered_columns(), -ring_pitch);
   buffer_offsets_ = offsets.data();
   matrix_.prepare(relays_ ? 0 : succession_.distance, arena);
+  if (!relays_ && chain_length_ > 1) link_rows_ = matrix_.list_link(line_rows_, arena);
   return this;
 }
 
@@ -187,6 +202,11 @@ int64_t Bands::footprint(const Tile& tile, Workspace& workspace) const {
     if (successors.size() > 0) {
       matrix_.fetch(place, {0, rows.end - matrix_.rows()}, successors, workspace);
     }
+    // Or else the next tile has those of a link.
+    if (links_on(place) && end == matrix_.columns() && !tile.is_followed) {
+      workspace.footprint.add(place.src + (end - 1) * matrix_.column_step, link_rows_ + line_rows_,
+                              rows.end - matrix_.rows(), matrix_.column_step);
+    }
   }
   matrix_.fetch_dst(place, {top, rows.end}, streams_, workspace);
   const bool empties_ring = relays_ && !hands_on(tile, place);
@@ -203,6 +223,7 @@ class Bands::Pass {
         alpha_(workspace.epilogue.request().alpha.real()),
         beta_(workspace.epilogue.request().beta.real()),
         kernels_(*(alpha_ == 1 && beta_ == 0 ? bands.plain_kernels_ : bands.scaling_kernels_)),
+        keeps_bits_(!bands.converts_ && alpha_ == 1 && beta_ == 0),
         place_(matrix_.place_of(tile)),
         rows_(bands.gathered_rows(tile, place_)),
         // A loose head lies before the first band.
@@ -274,6 +295,16 @@ class Bands::Pass {
     if (rows.size() == 0) return;
     Band band = band_of(rows, columns);
     band.last_columns = loose - columns.first;
+    move(band);
+  }
+
+  void link(Range last_column) const {
+    Band band = band_of({rows_.end - bands_.line_rows_, rows_.end}, last_column);
+    band.row_src = bands_.link_rows_ + (rows_.end - matrix_.rows());
+    move(band);
+  }
+
+  void move(const Band& band) const {
     const auto kernel = bands_.streams_ ? kernels_.stream
                         : beta_ == 0    ? kernels_.store
                                         : kernels_.accumulate;
@@ -286,17 +317,39 @@ class Bands::Pass {
     const int64_t distance = bands_.succession_.distance;
     const int64_t end = matrix_.rows();
     const Range columns = place_.columns & group;
-    const Range heads = columns & Range{0, listed_row_ == 0 ? group.first + distance : 0};
+    const bool has_heads = listed_row_ == 0 && !bands_.links_back(place_);
+    const Range heads = columns & Range{0, has_heads ? group.first + distance : 0};
     const Range tails = columns & Range{group.end - (rows_.end > end ? distance : 0), group.end};
-    if (heads.size() > 0) store({0, line_rows}, heads, buffer_);
-    if (tails.size() > 0) store({end - line_rows, end}, tails, buffer_ + line_bytes);
+    const int64_t shift = rows_.first - place_.rows.first;
+    const bool links = bands_.links_on(place_);
+    const bool buffers_heads = heads.size() > 0 && !copy_lone_end({0, shift}, heads, 0);
+    const bool buffers_tails =
+        tails.size() > 0 && !links && !copy_lone_end({end - line_rows + shift, end}, tails, end);
+    if (buffers_heads) store({0, line_rows}, heads, buffer_);
+    if (buffers_tails) store({end - line_rows, end}, tails, buffer_ + line_bytes);
     move(rows, columns, tails.first);
-    const int64_t head = (rows_.first - place_.rows.first) * matrix_.dst_unit;
+    if (tails.size() > 0 && links) link(tails);
+    const int64_t head = shift * matrix_.dst_unit;
     const int64_t tail = line_bytes - head;
-    if (heads.size() > 0) write(buffer_, heads, 0, head, false, true);
-    if (tails.size() > 0) {
+    if (buffers_heads) write(buffer_, heads, 0, head, false, true);
+    if (buffers_tails) {
       write(buffer_ + line_bytes + head, tails, end * matrix_.dst_unit - tail, tail, true, false);
     }
+  }
+
+  // A plain copy's first and last line get ordinary stores anyway, and one column's part of them is
+  // quickest to move unit by unit. Returns false, with nothing done, for any other loose ends.
+  bool copy_lone_end(Range rows, Range columns, int64_t joint_row) const {
+    if (columns.size() > 1 || !keeps_bits_) return false;
+    const int64_t unit = matrix_.dst_unit;
+    std::byte* const dst = starts_.base + starts_.offsets[columns.first - place_.columns.first];
+    if (bands_.streams_ && !workspace_.joints.is_bound(dst + joint_row * unit)) return false;
+    const std::byte* const src = place_.src + columns.first * matrix_.column_step;
+    const int64_t* row_src = row_src_ + (rows.first - listed_row_);
+    for (int64_t at = rows.first * unit; at < rows.end * unit; at += unit) {
+      move_few_bytes(dst + at, src + *row_src++, unit);
+    }
+    return true;
   }
 
   void store(Range rows, Range columns, std::byte* buffer) const {
@@ -324,6 +377,7 @@ class Bands::Pass {
   double alpha_;
   double beta_;
   const BandKernels& kernels_;
+  bool keeps_bits_;
   Matrix::Place place_;
   Range rows_;
   int64_t listed_row_;  // The one that row_src_ starts with.
@@ -365,7 +419,8 @@ Traffic Bands::traffic(const Problem& problem) const {
   } else {
     traffic.seams = traffic.joints;
     traffic.seam_groups = traffic.seams / succession_.period;
-    traffic.joints = traffic.lost_joints = traffic.seam_groups * succession_.distance;
+    traffic.joints = traffic.lost_joints =
+        traffic.seam_groups * succession_.distance / chain_length_;
   }
   return traffic;
 }

@@ -128,6 +128,16 @@ Succession Matrix::succession() const {
   return {distance, distance};
 }
 
+int64_t Matrix::chain_length() const {
+  if (outer_loops_.empty() || !is_one_run_ || column_loops_.size() > 1) return 1;
+  const Loop& outer = outer_loops_[0];
+  const int64_t units = rows() * columns();
+  const bool is_chain = column_spacing() == rows() * dst_unit &&
+                        outer.src_stride == units * src_unit &&
+                        outer.dst_stride == units * dst_unit;
+  return is_chain ? outer.extent : 1;
+}
+
 // Tables that are large beside the item take longer to read than to list.
 bool Matrix::keeps_tables() const {
   const int64_t bytes = count_ * rows() * columns() * src_unit;
@@ -142,7 +152,13 @@ void Matrix::prepare(int64_t wrap, Arena& arena) {
   }
   if (!keeps_tables()) return;
   row_table_ = arena.array<int64_t>(rows() + std::min(rows(), divide_up(line_bytes, dst_unit)));
-  write_rows(0, row_table_);
+  write_rows(0, wrap_, row_table_);
+}
+
+const int64_t* Matrix::list_link(int64_t count, Arena& arena) const {
+  const std::span<int64_t> offsets = arena.array<int64_t>(2 * count);
+  write_rows(rows() - count, outer_loops_[0].src_stride / column_step - (columns() - 1), offsets);
+  return offsets.data();
 }
 
 Matrix::Place Matrix::place_of(const Tile& tile) const {
@@ -161,6 +177,10 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
   const auto step = [&](std::span<const Loop> loops) {
     for (const Loop& loop : loops) {
       const int64_t i = take(loop.extent);
+      if (&loop == outer_loops_.data()) {
+        place.is_first = i == 0;
+        place.is_last = i + 1 == loop.extent;
+      }
       place.src += i * loop.src_stride;
       place.dst += i * loop.dst_stride;
     }
@@ -174,19 +194,19 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
   return place;
 }
 
-void Matrix::write_rows(int64_t first, std::span<int64_t> offsets) const {
+void Matrix::write_rows(int64_t first, int64_t wrap, std::span<int64_t> offsets) const {
   const int64_t before_end = std::min(std::ssize(offsets), rows() - first);
   list_offsets(row_loops_, &Loop::src_stride, first, offsets.first(before_end));
   if (before_end == std::ssize(offsets)) return;
   list_offsets(row_loops_, &Loop::src_stride, 0, offsets.subspan(before_end));
-  for (int64_t& offset : offsets.subspan(before_end)) offset += wrap_ * column_step;
+  for (int64_t& offset : offsets.subspan(before_end)) offset += wrap * column_step;
 }
 
 std::span<const int64_t> Matrix::list_rows(Range range, Workspace& workspace) const {
   if (range.end <= std::ssize(row_table_)) return row_table_.subspan(range.first, range.size());
   assert(range.size() <= Workspace::table_entries * 3 / 4);
   const std::span offsets(workspace.tables, range.size());
-  write_rows(range.first, offsets);
+  write_rows(range.first, wrap_, offsets);
   return offsets;
 }
 

@@ -60,6 +60,9 @@ class Matrix {
     std::byte* dst;
     Range rows;
     Range columns;
+    /// Of those along the first loop from matrix to matrix.
+    bool is_first = true;
+    bool is_last = true;
   };
 
   /// The i-th column of a tile starts at base + offsets[i], in the destination.
@@ -96,6 +99,9 @@ class Matrix {
   /// number of rows in each matrix if it is in the first.
   bool is_in_phase() const;
   Succession succession() const;
+  /// The matrices that follow each other on both sides, as one run of columns in the destination.
+  /// The last column of each is then followed by the first of the next.
+  int64_t chain_length() const;
   /// The spacing of the rows in the source, or 0 if it is uneven.
   int64_t row_step() const { return row_loops_.size() == 1 ? row_loops_[0].src_stride : 0; }
   /// That of the first columns, in the destination.
@@ -104,6 +110,9 @@ class Matrix {
   /// Lists the offsets of a small matrix once, for all its tiles. After the last row come up to a
   /// line's worth of the first ones again, `wrap` columns further on.
   void prepare(int64_t wrap, Arena& arena);
+  /// The offsets of so many last rows, and then of as many first ones of the next matrix in a
+  /// chain, as seen from the last column.
+  const int64_t* list_link(int64_t count, Arena& arena) const;
 
   Place place_of(const Tile& tile) const;
   /// The width of a first strip at this column, such that the others start lines of the source if
@@ -145,7 +154,7 @@ class Matrix {
                                                  : 0;
   }
   bool keeps_tables() const;
-  void write_rows(int64_t first, std::span<int64_t> offsets) const;
+  void write_rows(int64_t first, int64_t wrap, std::span<int64_t> offsets) const;
 
   std::span<const Loop> row_loops_;
   std::span<const Loop> column_loops_;
