@@ -154,10 +154,8 @@ class Mover {
     if (copy_count_ == std::size(copies_)) copy_queued();
   }
   void copy_queued() {
-    const Profile& profile = job_.tuning.profile;
-    const Streaming& streaming = job_.kernels.streaming;
-    (profile.flats_abreast ? streaming.copy_items_abreast : streaming.copy_items)(
-        {copies_, std::exchange(copy_count_, 0)}, profile.flat_lead_bytes);
+    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)},
+                                      job_.tuning.profile.flats);
   }
 
   // Of the items that come after this one. GCC drops calls of a function that only prefetches.

@@ -10,18 +10,18 @@ namespace restride::cpu {
 namespace {
 
 // Prefetching into L1 is 5% faster on Zen 3, and up to a third on Zen 5. Zen 4 is up to twice as
-// fast with L2, which can wait for more lines at once. On Intel's cores it makes little difference,
-// and neither does the lead. A long run is prefetched a tenth faster in parts on Zen 3 and Skylake,
-// and up to a fifth faster in order on Zen 5.
+// fast with L2, which can wait for more lines at once. A long run is prefetched a tenth faster in
+// parts on Zen 3 and Skylake, and up to a fifth faster in order on Zen 5. Ice Lake gains a tenth
+// more from parts that are several pages long, and loses as much by touching the pages that it will
+// stream.
 constexpr Profile profiles[] = {
     {.name = "zen3",
      .l1_bytes = 32 << 10,
      .l2_bytes = 512 << 10,
-     .fetching = {.lines = Into::l1, .pages = Into::l1, .in_parts = true},
+     .fetching = {.lines = Into::l1, .pages = Into::l1, .pooled_bytes = 4 << 10},
      .lead_bytes = 8 << 10,
      .slab_lead_bytes = 4 << 10,
-     .flat_lead_bytes = 1 << 10,
-     .flats_abreast = true,
+     .flats = {.lead_bytes = 1 << 10, .ways = 4},
      .streamed_bytes = 2 << 10,
      .runs = {.parted_bytes = 32 << 10, .stored_lead_bytes = 2 << 10},
      .follows_large_items = true,
@@ -33,9 +33,9 @@ constexpr Profile profiles[] = {
     {.name = "zen4",
      .l1_bytes = 32 << 10,
      .l2_bytes = 1 << 20,
-     .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
+     .fetching = {.lines = Into::l2, .pages = Into::l2, .pooled_bytes = 4 << 10},
      .lead_bytes = 64 << 10,
-     .flat_lead_bytes = 1 << 10,
+     .flats = {.lead_bytes = 1 << 10},
      .streamed_bytes = 8 << 10,
      .costs = {{
 #include "cpu/costs/zen4.inc"
@@ -43,9 +43,9 @@ constexpr Profile profiles[] = {
     {.name = "zen5",
      .l1_bytes = 48 << 10,
      .l2_bytes = 1 << 20,
-     .fetching = {.lines = Into::l1, .pages = Into::passing, .in_parts = false},
+     .fetching = {.lines = Into::l1, .pages = Into::passing},
      .lead_bytes = 8 << 10,
-     .flat_lead_bytes = 12 << 10,
+     .flats = {.lead_bytes = 12 << 10},
      .streamed_bytes = 2 << 10,
      .ragged_factor = 3,
      .kept_share = 0.5,
@@ -63,9 +63,9 @@ constexpr Profile profiles[] = {
      .is_intel = true,
      .l1_bytes = 32 << 10,
      .l2_bytes = 1 << 20,
-     .fetching = {.lines = Into::l2, .pages = Into::l2, .in_parts = true},
+     .fetching = {.lines = Into::l2, .pages = Into::l2, .pooled_bytes = 4 << 10},
      .lead_bytes = 16 << 10,
-     .flat_lead_bytes = 2 << 10,
+     .flats = {.lead_bytes = 2 << 10},
      .streamed_bytes = 8 << 10,
      .shares_bandwidth = false,
      .runs = {.parted_bytes = 32 << 10},
@@ -76,9 +76,9 @@ constexpr Profile profiles[] = {
      .is_intel = true,
      .l1_bytes = 48 << 10,
      .l2_bytes = 1280 << 10,
-     .fetching = {.lines = Into::l2, .pages = Into::passing, .in_parts = true},
-     .lead_bytes = 16 << 10,
-     .flat_lead_bytes = 8 << 10,
+     .fetching = {.lines = Into::l2, .pooled_bytes = 128 << 10},
+     .lead_bytes = 48 << 10,
+     .flats = {.lead_bytes = 8 << 10, .ways = 8, .abreast_bytes = 1280},
      .streamed_bytes = 8 << 10,
      .kept_share = 0.5,
      .shares_bandwidth = false,

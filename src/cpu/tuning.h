@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/kernels/kernels.h"
 #include "cpu/machine.h"
 #include "cpu/memory/prefetcher.h"
 #include "cpu/values/epilogue.h"
@@ -45,9 +46,7 @@ struct Profile {
   /// Unless 0, the lead where both sides are moved in order, slab by slab. L1 then keeps the lines
   /// until they are used, which gains Zen 3 up to a quarter.
   int64_t slab_lead_bytes = 0;
-  int64_t flat_lead_bytes;  ///< The lead of small flat copies that stream.
-  /// Four of those move side by side, which gains a fifth on Zen 3.
-  bool flats_abreast = false;
+  FlatTuning flats;
   /// From this size, a small item's first and last lines are a small enough share of it to stream.
   int64_t streamed_bytes;
   /// In a batch of many recipes, that size and lead_bytes are so many times as large.

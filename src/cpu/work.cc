@@ -103,6 +103,11 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
     work.crowded_wide_lines =
         across * traffic.dst.channel_crowding * std::min(1.0, traffic.band_columns / 256);
     work.scattered_band_stores = across * traffic.dst.l2_crowding;
+    // A tile that is one run of the source stays in L1 while narrow strips come back to its lines.
+    if (traffic.src.runs <= traffic.tiles) {
+      work.compact_whole_lines = lines - traffic.split_band_lines;
+      work.compact_across_lines = across;
+    }
   } else {
     work.crowded_stores = lines * traffic.dst.channel_crowding * spread;
     work.stored_seam_groups = traffic.seam_groups;

@@ -20,12 +20,12 @@ using namespace cpu;
 using ::testing::ElementsAre;
 using Lines = std::set<uintptr_t>;
 
-constexpr Fetching in_parts{Into::l2, Into::l2, true};
-constexpr Fetching in_order{Into::l1, Into::passing, false};
+constexpr Fetching in_parts{Into::l2, {}, 32 << 10};
+constexpr Fetching in_order{Into::l1, Into::passing};
 
 uintptr_t line_of(const void* address) { return reinterpret_cast<uintptr_t>(address) / line_bytes; }
 
-Lines lines_in(const Footprint& footprint) {
+Lines lines_in(Footprint& footprint) {
   Lines lines;
   for (const Sequences& sequences : footprint.sequences()) {
     for (int64_t at = 0; at < sequences.bytes; at += sequences.stride) {
@@ -51,6 +51,28 @@ TEST(Footprint, HasEveryLineOfRunsThatStartAnywhere) {
   const int64_t offsets[] = {0, 640 + 60, 1280, 1920, 6400 + 63};
   footprint->add(reinterpret_cast<const std::byte*>(64), offsets, 5, 8);
   EXPECT_THAT(lines_in(*footprint), ElementsAre(1, 2, 11, 12, 21, 22, 31, 32, 101, 102, 103, 104));
+}
+
+TEST(Footprint, FetchesLongRunsTogetherAsFourParts) {
+  const auto footprint = std::make_unique<Footprint>();
+  for (int64_t count = 1; count <= 12; ++count) {
+    footprint->clear(4096, in_parts);
+    Lines wanted;
+    for (int64_t i = 1; i <= count; ++i) {
+      const auto* const start = reinterpret_cast<const std::byte*>(100'003 * i);
+      const int64_t bytes = 4096 + i * i * 97;
+      footprint->add(start, bytes);
+      for (auto line = line_of(start); line <= line_of(start + bytes - 1); ++line) {
+        wanted.insert(line);
+      }
+    }
+    const Lines lines = lines_in(*footprint);
+    EXPECT_TRUE(std::ranges::includes(lines, wanted)) << count;
+    EXPECT_LE(lines.size(), wanted.size() + 4 * count);
+    if (count < 4) continue;
+    const auto& starts = footprint->sequences().front().starts;
+    EXPECT_GT(starts[3] - starts[0], 100'000U) << "they start in one run";
+  }
 }
 
 TEST(Footprint, LeavesOutWhatDoesNotFit) {
@@ -106,7 +128,7 @@ TEST(Footprint, OfEachMethodCoversWhatItsTilesTouchAndLittleMore) {
   const std::pair<Dims, Dims> cases[] = {{{96, 80}, {1, 0}},        {{131, 67}, {1, 0}},
                                          {{12, 40, 16}, {2, 1, 0}}, {{20, 9, 24}, {1, 0, 2}},
                                          {{5, 37, 16}, {0, 2, 1}},  {{5000}, {0}},
-                                         {{9, 11}, {1, 0}}};
+                                         {{9, 11}, {1, 0}},         {{4, 32, 20}, {0, 2, 1}}};
   size_t size = 0;
   for (const auto& [shape, perm] : cases) {
     for (const Method* const method : methods()) {

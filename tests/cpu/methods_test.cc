@@ -214,6 +214,28 @@ TEST_F(Streaming, SeamsJoinColumnsOfFewLines) {
 }
 
 // Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.
+// In one tile or in several, and in one chain or in several.
+TEST_F(Streaming, LinksJoinMatricesThatFollowEachOther) {
+  const std::pair<DType, DType> casts[] = {{uint8, uint8},     {float16, float32},
+                                           {float32, float32}, {float64, float32},
+                                           {float64, float64}, {complex128, complex128}};
+  for (const auto& [from, to] : casts) {
+    const int64_t line = 64 / size_of(to);
+    for (const bool stream : {false, true}) {
+      if (to == complex128 && !stream) continue;  // In the caches, `direct` has those.
+      for (const auto& [rows, columns] : {std::pair{2, 37}, {19, 70}}) {
+        Copy copy = dense_copy({2, 3, rows * line, columns}, {0, 1, 3, 2}, from, to);
+        if (rows == 2) copy.dst.byte_strides[0] *= 2;
+        expect_right(bands_method, copy, 3, {.prefetch = true, .stream = stream});
+      }
+    }
+  }
+  Copy updated = dense_copy({5, 32, 21}, {0, 2, 1}, float32, float32);
+  updated.beta = 0.5;
+  expect_right(bands_method, updated, 4, {.prefetch = true, .stream = false});
+  expect_right(bands_method, dense_copy({3, 8, 9, 8}, {0, 2, 1, 3}, float32, float32));
+}
+
 TEST_F(Streaming, SeamsStayWithinTheirGroupOfColumns) {
   for (const bool stream : {false, true}) {
     for (const DType dtype : {uint8, float32, complex128}) {
@@ -319,13 +341,12 @@ TEST_F(Streaming, FlatCopiesOfEveryLength) {
     Tuning tuning = tiny_tuning();
     const Settings settings{&kernels, &tuning, {&small_method, {}, false, true}};
     ASSERT_TRUE(takes(batch, settings));
-    for (const auto& [abreast, lead] : {std::pair{false, 1024}, {true, 1024}, {false, 8192}}) {
-      tuning.profile.flats_abreast = abreast;
-      tuning.profile.flat_lead_bytes = lead;
+    for (const FlatTuning flats : {FlatTuning{1024}, {8192}, {1024, 4}, {8192, 8, 512}}) {
+      tuning.profile.flats = flats;
       for (const int threads : {1, 3}) {
         const UseSettings use(settings, threads);
         ASSERT_EQ(trial.check(permute_by_new_plan), "")
-            << to_text(settings) << ", " << abreast << ", " << lead;
+            << to_text(settings) << ", " << flats.ways << ", " << flats.lead_bytes;
       }
     }
   }

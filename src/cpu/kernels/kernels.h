@@ -276,17 +276,24 @@ struct FlatCopy {
   int64_t bytes;
 };
 
+/// How one kind of core streams many of those best.
+struct FlatTuning {
+  /// Of items that move one by one, whose prefetches run on from each into the next.
+  int64_t lead_bytes;
+  /// All but the last few move so many side by side: 1, 4 or 8. Four gain a fifth on Zen 3, and so
+  /// do eight on Ice Lake when their source is in memory.
+  int ways = 1;
+  int64_t abreast_bytes = 0;  ///< Items that are shorter on average go one by one.
+};
+
 /// The kernels with streaming stores. Plain C++ has none, so there they are all null.
 struct Streaming {
   Writer copy;
   Writer scale_float32;
   Writer scale_float64;
   Writer convert;
-  /// These prefetch by themselves, and use the list up. One runs on from each item into the next,
-  /// so many bytes `ahead`. The other moves four side by side, and leaves the last few to the
-  /// first.
-  void (*copy_items)(std::span<FlatCopy> items, int64_t ahead);
-  void (*copy_items_abreast)(std::span<FlatCopy> items, int64_t ahead);
+  /// It prefetches by itself, and uses the list up.
+  void (*copy_items)(std::span<FlatCopy> items, FlatTuning tuning);
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
   void (*finish)(Joints& joints);
   /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.

@@ -111,12 +111,9 @@ HWY_INLINE void move_ends(FlatCopy& item) {
   move_few_bytes(item.dst + item.bytes, item.src + item.bytes, tail);
 }
 
-constexpr size_t ways = 4;
-using Abreast = std::array<FlatCopy, ways>;
-
-// Streaming stores to nearly the same place in several pages run at under half their speed. So
-// `rest` moves on alone, until it is clear of the others.
-HWY_INLINE void move_clear(FlatCopy& rest, const Abreast& all) {
+// Streaming stores to nearly the same place in several pages run at under half their speed on
+// Zen 3. So `rest` moves on alone, until it is clear of the others.
+HWY_INLINE void move_clear(FlatCopy& rest, std::span<const FlatCopy> all) {
   constexpr int64_t clearance = 4 * line_bytes;
   const auto is_near = [&rest](const FlatCopy& other) {
     const uintptr_t distance = address(rest.dst, clearance - 1) - address(other.dst, 0);
@@ -127,40 +124,47 @@ HWY_INLINE void move_clear(FlatCopy& rest, const Abreast& all) {
   }
 }
 
-HWY_NOINLINE void stream_abreast(const Abreast rests, int64_t bytes) {
-  constexpr int64_t ahead = 4 * line_bytes;
+template <size_t Ways>
+HWY_NOINLINE void stream_abreast(const std::array<FlatCopy, Ways> rests, int64_t bytes) {
+  constexpr int64_t ahead = Ways * line_bytes;
+  constexpr size_t group = 4;
   for (int64_t at = 0; at < bytes; at += line_bytes) {
-    // All are loaded first, since a load waits for a store to the same place in another page.
-    Line lines[ways];
-    RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
-      prefetch(address(rests[i].src, at + ahead));
-      copy_line(lines[i].bytes, rests[i].src + at);
-    }
-    RESTRIDE_UNROLL for (size_t i = 0; i < ways; ++i) {
-      stream_line(rests[i].dst + at, lines[i].bytes);
+    RESTRIDE_UNROLL for (size_t first = 0; first < Ways; first += group) {
+      // All are loaded first, since a load waits for a store to the same place in another page.
+      Line lines[group];
+      RESTRIDE_UNROLL for (size_t i = 0; i < group; ++i) {
+        prefetch(address(rests[first + i].src, at + ahead));
+        copy_line(lines[i].bytes, rests[first + i].src + at);
+      }
+      RESTRIDE_UNROLL for (size_t i = 0; i < group; ++i) {
+        stream_line(rests[first + i].dst + at, lines[i].bytes);
+      }
     }
   }
 }
 
-// Four items move side by side, and as one ends another takes its place. They come from the four
-// quarters of the list, so that each is likely to follow its forerunner in memory.
+// So many items move side by side, and as one ends another takes its place. Each comes from its own
+// share of the list, so that it is likely to follow its forerunner in memory.
+template <size_t Ways>
 void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
-  const size_t quarter = items.size() / ways;
-  stream_items(items.subspan(ways * quarter), ahead);
-  items = items.first(ways * quarter);
+  // More would take most of a page to get clear of each other.
+  constexpr bool keeps_clear = Ways <= 4;
+  const size_t share = items.size() / Ways;
+  stream_items(items.subspan(Ways * share), ahead);
+  items = items.first(Ways * share);
   // Together these misses overlap. Among the streaming stores, each would hold those up.
   for (FlatCopy& item : items) move_ends(item);
-  Abreast rests = {};
+  std::array<FlatCopy, Ways> rests = {};
   for (size_t taken = 0;;) {
     int64_t bytes = INT64_MAX;
     for (FlatCopy& rest : rests) {
       for (; rest.bytes == 0; ++taken) {
         if (taken == items.size()) return stream_items(rests, ahead);
-        const size_t index = taken % ways * quarter + taken / ways;
+        const size_t index = taken % Ways * share + taken / Ways;
         rest = items[index];
         prefetch(address(items[std::min(index + 1, items.size() - 1)].src, 0));
-        // A short item is soon over, but the first four set the distances for all that follow.
-        if (taken < ways || rest.bytes > least_page) move_clear(rest, rests);
+        // A short item is soon over, but the first ones set the distances for all that follow.
+        if (keeps_clear && (taken < Ways || rest.bytes > least_page)) move_clear(rest, rests);
       }
       bytes = std::min(bytes, rest.bytes);
     }
@@ -169,10 +173,16 @@ void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
   }
 }
 
-void add_flats(Kernels& table) {
-  table.streaming.copy_items = stream_items;
-  table.streaming.copy_items_abreast = stream_items_abreast;
+void copy_items(std::span<FlatCopy> items, FlatTuning tuning) {
+  int64_t bytes = 0;
+  for (const FlatCopy& item : items) bytes += item.bytes;
+  if (tuning.ways == 1 || bytes < std::ssize(items) * tuning.abreast_bytes) {
+    return stream_items(items, tuning.lead_bytes);
+  }
+  (tuning.ways == 4 ? stream_items_abreast<4> : stream_items_abreast<8>)(items, tuning.lead_bytes);
 }
+
+void add_flats(Kernels& table) { table.streaming.copy_items = copy_items; }
 #else
 void add_flats(Kernels&) {}
 #endif

@@ -51,29 +51,54 @@ void Footprint::add(const std::byte* base, const int64_t* offsets, int64_t count
   for (; i < count; ++i) add(base + offsets[i], bytes);
 }
 
-void Footprint::add_in_parts(const std::byte* start, int64_t bytes) {
-  const auto first = reinterpret_cast<uintptr_t>(start) & -line_bytes;
-  constexpr int64_t step_bytes = Sequences::count * line_bytes;
-  const int64_t all = bytes_into_line(start) + bytes;
-  int64_t part = (all + step_bytes - 1) / step_bytes * line_bytes;
+void Footprint::pool(Run run) {
+  run.bytes = (run.bytes + line_bytes - 1) & -line_bytes;
+  pool_.push_back(run);
+  pool_bytes_ += run.bytes;
+  if (pool_bytes_ >= fetching_.pooled_bytes) push_pool();
+}
+
+// The rest of the run that lies so many bytes into the pool.
+Footprint::Run Footprint::pooled_from(int64_t at) const {
+  const Run* run = pool_.begin();
+  for (; at >= run->bytes; ++run) at -= run->bytes;
+  return {run->first + at, run->bytes - at};
+}
+
+void Footprint::push_pool() {
+  int64_t part = pool_bytes_ / Sequences::count & -line_bytes;
   // Long parts start a quarter of a page apart, so that they do not all come to a new page at once.
   if (part > 2 * least_page) part -= (part - least_page / 4 - line_bytes) % least_page;
-  push<line_bytes>({first, first + part, first + 2 * part, first + 3 * part}, part);
-  const uintptr_t rest = first + Sequences::count * part;
-  if (rest < first + all) push_in_order(rest, first + all - rest);
+  for (int64_t at = 0, bytes; at < part; at += bytes) {
+    std::array<uintptr_t, Sequences::count> starts;
+    bytes = part - at;
+    for (int k = 0; k < Sequences::count; ++k) {
+      const Run run = pooled_from(k * part + at);
+      starts[k] = run.first;
+      bytes = std::min(bytes, run.bytes);
+    }
+    push<line_bytes>(starts, bytes);
+  }
+  for (int64_t at = Sequences::count * part; at < pool_bytes_;) {
+    const Run run = pooled_from(at);
+    push_in_order(run);
+    at += run.bytes;
+  }
+  pool_.clear();
+  pool_bytes_ = 0;
 }
 
 // The last line of a page misleads the hardware's prefetcher least.
 void Footprint::touch_pages(const std::byte* start, int64_t bytes) const {
-  if (2 * bytes < page_bytes_) return;
+  if (!fetching_.pages || 2 * bytes < page_bytes_) return;
   const auto first = reinterpret_cast<uintptr_t>(start);
   for (uintptr_t at = first | (page_bytes_ - 1); at < first + bytes; at += page_bytes_) {
-    prefetch(at, fetching_.pages);
+    prefetch(at, *fetching_.pages);
   }
 }
 
 void Footprint::touch_pages(const std::byte* base, const Cover& cover) {
-  if (2 * cover.bytes < page_bytes_) return;
+  if (!fetching_.pages || 2 * cover.bytes < page_bytes_) return;
   for (const int64_t offset : list_runs(cover)) touch_pages(base + offset, cover.bytes);
 }
 

@@ -9,6 +9,7 @@
 
 #include "cpu/memory/line.h"
 #include "cpu/memory/prefetcher.h"
+#include "restride/small_vector.h"
 
 namespace restride::cpu {
 
@@ -39,6 +40,8 @@ class Footprint {
     page_bytes_ = page_bytes;
     count_ = 0;
     steps_ = 0;
+    pool_.clear();
+    pool_bytes_ = 0;
   }
 
   /// While this is false, add() does nothing.
@@ -47,8 +50,8 @@ class Footprint {
   /// Adds one run of bytes that will be read, or written with ordinary stores.
   void add(const std::byte* start, int64_t bytes) {
     if (!fetches_lines) return;
-    if (fetching_.in_parts && bytes >= page_bytes_) return add_in_parts(start, bytes);
-    push_in_order(reinterpret_cast<uintptr_t>(start) & -line_bytes, bytes_into_line(start) + bytes);
+    const Run run{reinterpret_cast<uintptr_t>(start) & -line_bytes, bytes_into_line(start) + bytes};
+    fetching_.pooled_bytes != 0 && bytes >= page_bytes_ ? pool(run) : push_in_order(run);
   }
   /// Adds such a run at base + offsets[i], for each i below `count`.
   void add(const std::byte* base, const int64_t* offsets, int64_t count, int64_t bytes);
@@ -65,18 +68,30 @@ class Footprint {
   void touch_pages(const std::byte* start, int64_t bytes) const;
   void touch_pages(const std::byte* base, const Cover& cover);
 
-  std::span<const Sequences> sequences() const { return {list_, count_}; }
+  /// All that was added.
+  std::span<const Sequences> sequences() {
+    if (!pool_.empty()) push_pool();
+    return {list_, count_};
+  }
 
   /// Fetches all of it during so many bytes of progress. Valid until the next clear().
   Prefetcher prefetcher(int64_t progress) {
-    list_[count_].bytes = 0;
+    list_[sequences().size()].bytes = 0;
     return {list_, steps_, progress};
   }
 
  private:
+  struct Run {
+    uintptr_t first;  // It starts a line.
+    int64_t bytes;
+  };
+
   std::span<const int64_t> list_runs(const Cover& cover);
-  void add_in_parts(const std::byte* start, int64_t bytes);
-  void push_in_order(uintptr_t first, int64_t bytes) {
+  void pool(Run run);
+  Run pooled_from(int64_t at) const;
+  void push_pool();
+  void push_in_order(Run run) {
+    const auto [first, bytes] = run;
     push<Sequences::count * line_bytes>(
         {first, first + line_bytes, first + 2 * line_bytes, first + 3 * line_bytes}, bytes);
   }
@@ -92,6 +107,8 @@ class Footprint {
   int64_t page_bytes_ = 0;
   size_t count_ = 0;
   int64_t steps_ = 0;
+  SmallVector<Run, 32> pool_;
+  int64_t pool_bytes_ = 0;
   Sequences list_[capacity + 1];
   int64_t offsets_[Sequences::count * capacity];
 };

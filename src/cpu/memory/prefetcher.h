@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "cpu/memory/line.h"
 
@@ -52,8 +53,11 @@ template <int64_t Bytes>
 /// How one kind of core prefetches best.
 struct Fetching {
   Into lines;
-  Into pages;     ///< For the one line that has a page's address translated early.
-  bool in_parts;  ///< A long run is fetched as four parts side by side, and not in order.
+  /// For the one line that has a streamed page's address translated early, if that pays.
+  std::optional<Into> pages = {};
+  /// Unless 0, long runs are not fetched in order. They are put end to end until they have so many
+  /// bytes, and that is fetched as four parts side by side.
+  int32_t pooled_bytes = 0;
 };
 
 /// Four sequences of lines that are fetched side by side, a line of each in every *step*.

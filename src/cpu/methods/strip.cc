@@ -28,7 +28,7 @@ bool is_evicted(const Loop& loop) {
 void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) const {
   const int64_t run_bytes = run_length * dst_step;
   Footprint& footprint = workspace.footprint;
-  footprint.clear(least_page, {.lines = Into::l1, .pages = Into::l1, .in_parts = false});
+  footprint.clear(least_page, {.lines = Into::l1});
   footprint.fetches_lines = true;
   footprint.add(dst + dst_lead, run_dst, run_count, run_bytes);
   Prefetcher prefetcher = footprint.prefetcher(run_count * run_bytes);
