@@ -35,7 +35,7 @@ TEST(Harness, ListsTheInstructionSetsThatItRuns) {
 TEST(Harness, RejectsAWrongKernel) {
   Trial trial({{dense_copy({20, 30}, {1, 0}, DType::float32, DType::float32)}}, 0);
   cpu::Kernels wrong = *cpu::usual_settings().kernels;
-  wrong.shuffle_bytes = 0;
+  wrong.shuffle_vectors = {};
   wrong.gather_for = [](const cpu::GatherShape&) {
     const cpu::Gather gather = [](const cpu::GatherShape& shape, const std::byte* src,
                                   std::byte* dst, cpu::Prefetcher& prefetcher) {
@@ -201,6 +201,37 @@ TEST(Shapes, ShortAxesOnBothSides) {
       batch.copies.push_back(dense_copy({rows, 301}, {1, 0}, dtype, DType::float32));
       batch.copies.push_back(dense_copy({17, rows, 3, 3}, {2, 3, 1, 0}, dtype, dtype));
       expect_right(batch, rows);
+    }
+  }
+}
+
+// A shuffling gather is only ever taken for its speed, so here each is the only one, and is free.
+TEST(Shapes, ShortAxesByEveryKindOfShuffleProgram) {
+  static const cpu::Kernels* real;
+  static int64_t programs;
+  for (const cpu::Kernels& table : cpu::all_kernels()) {
+    real = &table;
+    for (const cpu::ShuffleVector& vector : table.shuffle_vectors) {
+      cpu::Kernels only = table;
+      only.shuffle_vectors = {&vector, 1};
+      only.gather_for = [](const cpu::GatherShape& shape) {
+        const bool is_program = shape.kind == cpu::GatherShape::Kind::shuffling;
+        programs += is_program;
+        return cpu::GatherKernel{real->gather_for(shape).gather, is_program ? 0 : 1e9, 0, 0};
+      };
+      const UseSettings use({&only, &cpu::usual_tuning()}, 1);
+      const Choose choose = seeded(vector.bytes + vector.lane_bytes);
+      programs = 0;
+      for (int round = 0; round < 60; ++round) {
+        const DType dtype = widths[std::countr_zero<uint8_t>(vector.lane_bytes) + choose(2)];
+        const Dims shape{2 + choose(6), 9 + choose(30), 2 + choose(6), 2 + choose(9)};
+        Dims perm{0, 1, 2, 3};
+        for (size_t k = 3; k > 0; --k) std::swap(perm[k], perm[choose(std::ssize(perm))]);
+        Copy copy = dense_copy(shape, perm, dtype, dtype);
+        copy.src.byte_strides[choose(4)] *= choose(2) == 0 ? -1 : 1;
+        ASSERT_EQ(Trial({{copy}}, round).check(permute_by_new_plan), "") << table.name;
+      }
+      EXPECT_GT(programs, 20) << table.name << ", lanes of " << int{vector.lane_bytes};
     }
   }
 }

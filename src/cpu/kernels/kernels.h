@@ -24,13 +24,19 @@ namespace restride::cpu {
 /// The table of offsets for one place alone.
 inline constexpr int64_t no_offset = 0;
 
+/// The vectors of a shuffle program.
+struct ShuffleVector {
+  int8_t bytes;
+  int8_t lane_bytes;
+};
+
 /// One load of a shuffle program, and the lanes that a vector of the destination takes from it.
 struct ShuffleStep {
   static constexpr int64_t unfinished = -1;
 
   int64_t src;
   int64_t dst;      ///< Where the vector is stored, unless it is `unfinished`.
-  int8_t from[16];  ///< For each of its lanes, one of the load's, or -128 for none.
+  int8_t from[32];  ///< For each of its lanes, one of the load's, or -128 for none.
 };
 
 /// The same small copy at several places. Offsets and steps are in bytes.
@@ -39,7 +45,7 @@ struct ShuffleStep {
 ///     dst[plane_dst[p] + column_dst[c] + r * unit] = src[plane_src[p] + row_src[r] + c * unit]
 /// There column_dst[0] is 0, but row_src[0] need not be. A listed gather has a single column.
 /// A shuffling gather runs a program of `rows` steps at each plane, and stores `columns` vectors.
-/// Its unit is a lane: 1 in vectors of 16 bytes, or 4 in those of Kernels::shuffle_bytes.
+/// Its unit is a lane, and its vectors are one of Kernels::shuffle_vectors.
 /// A strided gather has no columns, and its rows are evenly spaced:
 ///     dst[plane_dst[p] + r * dst_step] = src[plane_src[p] + r * src_step]
 struct GatherShape {
@@ -61,6 +67,7 @@ struct GatherShape {
   bool takes_strings = false;    ///< A fill takes the CPU's own instruction for a whole run.
   bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
   bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.
+  int8_t vector_bytes = 0;       ///< Of a shuffle program.
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
   int64_t columns = 0;
@@ -341,7 +348,7 @@ struct Kernels {
   const char* name;
   /// It looks at the shape's sizes and steps, so the tables need not be there yet.
   GatherKernel (*gather_for)(const GatherShape& shape);
-  int64_t shuffle_bytes;  ///< Of the longest vector of a shuffling gather, or 0 if it has none.
+  std::span<const ShuffleVector> shuffle_vectors;  ///< Those with the widest lanes first.
   Writer copy;
   Writer copy_strings;  ///< With the CPU's own instruction for a whole run. Null if it has none.
   Arithmetic float32;

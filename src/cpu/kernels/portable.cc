@@ -268,7 +268,7 @@ GatherKernel unit_gather_for(const GatherShape& shape) {
 Kernels portable_kernels() {
   Kernels table{.name = "none",
                 .gather_for = unit_gather_for,
-                .shuffle_bytes = 0,
+                .shuffle_vectors = {},
                 .copy = copy_runs,
                 .copy_strings = nullptr,
                 .float32 = arithmetic<float>(),

@@ -3,9 +3,11 @@
 // Included inside the namespace of each instruction set, by simd_gathers.cc. So it has no guard and
 // no includes.
 
-// Adds to `vector` the lanes that a step takes from `src`.
+// A kind of lanes adds to `vector` those that a step takes from `src`. That takes as long as
+// `step_shuffles` simple ones.
 struct ByteLanes {
   using Tag = hn::FixedTag<uint8_t, 16>;
+  static constexpr int step_shuffles = 3;
 
   explicit ByteLanes(const ShuffleStep& step)
       : from(hn::LoadU(Tag(), reinterpret_cast<const uint8_t*>(step.from))) {}
@@ -16,8 +18,38 @@ struct ByteLanes {
   hn::Vec<Tag> from;
 };
 
+#if RESTRIDE_TARGET_IS_AVX512
+// With masks, a step is one instruction.
+template <class Lane, int Bytes>
+struct MaskedLanes {
+  using Tag = hn::FixedTag<Lane, Bytes / sizeof(Lane)>;
+  static constexpr int step_shuffles =
+      sizeof(Lane) == 4 ? (Bytes == 64 ? 6 : 4) : (Bytes == 64 ? 8 : 5);
+
+  explicit MaskedLanes(const ShuffleStep& step)
+      : from(hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<int8_t, Tag>(), step.from))),
+        taken(hn::Gt(from, hn::Set(Tag(), -1))) {}
+  HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
+    const auto x = hn::LoadU(Tag(), lanes_at<Lane>(src)).raw;
+    if constexpr (sizeof(Lane) == 4 && Bytes == 64) {
+      return {_mm512_mask_permutexvar_epi32(vector.raw, taken.raw, from.raw, x)};
+    } else if constexpr (sizeof(Lane) == 4) {
+      return {_mm256_mask_permutexvar_epi32(vector.raw, taken.raw, from.raw, x)};
+    } else if constexpr (Bytes == 64) {
+      return {_mm512_mask_permutexvar_epi16(vector.raw, taken.raw, from.raw, x)};
+    } else {
+      return {_mm256_mask_permutexvar_epi16(vector.raw, taken.raw, from.raw, x)};
+    }
+  }
+
+  hn::Vec<Tag> from;
+  hn::Mask<Tag> taken;
+};
+#else
 struct WordLanes {
   using Tag = hn::FixedTag<int32_t, gather_bytes / 4>;
+  // It crosses the halves of a vector.
+  static constexpr int step_shuffles = 8;
 
   explicit WordLanes(const ShuffleStep& step)
       : from(hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<int8_t, Tag>(), step.from))) {}
@@ -29,6 +61,7 @@ struct WordLanes {
 
   hn::Vec<Tag> from;
 };
+#endif
 
 // Several planes share each step's loads from the program. The last ones are repeated to fill up.
 constexpr int shuffled_planes = 4;
@@ -66,11 +99,31 @@ void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
   shared = prefetcher;
 }
 
-GatherKernel shuffling_gather(const GatherShape& shape) {
-  const int64_t starts = (shape.planes + shuffled_planes - 1) / shuffled_planes;
-  // A step that crosses the halves of a vector takes as long as so many simple shuffles.
-  const int64_t step = shape.unit == 1 ? 3 : 8;
-  return {shape.unit == 1 ? shuffle<ByteLanes> : shuffle<WordLanes>,
-          static_cast<double>(starts * shuffled_planes * (step * shape.rows + shape.columns)), 0,
-          static_cast<double>(starts)};
-}
+// The shuffle programs of one instruction set.
+template <class... Lanes>
+struct Shufflers {
+  static constexpr ShuffleVector vectors[] = {
+      {sizeof(hn::Vec<typename Lanes::Tag>), sizeof(hn::TFromD<typename Lanes::Tag>)}...};
+
+  static GatherKernel gather_for(const GatherShape& shape) {
+    constexpr Gather gathers[] = {shuffle<Lanes>...};
+    constexpr int step_shuffles[] = {Lanes::step_shuffles...};
+    size_t i = 0;
+    while (vectors[i].bytes != shape.vector_bytes || vectors[i].lane_bytes != shape.unit) ++i;
+    const int64_t starts = (shape.planes + shuffled_planes - 1) / shuffled_planes;
+    // Nearly every store of a line's length lies in two lines.
+    const int64_t store_shuffles = shape.vector_bytes == line_bytes ? 3 : 1;
+    const int64_t each = step_shuffles[i] * shape.rows + store_shuffles * shape.columns;
+    return {gathers[i], static_cast<double>(starts * shuffled_planes * each), 0,
+            static_cast<double>(starts)};
+  }
+};
+
+#if RESTRIDE_TARGET_IS_AVX512
+using Programs = Shufflers<MaskedLanes<int32_t, 64>, MaskedLanes<int32_t, 32>,
+                           MaskedLanes<int16_t, 64>, MaskedLanes<int16_t, 32>, ByteLanes>;
+#elif HWY_MAX_BYTES >= 32
+using Programs = Shufflers<WordLanes, ByteLanes>;
+#else
+using Programs = Shufflers<ByteLanes>;
+#endif

@@ -38,13 +38,13 @@ GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles
 
 GatherKernel gather_for(const GatherShape& shape) {
   if (shape.kind == GatherShape::Kind::transposing) return transposing_gather(shape);
-  if (shape.kind == GatherShape::Kind::shuffling) return shuffling_gather(shape);
+  if (shape.kind == GatherShape::Kind::shuffling) return Programs::gather_for(shape);
   return strided_gather(shape);
 }
 
 void add_gathers(Kernels& table) {
   table.gather_for = gather_for;
-  table.shuffle_bytes = gather_bytes;
+  table.shuffle_vectors = Programs::vectors;
 }
 #else
 void add_gathers(Kernels&) {}

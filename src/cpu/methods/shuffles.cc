@@ -20,22 +20,21 @@ int64_t points_of(std::span<const Loop> loops) {
 
 }  // namespace
 
-ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, int64_t vector_bytes,
-                         int64_t lane_bytes)
-    : vector_bytes_(vector_bytes), lane_bytes_(lane_bytes) {
-  if (unit > lane_bytes) loops_.push_back({unit / lane_bytes, lane_bytes, lane_bytes});
+ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector)
+    : vector_bytes_(vector.bytes), lane_bytes_(vector.lane_bytes) {
+  if (unit > lane_bytes_) loops_.push_back({unit / lane_bytes_, lane_bytes_, lane_bytes_});
   for (const Loop& loop : loops) loops_.push_back(loop);
   for (const Loop& loop : loops_) cell_.push_back({1, loop.src_stride, loop.dst_stride});
   // A larger cell has a longer program, and a smaller one a longer table of its places.
-  grow_along_dst(std::clamp(points_of(loops) * unit / 32, vector_bytes, 8 * vector_bytes));
+  grow_along_dst(std::clamp(points_of(loops) * unit / 32, vector_bytes_, 8 * vector_bytes_));
   if (!grow_along_src()) return;
 
   int64_t lanes = 1;
   for (const Loop& loop : cell_) {
-    if (loop.extent > 1 && loop.dst_stride != lanes * lane_bytes) break;
+    if (loop.extent > 1 && loop.dst_stride != lanes * lane_bytes_) break;
     lanes *= loop.extent;
   }
-  if (lanes * lane_bytes >= vector_bytes) run_lanes_ = lanes;
+  if (lanes * lane_bytes_ >= vector_bytes_) run_lanes_ = lanes;
 }
 
 // To whole vectors where that is a small step, since the last of a run overlaps the one before it.
@@ -109,19 +108,26 @@ size_t ShufflePlan::compile(int64_t vector, ShuffleStep* steps) const {
   return count;
 }
 
-GatherShape ShufflePlan::shape() const {
-  GatherShape shape{.kind = GatherShape::Kind::shuffling, .unit = lane_bytes_, .planes = 1};
+GatherShape ShufflePlan::shape(int64_t samples) const {
+  GatherShape shape{.kind = GatherShape::Kind::shuffling,
+                    .vector_bytes = static_cast<int8_t>(vector_bytes_),
+                    .unit = lane_bytes_,
+                    .planes = 1};
   for (size_t k = 0; k < loops_.size(); ++k) {
     shape.planes *= divide_up(loops_[k].extent, cell_[k].extent);
   }
   shape.columns = vectors();
   ShuffleStep steps[most_lanes];
-  shape.rows = shape.columns * static_cast<int64_t>(compile(shape.columns / 2, steps));
+  samples = std::min(samples, shape.columns);
+  for (int64_t i = 0; i < samples; ++i) {
+    shape.rows += static_cast<int64_t>(compile((2 * i + 1) * shape.columns / (2 * samples), steps));
+  }
+  if (samples > 0) shape.rows = shape.rows * shape.columns / samples;
   return shape;
 }
 
 GatherShape ShufflePlan::build(Arena& arena) const {
-  GatherShape shape = this->shape();
+  GatherShape shape = this->shape(0);
   SmallVector<ShuffleStep, 64> steps;
   for (int64_t vector = 0; vector < shape.columns; ++vector) {
     const size_t count = steps.size();

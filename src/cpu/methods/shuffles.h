@@ -20,13 +20,13 @@ namespace restride::cpu {
 class ShufflePlan {
  public:
   /// For units of `unit` bytes at the points of these loops, innermost in the destination first.
-  /// Vectors are `vector_bytes` long, and their lanes `lane_bytes`, which divides every stride.
-  ShufflePlan(std::span<const Loop> loops, int64_t unit, int64_t vector_bytes, int64_t lane_bytes);
+  /// The vector's lanes divide every stride.
+  ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector);
 
   /// False if a side has no run that holds a vector.
   bool is_possible() const { return run_lanes_ != 0; }
-  /// Without its tables, and with an estimate of the steps.
-  GatherShape shape() const;
+  /// Without its tables. Its steps are estimated from those of so many vectors.
+  GatherShape shape(int64_t samples) const;
   GatherShape build(Arena& arena) const;
 
  private:

@@ -275,7 +275,7 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   const int64_t units = strip_.shape.planes * strip_.shape.rows * strip_.shape.columns;
   // No program does less than this: a step and a store for each 16 bytes.
   const double least_work = 4.0 * units * unit / 16;
-  if (kernels.shuffle_bytes == 0 || unit >= 16 || units < least_units ||
+  if (kernels.shuffle_vectors.empty() || unit >= 16 || units < least_units ||
       work_of(kernel_) < 1.25 * least_work) {
     return;
   }
@@ -289,11 +289,15 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
     loops.push_back(loop);
     strides |= loop.src_stride | loop.dst_stride;
   }
-  for (const auto& [vector, lane] : {std::pair{kernels.shuffle_bytes, 4}, {16, 1}}) {
-    if (strides % lane != 0 || (lane > 1 && vector == 16)) continue;
-    const ShufflePlan plan(loops, unit, vector, lane);
+  for (const ShuffleVector& vector : kernels.shuffle_vectors) {
+    if (strides % vector.lane_bytes != 0) continue;
+    // Half words have no vectors that words lack.
+    if (vector.lane_bytes == 2 && strides % 4 == 0) continue;
+    const ShufflePlan plan(loops, unit, vector);
     if (!plan.is_possible()) continue;
-    const GatherShape shape = plan.shape();
+    // One vector rules most programs out, but may have half the steps of the others.
+    if (work_of(kernels.gather_for(plan.shape(1))) >= work_of(kernel_)) continue;
+    const GatherShape shape = plan.shape(5);
     if (const GatherKernel kernel = kernels.gather_for(shape); work_of(kernel) < work_of(kernel_)) {
       kernel_ = kernel;
       strip_.shape = shape;
