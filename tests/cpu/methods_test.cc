@@ -521,6 +521,23 @@ TEST(Methods, LongFillsThatStartAndEndAnywhere) {
   }
 }
 
+// Rows of 16 bytes, whose columns start anywhere, and whole elements of that size.
+TEST(Methods, TransposesThatFetchTheirDestination) {
+  Tuning tuning = tiny_tuning();
+  tuning.profile.leading_bytes = 9 << 10;
+  for (int64_t rows = 4; rows <= 13; ++rows) {
+    Copy flipped = dense_copy({3, rows, 21}, {0, 2, 1}, complex128, complex128);
+    flipped.src.byte_strides[1] *= -1;
+    for (const Copy& copy : {flipped, dense_copy({rows, 37, 16}, {1, 0, 2}, uint8, uint8),
+                             dense_copy({rows, 3, 30}, {2, 1, 0}, complex128, complex128),
+                             dense_copy({8 * rows, 70}, {1, 0}, float32, float32)}) {
+      for (const bool prefetch : {false, true}) {
+        expect_right(direct_method, copy, 2, {.prefetch = prefetch, .stream = false}, tuning);
+      }
+    }
+  }
+}
+
 TEST(Methods, MergesThatFetchTheirOwnLines) {
   using enum DType;
   for (const DType dtype : {uint8, float16, float32, float64}) {

@@ -58,6 +58,40 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
   });
 }
 
+// Where L1 holds a line of each row, units of 16 bytes may go a column at a time. The stores are
+// then aligned and in order, and ask for their lines a little ahead. The rows are evenly spaced.
+void lead_down_columns(const GatherShape& given, const std::byte* src, std::byte* dst,
+                       Prefetcher& prefetcher) {
+  constexpr int64_t unit = SliceBlock::unit;
+  if (!prefetcher.is_idle()) return transpose_in_lines<unit>(given, src, dst, prefetcher);
+  const GatherShape shape = given;
+  const int64_t step = shape.src_step;
+  const auto move_line = [step](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
+    prefetch(reinterpret_cast<uintptr_t>(to) + ahead_bytes / 2);
+    const std::byte* const rows[] = {from, from + step, from + 2 * step, from + 3 * step};
+    RESTRIDE_UNROLL for (int i = 0; i < rows_in_step; i += SliceBlock::rows) {
+      SliceBlock::move(rows + i, 0, to + i * unit, nullptr);
+    }
+  };
+  const int64_t last = shape.rows - rows_in_step;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const std::byte* column = src + shape.plane_src[p] + shape.row_src[0];
+    std::byte* const plane = dst + shape.plane_dst[p];
+    for (int64_t c = 0; c < shape.columns; ++c, column += unit) {
+      const std::byte* from = column;
+      std::byte* to = plane + shape.column_dst[c];
+      std::byte* const end = to + last * unit;
+      if (bytes_into_line(to) % gather_bytes >= unit) {
+        std::memcpy(to, from, unit);
+        from += step;
+        to += unit;
+      }
+      for (; to < end; from += rows_in_step * step, to += line_bytes) move_line(pinned(from), to);
+      move_line(column + last * step, end);
+    }
+  }
+}
+
 // A few rows of such units take turns in one run, whose lines are asked for a little ahead.
 template <int Unit>
 void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
@@ -223,17 +257,20 @@ GatherKernel transposing_gather(const GatherShape& shape) {
     const auto in_lines = [&](Gather gather) {
       return descending(gather, 3, shape.columns * shape.unit / line_bytes);
     };
-#if RESTRIDE_TARGET_IS_AVX512
-    // With smaller units, it is no faster than a FullBlock.
-    static_assert(LineBlock<16>::rows == rows_in_step);
     if (shape.unit == 16) {
+#if RESTRIDE_TARGET_IS_AVX512
+      // With smaller units, it is no faster than a FullBlock.
+      static_assert(LineBlock<16>::rows == rows_in_step);
       GatherKernel kernel = block_kernel<LineBlock<16>>(shape);
       if (shape.rows_stay) kernel.leading = cover_down<LineBlock<16>, true>;
+#else
+      GatherKernel kernel = in_lines(transpose_in_lines<16>);
+#endif
+      if (shape.rows_stay && shape.src_step != 0 && shape.rows >= 2 * rows_in_step) {
+        kernel.leading = lead_down_columns;
+      }
       return kernel;
     }
-#else
-    if (shape.unit == 16) return in_lines(transpose_in_lines<16>);
-#endif
     const bool merges = shape.dst_step == shape.rows * shape.unit && shape.dst_step <= ahead_bytes;
     if (shape.unit == 32) return in_lines(merges ? merge_rows<32> : transpose_in_lines<32>);
     if (shape.unit == 64) return in_lines(merges ? merge_rows<64> : transpose_in_lines<64>);

@@ -425,10 +425,12 @@ Traffic Bands::traffic(const Problem& problem) const {
   return traffic;
 }
 
-// True for a copy in the caches whose units need no shuffle. With vectors of half a line, `direct`
-// moves those up to twice as fast. Units of 16 bytes lose that where their rows crowd L1.
-bool has_plain_units(const Problem& problem, const Matrix& matrix) {
+// True for a copy in the caches whose units need no shuffle. `direct` moves those up to twice as
+// fast as bands of half a line, and a quarter faster than any if it asks for its lines early. Units
+// of 16 bytes lose that where their rows crowd L1.
+bool has_plain_units(const Problem& problem, const Matrix& matrix, const BandKernels& kernels) {
   if (!problem.is_near || problem.streams || !problem.keeps_bits()) return false;
+  if (kernels.wide_columns != 0 && problem.tuning.profile.leading_bytes == 0) return false;
   return matrix.column_step > 16 ||
          (matrix.column_step == 16 &&
           matrix.row_crowding(problem.tuning.machine.l1, matrix.rows()) <= 1);
@@ -459,7 +461,7 @@ Offer plan_bands(const Problem& problem, const Size& size, Arena& arena) {
                       : matrix.rows() * matrix.dst_unit % line_bytes != 0) {
     return "the destination's runs are not whole cache lines long";
   }
-  if (!in_stacks && kernels->wide_columns == 0 && has_plain_units(problem, matrix)) {
+  if (!in_stacks && has_plain_units(problem, matrix, *kernels)) {
     return "in the caches, such wide units move faster as they are";
   }
   if (in_stacks) {
