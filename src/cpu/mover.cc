@@ -93,6 +93,8 @@ class Mover {
   }
 
   void move_in_rounds() {
+    fetching_ =
+        job_.tuning.fetching_for(job_.batch.src_bytes + job_.batch.dst_bytes, job_.policy().stream);
     Round rounds[2];
     Round* current = &rounds[0];
     Round* next = &rounds[1];
@@ -112,7 +114,7 @@ class Mover {
  private:
   // Takes the next tiles, and leaves their footprint in the workspace.
   void fill(Round& round) {
-    workspace_.footprint.clear(job_.tuning.machine.page_bytes, job_.tuning.profile.fetching);
+    workspace_.footprint.clear(job_.tuning.machine.page_bytes, fetching_);
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;
@@ -237,6 +239,7 @@ class Mover {
   bool has_many_recipes_;
   Form form_;  // Of the first item.
   int64_t first_index_;
+  Fetching fetching_ = {};
   // The next tile to take.
   size_t item_;
   int64_t index_;

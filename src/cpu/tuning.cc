@@ -77,6 +77,7 @@ constexpr Profile profiles[] = {
      .l1_bytes = 48 << 10,
      .l2_bytes = 1280 << 10,
      .fetching = {.lines = Into::l2, .pooled_bytes = 128 << 10},
+     .stores_from_l1 = true,
      .lead_bytes = 48 << 10,
      .flats = {.lead_bytes = 8 << 10, .ways = 8, .abreast_bytes = 1280},
      .streamed_bytes = 8 << 10,
@@ -167,6 +168,14 @@ Work Tuning::costs_for(int64_t bytes) const {
 bool Tuning::keeps(int64_t bytes, int quarters) const {
   return bytes <= machine.l2.bytes ||
          bytes <= profile.kept_share * machine.last_bytes / 4 * quarters;
+}
+
+Fetching Tuning::fetching_for(int64_t bytes, bool streams) const {
+  Fetching fetching = profile.fetching;
+  if (profile.stores_from_l1 && !streams && level_of(bytes) == Level::memory) {
+    fetching.lines = Into::l1;
+  }
+  return fetching;
 }
 
 const Tuning& usual_tuning() {

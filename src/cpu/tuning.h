@@ -41,6 +41,9 @@ struct Profile {
   int64_t l1_bytes;
   int64_t l2_bytes;
   Fetching fetching;
+  /// With cached stores, a batch in memory is fetched into L1 whatever `fetching` says. Ice Lake
+  /// gains up to a fifth, but streaming stores need the buffers in which those lines would wait.
+  bool stores_from_l1 = false;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
   /// Unless 0, the lead where both sides are moved in order, slab by slab. L1 then keeps the lines
@@ -88,7 +91,7 @@ inline constexpr int64_t many_recipes = 64;
 struct Tuning {
   explicit Tuning(const Machine& machine);
 
-  /// These six are for a batch that touches so many bytes.
+  /// These seven are for a batch that touches so many bytes.
   Level level_of(int64_t bytes) const;
   /// The weight of each level's costs. A batch between the middles of two levels has some of both.
   std::array<double, level_count> blend_for(int64_t bytes) const;
@@ -99,6 +102,7 @@ struct Tuning {
   bool is_far(int64_t bytes) const {
     return bytes > std::max(machine.l2.bytes, machine.last_bytes / 2);
   }
+  Fetching fetching_for(int64_t bytes, bool streams) const;
   /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
   /// a tile that `transposes` gains much from its size.
   int64_t most_tile_bytes(int64_t bytes, bool transposes, bool is_shared) const {
