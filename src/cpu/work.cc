@@ -105,7 +105,7 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
     work.scattered_band_stores = across * traffic.dst.l2_crowding;
     // A tile that is one run of the source stays in L1 while narrow strips come back to its lines.
     if (traffic.src.runs <= traffic.tiles) {
-      work.compact_whole_lines = lines - traffic.split_band_lines;
+      work.compact_square_lines = traffic.square_band_lines;
       work.compact_across_lines = across;
     }
   } else {

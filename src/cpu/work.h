@@ -45,6 +45,7 @@ struct Traffic {
   double buffered_lines = 0;     ///< and what it reads from the buffer.
   double band_columns = 0;       ///< That a band kernel writes side by side, or 0.
   double split_band_lines = 0;   ///< Made by blocks that are narrower than a line of the source.
+  double square_band_lines = 0;  ///< By blocks that load 16 whole lines before they store any.
   double sliced_band_lines = 0;  ///< Made of parts of short rows.
   double descending_lines = 0;   ///< In strips that go down a tile, a few columns at a time.
   double stacked_lines = 0;      ///< Written a column at a time, from L1.
@@ -86,7 +87,7 @@ struct Traffic {
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
   X(scattered_band_lines) X(crowded_across_lines) X(stacked_lines) X(stacked_runs)                \
   X(crowded_stacked_runs) X(crowded_narrow_fetches) X(aliased_band_stores) X(wide_band_lines)     \
-  X(crowded_wide_lines) X(stored_seam_groups) X(compact_whole_lines) X(compact_across_lines)
+  X(crowded_wide_lines) X(stored_seam_groups) X(compact_square_lines) X(compact_across_lines)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

@@ -411,6 +411,9 @@ Traffic Bands::traffic(const Problem& problem) const {
   const double split = wide == 0 ? 1 : std::fmod(across, wide) / across;
   traffic.stacked_lines = in_stacks_ ? lines : 0;
   traffic.split_band_lines = lines * split;
+  if (!in_stacks_ && matrix_.src_unit == 4 && matrix_.dst_unit == 4) {
+    traffic.square_band_lines = lines - traffic.split_band_lines;
+  }
   traffic.sliced_band_lines = slices > 1 ? lines : 0;
   traffic.descending_lines = strip_rows() > line_rows_ ? lines : 0;
   traffic.src.l1_crowding = split * matrix_.row_crowding(machine.l1, divide_up(line_rows_, slices));
