@@ -124,23 +124,32 @@ HWY_INLINE void move_clear(FlatCopy& rest, std::span<const FlatCopy> all) {
   }
 }
 
-template <size_t Ways>
-HWY_NOINLINE void stream_abreast(const std::array<FlatCopy, Ways> rests, int64_t bytes) {
+// Streams the next `Lines` of each item, from `at`.
+template <int Lines, size_t Ways>
+HWY_INLINE void take_turns(const std::array<FlatCopy, Ways>& rests, int64_t at) {
   constexpr int64_t ahead = Ways * line_bytes;
   constexpr size_t group = 4;
-  for (int64_t at = 0; at < bytes; at += line_bytes) {
-    RESTRIDE_UNROLL for (size_t first = 0; first < Ways; first += group) {
-      // All are loaded first, since a load waits for a store to the same place in another page.
-      Line lines[group];
-      RESTRIDE_UNROLL for (size_t i = 0; i < group; ++i) {
-        prefetch(address(rests[first + i].src, at + ahead));
-        copy_line(lines[i].bytes, rests[first + i].src + at);
-      }
-      RESTRIDE_UNROLL for (size_t i = 0; i < group; ++i) {
-        stream_line(rests[first + i].dst + at, lines[i].bytes);
-      }
+  RESTRIDE_UNROLL for (size_t first = 0; first < Ways * Lines; first += group) {
+    // All are loaded first, since a load waits for a store to the same place in another page.
+    Line lines[group];
+    RESTRIDE_UNROLL for (size_t i = first; i < first + group; ++i) {
+      const std::byte* const src = rests[i / Lines].src + at + i % Lines * line_bytes;
+      prefetch(address(src, ahead));
+      copy_line(lines[i - first].bytes, src);
+    }
+    RESTRIDE_UNROLL for (size_t i = first; i < first + group; ++i) {
+      stream_line(rests[i / Lines].dst + at + i % Lines * line_bytes, lines[i - first].bytes);
     }
   }
+}
+
+template <size_t Ways>
+HWY_NOINLINE void stream_abreast(const std::array<FlatCopy, Ways> rests, int64_t bytes) {
+  int64_t at = 0;
+  if constexpr (Ways > 4) {
+    for (; at + line_bytes < bytes; at += 2 * line_bytes) take_turns<2>(rests, at);
+  }
+  for (; at < bytes; at += line_bytes) take_turns<1>(rests, at);
 }
 
 // So many items move side by side, and as one ends another takes its place. Each comes from its own
