@@ -86,7 +86,7 @@ constexpr Profile profiles[] = {
      .runs = {.prefetched_bytes = 512,
               .parted_bytes = 32 << 10,
               .row_lead_bytes = 6 << 10,
-              .stored_lead_bytes = 2 << 10,
+              .stored_lead_bytes = 1 << 10,
               .chains = false},
      .follows_last_cache = true,
      .leading_bytes = 9 << 10,

@@ -107,7 +107,18 @@ void copy_lines(const Runs& given) {
   });
 }
 
-// The same, but each asks for the lines of a later one as it goes.
+// Loads of whole lines would nearly all be split, which takes Ice Lake's short rows a sixth longer.
+constexpr int64_t leading_vector_bytes = std::min(vector_bytes, line_bytes / 2);
+
+template <int64_t Count>
+HWY_INLINE void copy_in_halves(std::byte* to, const std::byte* from) {
+  const hn::FixedTag<uint8_t, leading_vector_bytes> d;
+  RESTRIDE_UNROLL for (int64_t k = 0; k < Count; k += leading_vector_bytes) {
+    hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
+  }
+}
+
+// As copy_lines, but each run asks for the lines of a later one as it goes.
 void copy_leading(const Runs& given, int64_t lead) {
   const Runs runs = given;
   const int64_t last = runs.bytes - line_bytes;
@@ -117,13 +128,13 @@ void copy_leading(const Runs& given, int64_t lead) {
     const int64_t later = std::min(i + lead, runs.count - 1);
     const auto later_src = reinterpret_cast<uintptr_t>(runs.src + runs.src_offsets[later]);
     const auto later_dst = reinterpret_cast<uintptr_t>(runs.dst + runs.dst_offsets[later]);
-    store(dst, load(src));
-    for (int64_t at = bytes_to_line(dst) % vector_bytes; at < last; at += line_bytes) {
+    copy_in_halves<leading_vector_bytes>(dst, src);
+    for (int64_t at = bytes_to_line(dst) % leading_vector_bytes; at < last; at += line_bytes) {
       prefetch(later_src + at);
       prefetch(later_dst + at);
-      copy_line(dst + at, src + at);
+      copy_in_halves<line_bytes>(dst + at, src + at);
     }
-    copy_line(dst + last, src + last);
+    copy_in_halves<line_bytes>(dst + last, src + last);
   }
 }
 
