@@ -93,15 +93,15 @@ class Mover {
   }
 
   void move_in_rounds() {
-    fetching_ =
+    const Fetching fetching =
         job_.tuning.fetching_for(job_.batch.src_bytes + job_.batch.dst_bytes, job_.policy().stream);
     Round rounds[2];
     Round* current = &rounds[0];
     Round* next = &rounds[1];
-    fill(*current);
+    fill(*current, fetching);
     workspace_.footprint.prefetcher(0).finish();
     for (; current->count > 0; std::swap(current, next)) {
-      fill(*next);
+      fill(*next, fetching);
       // A little early, so that the last lines have arrived when the next round starts.
       const int64_t early = std::min<int64_t>(current->progress / 16, 1 << 10);
       workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress - early);
@@ -113,8 +113,8 @@ class Mover {
 
  private:
   // Takes the next tiles, and leaves their footprint in the workspace.
-  void fill(Round& round) {
-    workspace_.footprint.clear(job_.tuning.machine.page_bytes, fetching_);
+  void fill(Round& round, Fetching fetching) {
+    workspace_.footprint.clear(job_.tuning.machine.page_bytes, fetching);
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;
@@ -239,7 +239,6 @@ class Mover {
   bool has_many_recipes_;
   Form form_;  // Of the first item.
   int64_t first_index_;
-  Fetching fetching_ = {};
   // The next tile to take.
   size_t item_;
   int64_t index_;

@@ -12,8 +12,8 @@ namespace {
 // Prefetching into L1 is 5% faster on Zen 3, and up to a third on Zen 5. Zen 4 is up to twice as
 // fast with L2, which can wait for more lines at once. A long run is prefetched a tenth faster in
 // parts on Zen 3 and Skylake, and up to a fifth faster in order on Zen 5. Ice Lake gains a tenth
-// more from parts that are several pages long, and loses as much by touching the pages that it will
-// stream.
+// more from parts that are several pages long, and loses up to as much by touching the pages that
+// it will stream.
 constexpr Profile profiles[] = {
     {.name = "zen3",
      .l1_bytes = 32 << 10,

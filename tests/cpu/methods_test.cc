@@ -213,7 +213,6 @@ TEST_F(Streaming, SeamsJoinColumnsOfFewLines) {
   expect_right(bands_method, dense_copy({128, 110}, {1, 0}, uint8, uint8));
 }
 
-// Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.
 // In one tile or in several, and in one chain or in several.
 TEST_F(Streaming, LinksJoinMatricesThatFollowEachOther) {
   const std::pair<DType, DType> casts[] = {{uint8, uint8},     {float16, float32},
@@ -236,6 +235,7 @@ TEST_F(Streaming, LinksJoinMatricesThatFollowEachOther) {
   expect_right(bands_method, dense_copy({3, 8, 9, 8}, {0, 2, 1, 3}, float32, float32));
 }
 
+// Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.
 TEST_F(Streaming, SeamsStayWithinTheirGroupOfColumns) {
   for (const bool stream : {false, true}) {
     for (const DType dtype : {uint8, float32, complex128}) {

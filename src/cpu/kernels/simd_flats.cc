@@ -182,10 +182,15 @@ void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
   }
 }
 
+// On average.
+bool are_shorter(std::span<const FlatCopy> items, int64_t bytes) {
+  int64_t total = 0;
+  for (const FlatCopy& item : items) total += item.bytes;
+  return total < std::ssize(items) * bytes;
+}
+
 void copy_items(std::span<FlatCopy> items, FlatTuning tuning) {
-  int64_t bytes = 0;
-  for (const FlatCopy& item : items) bytes += item.bytes;
-  if (tuning.ways == 1 || bytes < std::ssize(items) * tuning.abreast_bytes) {
+  if (tuning.ways == 1 || are_shorter(items, tuning.abreast_bytes)) {
     return stream_items(items, tuning.lead_bytes);
   }
   (tuning.ways == 4 ? stream_items_abreast<4> : stream_items_abreast<8>)(items, tuning.lead_bytes);
