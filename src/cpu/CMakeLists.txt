@@ -3,9 +3,9 @@ restride_layer(cpu USES plan SOURCES
                settings.cc survey.cc tuning.cc work.cc workspace.cc
                kernels/kernels.cc kernels/portable.cc kernels/spaced.cc
                memory/crowding.cc memory/footprint.cc memory/joints.cc
-               methods/bands.cc methods/box_shapes.cc methods/boxes.cc methods/columns.cc
-               methods/matrix.cc methods/nest.cc methods/shuffles.cc methods/small.cc
-               methods/strip.cc methods/table.cc
+               methods/band_tiles.cc methods/bands.cc methods/box_shapes.cc methods/boxes.cc
+               methods/columns.cc methods/matrix.cc methods/nest.cc methods/shuffles.cc
+               methods/small.cc methods/strip.cc methods/table.cc
                sums/adder.cc sums/cuts.cc sums/program.cc
                threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
                values/epilogue.cc values/operands.cc values/route.cc)
@@ -18,7 +18,7 @@ set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/si
                             PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Loading two fields as one vector, just after they were stored one by one, waits until all earlier
 # stores have left the core. Behind streaming stores that takes long.
-set_property(SOURCE mover.cc memory/footprint.cc methods/bands.cc methods/boxes.cc
+set_property(SOURCE mover.cc memory/footprint.cc methods/band_tiles.cc methods/boxes.cc
                     methods/columns.cc methods/small.cc sums/adder.cc values/epilogue.cc
                     kernels/simd_bands.cc
                     kernels/simd_flats.cc kernels/simd_gathers.cc kernels/simd_writers.cc

@@ -5,6 +5,8 @@
 #include <cassert>
 #include <cmath>
 
+#include "cpu/fronts.h"
+
 namespace restride::cpu {
 namespace {
 
@@ -35,6 +37,18 @@ bool copies_low_bytes(const Nest& nest) {
   const bool has_step = nest.by_src[0] == 0 && std::abs(nest.loops[0].src_stride) > nest.src.size;
   return nest.dst.size == nest.src.size ||
          (nest.dst.size < nest.src.size && has_step && std::endian::native == std::endian::little);
+}
+
+// Each item must be one tile, which is fetched as a long run and leaves room for others in a round.
+size_t turn_for(std::span<const Choice> choices, const Batch& batch, const Tuning& tuning) {
+  const int64_t lead = tuning.profile.lead_bytes;
+  const auto suits = [&](const Choice& choice) {
+    return choice.option.policy.prefetch && choice.tile_count == 1 &&
+           choice.tile_bytes >= least_page && choice.tile_bytes <= lead / 2;
+  };
+  if (!tuning.profile.has_fronts || choices.empty() || !std::ranges::all_of(choices, suits))
+    return 0;
+  return std::max<size_t>(1, lead / Fronts::count / (batch.src_bytes / batch.items.size()));
 }
 
 }  // namespace
@@ -221,6 +235,7 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     policy_ |= option.policy;
     misalignment_ |= choices_[i].misalignment;
   }
+  turn_ = turn_for(choices_, batch, *settings.tuning);
 }
 
 std::vector<int64_t> bytes_by_recipe(const Batch& batch) {

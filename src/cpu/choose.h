@@ -97,6 +97,8 @@ class Choices {
   Policy policy() const { return policy_; }
   /// False if one of them asks for an alignment of the destination.
   bool suit_any_address() const { return misalignment_ == 0; }
+  /// The items that each of Fronts takes in a round, or 0 if they are best taken in order.
+  size_t turn() const { return turn_; }
   size_t held_bytes() const { return arena_.held_bytes() + choices_.size() * sizeof(Choice); }
 
  private:
@@ -104,6 +106,7 @@ class Choices {
   std::vector<Choice> choices_;
   Policy policy_ = {};
   uint32_t misalignment_ = 0;
+  size_t turn_ = 0;
 };
 
 /// The bytes that each recipe reads and writes, in all its items.

@@ -3,6 +3,8 @@
 #include <span>
 #include <utility>
 
+#include "cpu/fronts.h"
+
 namespace restride::cpu {
 namespace {
 
@@ -51,6 +53,12 @@ struct Round {
   int64_t progress;  // What its kernels will report.
 };
 
+// A round is full once it has either.
+struct Room {
+  int64_t bytes;
+  size_t tiles;
+};
+
 class Mover {
  public:
   Mover(const Job& job, const Piece& piece, Workspace& workspace)
@@ -95,6 +103,12 @@ class Mover {
   void move_in_rounds() {
     const Fetching fetching =
         job_.tuning.fetching_for(job_.batch.src_bytes + job_.batch.dst_bytes, job_.policy().stream);
+    const Profile& profile = job_.tuning.profile;
+    room_ = {profile.lead_bytes * (has_many_recipes_ ? profile.ragged_factor : 1), Round::capacity};
+    if (const size_t turn = job_.choices[static_cast<size_t>(form_)]->turn(); turn != 0) {
+      fronts_ = {end_item_ - item_, turn};
+      room_ = {INT64_MAX, std::min(Fronts::count * turn, Round::capacity)};
+    }
     Round rounds[2];
     Round* current = &rounds[0];
     Round* next = &rounds[1];
@@ -118,12 +132,10 @@ class Mover {
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;
-    const Profile& profile = job_.tuning.profile;
-    const int64_t lead = profile.lead_bytes * (has_many_recipes_ ? profile.ragged_factor : 1);
-    const auto has_room = [&] { return bytes < lead && count < Round::capacity; };
+    const auto has_room = [&, room = room_] { return bytes < room.bytes && count < room.tiles; };
     size_t i = item_;
     int64_t index = index_;
-    for (; i < end_item_ && has_room(); ++i, index = 0) {
+    for (; i < end_item_ && has_room(); i = fronts_.after(i), index = 0) {
       prefetch_tables(i);
       const Choice& choice = choice_of(i);
       const int64_t end = end_of(i, choice);
@@ -242,6 +254,8 @@ class Mover {
   // The next tile to take.
   size_t item_;
   int64_t index_;
+  Fronts fronts_;
+  Room room_ = {};
   FlatCopy copies_[256];
   size_t copy_count_ = 0;
   const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.

@@ -46,6 +46,8 @@ struct Profile {
   bool stores_from_l1 = false;
   /// So much of what comes next is prefetched at least.
   int64_t lead_bytes;
+  /// Items of a few pages take Fronts. From memory, Ice Lake gains up to 7%.
+  bool has_fronts = false;
   /// Unless 0, the lead where both sides are moved in order, slab by slab. L1 then keeps the lines
   /// until they are used, which gains Zen 3 up to a quarter.
   int64_t slab_lead_bytes = 0;

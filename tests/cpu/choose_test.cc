@@ -292,6 +292,22 @@ TEST_F(Choosing, TheGapsOfABroadcastColumnDoNotShrinkItsTiles) {
   EXPECT_EQ(tiles(143), tiles(1));
 }
 
+TEST_F(Choosing, OnlyPrefetchedItemsOfAFewPagesTakeFronts) {
+  const auto turn_for = [this](const std::vector<Copy>& copies) {
+    return Choices(batch_of(copies), settings, Form::plain).turn();
+  };
+  settings.forcing.prefetch = true;
+  EXPECT_EQ(turn_for({matrix(32)}), 0);
+  tuning.profile.has_fronts = true;
+  tuning.profile.lead_bytes = 48 << 10;
+  EXPECT_EQ(turn_for({matrix(32)}), 3);
+  EXPECT_EQ(turn_for({matrix(64)}), 1);
+  EXPECT_EQ(turn_for({matrix(16)}), 0);
+  EXPECT_EQ(turn_for({matrix(32), matrix(256)}), 0);
+  settings.forcing.prefetch = false;
+  EXPECT_EQ(turn_for({matrix(32)}), 0);
+}
+
 TEST_F(Choosing, AMachineTakesItsMakersProfileWithTheNearestCaches) {
   const auto name_for = [](int64_t l2, int64_t l1, bool is_intel = false) {
     return Tuning(Machine{4096, {l1, 8}, {l2, 8}, 32 << 20, is_intel}).profile.name;

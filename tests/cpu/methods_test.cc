@@ -213,7 +213,7 @@ TEST_F(Streaming, SeamsJoinColumnsOfFewLines) {
   expect_right(bands_method, dense_copy({128, 110}, {1, 0}, uint8, uint8));
 }
 
-// In one tile or in several, and in one chain or in several.
+// One deck or several, of matrices that are whole or cut.
 TEST_F(Streaming, LinksJoinMatricesThatFollowEachOther) {
   const std::pair<DType, DType> casts[] = {{uint8, uint8},     {float16, float32},
                                            {float32, float32}, {float64, float32},
@@ -233,6 +233,34 @@ TEST_F(Streaming, LinksJoinMatricesThatFollowEachOther) {
   updated.beta = 0.5;
   expect_right(bands_method, updated, 4, {.prefetch = true, .stream = false});
   expect_right(bands_method, dense_copy({3, 8, 9, 8}, {0, 2, 1, 3}, float32, float32));
+}
+
+// The last tile of a deck may be shallower than the others, or deeper.
+TEST_F(Streaming, ATileTakesSeveralMatricesOfADeck) {
+  Tuning tuning = huge_tuning();
+  tuning.profile.lead_bytes = 12 << 10;
+  for (const int64_t count : {2, 9, 17, 23}) {
+    for (const bool stream : {false, true}) {
+      const Policy policy{.prefetch = true, .stream = stream};
+      expect_right(bands_method, dense_copy({count, 32, 21}, {0, 2, 1}, float32, float32), 4,
+                   policy, tuning);
+      Copy apart = dense_copy({2, count, 64, 19}, {0, 1, 3, 2}, float32, float16);
+      apart.dst.byte_strides[0] += 2;
+      expect_right(bands_method, apart, 2, policy, tuning);
+    }
+  }
+}
+
+// With three threads, each has its own fronts.
+TEST_F(Streaming, FrontsMoveEveryItem) {
+  Tuning tuning = huge_tuning();
+  tuning.profile.has_fronts = true;
+  tuning.profile.lead_bytes = 48 << 10;
+  tuning.profile.thread_bytes = 4 << 10;
+  Copy copy = dense_copy({32, 40}, {1, 0}, float32, float32);
+  expect_right(tiles_method, copy, 29, {.prefetch = true, .stream = true}, tuning);
+  copy.beta = 0.5;
+  expect_right(tiles_method, copy, 29, {.prefetch = true, .stream = false}, tuning);
 }
 
 // Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.

@@ -1,8 +1,11 @@
-// Which thread gets which part of a batch.
+// Which thread gets which part of a batch, and in what order it takes the items.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <numeric>
 #include <vector>
 
+#include "cpu/fronts.h"
 #include "cpu/threads/schedule.h"
 #include "plan/describe.h"
 
@@ -49,6 +52,29 @@ TEST(Pieces, AnySeatsThatTurnUpTakeEveryItemOnce) {
         for (size_t i = piece->from.item; i < piece->to.item; ++i) ++taken[i];
       }
       EXPECT_EQ(taken, std::vector(items, 1)) << threads << " threads";
+    }
+  }
+}
+
+std::vector<size_t> order_of(Fronts fronts, size_t first, size_t count) {
+  std::vector<size_t> order;
+  for (size_t i = first; i < first + count; i = fronts.after(i)) order.push_back(i);
+  return order;
+}
+
+TEST(Fronts, EachGoesOnWhereItsLastTurnEnded) {
+  const std::vector<size_t> order{10, 11, 14, 15, 18, 19, 22, 23, 12,
+                                  13, 16, 17, 20, 21, 24, 25, 26};
+  EXPECT_EQ(order_of({17, 2}, 10, 17), order);
+}
+
+TEST(Fronts, TakeEveryItemOnce) {
+  for (size_t count = 0; count < 60; ++count) {
+    std::vector<size_t> all(count);
+    std::iota(all.begin(), all.end(), 3);
+    EXPECT_EQ(order_of({}, 3, count), all);
+    for (const size_t turn : {1, 2, 3, 20}) {
+      EXPECT_TRUE(std::ranges::is_permutation(order_of({count, turn}, 3, count), all)) << count;
     }
   }
 }

@@ -67,8 +67,10 @@ Footprint::Run Footprint::pooled_from(int64_t at) const {
 
 void Footprint::push_pool() {
   int64_t part = pool_bytes_ / Sequences::count & -line_bytes;
-  // Long parts start a quarter of a page apart, so that they do not all come to a new page at once.
-  if (part > 2 * least_page) part -= (part - least_page / 4 - line_bytes) % least_page;
+  // Long parts of one run start a quarter of a page apart, so that they do not all come to a new
+  // page at once.
+  if (pool_.size() == 1 && part > 2 * least_page)
+    part -= (part - least_page / 4 - line_bytes) % least_page;
   for (int64_t at = 0, bytes; at < part; at += bytes) {
     std::array<uintptr_t, Sequences::count> starts;
     bytes = part - at;

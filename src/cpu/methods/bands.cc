@@ -1,28 +1,10 @@
-// Moves a Matrix with no buffer: one loop takes a line for each column from registers to memory.
-//
-// A streaming store must fill a whole aligned line, and columns seldom start one. But where they
-// are whole lines long, all are equally far from a line's start, and the rows are shifted by that
-// much. The last band, the *seam*, then runs on into the column that follows in the destination:
-//
-//     column c                        its successor
-//     | head | band 0 | band 1 | tail | head | band 0 | ...
-//                              '--- the seam -'
-//
-// Where matrices follow each other in a *chain*, one more line *links* each to the next. Only a
-// head or a tail with no such neighbour is *loose*, and waits at a joint.
-//
-// Where columns are not whole lines long, each line is *relayed*: it waits in a ring, from which
-// the column's lines are cut at its own offset. The tiles then go down, and each hands the ring on
-// to the next. One that cannot gathers a band more than it has, to finish its last lines.
-//
-// Rows at strides that are powers of two push each other out of L1 before a block has come back for
-// the rest of their lines. `stacks` is the same method with kernels that read each line at once.
+// Which items take `bands` or `stacks`, how they are cut, and the work that this makes.
+#include "cpu/methods/bands.h"
+
 #include <bit>
 #include <cmath>
 
 #include "cpu/memory/crowding.h"
-#include "cpu/memory/move_bytes.h"
-#include "cpu/methods/matrix.h"
 #include "cpu/methods/offsets.h"
 #include "cpu/methods/table.h"
 
@@ -47,73 +29,13 @@ constexpr int64_t block_bytes = 16;
 // The ring creeps through the buffer, so after about so many bands it starts anew.
 constexpr int64_t lap_bands = 64;
 
-class Bands final : public Candidate {
- public:
-  Bands(const Problem& problem, const Matrix& matrix, const Size& size, bool in_stacks);
-
-  bool fits_buffer() const {
-    const Cut& cut = matrix_.row_cut();
-    const int64_t rows = std::min(lap_rows_ - cut.size + cut.longest(), cut.extent);
-    const int64_t lines = rows / line_rows_ + 2;
-    return (buffered_columns() + 1) * ring_pitch + lines * line_bytes <=
-           Workspace::buffer_bytes - Band::scratch_bytes(in_stacks_);
-  }
-
-  Traffic traffic(const Problem& problem) const override;
-  std::string describe() const override { return matrix_.describe(strip_rows(), strip_columns_); }
-  int64_t dst_alignment() const override { return streams_ && !relays_ ? matrix_.dst_unit : 1; }
-  const Candidate* prepare(const Problem& problem, Arena& arena) override;
-  int64_t footprint(const Tile& tile, Workspace& workspace) const override;
-  void run(const Tile& tile, Workspace& workspace) const override;
-
- private:
-  class Pass;
-
-  int64_t strip_rows() const {
-    if (in_stacks_) return std::min(matrix_.row_cut().longest(), Band::stack_rows);
-    return strip_columns_ < matrix_.column_cut().usual() ? matrix_.row_cut().longest() : line_rows_;
-  }
-  int64_t buffered_columns() const {
-    const int64_t longest = matrix_.widest_tile();
-    return relays_ ? longest : std::clamp(succession_.distance, block_columns_, longest);
-  }
-  bool hands_on(const Tile& tile, const Matrix::Place& place) const {
-    return tile.is_followed && place.rows.end < matrix_.rows() && place.rows.end % lap_rows_ != 0;
-  }
-  bool links_back(const Matrix::Place& place) const {
-    return link_rows_ != nullptr && !place.is_first;
-  }
-  bool links_on(const Matrix::Place& place) const {
-    return link_rows_ != nullptr && !place.is_last;
-  }
-  Range gathered_rows(const Tile& tile, const Matrix::Place& place) const;
-
-  Matrix matrix_;
-  int64_t line_rows_;
-  int64_t block_columns_;
-  Succession succession_;
-  int64_t chain_length_;
-  bool converts_;
-  bool streams_;
-  bool relays_;
-  bool in_stacks_;
-  int64_t strip_columns_;
-  int64_t lap_rows_;  // Those of the whole tiles that use one ring.
-  const BandKernels* plain_kernels_;
-  const BandKernels* scaling_kernels_;
-  // For what passes through the buffer.
-  Writer copy_;
-  Writer accumulate_;
-  const int64_t* buffer_offsets_ = nullptr;
-  const int64_t* link_rows_ = nullptr;  // Null unless there are links.
-};
+}  // namespace
 
 Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, bool in_stacks)
     : matrix_(matrix),
       line_rows_(line_bytes / matrix.dst_unit),
       block_columns_(divide_up(block_bytes, matrix.column_step)),
       succession_(matrix.succession()),
-      chain_length_(matrix.chain_length()),
       converts_(problem.converts()),
       streams_(problem.streams),
       relays_(streams_ && !has_whole_lines(matrix)),
@@ -124,10 +46,8 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
       accumulate_(problem.nest.dst.dtype == DType::float32 ? problem.kernels.float32.accumulate
                                                            : problem.kernels.float64.accumulate) {
   // Each group of columns costs a call of the kernel, so narrow ones do without seams.
-  if (succession_.period - succession_.distance < 2 * block_columns_) {
-    succession_ = {matrix.columns(), matrix.columns()};
-    chain_length_ = 1;
-  }
+  const bool has_seams = succession_.period - succession_.distance >= 2 * block_columns_;
+  if (!has_seams) succession_ = {matrix.columns(), matrix.columns()};
   // Tiles are as high as a strip of 16 columns. The last may have half of that, and needs 2 bands.
   // Columns of a few lines are not cut: their halves would be written far apart in time.
   const int64_t all_bands = divide_up(matrix.rows(), line_rows_);
@@ -135,6 +55,10 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
       std::clamp<int64_t>(size.strip_bytes / (16 * line_bytes), all_bands <= 8 ? 8 : 4,
                           Matrix::most_tile_rows / 2 / line_rows_);
   matrix_.cut(size, bands * line_rows_, 2 * divide_up(line_bytes, matrix.column_step));
+  // A round takes that much anyway.
+  if (has_seams && !relays_) {
+    matrix_.find_deck(std::min(size.tile_bytes, problem.tuning.profile.lead_bytes));
+  }
   tile_count_ = matrix_.tile_count();
   lap_rows_ = matrix_.row_cut().size;
   if (in_stacks) {
@@ -172,223 +96,8 @@ const Candidate* Bands::prepare(const Problem&, Arena& arena) {
   offsets.add_loop(buffered_columns(), -ring_pitch);
   buffer_offsets_ = offsets.data();
   matrix_.prepare(relays_ ? 0 : succession_.distance, arena);
-  if (!relays_ && chain_length_ > 1) link_rows_ = matrix_.list_link(line_rows_, arena);
+  if (matrix_.deck_length() > 1) link_rows_ = matrix_.list_link(line_rows_, arena);
   return this;
-}
-
-// Whole lines' worth, which may run past the last row.
-Range Bands::gathered_rows(const Tile& tile, const Matrix::Place& place) const {
-  const auto [first, end] = place.rows;
-  if (relays_) {
-    if (hands_on(tile, place)) return place.rows;
-    return {first,
-            end < matrix_.rows() ? end + line_rows_ : divide_up(end, line_rows_) * line_rows_};
-  }
-  const int64_t shift = bytes_to_line(place.dst) >> std::countr_zero<uint64_t>(matrix_.dst_unit);
-  return {first + shift, end + shift};
-}
-
-int64_t Bands::footprint(const Tile& tile, Workspace& workspace) const {
-  const Matrix::Place place = matrix_.place_of(tile);
-  const Range rows = gathered_rows(tile, place);
-  const bool is_top = place.rows.first == 0;
-  const int64_t top = is_top ? 0 : rows.first;
-  matrix_.fetch(place, {top, std::min(rows.end, matrix_.rows())}, place.columns, workspace);
-  if (rows.end > matrix_.rows()) {
-    const auto [first, end] = place.columns;
-    const int64_t wrap = relays_ ? 0 : succession_.distance;
-    const Range successors{std::max(first + wrap, is_top ? end : 0),
-                           std::min(end + wrap, matrix_.columns())};
-    if (successors.size() > 0) {
-      matrix_.fetch(place, {0, rows.end - matrix_.rows()}, successors, workspace);
-    }
-    // Or else the next tile has those of a link.
-    if (links_on(place) && end == matrix_.columns() && !tile.is_followed) {
-      workspace.footprint.add(place.src + (end - 1) * matrix_.column_step, link_rows_ + line_rows_,
-                              rows.end - matrix_.rows(), matrix_.column_step);
-    }
-  }
-  matrix_.fetch_dst(place, {top, rows.end}, streams_, workspace);
-  const bool empties_ring = relays_ && !hands_on(tile, place);
-  return (rows.size() + (empties_ring ? line_rows_ : 0)) * place.columns.size() * matrix_.dst_unit;
-}
-
-// The moving of one tile.
-class Bands::Pass {
- public:
-  Pass(const Bands& bands, const Tile& tile, Workspace& workspace)
-      : bands_(bands),
-        matrix_(bands.matrix_),
-        workspace_(workspace),
-        alpha_(workspace.epilogue.request().alpha.real()),
-        beta_(workspace.epilogue.request().beta.real()),
-        kernels_(*(alpha_ == 1 && beta_ == 0 ? bands.plain_kernels_ : bands.scaling_kernels_)),
-        keeps_bits_(!bands.converts_ && alpha_ == 1 && beta_ == 0),
-        place_(matrix_.place_of(tile)),
-        rows_(bands.gathered_rows(tile, place_)),
-        // A loose head lies before the first band.
-        listed_row_(place_.rows.first == 0 ? 0 : rows_.first),
-        row_src_(matrix_.list_rows({listed_row_, rows_.end}, workspace).data()),
-        starts_(matrix_.list_columns(place_, workspace)),
-        buffer_(workspace.buffer + bands.buffered_columns() * ring_pitch) {}
-
-  void move() const {
-    const auto [first, end] = place_.columns;
-    const bool has_seam = rows_.end > matrix_.rows();
-    if (!has_seam && listed_row_ == rows_.first) return move(rows_, place_.columns, end);
-    const int64_t period = bands_.succession_.period;
-    int64_t start = first < period ? 0 : first - first % period;
-    Range rows = rows_;
-    if (start + period < end) {  // The groups would cut the bands short, so they get only the seam.
-      rows.first = rows.end - (has_seam ? bands_.line_rows_ : 0);
-      move({rows_.first, rows.first}, place_.columns, end);
-    }
-    for (; start < end; start += period) move_group(rows, {start, start + period});
-  }
-
-  // In a new ring, the first two lines of each column only fill it. At its end, a writer takes the
-  // last two from there.
-  void relay(const Tile& tile) const {
-    const Range columns = place_.columns;
-    const int64_t unit = matrix_.dst_unit;
-    const int64_t top = rows_.first * unit;
-    const int64_t into_lap = rows_.first % bands_.lap_rows_;
-    std::byte* const ring = buffer_ + into_lap * unit;
-    Range rest = rows_;
-    if (!tile.follows || into_lap == 0) {
-      rest.first += 2 * bands_.line_rows_;
-      store({rows_.first, rest.first}, columns, ring);
-      if (rows_.first == 0) write(ring, columns, 0, 0, false, true);
-    }
-
-    Band band = band_of(rest, columns);
-    band.ring = ring + (rest.first - rows_.first) * unit;
-    kernels_.relay(band, workspace_.prefetcher);
-    if (bands_.hands_on(tile, place_)) return;
-
-    const int64_t done = rows_.size() * unit - ring_pitch;
-    write(ring + done, columns, top + done, place_.rows.size() * unit - done, true,
-          place_.rows.end < matrix_.rows());
-  }
-
- private:
-  [[gnu::always_inline]] Band band_of(Range rows, Range columns) const {
-    return {.src = place_.src + columns.first * matrix_.column_step,
-            .row_src = row_src_ + (rows.first - listed_row_),
-            .rows = rows.size(),
-            .columns = columns.size(),
-            .column_step = matrix_.column_step,
-            .strip_columns = bands_.strip_columns_,
-            .lead_columns = matrix_.lead_columns(place_, columns.first, bands_.strip_columns_),
-            .last_columns = columns.size(),
-            .in_stacks = bands_.in_stacks_,
-            .dst = starts_.base + rows.first * matrix_.dst_unit,
-            .column_dst = starts_.offsets + (columns.first - place_.columns.first),
-            .ring = nullptr,
-            .scratch = std::end(workspace_.buffer) - Band::scratch_bytes(bands_.in_stacks_),
-            .alpha = alpha_,
-            .beta = beta_};
-  }
-
-  // Columns from `loose` on do not get their last line.
-  void move(Range rows, Range columns, int64_t loose) const {
-    if (rows.size() == 0) return;
-    Band band = band_of(rows, columns);
-    band.last_columns = loose - columns.first;
-    move(band);
-  }
-
-  void link(Range last_column) const {
-    Band band = band_of({rows_.end - bands_.line_rows_, rows_.end}, last_column);
-    band.row_src = bands_.link_rows_ + (rows_.end - matrix_.rows());
-    move(band);
-  }
-
-  void move(const Band& band) const {
-    const auto kernel = bands_.streams_ ? kernels_.stream
-                        : beta_ == 0    ? kernels_.store
-                                        : kernels_.accumulate;
-    kernel(band, workspace_.prefetcher);
-  }
-
-  // The loose ends go to the buffer first, so that they have arrived when the writer loads them.
-  void move_group(Range rows, Range group) const {
-    const int64_t line_rows = bands_.line_rows_;
-    const int64_t distance = bands_.succession_.distance;
-    const int64_t end = matrix_.rows();
-    const Range columns = place_.columns & group;
-    const bool has_heads = listed_row_ == 0 && !bands_.links_back(place_);
-    const Range heads = columns & Range{0, has_heads ? group.first + distance : 0};
-    const Range tails = columns & Range{group.end - (rows_.end > end ? distance : 0), group.end};
-    const int64_t shift = rows_.first - place_.rows.first;
-    const bool links = bands_.links_on(place_);
-    const bool buffers_heads = heads.size() > 0 && !copy_lone_end({0, shift}, heads, 0);
-    const bool buffers_tails =
-        tails.size() > 0 && !links && !copy_lone_end({end - line_rows + shift, end}, tails, end);
-    if (buffers_heads) store({0, line_rows}, heads, buffer_);
-    if (buffers_tails) store({end - line_rows, end}, tails, buffer_ + line_bytes);
-    move(rows, columns, tails.first);
-    if (tails.size() > 0 && links) link(tails);
-    const int64_t head = shift * matrix_.dst_unit;
-    const int64_t tail = line_bytes - head;
-    if (buffers_heads) write(buffer_, heads, 0, head, false, true);
-    if (buffers_tails) {
-      write(buffer_ + line_bytes + head, tails, end * matrix_.dst_unit - tail, tail, true, false);
-    }
-  }
-
-  // A plain copy's first and last line get ordinary stores anyway, and one column's part of them is
-  // quickest to move unit by unit. Returns false, with nothing done, for any other loose ends.
-  bool copy_lone_end(Range rows, Range columns, int64_t joint_row) const {
-    if (columns.size() > 1 || !keeps_bits_) return false;
-    const int64_t unit = matrix_.dst_unit;
-    std::byte* const dst = starts_.base + starts_.offsets[columns.first - place_.columns.first];
-    if (bands_.streams_ && !workspace_.joints.is_bound(dst + joint_row * unit)) return false;
-    const std::byte* const src = place_.src + columns.first * matrix_.column_step;
-    const int64_t* row_src = row_src_ + (rows.first - listed_row_);
-    for (int64_t at = rows.first * unit; at < rows.end * unit; at += unit) {
-      move_few_bytes(dst + at, src + *row_src++, unit);
-    }
-    return true;
-  }
-
-  void store(Range rows, Range columns, std::byte* buffer) const {
-    Band band = band_of(rows, columns);
-    // A kernel cannot read back past the matrix's first column.
-    band.columns = std::max(columns.end, bands_.block_columns_) - columns.first;
-    band.last_columns = band.columns;
-    band.dst = buffer;
-    band.column_dst = bands_.buffer_offsets_;
-    kernels_.store(band, workspace_.prefetcher);
-  }
-
-  // Writes `bytes` of each column from the buffer, `at` so many bytes down it.
-  void write(const std::byte* buffer, Range columns, int64_t at, int64_t bytes, bool starts_at_line,
-             bool ends_at_line) const {
-    (beta_ == 0 ? bands_.copy_ : bands_.accumulate_)(
-        {buffer, starts_.base + at, bytes, columns.size(), bands_.buffer_offsets_,
-         starts_.offsets + (columns.first - place_.columns.first), starts_at_line, ends_at_line},
-        {1, beta_, workspace_.prefetcher, &workspace_.joints});
-  }
-
-  const Bands& bands_;
-  const Matrix& matrix_;
-  Workspace& workspace_;
-  double alpha_;
-  double beta_;
-  const BandKernels& kernels_;
-  bool keeps_bits_;
-  Matrix::Place place_;
-  Range rows_;
-  int64_t listed_row_;  // The one that row_src_ starts with.
-  const int64_t* row_src_;
-  Matrix::Starts starts_;
-  std::byte* buffer_;  // Of the first column. The others lie before it.
-};
-
-void Bands::run(const Tile& tile, Workspace& workspace) const {
-  const Pass pass(*this, tile, workspace);
-  relays_ ? pass.relay(tile) : pass.move();
 }
 
 Traffic Bands::traffic(const Problem& problem) const {
@@ -423,10 +132,12 @@ Traffic Bands::traffic(const Problem& problem) const {
     traffic.seams = traffic.joints;
     traffic.seam_groups = traffic.seams / succession_.period;
     traffic.joints = traffic.lost_joints =
-        traffic.seam_groups * succession_.distance / chain_length_;
+        traffic.seam_groups * succession_.distance / matrix_.deck_length();
   }
   return traffic;
 }
+
+namespace {
 
 // True for a copy in the caches whose units need no shuffle. `direct` moves those up to twice as
 // fast as bands of half a line, and a quarter faster than any if it asks for its lines early. Units

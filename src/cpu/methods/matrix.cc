@@ -113,6 +113,14 @@ void Matrix::cut(const Size& size, int64_t row_granule, int64_t column_granule) 
   });
 }
 
+void Matrix::find_deck(int64_t tile_bytes) {
+  if (outer_loops_.empty() || !is_one_run_ || !has_one_dst_run() || is_cut()) return;
+  const auto [count, src_step, dst_step] = deck_loop();
+  const int64_t units = rows() * columns();
+  if (src_step != units * src_unit || dst_step != units * dst_unit) return;
+  deck_ = Cut(count, even_part(count, std::max<int64_t>(1, tile_bytes / src_step), 1));
+}
+
 bool Matrix::is_in_phase() const {
   return line_bytes % dst_unit == 0 &&
          are_multiples(column_loops_, &Loop::dst_stride, line_bytes) &&
@@ -126,16 +134,6 @@ Succession Matrix::succession() const {
     distance *= loop.extent;
   }
   return {distance, distance};
-}
-
-int64_t Matrix::chain_length() const {
-  if (outer_loops_.empty() || !is_one_run_ || column_loops_.size() > 1) return 1;
-  const Loop& outer = outer_loops_[0];
-  const int64_t units = rows() * columns();
-  const bool is_chain = column_spacing() == rows() * dst_unit &&
-                        outer.src_stride == units * src_unit &&
-                        outer.dst_stride == units * dst_unit;
-  return is_chain ? outer.extent : 1;
 }
 
 // Tables that are large beside the item take longer to read than to list.
@@ -157,7 +155,9 @@ void Matrix::prepare(int64_t wrap, Arena& arena) {
 
 const int64_t* Matrix::list_link(int64_t count, Arena& arena) const {
   const std::span<int64_t> offsets = arena.array<int64_t>(2 * count);
-  write_rows(rows() - count, outer_loops_[0].src_stride / column_step - (columns() - 1), offsets);
+  write_rows(rows() - count, 0, offsets);
+  const int64_t back = deck_loop().src_stride - (columns() - 1) * column_step;
+  for (int64_t& offset : offsets.first(count)) offset -= back;
   return offsets.data();
 }
 
@@ -174,13 +174,16 @@ Matrix::Place Matrix::place_of(const Tile& tile) const {
   Place place{tile.src + src_origin_, tile.dst + dst_origin_, {}, {}};
   if (goes_down_) place.rows = part_of(rows_);
   place.columns = part_of(columns_);
+  const auto deal = [&] {
+    const auto [first, end] = part_of(deck_);
+    place.depth = end - first;
+    place.starts_deck = first == 0;
+    place.ends_deck = end == deck_.extent;
+    return first;
+  };
   const auto step = [&](std::span<const Loop> loops) {
     for (const Loop& loop : loops) {
-      const int64_t i = take(loop.extent);
-      if (&loop == outer_loops_.data()) {
-        place.is_first = i == 0;
-        place.is_last = i + 1 == loop.extent;
-      }
+      const int64_t i = deck_length() > 1 && &loop == &deck_loop() ? deal() : take(loop.extent);
       place.src += i * loop.src_stride;
       place.dst += i * loop.dst_stride;
     }
@@ -227,7 +230,7 @@ void Matrix::fetch(const Place& place, Range rows, Range columns, Workspace& wor
   const std::byte* const src = place.src + columns.first * column_step;
   const int64_t bytes = columns.size() * column_step;
   if (is_one_run_ && rows.size() == this->rows() && columns.size() == this->columns()) {
-    return workspace.footprint.add(src, rows.size() * columns.size() * src_unit);
+    return workspace.footprint.add(src, place.depth * rows.size() * columns.size() * src_unit);
   }
   // The slices of a row are fetched as one.
   const int64_t slices = this->slices();
@@ -258,10 +261,9 @@ void Matrix::fetch(const Place& place, Range rows, Range columns, Workspace& wor
 void Matrix::fetch_dst(const Place& place, Range rows, bool streams, Workspace& workspace) const {
   Footprint& footprint = workspace.footprint;
   const int64_t step = this->rows() * dst_unit;
-  if (rows.size() >= this->rows() && column_loops_.size() == 1 &&
-      column_loops_[0].dst_stride == step) {  // They make one run.
+  if (rows.size() >= this->rows() && has_one_dst_run()) {
     std::byte* const start = place.dst + place.columns.first * step;
-    const int64_t bytes = (place.columns.size() - 1) * step + rows.size() * dst_unit;
+    const int64_t bytes = (place.depth * place.columns.size() - 1) * step + rows.size() * dst_unit;
     streams ? footprint.touch_pages(start, bytes) : footprint.add(start, bytes);
   } else if (!streams) {
     const auto [base, offsets] = list_columns(place, workspace);
@@ -276,6 +278,7 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   const Loop& row = whole_row_loops()[0];
   const Loop& column = column_loops_[0];
   const double all_columns = static_cast<double>(count_) * columns();
+  const double parts = static_cast<double>(count_) * rows_.count * columns_.count;
   const double tile_rows = static_cast<double>(rows()) / rows_.count;
   const double row_bytes = static_cast<double>(columns()) / columns_.count * column_step;
   strip_rows = std::min(strip_rows, rows_.usual());
@@ -290,11 +293,11 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
     steps /= loop.extent;
   }
   Side& src = traffic.src;
-  src.runs = traffic.tiles * (tile_rows + overlap) / slices / touching;
+  src.runs = parts * (tile_rows + overlap) / slices / touching;
   src.lines = src.runs * lines_of(touching * row_bytes);
-  if (is_one_run_ && rows_.count * columns_.count == 1) {
+  if (is_one_run_ && !is_cut()) {
     src.runs = traffic.tiles;
-    src.lines = src.runs * lines_of(static_cast<double>(rows()) * columns() * src_unit);
+    src.lines = src.runs * lines_of(all_columns * rows() * src_unit / src.runs);
   }
   const int64_t joined =
       strip_columns * column_step == row.src_stride ? std::min(strip_rows, touching) : 1;
@@ -302,7 +305,7 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   src.strip_lines = src.strip_runs * lines_of(joined * strip_columns * column_step);
   // Narrow strips come back to each line, and find it in L1 if the tile is small.
   if (2 * tile_rows * row_bytes <= static_cast<double>(slices * machine.l1.bytes)) {
-    const double once = traffic.tiles * tile_rows / slices * lines_of(row_bytes);
+    const double once = parts * tile_rows / slices * lines_of(row_bytes);
     src.strip_lines = std::min(src.strip_lines, once);
   }
   src.l2_crowding = crowding(machine.l2, steps_of(whole_row_loops(), &Loop::src_stride),
@@ -316,7 +319,7 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   dst.l2_crowding = crowding(machine.l2, steps_of(column_loops_, &Loop::dst_stride),
                              columns_.usual(), rows_.usual() * dst_unit);
   const int64_t listed = rows_.usual() + (column_loops_.size() == 1 ? 0 : columns_.usual());
-  traffic.offsets = keeps_tables() ? 0 : traffic.tiles * listed;
+  traffic.offsets = keeps_tables() ? 0 : parts * listed;
   traffic.joints = all_columns;
   // An item below a huge page's size most likely lies on small pages, which scatter its lines.
   const bool is_scattered = all_columns * rows() * dst_unit < huge_page_bytes;

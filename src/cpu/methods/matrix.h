@@ -54,15 +54,15 @@ class Matrix {
   static constexpr int64_t most_tile_rows = 2048;
   static constexpr int64_t most_tile_columns = 1024;
 
-  /// One tile of one matrix.
+  /// One tile of one matrix, or `depth` whole matrices of a deck.
   struct Place {
     const std::byte* src;  ///< Both are those of row 0 and column 0.
     std::byte* dst;
     Range rows;
     Range columns;
-    /// Of those along the first loop from matrix to matrix.
-    bool is_first = true;
-    bool is_last = true;
+    int64_t depth = 1;
+    bool starts_deck = true;
+    bool ends_deck = true;
   };
 
   /// The i-th column of a tile starts at base + offsets[i], in the destination.
@@ -78,6 +78,9 @@ class Matrix {
   const char* refusal(const Tuning& tuning) const;
   /// Tiles are multiples of so many rows and columns, but for the last ones.
   void cut(const Size& size, int64_t row_granule, int64_t column_granule);
+  /// Matrices that follow each other on both sides are a *deck*: one run of columns in the
+  /// destination. If they are not cut, a tile then takes as many of them as have so many bytes.
+  void find_deck(int64_t tile_bytes);
   /// Then each tile is followed by the one below it, and not by the next in the source.
   void go_down() { goes_down_ = columns_.count > 1; }
   /// That also holds where a tile is as wide as the matrix, and no other matrix comes between.
@@ -94,14 +97,17 @@ class Matrix {
   int64_t widest_tile() const {
     return columns_.longest() + (follows_src_lines_ ? line_bytes / column_step : 0);
   }
-  int64_t tile_count() const { return count_ * rows_.count * columns_.count; }
+  int64_t tile_count() const {
+    return count_ / deck_.extent * deck_.count * rows_.count * columns_.count;
+  }
+  /// Its matrices, or 1 if there is none.
+  int64_t deck_length() const { return deck_.extent; }
+  /// From one of them to the next.
+  const Loop& deck_loop() const { return outer_loops_[0]; }
   /// True if all columns of a matrix are equally far from the start of a line, and that is a whole
   /// number of rows in each matrix if it is in the first.
   bool is_in_phase() const;
   Succession succession() const;
-  /// The matrices that follow each other on both sides, as one run of columns in the destination.
-  /// The last column of each is then followed by the first of the next.
-  int64_t chain_length() const;
   /// The spacing of the rows in the source, or 0 if it is uneven.
   int64_t row_step() const { return row_loops_.size() == 1 ? row_loops_[0].src_stride : 0; }
   /// That of the first columns, in the destination.
@@ -110,8 +116,8 @@ class Matrix {
   /// Lists the offsets of a small matrix once, for all its tiles. After the last row come up to a
   /// line's worth of the first ones again, `wrap` columns further on.
   void prepare(int64_t wrap, Arena& arena);
-  /// The offsets of so many last rows, and then of as many first ones of the next matrix in a
-  /// chain, as seen from the last column.
+  /// The offsets of so many last rows of the last column of the matrix before, in a deck, and then
+  /// of as many first rows.
   const int64_t* list_link(int64_t count, Arena& arena) const;
 
   Place place_of(const Tile& tile) const;
@@ -153,6 +159,10 @@ class Matrix {
     return follows_src_lines_ && bytes % 16 == 0 ? bytes >> std::countr_zero<uint64_t>(column_step)
                                                  : 0;
   }
+  bool is_cut() const { return rows_.count * columns_.count > 1; }
+  bool has_one_dst_run() const {
+    return column_loops_.size() == 1 && column_spacing() == rows() * dst_unit;
+  }
   bool keeps_tables() const;
   void write_rows(int64_t first, int64_t wrap, std::span<int64_t> offsets) const;
 
@@ -166,6 +176,7 @@ class Matrix {
   int64_t dst_origin_ = 0;
   Cut rows_;
   Cut columns_;
+  Cut deck_;
   bool is_one_run_;  // True if each matrix is one in the source.
   // Then the cuts between columns are shifted to where lines of the source start.
   bool follows_src_lines_ = false;
