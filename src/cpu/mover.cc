@@ -265,7 +265,7 @@ class Mover {
 }  // namespace
 
 void move_piece(const Job& job, const Piece& piece, Workspace& workspace) {
-  workspace.epilogue.tuning = job.tuning.profile.runs;
+  workspace.epilogue.tuning = job.tuning.runs_for(job.batch.src_bytes + job.batch.dst_bytes);
   Mover mover(job, piece, workspace);
   job.policy() == Policy{} ? mover.move_plainly() : mover.move_in_rounds();
 }

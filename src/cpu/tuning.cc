@@ -88,7 +88,10 @@ constexpr Profile profiles[] = {
               .parted_bytes = 32 << 10,
               .row_lead_bytes = 6 << 10,
               .stored_lead_bytes = 1 << 10,
-              .chains = false},
+              .chains = false,
+              .in_half_lines = true},
+     .unled_l2_bytes = 512,
+     .rows_follow_source = false,
      .follows_last_cache = true,
      .leading_bytes = 9 << 10,
      .fitted_sizes = 15,
@@ -177,6 +180,13 @@ Fetching Tuning::fetching_for(int64_t bytes, bool streams) const {
     fetching.lines = Into::l1;
   }
   return fetching;
+}
+
+RunTuning Tuning::runs_for(int64_t bytes) const {
+  RunTuning runs = profile.runs;
+  if (level_of(bytes) == Level::l2)
+    runs.unled_bytes = std::max(runs.unled_bytes, profile.unled_l2_bytes);
+  return runs;
 }
 
 const Tuning& usual_tuning() {

@@ -63,6 +63,11 @@ struct Profile {
   /// of a Xeon has a limit of its own, and two choose best as one does.
   bool shares_bandwidth = true;
   RunTuning runs = {};
+  /// Unless 0, RunTuning::unled_bytes in a batch that L2 holds. Ice Lake gains up to a fifth.
+  int64_t unled_l2_bytes = 0;
+  /// Rows that are added to a few runs are read in the source's order. In the caches that gains Zen
+  /// 3 up to a half, and loses Ice Lake as much.
+  bool rows_follow_source = true;
   /// Bands with cached stores go down, where their columns start at up to four places in a page.
   /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer.
   bool descends_aliased_columns = false;
@@ -93,7 +98,7 @@ inline constexpr int64_t many_recipes = 64;
 struct Tuning {
   explicit Tuning(const Machine& machine);
 
-  /// These seven are for a batch that touches so many bytes.
+  /// These eight are for a batch that touches so many bytes.
   Level level_of(int64_t bytes) const;
   /// The weight of each level's costs. A batch between the middles of two levels has some of both.
   std::array<double, level_count> blend_for(int64_t bytes) const;
@@ -105,6 +110,7 @@ struct Tuning {
     return bytes > std::max(machine.l2.bytes, machine.last_bytes / 2);
   }
   Fetching fetching_for(int64_t bytes, bool streams) const;
+  RunTuning runs_for(int64_t bytes) const;
   /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
   /// a tile that `transposes` gains much from its size.
   int64_t most_tile_bytes(int64_t bytes, bool transposes, bool is_shared) const {

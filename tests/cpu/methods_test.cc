@@ -263,6 +263,21 @@ TEST_F(Streaming, FrontsMoveEveryItem) {
   expect_right(tiles_method, copy, 29, {.prefetch = true, .stream = false}, tuning);
 }
 
+TEST_F(Streaming, StoredRowsInEitherWidthWithALeadOrNone) {
+  Tuning tuning = tiny_tuning();
+  for (const bool in_half_lines : {false, true}) {
+    for (const int64_t lead : {0, 1 << 10}) {
+      tuning.profile.runs.in_half_lines = in_half_lines;
+      tuning.profile.runs.stored_lead_bytes = lead;
+      tuning.profile.rows_follow_source = !in_half_lines;
+      for (const int64_t bytes : {64, 65, 96, 127, 128, 257, 320, 515}) {
+        expect_right(rows_method, dense_copy({7, 5, bytes}, {1, 0, 2}, uint8, uint8), 2, {},
+                     tuning);
+      }
+    }
+  }
+}
+
 // Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.
 TEST_F(Streaming, SeamsStayWithinTheirGroupOfColumns) {
   for (const bool stream : {false, true}) {

@@ -163,6 +163,8 @@ struct WriteContext {
   /// and a plain copy, whose runs then have a line at least, both its sides.
   int64_t lead_runs = 0;
   bool chains = false;  ///< Short runs that follow each other may stream 16 bytes at a time.
+  /// A plain copy of over a line with ordinary stores aligns them, and takes no wider vectors.
+  bool in_half_lines = false;
 };
 
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.

@@ -93,56 +93,49 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
   });
 }
 
-// Plain copies of runs of a line or more, with nothing to prefetch.
-void copy_lines(const Runs& given) {
-  const Runs runs = given;
-  const int64_t last = runs.bytes - line_bytes;
-  for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
-    store(dst, load(src));
-    for (int64_t at = vector_bytes - bytes_into_line(dst) % vector_bytes; at < last;
-         at += line_bytes) {
-      copy_line(dst + at, src + at);
-    }
-    copy_line(dst + last, src + last);
-  });
-}
-
-// Loads of whole lines would nearly all be split, which takes Ice Lake's short rows a sixth longer.
-constexpr int64_t leading_vector_bytes = std::min(vector_bytes, line_bytes / 2);
-
-template <int64_t Count>
-HWY_INLINE void copy_in_halves(std::byte* to, const std::byte* from) {
-  const hn::FixedTag<uint8_t, leading_vector_bytes> d;
-  RESTRIDE_UNROLL for (int64_t k = 0; k < Count; k += leading_vector_bytes) {
-    hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
+// A plain copy of a line or more, in aligned stores of so many bytes. before(at) precedes each
+// line.
+template <int64_t Width>
+HWY_INLINE void copy_run(const std::byte* src, std::byte* dst, int64_t bytes, const auto& before) {
+  const int64_t last = bytes - line_bytes;
+  copy_vector<Width>(dst, src);
+  for (int64_t at = Width - bytes_into_line(dst) % Width; at < last; at += line_bytes) {
+    before(at);
+    copy_line<Width>(dst + at, src + at);
   }
+  copy_line<Width>(dst + last, src + last);
 }
 
-// As copy_lines, but each run asks for the lines of a later one as it goes.
-void copy_leading(const Runs& given, int64_t lead) {
+// Unless `lead` is 0, each run asks for the lines of a later one as it goes. Inlined, it would
+// spill a register in each run, and that one store takes Ice Lake a third longer.
+template <int64_t Width>
+HWY_NOINLINE void copy_runs(const Runs& given, int64_t lead) {
   const Runs runs = given;
-  const int64_t last = runs.bytes - line_bytes;
+  if (lead == 0) {
+    return for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
+      copy_run<Width>(src, dst, runs.bytes, [](int64_t) {});
+    });
+  }
   for (int64_t i = 0; i < runs.count; ++i) {
-    const std::byte* const src = runs.src + runs.src_offsets[i];
-    std::byte* const dst = runs.dst + runs.dst_offsets[i];
     const int64_t later = std::min(i + lead, runs.count - 1);
     const auto later_src = reinterpret_cast<uintptr_t>(runs.src + runs.src_offsets[later]);
     const auto later_dst = reinterpret_cast<uintptr_t>(runs.dst + runs.dst_offsets[later]);
-    copy_in_halves<leading_vector_bytes>(dst, src);
-    for (int64_t at = bytes_to_line(dst) % leading_vector_bytes; at < last; at += line_bytes) {
-      prefetch(later_src + at);
-      prefetch(later_dst + at);
-      copy_in_halves<line_bytes>(dst + at, src + at);
-    }
-    copy_in_halves<line_bytes>(dst + last, src + last);
+    copy_run<Width>(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.bytes,
+                    [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
+                      prefetch(later_src + at);
+                      prefetch(later_dst + at);
+                    });
   }
 }
 
 template <class Operation>
 void store_runs(const Runs& given, const WriteContext& context) {
-  if (std::is_same_v<Operation, Copy> && given.bytes > short_run_bytes) {
-    if (context.lead_runs != 0) return copy_leading(given, context.lead_runs);
-    if (!given.prefetches && context.prefetcher.is_idle()) return copy_lines(given);
+  if (std::is_same_v<Operation, Copy> && context.prefetcher.is_idle() &&
+      (context.lead_runs != 0 || !given.prefetches)) {
+    if (context.in_half_lines && given.bytes > line_bytes) {
+      return copy_runs<std::min(vector_bytes, line_bytes / 2)>(given, context.lead_runs);
+    }
+    if (given.bytes > short_run_bytes) return copy_runs<vector_bytes>(given, context.lead_runs);
   }
   if (given.bytes >= vector_bytes && given.bytes <= short_run_bytes) {
     return store_few_vectors<Operation>(given, context);

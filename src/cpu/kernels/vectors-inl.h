@@ -29,8 +29,15 @@ HWY_INLINE void stream(std::byte* to, Bytes value) {
   hn::Stream(value, BytesTag(), lanes_at<uint8_t>(to));
 }
 
+template <int64_t Width>
+HWY_INLINE void copy_vector(std::byte* to, const std::byte* from) {
+  const hn::FixedTag<uint8_t, Width> d;
+  hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from)), d, lanes_at<uint8_t>(to));
+}
+template <int64_t Width = vector_bytes>
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
-  for (int64_t k = 0; k < line_bytes; k += vector_bytes) store(to + k, load(from + k));
+  RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += Width)
+      copy_vector<Width>(to + k, from + k);
 }
 HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int64_t k = 0; k < line_bytes; k += vector_bytes) stream(to + k, load(from + k));

@@ -37,12 +37,12 @@ int64_t volume_in(int64_t bytes, const Nest& nest) {
   return bytes / std::max<int64_t>({pitch, nest.src.size, nest.dst.size / 4});
 }
 
-// Rows that are read in order move up to half as fast again in the caches, while L1 holds a line of
-// each run that they add to.
+// L1 must hold a line of each run that the rows add to.
 bool can_follow_source(const Problem& problem) {
   constexpr int64_t most_runs = 64;
   const Nest& nest = problem.nest;
   const int64_t row = nest.unit_length();
+  if (!problem.tuning.profile.rows_follow_source) return false;
   if (problem.streams || row * nest.src.size < line_bytes || nest.dense_loops() < 2) return false;
   StepList steps;
   int64_t runs = 1;

@@ -273,6 +273,7 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
                            runs.bytes > tuning.string_bytes / (repeats ? 1 : 2);
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
   WriteContext context{request_.alpha.real(), request_.beta.real(), prefetcher};
+  context.in_half_lines = tuning.in_half_lines;
   if (is_unpaced_copy && tuning.leads(runs.bytes)) {
     context.lead_runs = std::max<int64_t>(1, tuning.stored_lead_bytes / runs.bytes);
   }

@@ -50,12 +50,16 @@ struct RunTuning {
   /// A plain copy of rows with ordinary stores asks for those so far ahead, on both sides. Past L2,
   /// Zen 3 gains up to a half.
   int64_t stored_lead_bytes = 0;
+  /// Rows of up to so many bytes are quicker without that.
+  int64_t unled_bytes = 4 * line_bytes;
   /// As in WriteContext. Without AVX-512, it takes Ice Lake half as long again.
   bool chains = true;
+  /// As in WriteContext. Loads and stores that cross lines take Ice Lake up to half as long again.
+  bool in_half_lines = false;
 
-  /// Shorter rows are quicker unrolled, and a longer one would push its own lines out of L1.
+  /// A long row would push its own lines out of L1.
   bool leads(int64_t row_bytes) const {
-    return stored_lead_bytes != 0 && row_bytes > 4 * line_bytes && row_bytes <= least_page;
+    return stored_lead_bytes != 0 && row_bytes > unled_bytes && row_bytes <= least_page;
   }
 };
 
