@@ -3,11 +3,22 @@
 // Included inside the namespace of each instruction set, by simd_gathers.cc. So it has no guard and
 // no includes.
 
+template <class D>
+HWY_INLINE hn::Vec<D> indices_of([[maybe_unused]] D d, const ShuffleStep& step) {
+  const auto bytes = hn::LoadU(hn::Rebind<int8_t, D>(), step.from);
+  if constexpr (sizeof(hn::TFromD<D>) == 1) {
+    return bytes;
+  } else {
+    return hn::PromoteTo(d, bytes);
+  }
+}
+
 // A kind of lanes adds to `vector` those that a step takes from `src`. That takes as long as
-// `step_shuffles` simple ones.
+// `step_shuffles` simple ones, and its store as long as `store_shuffles`.
 struct ByteLanes {
   using Tag = hn::FixedTag<uint8_t, 16>;
   static constexpr int step_shuffles = 3;
+  static constexpr int store_shuffles = 1;
 
   explicit ByteLanes(const ShuffleStep& step)
       : from(hn::LoadU(Tag(), reinterpret_cast<const uint8_t*>(step.from))) {}
@@ -20,18 +31,21 @@ struct ByteLanes {
 
 #if RESTRIDE_TARGET_IS_AVX512
 // With masks, a step is one instruction.
-template <class Lane, int Bytes>
+template <class Lane, int Bytes, int StepShuffles, int StoreShuffles>
 struct MaskedLanes {
   using Tag = hn::FixedTag<Lane, Bytes / sizeof(Lane)>;
-  static constexpr int step_shuffles =
-      sizeof(Lane) == 4 ? (Bytes == 64 ? 6 : 4) : (Bytes == 64 ? 8 : 5);
+  static constexpr int step_shuffles = StepShuffles;
+  static constexpr int store_shuffles = StoreShuffles;
 
   explicit MaskedLanes(const ShuffleStep& step)
-      : from(hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<int8_t, Tag>(), step.from))),
-        taken(hn::Gt(from, hn::Set(Tag(), -1))) {}
+      : from(indices_of(Tag(), step)), taken(hn::Gt(from, hn::Set(Tag(), -1))) {}
   HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
     const auto x = hn::LoadU(Tag(), lanes_at<Lane>(src)).raw;
-    if constexpr (sizeof(Lane) == 4 && Bytes == 64) {
+    if constexpr (sizeof(Lane) == 1) {
+      // As an intrinsic, it would need all the kernels to be compiled once more, for VBMI.
+      asm("vpermb %2, %1, %0%{%3%}" : "+v"(vector.raw) : "v"(from.raw), "v"(x), "Yk"(taken.raw));
+      return vector;
+    } else if constexpr (sizeof(Lane) == 4 && Bytes == 64) {
       return {_mm512_mask_permutexvar_epi32(vector.raw, taken.raw, from.raw, x)};
     } else if constexpr (sizeof(Lane) == 4) {
       return {_mm256_mask_permutexvar_epi32(vector.raw, taken.raw, from.raw, x)};
@@ -50,9 +64,9 @@ struct WordLanes {
   using Tag = hn::FixedTag<int32_t, gather_bytes / 4>;
   // It crosses the halves of a vector.
   static constexpr int step_shuffles = 8;
+  static constexpr int store_shuffles = 1;
 
-  explicit WordLanes(const ShuffleStep& step)
-      : from(hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<int8_t, Tag>(), step.from))) {}
+  explicit WordLanes(const ShuffleStep& step) : from(indices_of(Tag(), step)) {}
   HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
     const auto indices = hn::IndicesFromVec(Tag(), hn::And(from, hn::Set(Tag(), 127)));
     const auto taken = hn::TableLookupLanes(hn::LoadU(Tag(), lanes_at<int32_t>(src)), indices);
@@ -108,22 +122,31 @@ struct Shufflers {
   static GatherKernel gather_for(const GatherShape& shape) {
     constexpr Gather gathers[] = {shuffle<Lanes>...};
     constexpr int step_shuffles[] = {Lanes::step_shuffles...};
+    constexpr int store_shuffles[] = {Lanes::store_shuffles...};
     size_t i = 0;
     while (vectors[i].bytes != shape.vector_bytes || vectors[i].lane_bytes != shape.unit) ++i;
     const int64_t starts = (shape.planes + shuffled_planes - 1) / shuffled_planes;
-    // Nearly every store of a line's length lies in two lines.
-    const int64_t store_shuffles = shape.vector_bytes == line_bytes ? 3 : 1;
-    const int64_t each = step_shuffles[i] * shape.rows + store_shuffles * shape.columns;
+    const int64_t each = step_shuffles[i] * shape.rows + store_shuffles[i] * shape.columns;
     return {gathers[i], static_cast<double>(starts * shuffled_planes * each), 0,
             static_cast<double>(starts)};
   }
 };
 
 #if RESTRIDE_TARGET_IS_AVX512
-using Programs = Shufflers<MaskedLanes<int32_t, 64>, MaskedLanes<int32_t, 32>,
-                           MaskedLanes<int16_t, 64>, MaskedLanes<int16_t, 32>, ByteLanes>;
+// Nearly every store of a line's length lies in two lines. The last kind needs VBMI.
+using Programs = Shufflers<MaskedLanes<int32_t, 64, 6, 3>, MaskedLanes<int32_t, 32, 4, 1>,
+                           MaskedLanes<int16_t, 64, 8, 3>, MaskedLanes<int16_t, 32, 5, 1>,
+                           ByteLanes, MaskedLanes<int8_t, 32, 4, 4>>;
 #elif HWY_MAX_BYTES >= 32
 using Programs = Shufflers<WordLanes, ByteLanes>;
 #else
 using Programs = Shufflers<ByteLanes>;
 #endif
+
+std::span<const ShuffleVector> shuffle_vectors() {
+  const std::span<const ShuffleVector> all = Programs::vectors;
+#if RESTRIDE_TARGET_IS_AVX512
+  if (!__builtin_cpu_supports("avx512vbmi")) return all.first(all.size() - 1);
+#endif
+  return all;
+}

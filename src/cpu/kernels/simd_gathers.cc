@@ -44,7 +44,7 @@ GatherKernel gather_for(const GatherShape& shape) {
 
 void add_gathers(Kernels& table) {
   table.gather_for = gather_for;
-  table.shuffle_vectors = Programs::vectors;
+  table.shuffle_vectors = shuffle_vectors();
 }
 #else
 void add_gathers(Kernels&) {}

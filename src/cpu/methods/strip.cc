@@ -291,8 +291,8 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   }
   for (const ShuffleVector& vector : kernels.shuffle_vectors) {
     if (strides % vector.lane_bytes != 0) continue;
-    // Half words have no vectors that words lack.
-    if (vector.lane_bytes == 2 && strides % 4 == 0) continue;
+    // Narrower lanes have no long vectors that words lack.
+    if (vector.lane_bytes < 4 && vector.bytes > 16 && strides % 4 == 0) continue;
     const ShufflePlan plan(loops, unit, vector);
     if (!plan.is_possible()) continue;
     // One vector rules most programs out, but may have half the steps of the others.
