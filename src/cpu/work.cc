@@ -58,6 +58,8 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
    : !is_flat               ? work.unfetched_src_lines
    : converts               ? work.unfetched_cast_lines
                             : work.unfetched_flat_lines) = src.lines;
+  // Such a run gets up to speed slowly, and only a long one goes in parts.
+  if (is_flat) work.leading_flat_lines = std::min(src.lines, src.runs * 4 * leading_lines);
   work.unfetched_src_runs = src.runs;
   work.scattered_src_lines = scattered(src);
   work.crowded_src_lines = src.lines * src.channel_crowding;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 
 #include "restride/layout.h"
 #include "restride/small_vector.h"
@@ -10,6 +11,9 @@
 namespace restride {
 
 inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// A key that sorts strides from the shortest to the longest, and those of broadcasts last.
+inline uint64_t stride_key(int64_t stride) { return static_cast<uint64_t>(std::abs(stride) - 1); }
 
 /// Strides are in bytes.
 struct Loop {

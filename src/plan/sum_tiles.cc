@@ -15,12 +15,11 @@ constexpr size_t most_blocks = 8;
 // Parts of whole vectors, where that is a small step.
 constexpr int64_t granule = 8;
 
-// The loops of a block, from its innermost. Broadcast ones come last.
+// The loops of a block, from its innermost.
 Dims order_of(const Sums::Block& block) {
   Dims order(block.strides.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(
-      order, {}, [&](int64_t k) { return static_cast<uint64_t>(std::abs(block.strides[k]) - 1); });
+  std::ranges::stable_sort(order, {}, [&](int64_t k) { return stride_key(block.strides[k]); });
   return order;
 }
 

@@ -22,10 +22,8 @@ Nest::Nest(const Recipe& recipe) : src(recipe.src), dst(recipe.dst), count(recip
   }
   if (loops.empty()) loops.push_back({1, src.size, dst.size});
 
-  // Less one and unsigned, so that broadcast loops come last.
-  const auto key = [this](size_t k) {
-    return static_cast<uint64_t>(std::abs(loops[k].src_stride) - 1);
-  };
+  // std::stable_sort would allocate.
+  const auto key = [this](size_t k) { return stride_key(loops[k].src_stride); };
   for (size_t k = 0; k < loops.size(); ++k) {
     by_src.push_back(static_cast<uint8_t>(k));
     for (size_t i = k; i > 0 && key(by_src[i - 1]) > key(k); --i)

@@ -157,6 +157,14 @@ def _binary(rng: random.Random, number: int, footprint: float) -> Case:
     return _equal(number, 1, (*shape, *row), perm, dtype)
 
 
+def _flat(rng: random.Random, number: int, footprint: float) -> Case:
+    """Nor any with many plain casts of a few pages each, as the weights of a model are."""
+    src, dst = rng.sample(("uint8", "float16", "float32", "float64"), 2)
+    length = round(log_uniform(rng, 4 << 10, 256 << 10) / ITEMSIZE[src])
+    count = max(1, round(footprint / (length * (ITEMSIZE[src] + ITEMSIZE[dst]))))
+    return replace(_equal(number, count, (length,), (0,), src), dst_dtype=dst)
+
+
 def _varied(rng: random.Random, case: Case) -> Case:
     """Now and then a batch of float32 is cast or scaled."""
     if case.src_dtype != "float32":
@@ -184,6 +192,7 @@ def cases(seed: int) -> Iterator[Case | View]:
             yield _varied(rng, _blocked(rng, number, log_uniform(rng, cache / 2, 8 * cache)))
             if number % 4 == 0:
                 yield _binary(rng, number, log_uniform(rng, cache / 4, 4 * cache))
+                yield _flat(rng, number, log_uniform(rng, cache / 4, 4 * cache))
         yield from (view for view in everyday(seed, 28) if view.traffic > cache / 256)
         seed += 1
 
