@@ -33,10 +33,13 @@ struct ShuffleVector {
 /// One load of a shuffle program, and the lanes that a vector of the destination takes from it.
 struct ShuffleStep {
   static constexpr int64_t unfinished = -1;
+  static constexpr int8_t none = -128;
+  /// A program keeps of each step only what its lanes need.
+  static constexpr int64_t bytes_for(int64_t lanes) { return offsetof(ShuffleStep, from) + lanes; }
 
   int64_t src;
-  int64_t dst;      ///< Where the vector is stored, unless it is `unfinished`.
-  int8_t from[32];  ///< For each of its lanes, one of the load's, or -128 for none.
+  int64_t dst;              ///< Where the vector is stored, unless it is `unfinished`.
+  int8_t from[line_bytes];  ///< For each of its lanes, one of the load's, or `none`.
 };
 
 /// The same small copy at several places. Offsets and steps are in bytes.
@@ -80,7 +83,7 @@ struct GatherShape {
   /// 0 stands for uneven.
   int64_t src_step = 0;
   int64_t dst_step = 0;
-  const ShuffleStep* program = nullptr;
+  const std::byte* program = nullptr;
 };
 
 using Gather = void (*)(const GatherShape& shape, const std::byte* src, std::byte* dst,

@@ -4,8 +4,8 @@
 // no includes.
 
 template <class D>
-HWY_INLINE hn::Vec<D> indices_of([[maybe_unused]] D d, const ShuffleStep& step) {
-  const auto bytes = hn::LoadU(hn::Rebind<int8_t, D>(), step.from);
+HWY_INLINE hn::Vec<D> indices_of([[maybe_unused]] D d, const std::byte* indices) {
+  const auto bytes = hn::LoadU(hn::Rebind<int8_t, D>(), lanes_at<int8_t>(indices));
   if constexpr (sizeof(hn::TFromD<D>) == 1) {
     return bytes;
   } else {
@@ -20,8 +20,8 @@ struct ByteLanes {
   static constexpr int step_shuffles = 3;
   static constexpr int store_shuffles = 1;
 
-  explicit ByteLanes(const ShuffleStep& step)
-      : from(hn::LoadU(Tag(), reinterpret_cast<const uint8_t*>(step.from))) {}
+  explicit ByteLanes(const std::byte* indices)
+      : from(hn::LoadU(Tag(), lanes_at<uint8_t>(indices))) {}
   HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
     return hn::Or(vector, hn::TableLookupBytesOr0(hn::LoadU(Tag(), lanes_at<uint8_t>(src)), from));
   }
@@ -37,8 +37,8 @@ struct MaskedLanes {
   static constexpr int step_shuffles = StepShuffles;
   static constexpr int store_shuffles = StoreShuffles;
 
-  explicit MaskedLanes(const ShuffleStep& step)
-      : from(indices_of(Tag(), step)), taken(hn::Gt(from, hn::Set(Tag(), -1))) {}
+  explicit MaskedLanes(const std::byte* indices)
+      : from(indices_of(Tag(), indices)), taken(hn::Gt(from, hn::Set(Tag(), -1))) {}
   HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
     const auto x = hn::LoadU(Tag(), lanes_at<Lane>(src)).raw;
     if constexpr (sizeof(Lane) == 1) {
@@ -66,7 +66,7 @@ struct WordLanes {
   static constexpr int step_shuffles = 8;
   static constexpr int store_shuffles = 1;
 
-  explicit WordLanes(const ShuffleStep& step) : from(indices_of(Tag(), step)) {}
+  explicit WordLanes(const std::byte* indices) : from(indices_of(Tag(), indices)) {}
   HWY_INLINE hn::Vec<Tag> add(hn::Vec<Tag> vector, const std::byte* src) const {
     const auto indices = hn::IndicesFromVec(Tag(), hn::And(from, hn::Set(Tag(), 127)));
     const auto taken = hn::TableLookupLanes(hn::LoadU(Tag(), lanes_at<int32_t>(src)), indices);
@@ -85,6 +85,8 @@ void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
   const typename Lanes::Tag d;
   using Vector = hn::Vec<decltype(d)>;
   const GatherShape shape = given;
+  constexpr int64_t step_bytes = ShuffleStep::bytes_for(hn::MaxLanes(d));
+  const std::byte* const end = shape.program + shape.rows * step_bytes;
   Prefetcher prefetcher = shared;
   for (int64_t first = 0; first < shape.planes; first += shuffled_planes) {
     prefetcher.advance(shuffled_planes * shape.columns * int64_t{sizeof(Vector)});
@@ -95,14 +97,16 @@ void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
       from[i] = src + shape.plane_src[p];
       to[i] = dst + shape.plane_dst[p];
     }
-    for (const ShuffleStep* step = shape.program; step != shape.program + shape.rows;) {
+    for (const std::byte* step = shape.program; step != end;) {
       Vector vectors[shuffled_planes];
       RESTRIDE_UNROLL for (Vector& vector : vectors) vector = hn::Zero(d);
       int64_t at = ShuffleStep::unfinished;
-      for (; at == ShuffleStep::unfinished; at = step++->dst) {
-        const Lanes lanes(*step);
+      for (; at == ShuffleStep::unfinished; step += step_bytes) {
+        const auto load_at = load_as<int64_t>(step + offsetof(ShuffleStep, src));
+        at = load_as<int64_t>(step + offsetof(ShuffleStep, dst));
+        const Lanes lanes(step + offsetof(ShuffleStep, from));
         RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
-          vectors[i] = lanes.add(vectors[i], from[i] + step->src);
+          vectors[i] = lanes.add(vectors[i], from[i] + load_at);
         }
       }
       RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
@@ -133,10 +137,10 @@ struct Shufflers {
 };
 
 #if RESTRIDE_TARGET_IS_AVX512
-// Nearly every store of a line's length lies in two lines. The last kind needs VBMI.
+// Nearly every store of a line's length lies in two lines. The last two kinds need VBMI.
 using Programs = Shufflers<MaskedLanes<int32_t, 64, 6, 3>, MaskedLanes<int32_t, 32, 4, 1>,
                            MaskedLanes<int16_t, 64, 8, 3>, MaskedLanes<int16_t, 32, 5, 1>,
-                           ByteLanes, MaskedLanes<int8_t, 32, 4, 4>>;
+                           ByteLanes, MaskedLanes<int8_t, 32, 4, 4>, MaskedLanes<int8_t, 64, 7, 4>>;
 #elif HWY_MAX_BYTES >= 32
 using Programs = Shufflers<WordLanes, ByteLanes>;
 #else
@@ -146,7 +150,7 @@ using Programs = Shufflers<ByteLanes>;
 std::span<const ShuffleVector> shuffle_vectors() {
   const std::span<const ShuffleVector> all = Programs::vectors;
 #if RESTRIDE_TARGET_IS_AVX512
-  if (!__builtin_cpu_supports("avx512vbmi")) return all.first(all.size() - 1);
+  if (!__builtin_cpu_supports("avx512vbmi")) return all.first(all.size() - 2);
 #endif
   return all;
 }

@@ -93,38 +93,38 @@ void store_few_vectors(const Runs& given, const WriteContext& context) {
   });
 }
 
-// A plain copy of a line or more, in aligned stores of so many bytes. before(at) precedes each
-// line.
-template <int64_t Width>
+// A plain copy in steps of `Step` bytes, with aligned stores. It calls before(at) for each step.
+template <int64_t Step, int64_t Width>
 HWY_INLINE void copy_run(const std::byte* src, std::byte* dst, int64_t bytes, const auto& before) {
-  const int64_t last = bytes - line_bytes;
-  copy_vector<Width>(dst, src);
-  for (int64_t at = Width - bytes_into_line(dst) % Width; at < last; at += line_bytes) {
+  const int64_t last = bytes - Step;
+  copy_vectors<Width, Width>(dst, src);
+  for (int64_t at = Width - bytes_into_line(dst) % Width; at < last; at += Step) {
     before(at);
-    copy_line<Width>(dst + at, src + at);
+    copy_vectors<Step, Width>(dst + at, src + at);
   }
-  copy_line<Width>(dst + last, src + last);
+  copy_vectors<Step, Width>(dst + last, src + last);
 }
 
 // Unless `lead` is 0, each run asks for the lines of a later one as it goes. Inlined, it would
 // spill a register in each run, and that one store takes Ice Lake a third longer.
-template <int64_t Width>
+template <int64_t Step>
 HWY_NOINLINE void copy_runs(const Runs& given, int64_t lead) {
+  constexpr int64_t width = std::min(vector_bytes, Step);
   const Runs runs = given;
   if (lead == 0) {
     return for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
-      copy_run<Width>(src, dst, runs.bytes, [](int64_t) {});
+      copy_run<Step, width>(src, dst, runs.bytes, [](int64_t) {});
     });
   }
   for (int64_t i = 0; i < runs.count; ++i) {
     const int64_t later = std::min(i + lead, runs.count - 1);
     const auto later_src = reinterpret_cast<uintptr_t>(runs.src + runs.src_offsets[later]);
     const auto later_dst = reinterpret_cast<uintptr_t>(runs.dst + runs.dst_offsets[later]);
-    copy_run<Width>(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i], runs.bytes,
-                    [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
-                      prefetch(later_src + at);
-                      prefetch(later_dst + at);
-                    });
+    copy_run<line_bytes, width>(runs.src + runs.src_offsets[i], runs.dst + runs.dst_offsets[i],
+                                runs.bytes, [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
+                                  prefetch(later_src + at);
+                                  prefetch(later_dst + at);
+                                });
   }
 }
 
@@ -133,9 +133,9 @@ void store_runs(const Runs& given, const WriteContext& context) {
   if (std::is_same_v<Operation, Copy> && context.prefetcher.is_idle() &&
       (context.lead_runs != 0 || !given.prefetches)) {
     if (context.in_half_lines && given.bytes > line_bytes) {
-      return copy_runs<std::min(vector_bytes, line_bytes / 2)>(given, context.lead_runs);
+      return copy_runs<line_bytes / 2>(given, context.lead_runs);
     }
-    if (given.bytes > short_run_bytes) return copy_runs<vector_bytes>(given, context.lead_runs);
+    if (given.bytes > short_run_bytes) return copy_runs<line_bytes>(given, context.lead_runs);
   }
   if (given.bytes >= vector_bytes && given.bytes <= short_run_bytes) {
     return store_few_vectors<Operation>(given, context);

@@ -29,15 +29,15 @@ HWY_INLINE void stream(std::byte* to, Bytes value) {
   hn::Stream(value, BytesTag(), lanes_at<uint8_t>(to));
 }
 
-template <int64_t Width>
-HWY_INLINE void copy_vector(std::byte* to, const std::byte* from) {
+template <int64_t Count, int64_t Width = vector_bytes>
+HWY_INLINE void copy_vectors(std::byte* to, const std::byte* from) {
   const hn::FixedTag<uint8_t, Width> d;
-  hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from)), d, lanes_at<uint8_t>(to));
+  RESTRIDE_UNROLL for (int64_t k = 0; k < Count; k += Width) {
+    hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
+  }
 }
-template <int64_t Width = vector_bytes>
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
-  RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += Width)
-      copy_vector<Width>(to + k, from + k);
+  copy_vectors<line_bytes>(to, from);
 }
 HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int64_t k = 0; k < line_bytes; k += vector_bytes) stream(to + k, load(from + k));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "cpu/methods/offsets.h"
 #include "cpu/methods/parts.h"
@@ -85,23 +87,33 @@ size_t ShufflePlan::compile(int64_t vector, ShuffleStep* steps) const {
   const int64_t in_run = divide_up(run_lanes_, lanes);
   const int64_t first =
       vector / in_run * run_lanes_ + std::min(vector % in_run * lanes, run_lanes_ - lanes);
-  int64_t storage[most_lanes] = {};
-  const std::span missing(storage, lanes);
-  list_offsets(cell_, &Loop::src_stride, first, missing);
+  // The lanes that are missing, and where the source has them.
+  uint8_t missing[most_lanes];
+  int64_t offsets[most_lanes] = {};
+  std::iota(missing, missing + lanes, 0);
+  list_offsets(cell_, &Loop::src_stride, first, std::span(offsets, lanes));
 
-  constexpr int64_t taken = INT64_MAX;
   const int lane_shift = std::countr_zero<uint64_t>(lane_bytes_);
   size_t count = 0;
-  for (auto lowest = std::ranges::min_element(missing); *lowest != taken;
-       lowest = std::ranges::min_element(missing)) {
-    const int64_t room =
-        run_.high - offset_of(within_run_, &Loop::src_stride, first + (lowest - missing.begin()));
+  int64_t lowest = *std::min_element(offsets, offsets + lanes);
+  for (int64_t left = lanes; left > 0;) {
+    const int64_t lane = first + missing[std::find(offsets, offsets + left, lowest) - offsets];
+    const int64_t room = run_.high - offset_of(within_run_, &Loop::src_stride, lane);
+    const int64_t start = lowest - std::max<int64_t>(0, vector_bytes_ - room);
+    const int64_t end = start + vector_bytes_;
     ShuffleStep& step = steps[count++];
-    step = {*lowest - std::max<int64_t>(0, vector_bytes_ - room), ShuffleStep::unfinished, {}};
-    for (int64_t i = 0; i < lanes; ++i) {
-      const bool is_loaded = missing[i] < step.src + vector_bytes_;
-      step.from[i] = static_cast<int8_t>(is_loaded ? (missing[i] - step.src) >> lane_shift : -128);
-      if (is_loaded) missing[i] = taken;
+    step.src = start;
+    step.dst = ShuffleStep::unfinished;
+    std::ranges::fill(step.from, ShuffleStep::none);
+    lowest = INT64_MAX;
+    for (int64_t i = 0, were_left = std::exchange(left, 0); i < were_left; ++i) {
+      if (const int64_t offset = offsets[i]; offset < end) {
+        step.from[missing[i]] = static_cast<int8_t>((offset - start) >> lane_shift);
+      } else {
+        lowest = std::min(lowest, offset);
+        offsets[left] = offset;
+        missing[left++] = missing[i];
+      }
     }
   }
   steps[count - 1].dst = offset_of(cell_, &Loop::dst_stride, first);
@@ -128,16 +140,19 @@ GatherShape ShufflePlan::shape(int64_t samples) const {
 
 GatherShape ShufflePlan::build(Arena& arena) const {
   GatherShape shape = this->shape(0);
-  SmallVector<ShuffleStep, 64> steps;
+  const int64_t step_bytes = ShuffleStep::bytes_for(vector_bytes_ / lane_bytes_);
+  std::vector<std::byte> kept;
+  ShuffleStep steps[most_lanes];
   for (int64_t vector = 0; vector < shape.columns; ++vector) {
-    const size_t count = steps.size();
-    steps.resize(count + most_lanes);
-    steps.resize(count + compile(vector, &steps[count]));
+    for (const ShuffleStep& step : std::span(steps, compile(vector, steps))) {
+      const auto* const bytes = reinterpret_cast<const std::byte*>(&step);
+      kept.insert(kept.end(), bytes, bytes + step_bytes);
+    }
   }
-  const std::span program = arena.array<ShuffleStep>(steps.size());
-  std::ranges::copy(steps, program.begin());
+  const std::span program = arena.array<std::byte>(kept.size());
+  std::ranges::copy(kept, program.begin());
   shape.program = program.data();
-  shape.rows = std::ssize(program);
+  shape.rows = std::ssize(program) / step_bytes;
 
   const auto list_cells = [&](int64_t Loop::*side) {
     Offsets offsets(arena.array<int64_t>(shape.planes));

@@ -291,8 +291,11 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   }
   for (const ShuffleVector& vector : kernels.shuffle_vectors) {
     if (strides % vector.lane_bytes != 0) continue;
-    // Narrower lanes have no long vectors that words lack.
-    if (vector.lane_bytes < 4 && vector.bytes > 16 && strides % 4 == 0) continue;
+    if (vector.bytes > 16 && vector.lane_bytes < 4) {
+      if (strides % 4 == 0) continue;  // Words have such vectors too.
+      // Those of bytes take longest to compile, and gain only on a slow kernel.
+      if (vector.lane_bytes == 1 && work_of(kernel_) < 2.5 * least_work) continue;
+    }
     const ShufflePlan plan(loops, unit, vector);
     if (!plan.is_possible()) continue;
     // One vector rules most programs out, but may have half the steps of the others.
