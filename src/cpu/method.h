@@ -47,9 +47,11 @@ struct Problem {
     return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;
   }
   bool is_small() const {
-    const bool is_simple = is_flat() || (is_near && keeps_bits() && nest.has_stepped_rows());
+    const bool is_stepped = is_near && keeps_bits() && nest.has_stepped_rows();
     return nest.count * std::max(nest.src.size, nest.dst.size) <=
-           (is_simple ? tuning.small_simple_bytes : tuning.small_bytes);
+           (is_flat()    ? tuning.small_flat_bytes
+            : is_stepped ? tuning.small_stepped_bytes
+                         : tuning.small_bytes);
   }
   /// True if one item's source is many times as large as L2.
   bool has_cold_source() const {

@@ -129,8 +129,9 @@ struct Tuning {
   std::array<Size, size_count> sizes;
   /// Up to this size an item is moved whole, and skips the choice.
   int64_t small_bytes;
-  /// The same for a plain copy of one run, or of stepped rows in the caches. They need no table.
-  int64_t small_simple_bytes;
+  /// The same for a plain copy of one run, and for stepped rows in the caches. They need no table.
+  int64_t small_flat_bytes;
+  int64_t small_stepped_bytes;
   /// Of a tile of a sum, and of all those that a thread holds at once.
   int64_t sum_tile_bytes;
   int64_t slots_bytes;

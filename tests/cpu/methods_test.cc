@@ -278,6 +278,21 @@ TEST_F(Streaming, StoredRowsInEitherWidthWithALeadOrNone) {
   }
 }
 
+// Evenly spaced rows, listed ones, and a single column.
+TEST_F(Streaming, UnitsInSlicesOfEveryCount) {
+  Tuning tuning = tiny_tuning();
+  tuning.profile.runs.in_half_lines = true;
+  tuning.profile.rows_follow_source = false;
+  tuning.small_stepped_bytes = 0;
+  for (const int64_t bytes : {17, 32, 33, 48, 63, 64, 80, 81, 96, 97}) {
+    for (const Copy& copy : {dense_copy({9, 7, bytes}, {1, 0, 2}, uint8, uint8),
+                             dense_copy({5, 3, 6, bytes}, {2, 1, 0, 3}, uint8, uint8),
+                             dense_copy({40, 2, bytes}, {1, 0, 2}, uint8, uint8)}) {
+      expect_right(direct_method, copy, 2, {.prefetch = bytes % 2 == 0, .stream = false}, tuning);
+    }
+  }
+}
+
 // Groups of columns that are wider than a tile, narrower than one, and too narrow for seams.
 TEST_F(Streaming, SeamsStayWithinTheirGroupOfColumns) {
   for (const bool stream : {false, true}) {

@@ -99,6 +99,8 @@ struct GatherKernel {
   bool descends = false;
   /// Unless null, it does the same, and asks for the destination's lines a little ahead.
   Gather leading = nullptr;
+  /// Unless null, it does the same in the destination's order, in stores of 16 bytes.
+  Gather sliced = nullptr;
 };
 
 /// Runs of `bytes` each, from src + src_offsets[i] to dst + dst_offsets[i].

@@ -140,6 +140,31 @@ void transpose_wide_units(const GatherShape& given, const std::byte* src, std::b
   });
 }
 
+// The same for units of so many slices of 16 bytes, the last of which may overlap the one before
+// it. Few of those stores cross a line. The loop over the rows is not unrolled, so that the
+// hardware's prefetcher can follow each load at a longer stride.
+template <int Slices>
+void transpose_in_slices(const GatherShape& given, const std::byte* src, std::byte* dst,
+                         Prefetcher& shared) {
+  constexpr int64_t slice = SliceBlock::unit;
+  with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t last = shape.unit - slice;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      for (int64_t c = 0; c < shape.columns; ++c) {
+        const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
+        std::byte* to = dst + shape.plane_dst[p] + shape.column_dst[c];
+        for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
+          pace.advance(shape.unit);
+          const std::byte* const from = column + row_src(r);
+          copy_vectors<(Slices - 1) * slice, slice>(to, from);
+          copy_vectors<slice, slice>(to + last, from + last);
+        }
+      }
+    }
+  });
+}
+
 // Pixels of a few channels, one after another in the source, go to a plane for each channel.
 template <class T, int Channels>
 void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
@@ -247,7 +272,7 @@ GatherKernel lane_gather(const GatherShape& shape) {
   return block_gather<T>(shape);
 }
 
-GatherKernel transposing_gather(const GatherShape& shape) {
+GatherKernel usual_transposing_gather(const GatherShape& shape) {
   const auto descending = [&shape](Gather gather, int shuffles, int64_t starts) {
     GatherKernel kernel = vector_kernel(gather, shape, shuffles, starts);
     kernel.descends = true;
@@ -284,4 +309,18 @@ GatherKernel transposing_gather(const GatherShape& shape) {
   if (shape.unit == 4) return lane_gather<uint32_t>(shape);
   if (shape.unit == 8) return lane_gather<uint64_t>(shape);
   return unit_gather_for(shape);
+}
+
+GatherKernel transposing_gather(const GatherShape& shape) {
+  static constexpr Gather sliced[] = {transpose_in_slices<2>, transpose_in_slices<3>,
+                                      transpose_in_slices<4>, transpose_in_slices<5>,
+                                      transpose_in_slices<6>};
+  const int64_t slices = (shape.unit + SliceBlock::unit - 1) / SliceBlock::unit;
+  GatherKernel kernel = usual_transposing_gather(shape);
+  // It comes back to a row's line for the next column, as transpose_in_lines does not.
+  const bool loses_lines = shape.unit == 32 && shape.columns > 1 && !shape.rows_stay;
+  if (slices >= 2 && slices - 2 < std::ssize(sliced) && !loses_lines) {
+    kernel.sliced = sliced[slices - 2];
+  }
+  return kernel;
 }

@@ -36,7 +36,7 @@ void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) con
 }
 
 StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
-                     bool is_cold)
+                     bool is_cold, int64_t stepped_bytes)
     : src_size_(nest.src.size), is_cold_(is_cold) {
   strip_.path = path;
   if (path == Path::ungathered && nest.loops[0].src_stride != nest.src.size) {
@@ -47,7 +47,8 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 
   find_unit();
   GatherShape& shape = strip_.shape;
-  const bool steps = path == Path::unbuffered && nest.has_stepped_rows() && box == nest.whole();
+  const bool steps = path == Path::unbuffered && nest.has_stepped_rows() && box == nest.whole() &&
+                     nest.count * src_size_ <= stepped_bytes;
   // In the caches, passes across the rows are faster if those are very short, or the units wide.
   const bool collects = nest.has_spaced_rows() && box[0] == nest.loops[0].extent &&
                         (is_cold || (src_size_ < 16 && box[0] >= 8));

@@ -54,7 +54,8 @@ struct RunTuning {
   int64_t unled_bytes = 4 * line_bytes;
   /// As in WriteContext. Without AVX-512, it takes Ice Lake half as long again.
   bool chains = true;
-  /// As in WriteContext. Loads and stores that cross lines take Ice Lake up to half as long again.
+  /// As in WriteContext; and gathers are `sliced`. Loads and stores that cross lines take Ice Lake
+  /// up to half as long again.
   bool in_half_lines = false;
 
   /// A long row would push its own lines out of L1.
