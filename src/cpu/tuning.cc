@@ -186,8 +186,9 @@ Fetching Tuning::fetching_for(int64_t bytes, bool streams) const {
 
 RunTuning Tuning::runs_for(int64_t bytes) const {
   RunTuning runs = profile.runs;
-  if (level_of(bytes) == Level::l2)
-    runs.unled_bytes = std::max(runs.unled_bytes, profile.unled_l2_bytes);
+  if (profile.unled_l2_bytes != 0 && level_of(bytes) == Level::l2) {
+    runs.unled_bytes = profile.unled_l2_bytes;
+  }
   return runs;
 }
 

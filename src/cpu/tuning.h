@@ -65,8 +65,8 @@ struct Profile {
   RunTuning runs = {};
   /// Unless 0, RunTuning::unled_bytes in a batch that L2 holds. Ice Lake gains up to a fifth.
   int64_t unled_l2_bytes = 0;
-  /// Rows that are added to a few runs are read in the source's order. In the caches that gains Zen
-  /// 3 up to a half, and loses Ice Lake as much.
+  /// Rows that are added to a few runs are read in the source's order. In the caches, AMD's cores
+  /// gain up to a half, and Ice Lake loses as much.
   bool rows_follow_source = true;
   /// Bands with cached stores go down, where their columns start at up to four places in a page.
   /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer.

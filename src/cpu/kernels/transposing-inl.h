@@ -116,53 +116,51 @@ void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
   });
 }
 
-// Other units of a vector or more, in the destination's order.
-void transpose_wide_units(const GatherShape& given, const std::byte* src, std::byte* dst,
-                          Prefetcher& shared) {
-  const hn::FixedTag<uint8_t, gather_bytes> d;
+// Calls move(from, to) for each unit, in the destination's order. Unrolling the loop over the rows
+// takes Ice Lake a twentieth longer.
+template <class Move>
+HWY_INLINE void for_each_unit(const GatherShape& given, const std::byte* src, std::byte* dst,
+                              Prefetcher& shared, Move move) {
   with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
-    const int64_t last = shape.unit - gather_bytes;
-    for (int64_t p = 0; p < shape.planes; ++p) {
-      for (int64_t c = 0; c < shape.columns; ++c) {
-        const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
-        auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p] + shape.column_dst[c]);
-        for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
-          pace.advance(shape.unit);
-          const auto* const from = lanes_at<uint8_t>(column + row_src(r));
-          for (int64_t at = 0; at < last; at += gather_bytes) {
-            hn::StoreU(hn::LoadU(d, from + at), d, to + at);
-          }
-          hn::StoreU(hn::LoadU(d, from + last), d, to + last);
-        }
-      }
-    }
-  });
-}
-
-// The same for units of so many slices of 16 bytes, the last of which may overlap the one before
-// it. Few of those stores cross a line. The loop over the rows is not unrolled, so that the
-// hardware's prefetcher can follow each load at a longer stride.
-template <int Slices>
-void transpose_in_slices(const GatherShape& given, const std::byte* src, std::byte* dst,
-                         Prefetcher& shared) {
-  constexpr int64_t slice = SliceBlock::unit;
-  with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
-    const GatherShape shape = given;
-    const int64_t last = shape.unit - slice;
     for (int64_t p = 0; p < shape.planes; ++p) {
       for (int64_t c = 0; c < shape.columns; ++c) {
         const std::byte* const column = src + shape.plane_src[p] + c * shape.unit;
         std::byte* to = dst + shape.plane_dst[p] + shape.column_dst[c];
         for (int64_t r = 0; r < shape.rows; ++r, to += shape.unit) {
           pace.advance(shape.unit);
-          const std::byte* const from = column + row_src(r);
-          copy_vectors<(Slices - 1) * slice, slice>(to, from);
-          copy_vectors<slice, slice>(to + last, from + last);
+          move(column + row_src(r), to);
         }
       }
     }
   });
+}
+
+// Other units of a vector or more.
+void transpose_wide_units(const GatherShape& shape, const std::byte* src, std::byte* dst,
+                          Prefetcher& shared) {
+  const int64_t last = shape.unit - gather_bytes;
+  const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
+    for (int64_t at = 0; at < last; at += gather_bytes) {
+      copy_vectors<gather_bytes, gather_bytes>(to + at, from + at);
+    }
+    copy_vectors<gather_bytes, gather_bytes>(to + last, from + last);
+  };
+  for_each_unit(shape, src, dst, shared, move);
+}
+
+// Units of so many slices of 16 bytes, the last of which may overlap the one before it. Few of
+// those stores cross a line.
+template <int Slices>
+void transpose_in_slices(const GatherShape& shape, const std::byte* src, std::byte* dst,
+                         Prefetcher& shared) {
+  constexpr int64_t slice = SliceBlock::unit;
+  const int64_t last = shape.unit - slice;
+  const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
+    copy_vectors<(Slices - 1) * slice, slice>(to, from);
+    copy_vectors<slice, slice>(to + last, from + last);
+  };
+  for_each_unit(shape, src, dst, shared, move);
 }
 
 // Pixels of a few channels, one after another in the source, go to a plane for each channel.

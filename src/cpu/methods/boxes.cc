@@ -133,8 +133,7 @@ class Boxes final : public Candidate {
     for (const CutLoop& loop : loops_) {
       box.push_back((kind & loop.edge) != 0 ? loop.extent % loop.strip : loop.strip);
     }
-    StripPlan plan(problem.nest, box, path_, problem.kernels, problem.has_cold_source(),
-                   problem.tuning.small_stepped_bytes);
+    StripPlan plan(problem, box, path_);
     if (follows_source(problem, path_)) plan.follow_source();
     const bool merges = path_ == Path::unbuffered && problem.nest.merges_planes_of(long_run_bytes);
     const Tuning& tuning = problem.tuning;
@@ -142,7 +141,6 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
-    if (tuning.profile.runs.in_half_lines) plan.take_slices();
     if (const int64_t most = tuning.profile.leading_bytes; most != 0) {
       plan.lead_by(volume_of(box) * dst_size_ <= most ? step_to_next(box) : 0);
     }

@@ -62,9 +62,7 @@ class Small final : public Candidate {
 
  private:
   StripPlan plan(const Problem& problem) const {
-    StripPlan plan(problem.nest, problem.nest.whole(), strip_.path, problem.kernels, false,
-                   problem.tuning.small_stepped_bytes);
-    if (problem.tuning.profile.runs.in_half_lines) plan.take_slices();
+    StripPlan plan(problem, problem.nest.whole(), strip_.path);
     if (problem.tuning.profile.leading_bytes != 0) plan.lead_by(0);
     return plan;
   }

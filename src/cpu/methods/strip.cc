@@ -62,6 +62,13 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
   strip_.gather = kernel_.gather;
 }
 
+StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
+    : StripPlan(problem.nest, box, path, problem.kernels, problem.has_cold_source(),
+                problem.tuning.small_stepped_bytes) {
+  const bool takes_slices = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
+  if (takes_slices && kernel_.sliced != nullptr) strip_.gather = kernel_.gather = kernel_.sliced;
+}
+
 // A run takes the innermost loops for as long as the destination is evenly spaced. In the buffer,
 // runs lie in the destination's order.
 void StripPlan::lay_out_runs(const Nest& nest, const Box& box) {

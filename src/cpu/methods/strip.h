@@ -68,10 +68,10 @@ inline int64_t buffer_pitch(int64_t bytes) {
 /// Decides what each loop of a box is to the gather and to the epilogue.
 class StripPlan {
  public:
-  /// A source that `is_cold` may not be in L2, so it matters in what order it is read.
-  /// Stepped rows go without tables, if the box is the whole and has up to `stepped_bytes`.
-  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
-            bool is_cold = false, int64_t stepped_bytes = INT64_MAX);
+  /// For a box that is likely to be in the caches, on any kind of core.
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels)
+      : StripPlan(nest, box, path, kernels, false, INT64_MAX) {}
+  StripPlan(const Problem& problem, const Box& box, Path path);
 
   /// Rows that are not gathered are then taken as they lie in the source.
   void follow_source();
@@ -80,11 +80,6 @@ class StripPlan {
   /// An unbuffered gather that writes many runs side by side then asks for their lines early: its
   /// own if it can, or else those of the next strip, which lie a step on unless that is 0.
   void lead_by(int64_t step);
-  /// See GatherKernel::sliced.
-  void take_slices() {
-    if (strip_.path != Path::unbuffered || kernel_.sliced == nullptr) return;
-    strip_.gather = kernel_.gather = kernel_.sliced;
-  }
   /// See GatherShape::takes_strings.
   void take_strings_above(int64_t bytes) {
     strip_.shape.takes_strings = strip_.shape.rows * strip_.shape.unit > bytes;
@@ -104,6 +99,11 @@ class StripPlan {
 
     Role role;
   };
+
+  // A source that `is_cold` may not be in L2, so it matters in what order it is read. Stepped rows
+  // go without tables, if the box is the whole and has up to `stepped_bytes`.
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, bool is_cold,
+            int64_t stepped_bytes);
 
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
