@@ -74,7 +74,8 @@ struct Case {
   Coding dst_coding = {};
 };
 
-// Half the ranks work on contiguous parts, and half on boxes of the whole arrays.
+// Half the ranks work on contiguous parts, and half on boxes of whole arrays. None reads the array
+// that the others write, since a vector load may take in the bytes between its elements.
 Traffic run_and_compare(const Case& c) {
   std::mt19937 random(1);
   Dims dst_shape;
@@ -82,6 +83,7 @@ Traffic run_and_compare(const Case& c) {
   Array src = random_array(c.shape, c.src_dtype, c.src_coding, random);
   Array dst =
       random_array(dst_shape, c.options.dtype.value_or(c.src_dtype).dtype, c.dst_coding, random);
+  Array before = dst;
   Array expected = dst;
   permute_copy(src.view(), c.perm, expected.view(), c.run);
 
@@ -89,12 +91,21 @@ Traffic run_and_compare(const Case& c) {
     const DistPlan plan(transport, c.shape, c.perm, c.src_dtype, c.options);
     const View src_part = src.view(plan.src_box());
     const View dst_part = dst.view(plan.dst_box());
-    if (transport->rank() % 2 == 1) return plan.run(src_part, dst_part, c.run);
+    const View old_part = before.view(plan.dst_box());
+    if (transport->rank() % 2 == 1) {
+      Array whole = before;
+      const View own_part = whole.view(plan.dst_box());
+      plan.run(src_part, own_part, c.run);
+      copy(dst_part, own_part);
+      copy(own_part, old_part);
+      EXPECT_TRUE(whole.bytes == before.bytes) << "a run wrote outside its box";
+      return;
+    }
 
     Array x(plan.src_layout());
     Array y(plan.dst_layout());
     copy(x.view(), src_part);
-    copy(y.view(), dst_part);
+    copy(y.view(), old_part);
     plan.run(x.view(), y.view(), c.run);
     copy(dst_part, y.view());
   });
