@@ -9,6 +9,19 @@
 namespace restride::cpu {
 namespace {
 
+// In L2, rows of up to 512 bytes gain up to a fifth with no lead. Beyond it, short runs lose a
+// tenth by going backwards.
+constexpr RunTuning icelake_runs(bool in_l2) {
+  return {.prefetched_bytes = 512,
+          .parted_bytes = 32 << 10,
+          .row_lead_bytes = 6 << 10,
+          .stored_lead_bytes = 1 << 10,
+          .unled_bytes = in_l2 ? 512 : 256,
+          .aliased_bytes = in_l2 ? 1 << 10 : 0,
+          .chains = false,
+          .in_half_lines = true};
+}
+
 // Prefetching into L1 is 5% faster on Zen 3, and up to a third on Zen 5. Zen 4 is up to twice as
 // fast with L2, which can wait for more lines at once. A long run is prefetched a tenth faster in
 // parts on Zen 3 and Skylake, and up to a fifth faster in order on Zen 5. Ice Lake gains a tenth
@@ -84,13 +97,8 @@ constexpr Profile profiles[] = {
      .streamed_bytes = 2 << 10,
      .kept_share = 0.5,
      .shares_bandwidth = false,
-     .runs = {.prefetched_bytes = 512,
-              .parted_bytes = 32 << 10,
-              .row_lead_bytes = 6 << 10,
-              .stored_lead_bytes = 1 << 10,
-              .chains = false,
-              .in_half_lines = true},
-     .unled_l2_bytes = 512,
+     .runs = icelake_runs(false),
+     .l2_runs = icelake_runs(true),
      .rows_follow_source = false,
      .follows_last_cache = true,
      .leading_bytes = 9 << 10,
@@ -182,14 +190,6 @@ Fetching Tuning::fetching_for(int64_t bytes, bool streams) const {
     fetching.lines = Into::l1;
   }
   return fetching;
-}
-
-RunTuning Tuning::runs_for(int64_t bytes) const {
-  RunTuning runs = profile.runs;
-  if (profile.unled_l2_bytes != 0 && level_of(bytes) == Level::l2) {
-    runs.unled_bytes = profile.unled_l2_bytes;
-  }
-  return runs;
 }
 
 const Tuning& usual_tuning() {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "cpu/kernels/kernels.h"
 #include "cpu/machine.h"
@@ -63,8 +64,7 @@ struct Profile {
   /// of a Xeon has a limit of its own, and two choose best as one does.
   bool shares_bandwidth = true;
   RunTuning runs = {};
-  /// Unless 0, RunTuning::unled_bytes in a batch that L2 holds. Ice Lake gains up to a fifth.
-  int64_t unled_l2_bytes = 0;
+  std::optional<RunTuning> l2_runs = {};  ///< If they differ in a batch that L2 holds.
   /// Rows that are added to a few runs are read in the source's order. In the caches, AMD's cores
   /// gain up to a half, and Ice Lake loses as much.
   bool rows_follow_source = true;
@@ -110,7 +110,9 @@ struct Tuning {
     return bytes > std::max(machine.l2.bytes, machine.last_bytes / 2);
   }
   Fetching fetching_for(int64_t bytes, bool streams) const;
-  RunTuning runs_for(int64_t bytes) const;
+  const RunTuning& runs_for(int64_t bytes) const {
+    return profile.l2_runs && level_of(bytes) == Level::l2 ? *profile.l2_runs : profile.runs;
+  }
   /// Costs are those of one thread, so this keeps the tiles small enough to share out evenly. Only
   /// a tile that `transposes` gains much from its size.
   int64_t most_tile_bytes(int64_t bytes, bool transposes, bool is_shared) const {

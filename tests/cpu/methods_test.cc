@@ -278,6 +278,27 @@ TEST_F(Streaming, StoredRowsInEitherWidthWithALeadOrNone) {
   }
 }
 
+TEST_F(Streaming, RunsGoBackwardsWithAnyValuesOfOneWidth) {
+  Tuning tuning = tiny_tuning();
+  tuning.profile.runs = {.prefetched_bytes = 2 << 10, .aliased_bytes = least_page};
+  tuning.profile.thread_bytes = 1 << 20;
+  const std::pair<DType, DType> pairs[] = {
+      {uint8, uint8},   {float32, float32}, {float64, float64},  {uint8, boolean},
+      {float16, int16}, {float32, int32},   {uint64, complex64}, {float64, int64}};
+  for (const auto& [from, to] : pairs) {
+    for (const int64_t bytes : {1032, 1400, 4104}) {
+      Copy copy = dense_copy({2, 2, bytes / size_of(from)}, {1, 0, 2}, from, to);
+      if (bytes < least_page) copy = dense_copy({bytes / size_of(from) + 1}, {0}, from, to);
+      expect_right(rows_method, copy, 4, {}, tuning);
+      if (!is_float(to)) continue;
+      copy.alpha = 1.5;
+      expect_right(rows_method, copy, 4, {}, tuning);
+      copy.beta = -0.5;
+      expect_right(rows_method, copy, 4, {}, tuning);
+    }
+  }
+}
+
 // Evenly spaced rows, listed ones, and a single column.
 TEST_F(Streaming, UnitsInSlicesOfEveryCount) {
   Tuning tuning = tiny_tuning();

@@ -116,6 +116,8 @@ struct Runs {
   bool starts_at_line = false;
   bool ends_at_line = false;
   bool prefetches = false;  ///< With ordinary stores, the loop asks for its own lines.
+  /// With those, it may go through each run from its end. See RunTuning::aliased_bytes.
+  bool goes_back = false;
   /// The runs come in series of so many, which are evenly spaced on both sides.
   int64_t series = 1;
 };

@@ -66,30 +66,40 @@ HWY_NOINLINE void store_few(void (*store_groups)(const Runs&), int64_t group, in
 
 // The last group of a run overlaps the one before it. In a long run so does the second, which
 // aligns the rest on the side that gains more.
-template <class Cast>
+template <class Cast, int Direction = 1>
 HWY_NOINLINE void store_cast(const Runs& given) {
   constexpr int64_t from = Cast::from_bytes;
   constexpr int64_t to = Cast::to_bytes;
   constexpr int64_t group = Cast::group;
   constexpr int64_t pair = 2 * group;
   static_assert(group * std::max(from, to) <= 16 * line_bytes);
-  if (given.bytes < group) return store_few(store_cast<Cast>, group, from, to, given);
+  if constexpr (Direction > 0) {
+    if (given.bytes < group) return store_few(store_cast<Cast>, group, from, to, given);
+    if constexpr (from == to) {
+      if (given.goes_back) return store_cast<Cast, -1>(given);
+    }
+  }
   const Runs runs = given;
   const int64_t last = runs.bytes - group;
   for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
+    if constexpr (Direction < 0) src += last * from, dst += last * to;
+    const auto apply = [&](int64_t i) RESTRIDE_INLINE_LAMBDA {
+      Cast::apply(src + Direction * i * from, dst + Direction * i * to);
+    };
     for (int64_t i = 0;; i = std::min(i, last)) {
-      Cast::apply(src + i * from, dst + i * to);
+      apply(i);
       if (i == last) break;
       i += group;
       if (last < 6 * group || i > group) continue;
-      i -= -(from > 2 * to ? bytes_to_line(src) / from : bytes_to_line(dst) / to) & (group - 1);
+      i -= -(from > 2 * to ? bytes_to_line(src) / from : bytes_to_line<Direction>(dst) / to) &
+           (group - 1);
       for (; i <= last - pair; i += pair) {
         if (runs.prefetches) {
-          prefetch_ahead<pair * from>(src + i * from);
-          prefetch_ahead<pair * to>(dst + i * to);
+          prefetch_ahead<pair * from>(src + Direction * i * from, Direction);
+          prefetch_ahead<pair * to>(dst + Direction * i * to, Direction);
         }
-        Cast::apply(src + i * from, dst + i * to);
-        Cast::apply(src + (i + group) * from, dst + (i + group) * to);
+        apply(i);
+        apply(i + group);
       }
     }
   });

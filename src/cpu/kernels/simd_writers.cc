@@ -36,15 +36,21 @@ HWY_INLINE void store_short_run(const Operation& operation, const std::byte* src
   }
 }
 
-template <class Operation>
+// It goes from the run's start, or with a Direction of -1 from its end.
+template <int Direction = 1, class Operation>
 HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std::byte* dst,
                           int64_t bytes, bool prefetches, auto& pace) {
   if (bytes < vector_bytes) return store_short_run<vector_bytes / 2>(operation, src, dst, bytes);
   // The first and the last vector overlap the aligned ones, so they are computed before those are
   // written. The last is left as late as that allows, so that the run is read nearly in order.
   const int64_t last = bytes - vector_bytes;
-  const Bytes first_vector = operation(load(src), dst);
-  int64_t at = bytes_to_line(dst) % vector_bytes & -int64_t{sizeof(typename Operation::Number)};
+  if constexpr (Direction < 0) src += last, dst += last;
+  const auto compute = [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
+    return operation(load(src + Direction * at), dst + Direction * at);
+  };
+  const Bytes first_vector = compute(0);
+  int64_t at =
+      bytes_to_line<Direction>(dst) % vector_bytes & -int64_t{sizeof(typename Operation::Number)};
   // In the last cache, rows that are written in order gain a tenth. Only a copy can do so in place.
   constexpr bool is_in_order = std::is_same_v<Operation, Copy>;
   if constexpr (is_in_order) store(dst, first_vector);
@@ -52,18 +58,18 @@ HWY_INLINE void store_run(const Operation& operation, const std::byte* src, std:
   for (; at + stretch <= last; at += stretch) {
     pace.advance(stretch);
     if (prefetches) {
-      prefetch_ahead<stretch>(src + at);
-      prefetch_ahead<stretch>(dst + at);
+      prefetch_ahead<stretch>(src + Direction * at, Direction);
+      prefetch_ahead<stretch>(dst + Direction * at, Direction);
     }
     RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += vector_bytes) {
-      store(dst + at + k, operation(load(src + at + k), dst + at + k));
+      store(dst + Direction * (at + k), compute(at + k));
     }
   }
   pace.advance(bytes - at);
-  const Bytes last_vector = operation(load(src + last), dst + last);
-  for (; at < last; at += vector_bytes) store(dst + at, operation(load(src + at), dst + at));
+  const Bytes last_vector = compute(last);
+  for (; at < last; at += vector_bytes) store(dst + Direction * at, compute(at));
   if constexpr (!is_in_order) store(dst, first_vector);
-  store(dst + last, last_vector);
+  store(dst + Direction * last, last_vector);
 }
 
 // Runs of up to so many bytes report their progress at once.
@@ -128,8 +134,20 @@ HWY_NOINLINE void copy_runs(const Runs& given, int64_t lead) {
   }
 }
 
+template <class Operation, int Direction>
+HWY_INLINE void store_each_run(const Runs& given, const WriteContext& context) {
+  const Runs runs = given;
+  const Operation operation(context.alpha, context.beta);
+  with_pace(context.prefetcher, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
+      store_run<Direction>(operation, src, dst, runs.bytes, runs.prefetches, pace);
+    });
+  });
+}
+
 template <class Operation>
 void store_runs(const Runs& given, const WriteContext& context) {
+  if (given.goes_back) return store_each_run<Operation, -1>(given, context);
   if (std::is_same_v<Operation, Copy> && context.prefetcher.is_idle() &&
       (context.lead_runs != 0 || !given.prefetches)) {
     if (context.in_half_lines && given.bytes > line_bytes) {
@@ -140,13 +158,7 @@ void store_runs(const Runs& given, const WriteContext& context) {
   if (given.bytes >= vector_bytes && given.bytes <= short_run_bytes) {
     return store_few_vectors<Operation>(given, context);
   }
-  const Runs runs = given;
-  const Operation operation(context.alpha, context.beta);
-  with_pace(context.prefetcher, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
-    for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
-      store_run(operation, src, dst, runs.bytes, runs.prefetches, pace);
-    });
-  });
+  store_each_run<Operation, 1>(given, context);
 }
 
 #if HWY_ARCH_X86_64

@@ -13,14 +13,16 @@ struct alignas(line_bytes) Line {
   std::byte bytes[line_bytes];
 };
 
-/// The bytes from `address` to the next start of a line, which may be 0.
-[[gnu::always_inline]] inline int64_t bytes_to_line(const void* address) {
-  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % line_bytes);
-}
-
 /// The bytes from the start of its line to `address`.
 [[gnu::always_inline]] inline int64_t bytes_into_line(const void* address) {
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) % line_bytes);
+}
+
+/// The bytes from `address` to the next start of a line, which may be 0. With a Direction of -1,
+/// that is the next one backwards.
+template <int Direction = 1>
+[[gnu::always_inline]] inline int64_t bytes_to_line(const void* address) {
+  return -Direction * bytes_into_line(address) & (line_bytes - 1);
 }
 
 }  // namespace restride::cpu

@@ -52,6 +52,10 @@ struct RunTuning {
   int64_t stored_lead_bytes = 0;
   /// Rows of up to so many bytes are quicker without that.
   int64_t unled_bytes = 4 * line_bytes;
+  /// A load waits for an earlier store to the same place in another page. So a run goes backwards
+  /// if its destination lies up to so much further into a page than its source, as arrays of whole
+  /// pages do that were allocated in turn. In L2, Ice Lake gains up to twice.
+  int64_t aliased_bytes = 0;
   /// As in WriteContext. Without AVX-512, it takes Ice Lake half as long again.
   bool chains = true;
   /// As in WriteContext; and gathers are `sliced`. Loads and stores that cross lines take Ice Lake
@@ -61,6 +65,13 @@ struct RunTuning {
   /// A long row would push its own lines out of L1.
   bool leads(int64_t row_bytes) const {
     return stored_lead_bytes != 0 && row_bytes > unled_bytes && row_bytes <= least_page;
+  }
+  /// Judged by the first. Several short runs lie differently, and are best fetched in order.
+  bool is_aliased(const Runs& runs) const {
+    if (runs.bytes <= ahead_bytes || (runs.count > 1 && runs.bytes < least_page)) return false;
+    const auto src = reinterpret_cast<uintptr_t>(runs.src + runs.src_offsets[0]);
+    const auto dst = reinterpret_cast<uintptr_t>(runs.dst + runs.dst_offsets[0]);
+    return (dst - src - 1) % least_page < static_cast<uint64_t>(aliased_bytes);
   }
 };
 
