@@ -77,9 +77,9 @@ struct Profile {
   /// It follows nearly any large item that is in the last cache, and so outruns streaming there.
   /// Prefetching takes Zen 5 half as long again, and Ice Lake up to a third.
   bool follows_last_cache = false;
-  /// Unless 0, a transpose straight into the destination asks for its lines early, and a strip of
-  /// up to this size may fetch all those of the next. Ice Lake waits for stores that miss L1 nearly
-  /// one by one, and gains up to a half.
+  /// Unless 0, a transpose straight into the destination asks for its lines early. If its gather
+  /// cannot, a strip of up to this size may fetch all those of the next. Ice Lake waits for stores
+  /// that miss L1 nearly one by one, and gains up to four fifths.
   int64_t leading_bytes = 0;
   /// The most of a strip that merges a few planes and is streamed. Nothing is written while one is
   /// gathered, and shorter pauses gain Zen 3 up to a twentieth.

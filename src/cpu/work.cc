@@ -45,6 +45,7 @@ void count_misses(const Traffic& traffic, bool with_dst, bool converts, Work& wo
   if (traffic.leads_dst) {
     work.led_lines = traffic.dst.strip_lines;
     work.led_runs = traffic.dst.strip_runs;
+    work.led_crossed_lines = traffic.crossed_lines;
   } else {
     work.crossed_lines = traffic.crossed_lines;
   }

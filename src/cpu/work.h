@@ -77,7 +77,7 @@ struct Traffic {
   X(unfetched_src_lines) X(unfetched_src_runs) X(scattered_src_lines) X(crowded_src_lines)        \
   X(unfetched_flat_lines) X(unfetched_cast_lines) X(unfetched_dst_lines) X(unfetched_dst_runs)    \
   X(scattered_dst_lines) X(short_src_lines) X(short_dst_lines) X(unfollowed_band_lines)           \
-  X(led_lines) X(led_runs) X(crossed_lines) X(leading_flat_lines)                                 \
+  X(led_lines) X(led_runs) X(crossed_lines) X(led_crossed_lines) X(leading_flat_lines)            \
   /* Stores. */                                                                                   \
   X(stored_lines) X(stored_runs) X(streamed_lines) X(streamed_runs) X(streamed_tile_runs)         \
   X(crowded_streams) X(joints) X(lost_joints) X(even_row_joints) X(odd_row_joints)                \

@@ -145,18 +145,24 @@ TEST_F(Choosing, ACachedCopyOfLongRowsHasOneStripInATile) {
   EXPECT_GT(strips_per_tile(128, float16), 1);
 }
 
-TEST_F(Choosing, ASmallStripThatTransposesFetchesTheNextWhereTheProfileAsks) {
-  const auto leads = [this](const Copy& copy, size_t size, bool prefetch = false) {
+TEST_F(Choosing, ATransposeFetchesItsDestinationWhereTheProfileAsks) {
+  const auto work = [this](const Copy& copy, size_t size, bool prefetch = false) {
     settings.forcing = {&direct_method, size, prefetch, false};
-    return work_of(batch_of({copy}), settings, Form::plain).led_lines > 0;
+    return work_of(batch_of({copy}), settings, Form::plain);
   };
-  EXPECT_FALSE(leads(matrix(500), 2));
+  EXPECT_EQ(work(matrix(500), 2).led_lines, 0);
   tuning.profile.leading_bytes = 6 << 10;
-  EXPECT_TRUE(leads(matrix(500), 2));
-  EXPECT_FALSE(leads(matrix(500), 0));
-  EXPECT_FALSE(leads(matrix(500), 2, true));
-  EXPECT_FALSE(leads(dense_copy({48, 48}, {1, 0}, float32, float32), 2));
-  EXPECT_FALSE(leads(dense_copy({90000, 3}, {1, 0}, float32, float32), 2));
+  EXPECT_GT(work(matrix(500), 2).led_lines, 0);
+  EXPECT_EQ(work(matrix(500), 2, true).led_lines, 0);
+  EXPECT_EQ(work(dense_copy({90000, 3}, {1, 0}, float32, float32), 2).led_lines, 0);
+  // L1 loses the lines of these rows, so their blocks go across, and fetch a small strip whole.
+  const Copy crowded = dense_copy({500, 1024}, {1, 0}, float32, float32);
+  EXPECT_GT(work(crowded, 2).led_crossed_lines, 0);
+  EXPECT_EQ(work(crowded, 0).led_lines, 0);
+  if (!settings.kernels->can_stream()) return;  // The rest takes vectors.
+  EXPECT_GT(work(matrix(500), 0).led_lines, 0);
+  EXPECT_EQ(work(matrix(500), 0).led_crossed_lines, 0);
+  EXPECT_EQ(work(dense_copy({16, 500}, {1, 0}, float32, float32), 0).led_lines, 0);
 }
 
 TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {

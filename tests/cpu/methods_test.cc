@@ -299,6 +299,24 @@ TEST_F(Streaming, RunsGoBackwardsWithAnyValuesOfOneWidth) {
   }
 }
 
+// Rows and columns that are evenly spaced or listed, in one plane or several.
+TEST_F(Streaming, BlocksGoDownWhereTheyLead) {
+  Tuning tuning = huge_tuning();
+  tuning.profile.leading_bytes = 1;
+  for (const DType dtype : {uint8, float16, float32, float64, complex128}) {
+    const int64_t rows = 112 / size_of(dtype) + 1;
+    for (const Copy& copy : {dense_copy({rows, 37}, {1, 0}, dtype, dtype),
+                             dense_copy({3, rows, 16}, {0, 2, 1}, dtype, dtype),
+                             dense_copy({rows / 2, 3, 53}, {2, 1, 0}, dtype, dtype),
+                             dense_copy({rows, 5, 7}, {2, 1, 0}, dtype, dtype),
+                             dense_copy({rows / 2, 3, 9, 5}, {3, 2, 1, 0}, dtype, dtype)}) {
+      for (const bool prefetch : {false, true}) {
+        expect_right(direct_method, copy, 2, {.prefetch = prefetch, .stream = false}, tuning);
+      }
+    }
+  }
+}
+
 // Evenly spaced rows, listed ones, and a single column.
 TEST_F(Streaming, UnitsInSlicesOfEveryCount) {
   Tuning tuning = tiny_tuning();

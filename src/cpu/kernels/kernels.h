@@ -70,6 +70,7 @@ struct GatherShape {
   bool takes_strings = false;    ///< A fill takes the CPU's own instruction for a whole run.
   bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
   bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.
+  bool may_lead = false;         ///< They stay, and this core gains from GatherKernel::leads.
   int8_t vector_bytes = 0;       ///< Of a shuffle program.
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
@@ -83,6 +84,9 @@ struct GatherShape {
   /// 0 stands for uneven.
   int64_t src_step = 0;
   int64_t dst_step = 0;
+  /// A gather that leads fetches on into the next strip, whose destination is so much further, or
+  /// 0.
+  int64_t next_dst = 0;
   const std::byte* program = nullptr;
 };
 
@@ -97,8 +101,7 @@ struct GatherKernel {
   double starts;    ///< Times that the innermost loop starts.
   /// True if it goes down all the rows for each few columns, and not along them.
   bool descends = false;
-  /// Unless null, it does the same, and asks for the destination's lines a little ahead.
-  Gather leading = nullptr;
+  bool leads = false;  ///< It asks for the destination's lines a little ahead.
   /// Unless null, it does the same in the destination's order, in stores of 16 bytes.
   Gather sliced = nullptr;
 };

@@ -266,7 +266,8 @@ GatherKernel lane_gather(const GatherShape& shape) {
     if (gather != nullptr) return vector_kernel(gather, shape, 4, 1);
   }
   using Full = FullBlock<T>;
-  if (shape.rows >= Full::rows && shape.columns >= Full::columns) return block_kernel<Full>(shape);
+  if (shape.rows >= Full::rows && shape.columns >= Full::columns)
+    return full_block_kernel<Full>(shape);
   return block_gather<T>(shape);
 }
 
@@ -284,13 +285,13 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
 #if RESTRIDE_TARGET_IS_AVX512
       // With smaller units, it is no faster than a FullBlock.
       static_assert(LineBlock<16>::rows == rows_in_step);
-      GatherKernel kernel = block_kernel<LineBlock<16>>(shape);
-      if (shape.rows_stay) kernel.leading = cover_down<LineBlock<16>, true>;
+      GatherKernel kernel = full_block_kernel<LineBlock<16>>(shape);
 #else
       GatherKernel kernel = in_lines(transpose_in_lines<16>);
 #endif
-      if (shape.rows_stay && shape.src_step != 0 && shape.rows >= 2 * rows_in_step) {
-        kernel.leading = lead_down_columns;
+      if (shape.may_lead && shape.src_step != 0 && shape.rows >= 2 * rows_in_step) {
+        kernel = in_lines(lead_down_columns);
+        kernel.leads = true;
       }
       return kernel;
     }

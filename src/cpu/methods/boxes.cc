@@ -141,9 +141,7 @@ class Boxes final : public Candidate {
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
-    if (const int64_t most = tuning.profile.leading_bytes; most != 0) {
-      plan.lead_by(volume_of(box) * dst_size_ <= most ? step_to_next(box) : 0);
-    }
+    lead(plan, box, tuning.profile.leading_bytes);
     // In L2, vectors fill faster.
     if (path_ == Path::unbuffered && problem.nest.count * dst_size_ > tuning.machine.l2.bytes) {
       plan.take_strings_above(tuning.profile.runs.string_bytes);
@@ -175,16 +173,18 @@ class Boxes final : public Candidate {
            Cover(src_size_, src_steps(whole)).bytes == nest.count * src_size_;
   }
 
-  // From a strip's destination to the next one's, or 0 if too often there is none to be found so.
-  int64_t step_to_next(const Box& strip) const {
+  // The next strip mostly lies a step along the first loop that is cut. To fetch all of it pays
+  // only if that guess is seldom wrong.
+  void lead(StripPlan& plan, const Box& strip, int64_t most_bytes) const {
     constexpr int64_t least_strips = 4;
     for (const uint8_t k : order_) {
       const CutLoop& loop = loops_[k];
       if (loop.strip == loop.extent) continue;
-      const bool goes_on = strip[k] == loop.strip && loop.extent >= least_strips * loop.strip;
-      return goes_on ? loop.strip * loop.dst_stride : 0;
+      if (strip[k] != loop.strip) return;
+      return plan.lead_by(
+          loop.strip * loop.dst_stride,
+          loop.extent >= least_strips * loop.strip && volume_of(strip) * dst_size_ <= most_bytes);
     }
-    return 0;
   }
 
   // Tiles of whole slabs follow each other on both sides, so they need less lead than a tile. The

@@ -62,9 +62,7 @@ class Small final : public Candidate {
 
  private:
   StripPlan plan(const Problem& problem) const {
-    StripPlan plan(problem, problem.nest.whole(), strip_.path);
-    if (problem.tuning.profile.leading_bytes != 0) plan.lead_by(0);
-    return plan;
+    return {problem, problem.nest.whole(), strip_.path};
   }
 
   Reach src_;

@@ -36,8 +36,8 @@ void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) con
 }
 
 StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
-                     bool is_cold, int64_t stepped_bytes)
-    : src_size_(nest.src.size), is_cold_(is_cold) {
+                     Setting setting)
+    : src_size_(nest.src.size), setting_(setting) {
   strip_.path = path;
   if (path == Path::ungathered && nest.loops[0].src_stride != nest.src.size) {
     strip_.src_step = nest.loops[0].src_stride;
@@ -48,10 +48,10 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
   find_unit();
   GatherShape& shape = strip_.shape;
   const bool steps = path == Path::unbuffered && nest.has_stepped_rows() && box == nest.whole() &&
-                     nest.count * src_size_ <= stepped_bytes;
+                     nest.count * src_size_ <= setting.stepped_bytes;
   // In the caches, passes across the rows are faster if those are very short, or the units wide.
   const bool collects = nest.has_spaced_rows() && box[0] == nest.loops[0].extent &&
-                        (is_cold || (src_size_ < 16 && box[0] >= 8));
+                        (setting.is_cold || (src_size_ < 16 && box[0] >= 8));
   if (steps || collects || !choose_transpose()) choose_strided(collects);
   shape.planes = 1;
   for (const GatherLoop& loop : loops_) {
@@ -63,8 +63,12 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 }
 
 StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
-    : StripPlan(problem.nest, box, path, problem.kernels, problem.has_cold_source(),
-                problem.tuning.small_stepped_bytes) {
+    : StripPlan(problem.nest, box, path, problem.kernels,
+                {.is_cold = problem.has_cold_source(),
+                 .stepped_bytes = problem.tuning.small_stepped_bytes,
+                 .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
+                                  ? problem.tuning.machine.l1.bytes / 4 * 3
+                                  : 0}) {
   const bool takes_slices = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
   if (takes_slices && kernel_.sliced != nullptr) strip_.gather = kernel_.gather = kernel_.sliced;
 }
@@ -115,11 +119,11 @@ bool StripPlan::crosses_runs() const {
   return shape.kind == GatherShape::Kind::transposing && shape.columns > 4 && !kernel_.descends;
 }
 
-void StripPlan::lead_by(int64_t step) {
-  if (strip_.path != Path::unbuffered) return;
-  if (kernel_.leading != nullptr) {
-    strip_.gather = kernel_.leading;
-  } else if (crosses_runs() && strip_.run_length * src_size_ >= 2 * line_bytes) {
+void StripPlan::lead_by(int64_t step, bool fetches_all) {
+  if (kernel_.leads) {
+    strip_.shape.next_dst = step;
+  } else if (fetches_all && strip_.path == Path::unbuffered && crosses_runs() &&
+             strip_.run_length * src_size_ >= 2 * line_bytes) {
     strip_.dst_lead = step;
   }
 }
@@ -172,18 +176,20 @@ bool StripPlan::choose_transpose() {
   shape.kind = GatherShape::Kind::transposing;
   shape.src_step = even_step(Role::row, &Loop::src_stride);
   shape.dst_step = even_step(Role::column, &Loop::dst_stride);
-  shape.rows_stay = rows_stay();
+  shape.rows_stay = rows_stay(kept_bytes);
+  shape.may_lead = rows_stay(setting_.led_bytes);
   return true;
 }
 
-bool StripPlan::rows_stay() const {
+// True if a line of each row fits so many bytes of L1, and they do not crowd a few sets.
+bool StripPlan::rows_stay(int64_t bytes) const {
   int64_t spacing = least_page;  // All rows lie a multiple of it apart.
   for (const GatherLoop& loop : loops_) {
     if (loop.role != Role::row) continue;
     if (is_evicted(loop)) return false;
     spacing = std::gcd(spacing, loop.src_stride);
   }
-  return strip_.shape.rows <= kept_bytes / std::max(spacing, line_bytes);
+  return strip_.shape.rows <= bytes / std::max(spacing, line_bytes);
 }
 
 // A strided gather goes across short rows, in a pass for each of their elements. That is slow if
@@ -193,7 +199,7 @@ bool StripPlan::has_short_cold_rows() const {
   const int64_t row = std::max(line_bytes, loops_[0].extent * std::abs(loops_[0].src_stride));
   const Loop& across = loops_[1];
   const int64_t each = std::min(row, std::abs(across.src_stride)) + loops_[0].extent * src_size_;
-  return is_cold_ || across.extent > kept_bytes / each;
+  return setting_.is_cold || across.extent > kept_bytes / each;
 }
 
 bool StripPlan::extend(Role role) {
@@ -290,7 +296,7 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   // Nor does one gain by taking two words from each load, once it waits for them.
   const bool is_sparse =
       strip_.shape.columns == 1 && unit >= 4 && std::abs(loops_[0].src_stride) > 2 * unit;
-  if (is_cold_ && is_sparse) return;
+  if (setting_.is_cold && is_sparse) return;
   SmallVector<Loop, 8> loops;
   int64_t strides = unit;
   for (const GatherLoop& loop : loops_) {
@@ -352,7 +358,7 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
         std::min(1.0, static_cast<double>(shape.rows * shape.unit) / (4 * line_bytes));
     traffic.crossed_lines = share * traffic.dst.strip_lines;
   }
-  traffic.leads_dst = strip_.dst_lead != 0 || strip_.gather != kernel_.gather;
+  traffic.leads_dst = strip_.dst_lead != 0 || kernel_.leads;
   if (strip_.path != Path::unbuffered) traffic.written_runs += strips * strip_.run_count;
   if (shape.kind != GatherShape::Kind::transposing || shape.columns == 1) return;
   // A block reads so many rows side by side, and comes back to each column's line. Wide units go
@@ -371,6 +377,11 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
                                : crowding_of(Role::column, &Loop::dst_stride, shape.columns);
   // It does so as many times as its rows go into a line.
   traffic.dst.l1_crowding = revisited * (divide_up(line_bytes, rows * shape.unit) - 1);
+  // A gather that leads needs a line of its own columns and of as many later ones.
+  if (kernel_.leads) {
+    const int64_t columns = std::min(shape.columns, divide_up(32, shape.unit));
+    traffic.dst.l1_crowding += crowding_of(Role::column, &Loop::dst_stride, columns);
+  }
 }
 
 // Rows are numbered in the destination's order, and columns and planes in the source's.

@@ -70,16 +70,16 @@ class StripPlan {
  public:
   /// For a box that is likely to be in the caches, on any kind of core.
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels)
-      : StripPlan(nest, box, path, kernels, false, INT64_MAX) {}
+      : StripPlan(nest, box, path, kernels, {false, INT64_MAX, 0}) {}
   StripPlan(const Problem& problem, const Box& box, Path path);
 
   /// Rows that are not gathered are then taken as they lie in the source.
   void follow_source();
   /// See GatherShape::prefetches.
   void fetch_own_lines() { strip_.shape.prefetches = true; }
-  /// An unbuffered gather that writes many runs side by side then asks for their lines early: its
-  /// own if it can, or else those of the next strip, which lie a step on unless that is 0.
-  void lead_by(int64_t step);
+  /// Names the step to the next strip's destination. A gather that leads goes on into it. Another
+  /// one that writes many runs side by side may fetch all its lines, if `fetches_all`.
+  void lead_by(int64_t step, bool fetches_all);
   /// See GatherShape::takes_strings.
   void take_strings_above(int64_t bytes) {
     strip_.shape.takes_strings = strip_.shape.rows * strip_.shape.unit > bytes;
@@ -100,10 +100,14 @@ class StripPlan {
     Role role;
   };
 
-  // A source that `is_cold` may not be in L2, so it matters in what order it is read. Stepped rows
-  // go without tables, if the box is the whole and has up to `stepped_bytes`.
-  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, bool is_cold,
-            int64_t stepped_bytes);
+  // What a plan takes from the batch and the core.
+  struct Setting {
+    bool is_cold;           // The source may not be in L2, so it matters in what order it is read.
+    int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
+    int64_t led_bytes;      // A gather may lead if a line of each of its rows takes so much of L1.
+  };
+
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, Setting setting);
 
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
@@ -111,7 +115,7 @@ class StripPlan {
   bool is_fill() const;
   bool has_short_step() const;
   bool choose_transpose();
-  bool rows_stay() const;
+  bool rows_stay(int64_t bytes) const;
   bool has_short_cold_rows() const;
   bool extend(Role role);
   void keep_pixels_even();
@@ -128,7 +132,7 @@ class StripPlan {
   GatherKernel kernel_{};
   std::optional<ShufflePlan> shuffles_;  // If there is one, the roles do not count.
   int64_t src_size_;
-  bool is_cold_;
+  Setting setting_;
   int64_t buffer_bytes_ = 0;
   SmallVector<GatherLoop, 8> loops_;  // Innermost in the destination first.
   SmallVector<Loop, 8> run_loops_;    // From run to run, from the epilogue's source.
