@@ -372,16 +372,15 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
     return crowding(machine.l1, steps, count, 0);
   };
   traffic.src.l1_crowding = crowding_of(Role::row, &Loop::src_stride, rows);
+  const auto of_columns = [&](int64_t count) {
+    return crowding_of(Role::column, &Loop::dst_stride, std::min(shape.columns, count));
+  };
+  // One that leads also comes back to the lines of its own columns, and has those of later ones.
   const double revisited = kernel_.descends
-                               ? crowding_of(Role::row, &Loop::src_stride, shape.rows)
-                               : crowding_of(Role::column, &Loop::dst_stride, shape.columns);
+                               ? crowding_of(Role::row, &Loop::src_stride, shape.rows) + (kernel_.leads ? of_columns(divide_up(32, shape.unit)) : 0)
+                               : of_columns(shape.columns);
   // It does so as many times as its rows go into a line.
   traffic.dst.l1_crowding = revisited * (divide_up(line_bytes, rows * shape.unit) - 1);
-  // A gather that leads needs a line of its own columns and of as many later ones.
-  if (kernel_.leads) {
-    const int64_t columns = std::min(shape.columns, divide_up(32, shape.unit));
-    traffic.dst.l1_crowding += crowding_of(Role::column, &Loop::dst_stride, columns);
-  }
 }
 
 // Rows are numbered in the destination's order, and columns and planes in the source's.
