@@ -73,7 +73,13 @@ Nest Chooser::nest_of(const Recipe& recipe) const {
 
 Problem Chooser::problem(const Nest& nest, bool streams) const {
   const Tuning& tuning = *settings_.tuning;
-  return {nest, form_, streams, *settings_.kernels, tuning, !tuning.is_far(batch_bytes_)};
+  return {nest,
+          form_,
+          streams,
+          *settings_.kernels,
+          tuning,
+          !tuning.is_far(batch_bytes_),
+          level() == Level::l2};
 }
 
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {
@@ -113,7 +119,8 @@ void Chooser::estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
       if (forcing.method != nullptr && forcing.method != method) continue;
       if (stream && !method->can_stream) continue;
       const size_t first = forcing.size.value_or(0);
-      for (size_t size = first; size < (forcing.size ? first + 1 : sizes); ++size) {
+      const size_t end = forcing.size ? first + 1 : std::max(sizes, method->least_sizes);
+      for (size_t size = first; size < end; ++size) {
         try_option({method, static_cast<uint8_t>(size), {false, stream}});
       }
     }

@@ -45,7 +45,7 @@ class Chooser {
   /// `bytes` are those of all the recipe's items. If they are few, it may follow a similar one.
   Option choose(const Nest& nest, int64_t bytes);
   /// Calls visit() for every option within `forcing` that can move the recipe, in the first so many
-  /// sizes.
+  /// sizes, or in the method's least_sizes.
   void estimate(const Nest& nest, const Forcing& forcing, size_t sizes,
                 const std::function<void(const Estimate&)>& visit) const;
   /// The forcing, and no streaming stores in a batch that the cache holds unless it asks for them.

@@ -68,7 +68,8 @@ struct Problem {
   bool streams;
   const Kernels& kernels;
   const Tuning& tuning;
-  bool is_near = false;  ///< Its batch is in the caches.
+  bool is_near = false;   ///< Its batch is in the caches,
+  bool is_in_l2 = false;  ///< and even in L2.
 };
 
 /// Holds candidates and their tables side by side, and frees them all at once.
@@ -160,6 +161,7 @@ struct Method {
   bool can_stream;
   /// Depends on nothing but its arguments.
   Offer (*plan)(const Problem& problem, const Size& size, Arena& arena);
+  size_t least_sizes = 1;  ///< That even a small batch tries.
 };
 
 /// The table. Its first row takes the items that skip the choice.

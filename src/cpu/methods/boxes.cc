@@ -347,7 +347,8 @@ const Method rows_method = {"rows", "whole rows go straight from the source to t
                             true, plan_boxes<Path::ungathered>};
 const Method direct_method = {"direct", "shuffled straight into the destination", false,
                               plan_boxes<Path::unbuffered>};
+// In the first size, a strip and its buffer fill all of L1.
 const Method tiles_method = {"tiles", "shuffled into a buffer, and written from there", true,
-                             plan_boxes<Path::buffered>};
+                             plan_boxes<Path::buffered>, 2};
 
 }  // namespace restride::cpu

@@ -65,6 +65,7 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
     : StripPlan(problem.nest, box, path, problem.kernels,
                 {.is_cold = problem.has_cold_source(),
+                 .is_in_l2 = problem.is_in_l2,
                  .stepped_bytes = problem.tuning.small_stepped_bytes,
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
                                   ? problem.tuning.machine.l1.bytes / 4 * 3
@@ -177,7 +178,11 @@ bool StripPlan::choose_transpose() {
   shape.src_step = even_step(Role::row, &Loop::src_stride);
   shape.dst_step = even_step(Role::column, &Loop::dst_stride);
   shape.rows_stay = rows_stay(kept_bytes);
-  shape.may_lead = rows_stay(setting_.led_bytes);
+  // Down such rows, the hardware fetches each line's neighbour and little else. From the last
+  // cache, going across them is up to a quarter faster.
+  const bool skips_lines =
+      shape.unit < 16 && shape.src_step != 0 && shape.src_step % (2 * line_bytes) == 0;
+  shape.may_lead = rows_stay(setting_.led_bytes) && (setting_.is_in_l2 || !skips_lines);
   return true;
 }
 
@@ -377,7 +382,8 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
   };
   // One that leads also comes back to the lines of its own columns, and has those of later ones.
   const double revisited = kernel_.descends
-                               ? crowding_of(Role::row, &Loop::src_stride, shape.rows) + (kernel_.leads ? of_columns(divide_up(32, shape.unit)) : 0)
+                               ? crowding_of(Role::row, &Loop::src_stride, shape.rows) +
+                                     (kernel_.leads ? of_columns(divide_up(32, shape.unit)) : 0)
                                : of_columns(shape.columns);
   // It does so as many times as its rows go into a line.
   traffic.dst.l1_crowding = revisited * (divide_up(line_bytes, rows * shape.unit) - 1);
