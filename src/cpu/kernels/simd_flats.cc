@@ -101,14 +101,21 @@ HWY_INLINE void skip(FlatCopy& rest, int64_t bytes) {
   rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
 }
 
-// Moves what the item has before and after its whole lines, and leaves it those.
-HWY_INLINE void move_ends(FlatCopy& item) {
-  const int64_t head = std::min(item.bytes, bytes_to_line(item.dst));
-  move_few_bytes(item.dst, item.src, head);
-  skip(item, head);
-  const int64_t tail = item.bytes % line_bytes;
-  item.bytes -= tail;
-  move_few_bytes(item.dst + item.bytes, item.src + item.bytes, tail);
+HWY_INLINE FlatCopy whole_lines_of(FlatCopy item) {
+  skip(item, std::min(item.bytes, bytes_to_line(item.dst)));
+  item.bytes &= -line_bytes;
+  return item;
+}
+
+// Moves what the items have before and after their whole lines. Together these misses overlap.
+// Among the streaming stores, each would hold those up.
+void move_ends(std::span<const FlatCopy> items) {
+  for (const FlatCopy& item : items) {
+    const FlatCopy lines = whole_lines_of(item);
+    const int64_t head = lines.dst - item.dst, end = head + lines.bytes;
+    move_few_bytes(item.dst, item.src, head);
+    move_few_bytes(item.dst + end, item.src + end, item.bytes - end);
+  }
 }
 
 // Streaming stores to nearly the same place in several pages run at under half their speed on
@@ -158,19 +165,25 @@ template <size_t Ways>
 void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
   // More would take most of a page to get clear of each other.
   constexpr bool keeps_clear = Ways <= 4;
+  // Their source is then in L2, and their pages translated. That gains Ice Lake up to a tenth.
+  constexpr bool ends_come_last = Ways > 4;
   const size_t share = items.size() / Ways;
   stream_items(items.subspan(Ways * share), ahead);
   items = items.first(Ways * share);
-  // Together these misses overlap. Among the streaming stores, each would hold those up.
-  for (FlatCopy& item : items) move_ends(item);
+  if (!ends_come_last) move_ends(items);
   std::array<FlatCopy, Ways> rests = {};
   for (size_t taken = 0;;) {
     int64_t bytes = INT64_MAX;
     for (FlatCopy& rest : rests) {
       for (; rest.bytes == 0; ++taken) {
-        if (taken == items.size()) return stream_items(rests, ahead);
+        if (taken == items.size()) {
+          stream_items(rests, ahead);
+          if (!ends_come_last) return;
+          for (const FlatCopy& item : items) prefetch_ends(item);
+          return move_ends(items);
+        }
         const size_t index = taken % Ways * share + taken / Ways;
-        rest = items[index];
+        rest = whole_lines_of(items[index]);
         prefetch(address(items[std::min(index + 1, items.size() - 1)].src, 0));
         // A short item is soon over, but the first ones set the distances for all that follow.
         if (keeps_clear && (taken < Ways || rest.bytes > least_page)) move_clear(rest, rests);
