@@ -104,18 +104,19 @@ class Mover {
     const Fetching fetching =
         job_.tuning.fetching_for(job_.batch.src_bytes + job_.batch.dst_bytes, job_.policy().stream);
     const Profile& profile = job_.tuning.profile;
-    room_ = {profile.lead_bytes * (has_many_recipes_ ? profile.ragged_factor : 1), Round::capacity};
+    Room room{profile.lead_bytes * (has_many_recipes_ ? profile.ragged_factor : 1),
+              Round::capacity};
     if (const size_t turn = job_.choices[static_cast<size_t>(form_)]->turn(); turn != 0) {
       fronts_ = {end_item_ - item_, turn};
-      room_ = {INT64_MAX, std::min(Fronts::count * turn, Round::capacity)};
+      room = {INT64_MAX, std::min(Fronts::count * turn, Round::capacity)};
     }
     Round rounds[2];
     Round* current = &rounds[0];
     Round* next = &rounds[1];
-    fill(*current, fetching);
+    fill(*current, room, fetching);
     workspace_.footprint.prefetcher(0).finish();
     for (; current->count > 0; std::swap(current, next)) {
-      fill(*next, fetching);
+      fill(*next, room, fetching);
       // A little early, so that the last lines have arrived when the next round starts.
       const int64_t early = std::min<int64_t>(current->progress / 16, 1 << 10);
       workspace_.prefetcher = workspace_.footprint.prefetcher(current->progress - early);
@@ -127,12 +128,12 @@ class Mover {
 
  private:
   // Takes the next tiles, and leaves their footprint in the workspace.
-  void fill(Round& round, Fetching fetching) {
+  void fill(Round& round, Room room, Fetching fetching) {
     workspace_.footprint.clear(job_.tuning.machine.page_bytes, fetching);
     size_t count = 0;
     int64_t bytes = 0;
     int64_t progress = 0;
-    const auto has_room = [&, room = room_] { return bytes < room.bytes && count < room.tiles; };
+    const auto has_room = [&] { return bytes < room.bytes && count < room.tiles; };
     size_t i = item_;
     int64_t index = index_;
     for (; i < end_item_ && has_room(); i = fronts_.after(i), index = 0) {
@@ -255,7 +256,6 @@ class Mover {
   size_t item_;
   int64_t index_;
   Fronts fronts_;
-  Room room_ = {};
   FlatCopy copies_[256];
   size_t copy_count_ = 0;
   const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.

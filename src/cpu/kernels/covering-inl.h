@@ -76,33 +76,6 @@ void cover_across(const GatherShape& given, const std::byte* src, std::byte* dst
   });
 }
 
-// For many listed rows of a few columns, which take longer to look up than a row of blocks to move.
-// It has no registers left for a prefetcher.
-template <class Block>
-void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
-                Prefetcher& prefetcher) {
-  if (!prefetcher.is_idle()) return cover_across<Block, ListedBlocks>(given, src, dst, prefetcher);
-  const GatherShape shape = given;
-  const int64_t last_row = shape.rows - Block::rows;
-  const int64_t last_column = shape.columns - Block::columns;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
-      const std::byte* const strip = pinned(src + shape.plane_src[p] + c * Block::unit);
-      int64_t column_dst[Block::columns];
-      RESTRIDE_UNROLL for (int k = 0; k < Block::columns; ++k) {
-        column_dst[k] = shape.plane_dst[p] + shape.column_dst[c + k];
-      }
-      for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
-        const ListedBlocks<Block> blocks(shape, strip, r);
-        std::byte* const to = pinned(dst + r * Block::unit);
-        Block::move(blocks.from, 0, to, column_dst);
-        if (r == last_row) break;
-      }
-      if (c == last_column) break;
-    }
-  }
-}
-
 // The columns of one block, down all the rows. Each block first calls lead(to) with its place.
 template <class Block, bool HasEvenRows, class Lead>
 HWY_INLINE void descend(const GatherShape& shape, const std::byte* src, std::byte* dst,
@@ -121,6 +94,27 @@ HWY_INLINE void descend(const GatherShape& shape, const std::byte* src, std::byt
   const int64_t last_row = shape.rows - Block::rows;
   for (int64_t r = 0; r < last_row; r += Block::rows) move(r);
   move(last_row);
+}
+
+// For many listed rows of a few columns, which take longer to look up than a row of blocks to move.
+// It has no registers left for a prefetcher.
+template <class Block>
+void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
+                Prefetcher& prefetcher) {
+  if (!prefetcher.is_idle()) return cover_across<Block, ListedBlocks>(given, src, dst, prefetcher);
+  const GatherShape shape = given;
+  const int64_t last_column = shape.columns - Block::columns;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
+      const std::byte* const strip = pinned(src + shape.plane_src[p] + c * Block::unit);
+      int64_t column_dst[Block::columns];
+      RESTRIDE_UNROLL for (int k = 0; k < Block::columns; ++k) {
+        column_dst[k] = shape.plane_dst[p] + shape.column_dst[c + k];
+      }
+      descend<Block, false>(shape, strip, dst, column_dst, [](std::byte*) {});
+      if (c == last_column) break;
+    }
+  }
 }
 
 // Stores that go across many columns miss L1 one by one. Here they go down a few, and each block

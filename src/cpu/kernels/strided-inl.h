@@ -269,23 +269,18 @@ void reverse(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
   shared = prefetcher;
 }
 
-// Evenly spaced units of so many vectors, the last of which may overlap the one before it.
+// Evenly spaced units of so many vectors.
 template <int Vectors>
 void step_units(const GatherShape& given, const std::byte* src, std::byte* dst,
                 Prefetcher& shared) {
-  const hn::FixedTag<uint8_t, gather_bytes> d;
   const GatherShape shape = given;
   const int64_t last = shape.unit - gather_bytes;
   for (int64_t p = 0; p < shape.planes; ++p) {
     shared.advance(shape.rows * shape.unit);
-    const auto* from = lanes_at<uint8_t>(src + shape.plane_src[p]);
-    auto* to = lanes_at<uint8_t>(dst + shape.plane_dst[p]);
+    const std::byte* const from = src + shape.plane_src[p];
+    std::byte* const to = dst + shape.plane_dst[p];
     for (int64_t r = 0; r < shape.rows; ++r) {
-      const int64_t in = r * shape.src_step, out = r * shape.dst_step;
-      RESTRIDE_UNROLL for (int at = 0; at < (Vectors - 1) * gather_bytes; at += gather_bytes) {
-        hn::StoreU(hn::LoadU(d, from + in + at), d, to + out + at);
-      }
-      hn::StoreU(hn::LoadU(d, from + in + last), d, to + out + last);
+      copy_unit<Vectors, gather_bytes>(to + r * shape.dst_step, from + r * shape.src_step, last);
     }
   }
 }

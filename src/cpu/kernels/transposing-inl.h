@@ -23,7 +23,6 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
                         Prefetcher& shared) {
   constexpr int rows = rows_in_step;
   constexpr int columns = line_bytes / Unit;
-  const hn::FixedTag<uint8_t, gather_bytes> d;
   with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
     const int64_t last_row = shape.rows - rows;
@@ -45,8 +44,8 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
               if constexpr (Unit == SliceBlock::unit) {
                 SliceBlock::move(from + at / Unit, k * Unit, to, nullptr);
               } else {
-                const std::byte* const part = from[at / Unit] + k * Unit + at % Unit;
-                hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(part)), d, lanes_at<uint8_t>(to));
+                copy_vectors<gather_bytes, gather_bytes>(to,
+                                                         from[at / Unit] + k * Unit + at % Unit);
               }
             }
           }
@@ -96,7 +95,6 @@ void lead_down_columns(const GatherShape& given, const std::byte* src, std::byte
 template <int Unit>
 void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
                 Prefetcher& shared) {
-  const hn::FixedTag<uint8_t, gather_bytes> d;
   with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
     for (int64_t p = 0; p < shape.planes; ++p) {
@@ -106,10 +104,7 @@ void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
         pace.advance(shape.dst_step);
         for (int64_t r = 0; r < shape.rows; ++r, to += Unit) {
           prefetch_ahead<Unit>(to);
-          const std::byte* const from = column + row_src(r);
-          RESTRIDE_UNROLL for (int at = 0; at < Unit; at += gather_bytes) {
-            hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + at)), d, lanes_at<uint8_t>(to + at));
-          }
+          copy_vectors<Unit, gather_bytes>(to, column + row_src(r));
         }
       }
     }
@@ -149,17 +144,14 @@ void transpose_wide_units(const GatherShape& shape, const std::byte* src, std::b
   for_each_unit(shape, src, dst, shared, move);
 }
 
-// Units of so many slices of 16 bytes, the last of which may overlap the one before it. Few of
-// those stores cross a line.
+// Units of so many slices of 16 bytes. Few of those stores cross a line.
 template <int Slices>
 void transpose_in_slices(const GatherShape& shape, const std::byte* src, std::byte* dst,
                          Prefetcher& shared) {
   constexpr int64_t slice = SliceBlock::unit;
   const int64_t last = shape.unit - slice;
-  const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
-    copy_vectors<(Slices - 1) * slice, slice>(to, from);
-    copy_vectors<slice, slice>(to + last, from + last);
-  };
+  const auto move = [last](const std::byte* from, std::byte* to)
+                        RESTRIDE_INLINE_LAMBDA { copy_unit<Slices, slice>(to, from, last); };
   for_each_unit(shape, src, dst, shared, move);
 }
 

@@ -36,6 +36,12 @@ HWY_INLINE void copy_vectors(std::byte* to, const std::byte* from) {
     hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
   }
 }
+/// So many vectors. The last starts at `last`, and may overlap the one before it.
+template <int Vectors, int64_t Width>
+HWY_INLINE void copy_unit(std::byte* to, const std::byte* from, int64_t last) {
+  copy_vectors<(Vectors - 1) * Width, Width>(to, from);
+  copy_vectors<Width, Width>(to + last, from + last);
+}
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
   copy_vectors<line_bytes>(to, from);
 }

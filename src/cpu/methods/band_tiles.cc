@@ -152,16 +152,20 @@ class Bands::Pass {
     if (holds_tails) write_tails(tails);
   }
 
+  Pass last_matrix() const {
+    Pass last = *this;
+    last.place_.src += (place_.depth - 1) * matrix_.deck_loop().src_stride;
+    last.starts_.base += (place_.depth - 1) * matrix_.deck_loop().dst_stride;
+    return last;
+  }
+
   // Links look back, to a matrix that the cache has.
   void move_deck() const {
     const auto [_, src_step, dst_step] = matrix_.deck_loop();
     const Range head{0, 1};
     const Range tail{matrix_.columns() - 1, matrix_.columns()};
-    Pass last = *this;
-    last.place_.src += (place_.depth - 1) * src_step;
-    last.starts_.base += (place_.depth - 1) * dst_step;
     const bool holds_head = has_seam() && place_.starts_deck && hold_heads(head);
-    const bool holds_tail = has_seam() && place_.ends_deck && last.hold_tails(tail);
+    const bool holds_tail = has_seam() && place_.ends_deck && last_matrix().hold_tails(tail);
 
     Band band = band_of(rows_, place_.columns);
     band.last_columns -= has_seam();
@@ -177,7 +181,7 @@ class Bands::Pass {
       move(band);
     }
     if (holds_head) write_heads(head);
-    if (holds_tail) last.write_tails(tail);
+    if (holds_tail) last_matrix().write_tails(tail);
   }
 
   // Loose ends go to the buffer first, so that they have arrived when the writer loads them. These
