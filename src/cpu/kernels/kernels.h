@@ -311,8 +311,8 @@ struct Streaming {
   Writer scale_float32;
   Writer scale_float64;
   Writer convert;
-  /// It prefetches by itself, and uses the list up.
-  void (*copy_items)(std::span<FlatCopy> items, FlatTuning tuning);
+  /// It prefetches by itself.
+  void (*copy_items)(std::span<const FlatCopy> items, FlatTuning tuning);
   /// Writes what waits at the joints, and orders streaming stores before the stores that follow.
   void (*finish)(Joints& joints);
   /// Null if there is none for such units. Those of two dtypes are single elements, and not scaled.

@@ -90,7 +90,7 @@ void stream_items_far_ahead(std::span<const FlatCopy> items, int64_t ahead) {
   }
 }
 
-void stream_items(std::span<FlatCopy> items, int64_t ahead) {
+void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
   if (ahead >= least_page) return stream_items_far_ahead(items, ahead);
   for (size_t i = 0; i < items.size(); ++i) {
     stream_item(items[i], items[std::min(i + 1, items.size() - 1)], ahead);
@@ -159,29 +159,19 @@ HWY_NOINLINE void stream_abreast(const std::array<FlatCopy, Ways> rests, int64_t
   for (; at < bytes; at += line_bytes) take_turns<1>(rests, at);
 }
 
-// So many items move side by side, and as one ends another takes its place. Each comes from its own
-// share of the list, so that it is likely to follow its forerunner in memory.
+// The whole lines of so many items move side by side, and as one ends another takes its place. Each
+// comes from its own share of the list, so that it is likely to follow its forerunner in memory.
 template <size_t Ways>
-void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
+void stream_shares(std::span<const FlatCopy> items, int64_t ahead) {
   // More would take most of a page to get clear of each other.
   constexpr bool keeps_clear = Ways <= 4;
-  // Their source is then in L2, and their pages translated. That gains Ice Lake up to a tenth.
-  constexpr bool ends_come_last = Ways > 4;
   const size_t share = items.size() / Ways;
-  stream_items(items.subspan(Ways * share), ahead);
-  items = items.first(Ways * share);
-  if (!ends_come_last) move_ends(items);
   std::array<FlatCopy, Ways> rests = {};
   for (size_t taken = 0;;) {
     int64_t bytes = INT64_MAX;
     for (FlatCopy& rest : rests) {
       for (; rest.bytes == 0; ++taken) {
-        if (taken == items.size()) {
-          stream_items(rests, ahead);
-          if (!ends_come_last) return;
-          for (const FlatCopy& item : items) prefetch_ends(item);
-          return move_ends(items);
-        }
+        if (taken == items.size()) return stream_items(rests, ahead);
         const size_t index = taken % Ways * share + taken / Ways;
         rest = whole_lines_of(items[index]);
         prefetch(address(items[std::min(index + 1, items.size() - 1)].src, 0));
@@ -195,6 +185,21 @@ void stream_items_abreast(std::span<FlatCopy> items, int64_t ahead) {
   }
 }
 
+template <size_t Ways>
+void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
+  stream_items(items.last(items.size() % Ways), ahead);
+  items = items.first(items.size() / Ways * Ways);
+  if constexpr (Ways <= 4) {
+    move_ends(items);
+    stream_shares<Ways>(items, ahead);
+  } else {
+    // The source of the ends is then in L2. That gains Ice Lake up to a tenth.
+    stream_shares<Ways>(items, ahead);
+    for (const FlatCopy& item : items) prefetch_ends(item);
+    move_ends(items);
+  }
+}
+
 // On average.
 bool are_shorter(std::span<const FlatCopy> items, int64_t bytes) {
   int64_t total = 0;
@@ -202,7 +207,7 @@ bool are_shorter(std::span<const FlatCopy> items, int64_t bytes) {
   return total < std::ssize(items) * bytes;
 }
 
-void copy_items(std::span<FlatCopy> items, FlatTuning tuning) {
+void copy_items(std::span<const FlatCopy> items, FlatTuning tuning) {
   if (tuning.ways == 1 || are_shorter(items, tuning.abreast_bytes)) {
     return stream_items(items, tuning.lead_bytes);
   }

@@ -177,24 +177,25 @@ bool StripPlan::choose_transpose() {
   shape.kind = GatherShape::Kind::transposing;
   shape.src_step = even_step(Role::row, &Loop::src_stride);
   shape.dst_step = even_step(Role::column, &Loop::dst_stride);
-  shape.rows_stay = rows_stay(kept_bytes);
+  const int64_t room = row_room();
+  shape.rows_stay = room <= kept_bytes;
   // Down such rows, the hardware fetches each line's neighbour and little else. From the last
   // cache, going across them is up to a quarter faster.
   const bool skips_lines =
       shape.unit < 16 && shape.src_step != 0 && shape.src_step % (2 * line_bytes) == 0;
-  shape.may_lead = rows_stay(setting_.led_bytes) && (setting_.is_in_l2 || !skips_lines);
+  shape.may_lead = room <= setting_.led_bytes && (setting_.is_in_l2 || !skips_lines);
   return true;
 }
 
-// True if a line of each row fits so many bytes of L1, and they do not crowd a few sets.
-bool StripPlan::rows_stay(int64_t bytes) const {
+// How much of L1 it takes to hold a line of each row. None does if they crowd a few sets.
+int64_t StripPlan::row_room() const {
   int64_t spacing = least_page;  // All rows lie a multiple of it apart.
   for (const GatherLoop& loop : loops_) {
     if (loop.role != Role::row) continue;
-    if (is_evicted(loop)) return false;
+    if (is_evicted(loop)) return INT64_MAX;
     spacing = std::gcd(spacing, loop.src_stride);
   }
-  return strip_.shape.rows <= bytes / std::max(spacing, line_bytes);
+  return strip_.shape.rows * std::max(spacing, line_bytes);
 }
 
 // A strided gather goes across short rows, in a pass for each of their elements. That is slow if

@@ -105,7 +105,7 @@ class StripPlan {
     bool is_cold;           // The source may not be in L2, so it matters in what order it is read.
     bool is_in_l2;          // The whole batch is.
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
-    int64_t led_bytes;      // A gather may lead if a line of each of its rows takes so much of L1.
+    int64_t led_bytes;      // A gather may lead if row_room() is no more.
   };
 
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, Setting setting);
@@ -116,7 +116,7 @@ class StripPlan {
   bool is_fill() const;
   bool has_short_step() const;
   bool choose_transpose();
-  bool rows_stay(int64_t bytes) const;
+  int64_t row_room() const;
   bool has_short_cold_rows() const;
   bool extend(Role role);
   void keep_pixels_even();

@@ -106,7 +106,7 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
     const int64_t bytes = runs.length * runs.dst_step;
     const int64_t most = prefetcher.is_idle() ? runs.count : 1 + 4 * line_bytes / bytes;
     const bool prefetches = runs.length * to_dst_.widest() / 2 > tuning.prefetched_bytes;
-    const bool goes_back = prefetcher.is_idle() && tuning.is_aliased(in_bytes(runs));
+    const bool goes_back = tuning.is_aliased(in_bytes(runs));
     for (int64_t i = 0; i < runs.count; i += most) {
       const int64_t count = std::min(most, runs.count - i);
       prefetcher.advance(count * bytes);
@@ -274,7 +274,7 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
   const bool are_strings = is_unpaced_copy && kernels_->copy_strings != nullptr &&
                            runs.bytes > tuning.string_bytes / (repeats ? 1 : 2);
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
-  runs.goes_back = prefetcher.is_idle() && tuning.is_aliased(runs);
+  runs.goes_back = tuning.is_aliased(runs);
   WriteContext context{request_.alpha.real(), request_.beta.real(), prefetcher};
   context.in_half_lines = tuning.in_half_lines;
   if (is_unpaced_copy && tuning.leads(runs.bytes)) {
