@@ -318,12 +318,12 @@ TEST_F(Streaming, BlocksGoDownWhereTheyLead) {
 }
 
 // Evenly spaced rows, listed ones, and a single column.
-TEST_F(Streaming, UnitsInSlicesOfEveryCount) {
+TEST_F(Streaming, UnitsInSlicesOfEveryCountWithEveryTail) {
   Tuning tuning = tiny_tuning();
   tuning.profile.runs.in_half_lines = true;
   tuning.profile.rows_follow_source = false;
   tuning.small_stepped_bytes = 0;
-  for (const int64_t bytes : {17, 32, 33, 48, 63, 64, 80, 81, 96, 97}) {
+  for (const int64_t bytes : {17, 21, 32, 36, 40, 41, 63, 64, 72, 80, 81, 96, 97, 101, 112, 113}) {
     for (const Copy& copy : {dense_copy({9, 7, bytes}, {1, 0, 2}, uint8, uint8),
                              dense_copy({5, 3, 6, bytes}, {2, 1, 0, 3}, uint8, uint8),
                              dense_copy({40, 2, bytes}, {1, 0, 2}, uint8, uint8)}) {

@@ -270,25 +270,28 @@ void reverse(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
 }
 
 // Evenly spaced units of so many vectors.
-template <int Vectors>
+template <int Vectors, int64_t Tail>
 void step_units(const GatherShape& given, const std::byte* src, std::byte* dst,
                 Prefetcher& shared) {
   const GatherShape shape = given;
-  const int64_t last = shape.unit - gather_bytes;
+  const int64_t last = shape.unit - Tail;
   for (int64_t p = 0; p < shape.planes; ++p) {
     shared.advance(shape.rows * shape.unit);
     const std::byte* const from = src + shape.plane_src[p];
     std::byte* const to = dst + shape.plane_dst[p];
     for (int64_t r = 0; r < shape.rows; ++r) {
-      copy_unit<Vectors, gather_bytes>(to + r * shape.dst_step, from + r * shape.src_step, last);
+      copy_unit<Vectors, gather_bytes, Tail>(to + r * shape.dst_step, from + r * shape.src_step,
+                                             last);
     }
   }
 }
 
 template <int... Counts>
 Gather stepping_gather(int64_t unit, std::integer_sequence<int, Counts...>) {
-  static constexpr Gather gathers[] = {step_units<Counts + 1>...};
-  return gathers[(unit - 1) / gather_bytes];
+  return with_tail<gather_bytes>(unit, [unit]<int64_t Tail>() {
+    static constexpr Gather gathers[] = {step_units<Counts + 1, Tail>...};
+    return gathers[(unit - 1) / gather_bytes];
+  });
 }
 
 GatherKernel strided_gather(const GatherShape& shape) {

@@ -132,26 +132,27 @@ HWY_INLINE void for_each_unit(const GatherShape& given, const std::byte* src, st
 }
 
 // Other units of a vector or more.
+template <int64_t Tail>
 void transpose_wide_units(const GatherShape& shape, const std::byte* src, std::byte* dst,
                           Prefetcher& shared) {
-  const int64_t last = shape.unit - gather_bytes;
+  const int64_t last = shape.unit - Tail;
   const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
     for (int64_t at = 0; at < last; at += gather_bytes) {
       copy_vectors<gather_bytes, gather_bytes>(to + at, from + at);
     }
-    copy_vectors<gather_bytes, gather_bytes>(to + last, from + last);
+    copy_vectors<Tail, Tail>(to + last, from + last);
   };
   for_each_unit(shape, src, dst, shared, move);
 }
 
 // Units of so many slices of 16 bytes. Few of those stores cross a line.
-template <int Slices>
+template <int Slices, int64_t Tail>
 void transpose_in_slices(const GatherShape& shape, const std::byte* src, std::byte* dst,
                          Prefetcher& shared) {
   constexpr int64_t slice = SliceBlock::unit;
-  const int64_t last = shape.unit - slice;
+  const int64_t last = shape.unit - Tail;
   const auto move = [last](const std::byte* from, std::byte* to)
-                        RESTRIDE_INLINE_LAMBDA { copy_unit<Slices, slice>(to, from, last); };
+                        RESTRIDE_INLINE_LAMBDA { copy_unit<Slices, slice, Tail>(to, from, last); };
   for_each_unit(shape, src, dst, shared, move);
 }
 
@@ -292,7 +293,9 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
     if (shape.unit == 64) return in_lines(merges ? merge_rows<64> : transpose_in_lines<64>);
   }
   if (shape.unit > 32 && (shape.columns > 1 || shape.unit > 64)) {
-    return descending(transpose_wide_units, 2, shape.rows * shape.columns);
+    const Gather gather = with_tail<gather_bytes>(
+        shape.unit, []<int64_t Tail>() -> Gather { return transpose_wide_units<Tail>; });
+    return descending(gather, 2, shape.rows * shape.columns);
   }
   if (shape.columns == 1) return unit_gather_for(shape);
   if (shape.unit == 1) return lane_gather<uint8_t>(shape);
@@ -302,16 +305,24 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
   return unit_gather_for(shape);
 }
 
+// Null unless the unit has 2 to 6 slices.
+Gather sliced_gather(int64_t unit) {
+  return with_tail<SliceBlock::unit>(unit, [unit]<int64_t Tail>() {
+    static constexpr Gather gathers[] = {nullptr,
+                                         transpose_in_slices<2, Tail>,
+                                         transpose_in_slices<3, Tail>,
+                                         transpose_in_slices<4, Tail>,
+                                         transpose_in_slices<5, Tail>,
+                                         transpose_in_slices<6, Tail>};
+    const int64_t whole = (unit - 1) / SliceBlock::unit;
+    return whole < std::ssize(gathers) ? gathers[whole] : nullptr;
+  });
+}
+
 GatherKernel transposing_gather(const GatherShape& shape) {
-  static constexpr Gather sliced[] = {transpose_in_slices<2>, transpose_in_slices<3>,
-                                      transpose_in_slices<4>, transpose_in_slices<5>,
-                                      transpose_in_slices<6>};
-  const int64_t slices = (shape.unit + SliceBlock::unit - 1) / SliceBlock::unit;
   GatherKernel kernel = usual_transposing_gather(shape);
   // It comes back to a row's line for the next column, as transpose_in_lines does not.
   const bool loses_lines = shape.unit == 32 && shape.columns > 1 && !shape.rows_stay;
-  if (slices >= 2 && slices - 2 < std::ssize(sliced) && !loses_lines) {
-    kernel.sliced = sliced[slices - 2];
-  }
+  if (!loses_lines) kernel.sliced = sliced_gather(shape.unit);
   return kernel;
 }

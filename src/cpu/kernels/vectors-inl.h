@@ -36,12 +36,22 @@ HWY_INLINE void copy_vectors(std::byte* to, const std::byte* from) {
     hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
   }
 }
-/// So many vectors. The last starts at `last`, and may overlap the one before it.
-template <int Vectors, int64_t Width>
+/// So many vectors. The last has only Tail bytes, starts at `last`, and may overlap the one before.
+template <int Vectors, int64_t Width, int64_t Tail>
 HWY_INLINE void copy_unit(std::byte* to, const std::byte* from, int64_t last) {
   copy_vectors<(Vectors - 1) * Width, Width>(to, from);
-  copy_vectors<Width, Width>(to + last, from + last);
+  copy_vectors<Tail, Tail>(to + last, from + last);
 }
+/// Calls pick<Tail>() with the narrowest that has what a unit's vectors of Width bytes leave over.
+/// A store that goes far back over those before it takes Ice Lake up to half as long again.
+template <int64_t Width, class Pick>
+auto with_tail(int64_t unit, Pick pick) {
+  if constexpr (Width > 4) {
+    if ((unit - 1) % Width < Width / 2) return with_tail<Width / 2>(unit, pick);
+  }
+  return pick.template operator()<Width>();
+}
+
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
   copy_vectors<line_bytes>(to, from);
 }
