@@ -79,7 +79,8 @@ Problem Chooser::problem(const Nest& nest, bool streams) const {
           *settings_.kernels,
           tuning,
           !tuning.is_far(batch_bytes_),
-          level() == Level::l2};
+          level() == Level::l2,
+          settings_.is_shared};
 }
 
 Offer Chooser::plan(const Nest& nest, Option option, Arena& arena) const {

@@ -68,8 +68,9 @@ struct Problem {
   bool streams;
   const Kernels& kernels;
   const Tuning& tuning;
-  bool is_near = false;   ///< Its batch is in the caches,
-  bool is_in_l2 = false;  ///< and even in L2.
+  bool is_near = false;    ///< Its batch is in the caches,
+  bool is_in_l2 = false;   ///< and even in L2.
+  bool is_shared = false;  ///< Several threads move it.
 };
 
 /// Holds candidates and their tables side by side, and frees them all at once.

@@ -165,6 +165,17 @@ TEST_F(Choosing, ATransposeFetchesItsDestinationWhereTheProfileAsks) {
   EXPECT_EQ(work(dense_copy({16, 500}, {1, 0}, float32, float32), 0).led_lines, 0);
 }
 
+TEST_F(Choosing, ThreadsDoNotShareOutShortRunsOfTheDestination) {
+  const auto tiles_of = [this](bool is_shared) {
+    settings.forcing = {&direct_method, 4, false, false};
+    settings.is_shared = is_shared;
+    const Batch batch = batch_of({dense_copy({900, 2000}, {1, 0}, float32, float32)});
+    return Choices(batch, settings, Form::plain)[0].candidate->describe();
+  };
+  EXPECT_THAT(tiles_of(true), HasSubstr(", 900) and strips"));
+  EXPECT_THAT(tiles_of(false), Not(HasSubstr(", 900) and strips")));
+}
+
 TEST_F(Choosing, PrefetchesShortSlabsOnceTheyCrowdTheCache) {
   const auto prefetches = [this](int64_t mebibytes, int64_t rows) {
     const Dims shape{(mebibytes << 15) / rows, rows, 4};

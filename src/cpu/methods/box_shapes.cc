@@ -192,6 +192,14 @@ Box tile_for(const Problem& problem, Path path, const Box& strip, const Size& si
   Box box = strip;
   const int64_t height = nest.loops.size() > 1 && !fills_tile(problem, path) ? size.height : 1;
   grow(nest, dst_order(nest), height * volume_of(strip), granule, box);
+  // Threads that write the parts of many short runs take each other's lines at every cut.
+  if (problem.is_shared && problem.is_shared_by_dst()) {
+    for (size_t k = 0; k < nest.dense_loops(); ++k) {
+      const Loop& loop = nest.loops[k];
+      const bool leaves_some = volume_of(box) / box[k] * loop.extent < nest.count;
+      if (leaves_some && loop.extent * loop.dst_stride <= least_page) box[k] = loop.extent;
+    }
+  }
   grow(nest, nest.by_src, volume_in(size.tile_bytes, nest), granule, box);
   return box;
 }
