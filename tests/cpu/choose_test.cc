@@ -159,6 +159,9 @@ TEST_F(Choosing, ATransposeFetchesItsDestinationWhereTheProfileAsks) {
   const Copy crowded = dense_copy({500, 1024}, {1, 0}, float32, float32);
   EXPECT_GT(work(crowded, 2).led_crossed_lines, 0);
   EXPECT_EQ(work(crowded, 0).led_lines, 0);
+  // Short columns go across too. Among a few strips, the next one is too often guessed wrong.
+  EXPECT_GT(work(dense_copy({16, 500}, {1, 0}, float32, float32), 2).led_lines, 0);
+  EXPECT_EQ(work(dense_copy({16, 144}, {1, 0}, float32, float32), 2).led_lines, 0);
   if (!settings.kernels->can_stream()) return;  // The rest takes vectors.
   EXPECT_GT(work(matrix(500), 0).led_lines, 0);
   EXPECT_EQ(work(matrix(500), 0).led_crossed_lines, 0);

@@ -323,7 +323,8 @@ TEST_F(Streaming, UnitsInSlicesOfEveryCountWithEveryTail) {
   tuning.profile.runs.in_half_lines = true;
   tuning.profile.rows_follow_source = false;
   tuning.small_stepped_bytes = 0;
-  for (const int64_t bytes : {17, 21, 32, 36, 40, 41, 63, 64, 72, 80, 81, 96, 97, 101, 112, 113}) {
+  for (const int64_t bytes :
+       {17, 21, 32, 33, 36, 40, 41, 48, 63, 64, 72, 80, 81, 96, 97, 101, 112, 113}) {
     for (const Copy& copy : {dense_copy({9, 7, bytes}, {1, 0, 2}, uint8, uint8),
                              dense_copy({5, 3, 6, bytes}, {2, 1, 0, 3}, uint8, uint8),
                              dense_copy({40, 2, bytes}, {1, 0, 2}, uint8, uint8)}) {
