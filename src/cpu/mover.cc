@@ -165,11 +165,11 @@ class Mover {
   // Small items that are streamed as they are go to one kernel, many at a time. Any work between
   // two of them would cost a tenth of their speed.
   void queue(FlatCopy copy) {
-    copies_[copy_count_++] = copy;
-    if (copy_count_ == std::size(copies_)) copy_queued();
+    workspace_.copies[copy_count_++] = copy;
+    if (copy_count_ == job_.tuning.profile.flats.queued) copy_queued();
   }
   void copy_queued() {
-    job_.kernels.streaming.copy_items({copies_, std::exchange(copy_count_, 0)},
+    job_.kernels.streaming.copy_items({workspace_.copies, std::exchange(copy_count_, 0)},
                                       job_.tuning.profile.flats);
   }
 
@@ -256,7 +256,6 @@ class Mover {
   size_t item_;
   int64_t index_;
   Fronts fronts_;
-  FlatCopy copies_[256];
   size_t copy_count_ = 0;
   const Choice* prepared_ = nullptr;  // The epilogue was last prepared for its dtypes.
   size_t prepared_item_ = SIZE_MAX;   // The same, in a batch that has Values.

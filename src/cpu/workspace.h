@@ -33,6 +33,7 @@ struct Workspace {
   Epilogue epilogue;
   Footprint footprint;
   Joints joints;
+  FlatCopy copies[FlatTuning::most_queued];
   std::vector<Line> slots;
 };
 

@@ -428,6 +428,7 @@ TEST_F(Streaming, SeamsStayWithinAFlippedSource) {
 
 // More than are queued at once, with other items between them.
 TEST_F(Streaming, FlatCopiesOfEveryLength) {
+  using enum FlatOrder;
   Case batch;
   for (int64_t bytes = 1; bytes <= 4096; bytes += 1 + bytes / 64) {
     batch.copies.push_back(dense_copy({bytes}, {0}, uint8, uint8));
@@ -439,12 +440,18 @@ TEST_F(Streaming, FlatCopiesOfEveryLength) {
     Tuning tuning = tiny_tuning();
     const Settings settings{&kernels, &tuning, {&small_method, {}, false, true}};
     ASSERT_TRUE(takes(batch, settings));
-    for (const FlatTuning flats : {FlatTuning{1024}, {8192}, {1024, 4}, {8192, 8, 512}}) {
+    for (const FlatTuning flats : {FlatTuning{1024},
+                                   {8192},
+                                   {1024, abreast},
+                                   {8192, at_fronts, 512},
+                                   {8192, at_fronts, 0, 7},
+                                   {8192, at_fronts, 0, FlatTuning::most_queued}}) {
       tuning.profile.flats = flats;
       for (const int threads : {1, 3}) {
         const UseSettings use(settings, threads);
         ASSERT_EQ(trial.check(permute_by_new_plan), "")
-            << to_text(settings) << ", " << flats.ways << ", " << flats.lead_bytes;
+            << to_text(settings) << ", " << static_cast<int>(flats.order) << ", " << flats.queued
+            << ", " << flats.lead_bytes;
       }
     }
   }

@@ -295,14 +295,19 @@ struct FlatCopy {
   int64_t bytes;
 };
 
+/// Against one by one, `abreast` gains a fifth on Zen 3, and so does `at_fronts` on Ice Lake when
+/// the source is in memory.
+enum class FlatOrder : uint8_t { one_by_one, abreast, at_fronts };
+
 /// How one kind of core streams many of those best.
 struct FlatTuning {
+  static constexpr size_t most_queued = 1024;
+
   /// Of items that move one by one, whose prefetches run on from each into the next.
   int64_t lead_bytes;
-  /// All but the last few move so many side by side: 1, 4 or 8. Four gain a fifth on Zen 3, and so
-  /// do eight on Ice Lake when their source is in memory.
-  int ways = 1;
-  int64_t abreast_bytes = 0;  ///< Items that are shorter on average go one by one.
+  FlatOrder order = FlatOrder::one_by_one;
+  int64_t least_bytes = 0;  ///< Items that are shorter on average go one by one.
+  size_t queued = 256;      ///< The kernel gets so many at a time.
 };
 
 /// The kernels with streaming stores. Plain C++ has none, so there they are all null.

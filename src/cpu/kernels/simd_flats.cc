@@ -97,121 +97,160 @@ void stream_items(std::span<const FlatCopy> items, int64_t ahead) {
   }
 }
 
-HWY_INLINE void skip(FlatCopy& rest, int64_t bytes) {
-  rest = {rest.src + bytes, rest.dst + bytes, rest.bytes - bytes};
+// What is left of the item from `at` on.
+HWY_INLINE FlatCopy from(const FlatCopy& item, int64_t at) {
+  return {item.src + at, item.dst + at, item.bytes - at};
 }
 
 HWY_INLINE FlatCopy whole_lines_of(FlatCopy item) {
-  skip(item, std::min(item.bytes, bytes_to_line(item.dst)));
+  item = from(item, std::min(item.bytes, bytes_to_line(item.dst)));
   item.bytes &= -line_bytes;
   return item;
 }
 
-// Moves what the items have before and after their whole lines. Together these misses overlap.
-// Among the streaming stores, each would hold those up.
-void move_ends(std::span<const FlatCopy> items) {
-  for (const FlatCopy& item : items) {
-    const FlatCopy lines = whole_lines_of(item);
-    const int64_t head = lines.dst - item.dst, end = head + lines.bytes;
-    move_few_bytes(item.dst, item.src, head);
-    move_few_bytes(item.dst + end, item.src + end, item.bytes - end);
-  }
+// Moves what the item has before and after its whole lines.
+HWY_INLINE void move_ends(const FlatCopy& item) {
+  const FlatCopy lines = whole_lines_of(item);
+  const int64_t head = lines.dst - item.dst, end = head + lines.bytes;
+  move_few_bytes(item.dst, item.src, head);
+  move_few_bytes(item.dst + end, item.src + end, item.bytes - end);
 }
+
+using Abreast = std::array<FlatCopy, 4>;
 
 // Streaming stores to nearly the same place in several pages run at under half their speed on
 // Zen 3. So `rest` moves on alone, until it is clear of the others.
-HWY_INLINE void move_clear(FlatCopy& rest, std::span<const FlatCopy> all) {
+HWY_INLINE void move_clear(FlatCopy& rest, const Abreast& all) {
   constexpr int64_t clearance = 4 * line_bytes;
   const auto is_near = [&rest](const FlatCopy& other) {
     const uintptr_t distance = address(rest.dst, clearance - 1) - address(other.dst, 0);
     return &other != &rest && distance % least_page < 2 * clearance - 1;
   };
-  for (; rest.bytes > 0 && std::ranges::any_of(all, is_near); skip(rest, line_bytes)) {
+  for (; rest.bytes > 0 && std::ranges::any_of(all, is_near); rest = from(rest, line_bytes)) {
     stream_line(rest.dst, rest.src);
   }
 }
 
-// Streams the next `Lines` of each item, from `at`.
-template <int Lines, size_t Ways>
-HWY_INLINE void take_turns(const std::array<FlatCopy, Ways>& rests, int64_t at) {
-  constexpr int64_t ahead = Ways * line_bytes;
-  constexpr size_t group = 4;
-  RESTRIDE_UNROLL for (size_t first = 0; first < Ways * Lines; first += group) {
-    // All are loaded first, since a load waits for a store to the same place in another page.
-    Line lines[group];
-    RESTRIDE_UNROLL for (size_t i = first; i < first + group; ++i) {
-      const std::byte* const src = rests[i / Lines].src + at + i % Lines * line_bytes;
-      prefetch(address(src, ahead));
-      copy_line(lines[i - first].bytes, src);
-    }
-    RESTRIDE_UNROLL for (size_t i = first; i < first + group; ++i) {
-      stream_line(rests[i / Lines].dst + at + i % Lines * line_bytes, lines[i - first].bytes);
-    }
+// Streams `Count` lines, of which line(i) has the source and the destination. All are loaded first,
+// since a load waits for a store to the same place in another page.
+template <size_t Count>
+HWY_INLINE void stream_lines(const auto& line, int64_t ahead) {
+  Line lines[Count];
+  RESTRIDE_UNROLL for (size_t i = 0; i < Count; ++i) {
+    prefetch(address(line(i).src, ahead));
+    copy_line(lines[i].bytes, line(i).src);
+  }
+  RESTRIDE_UNROLL for (size_t i = 0; i < Count; ++i) stream_line(line(i).dst, lines[i].bytes);
+}
+
+HWY_NOINLINE void stream_abreast(const Abreast rests, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += line_bytes) {
+    stream_lines<rests.size()>([&](size_t i) { return from(rests[i], at); }, 4 * line_bytes);
   }
 }
 
-template <size_t Ways>
-HWY_NOINLINE void stream_abreast(const std::array<FlatCopy, Ways> rests, int64_t bytes) {
-  int64_t at = 0;
-  if constexpr (Ways > 4) {
-    for (; at + line_bytes < bytes; at += 2 * line_bytes) take_turns<2>(rests, at);
-  }
-  for (; at < bytes; at += line_bytes) take_turns<1>(rests, at);
-}
-
-// The whole lines of so many items move side by side, and as one ends another takes its place. Each
-// comes from its own share of the list, so that it is likely to follow its forerunner in memory.
-template <size_t Ways>
-void stream_shares(std::span<const FlatCopy> items, int64_t ahead) {
-  // More would take most of a page to get clear of each other.
-  constexpr bool keeps_clear = Ways <= 4;
-  const size_t share = items.size() / Ways;
-  std::array<FlatCopy, Ways> rests = {};
+// Four items move side by side, and as one ends another takes its place. Each comes from its own
+// quarter of the list, so that it is likely to follow its forerunner in memory.
+void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
+  Abreast rests = {};
+  const size_t share = items.size() / rests.size();
+  stream_items(items.subspan(share * rests.size()), ahead);
+  items = items.first(share * rests.size());
+  // Together these misses overlap. Among the streaming stores, each would hold those up.
+  for (const FlatCopy& item : items) move_ends(item);
   for (size_t taken = 0;;) {
     int64_t bytes = INT64_MAX;
     for (FlatCopy& rest : rests) {
       for (; rest.bytes == 0; ++taken) {
         if (taken == items.size()) return stream_items(rests, ahead);
-        const size_t index = taken % Ways * share + taken / Ways;
+        const size_t index = taken % rests.size() * share + taken / rests.size();
         rest = whole_lines_of(items[index]);
         prefetch(address(items[std::min(index + 1, items.size() - 1)].src, 0));
         // A short item is soon over, but the first ones set the distances for all that follow.
-        if (keeps_clear && (taken < Ways || rest.bytes > least_page)) move_clear(rest, rests);
+        if (taken < rests.size() || rest.bytes > least_page) move_clear(rest, rests);
       }
       bytes = std::min(bytes, rest.bytes);
     }
     stream_abreast(rests, bytes);
-    for (FlatCopy& rest : rests) skip(rest, bytes);
+    for (FlatCopy& rest : rests) rest = from(rest, bytes);
   }
 }
 
-template <size_t Ways>
-void stream_items_abreast(std::span<const FlatCopy> items, int64_t ahead) {
-  stream_items(items.last(items.size() % Ways), ahead);
-  items = items.first(items.size() / Ways * Ways);
-  if constexpr (Ways <= 4) {
-    move_ends(items);
-    stream_shares<Ways>(items, ahead);
-  } else {
-    // The source of the ends is then in L2. That gains Ice Lake up to a tenth.
-    stream_shares<Ways>(items, ahead);
-    for (const FlatCopy& item : items) prefetch_ends(item);
-    move_ends(items);
+// Goes through some items of a list in order, and leaves their whole lines to its owner. An item's
+// ends are fetched once it has passed, and moved an item later, when they hold up no store.
+class Front {
+ public:
+  Front() = default;
+  explicit Front(std::span<const FlatCopy> items) : items_(items) {}
+
+  // Returns false, with every end moved, if there are no more lines.
+  HWY_INLINE bool has_lines() {
+    for (; rest.bytes == 0; ++taken_) {
+      if (taken_ >= 2) move_ends(items_[taken_ - 2]);
+      if (taken_ >= 1) {
+        const FlatCopy& passed = items_[taken_ - 1];
+        if (taken_ == items_.size()) move_ends(passed);
+        prefetch_ends(passed);
+        prefetch(address(passed.src, 0));
+      }
+      if (taken_ == items_.size()) return false;
+      rest = whole_lines_of(items_[taken_]);
+    }
+    return true;
+  }
+
+  FlatCopy rest = {};
+
+ private:
+  std::span<const FlatCopy> items_;
+  size_t taken_ = 0;
+};
+
+template <size_t Lines>
+HWY_INLINE void take_turns(std::span<const Front> fronts, int64_t at) {
+  for (const Front& front : fronts) {
+    const FlatCopy rest = front.rest;
+    stream_lines<Lines>([&](size_t i) { return from(rest, at + i * line_bytes); }, 8 * line_bytes);
   }
 }
 
-// On average.
-bool are_shorter(std::span<const FlatCopy> items, int64_t bytes) {
-  int64_t total = 0;
-  for (const FlatCopy& item : items) total += item.bytes;
-  return total < std::ssize(items) * bytes;
+// Twelve fronts take turns, each with an equal share of the `total` bytes.
+void stream_items_at_fronts(std::span<const FlatCopy> items, int64_t total) {
+  std::array<Front, 12> all;
+  std::span<Front> fronts = all;
+  for (size_t left = fronts.size(); Front & front : fronts) {
+    const int64_t kept = total - total / left--;
+    size_t count = 0;
+    while (total > kept) total -= items[count++].bytes;
+    front = Front(items.first(count));
+    items = items.subspan(count);
+  }
+  for (;;) {
+    int64_t bytes = INT64_MAX;
+    for (size_t i = fronts.size(); i-- > 0;) {
+      if (fronts[i].has_lines()) {
+        bytes = std::min(bytes, fronts[i].rest.bytes);
+      } else {
+        fronts[i] = fronts.back();
+        fronts = fronts.first(fronts.size() - 1);
+      }
+    }
+    if (fronts.empty()) return;
+    int64_t at = 0;
+    for (; at + line_bytes < bytes; at += 2 * line_bytes) take_turns<2>(fronts, at);
+    if (at < bytes) take_turns<1>(fronts, at);
+    for (Front& front : fronts) front.rest = from(front.rest, bytes);
+  }
 }
 
 void copy_items(std::span<const FlatCopy> items, FlatTuning tuning) {
-  if (tuning.ways == 1 || are_shorter(items, tuning.abreast_bytes)) {
+  int64_t total = 0;
+  for (const FlatCopy& item : items) total += item.bytes;
+  if (tuning.order == FlatOrder::one_by_one || total < std::ssize(items) * tuning.least_bytes) {
     return stream_items(items, tuning.lead_bytes);
   }
-  (tuning.ways == 4 ? stream_items_abreast<4> : stream_items_abreast<8>)(items, tuning.lead_bytes);
+  if (tuning.order == FlatOrder::abreast) return stream_items_abreast(items, tuning.lead_bytes);
+  stream_items_at_fronts(items, total);
 }
 
 void add_flats(Kernels& table) { table.streaming.copy_items = copy_items; }
