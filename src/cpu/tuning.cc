@@ -147,7 +147,7 @@ Tuning::Tuning(const Machine& machine) : machine(machine), profile(profile_for(m
             {.strip_bytes = l1 / 8, .tile_bytes = l2 / 4, .run_bytes = 4096, .band_bytes = 32}}};
   small_bytes = l1 / 8;
   small_flat_bytes = l1;
-  // Once both sides pass L1, slices are up to half as fast again.
+  // Once both sides pass L1, unrolled gathers are up to half as fast again.
   small_stepped_bytes = profile.runs.in_half_lines ? l1 / 2 : l1;
   sum_tile_bytes = std::min(l2 / 8, most_l1_bytes);
   slots_bytes = l2 / 2;

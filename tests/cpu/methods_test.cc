@@ -318,13 +318,14 @@ TEST_F(Streaming, BlocksGoDownWhereTheyLead) {
 }
 
 // Evenly spaced rows, listed ones, and a single column.
-TEST_F(Streaming, UnitsInSlicesOfEveryCountWithEveryTail) {
+TEST_F(Streaming, UnrolledUnitsOfEveryCountWithEveryTail) {
   Tuning tuning = tiny_tuning();
   tuning.profile.runs.in_half_lines = true;
   tuning.profile.rows_follow_source = false;
   tuning.small_stepped_bytes = 0;
   for (const int64_t bytes :
-       {17, 21, 32, 33, 36, 40, 41, 48, 63, 64, 72, 80, 81, 96, 97, 101, 112, 113}) {
+       {17,  21,  32,  33,  36,  40,  41,  48,  63,  64,  72,  80,  81,  96, 97,
+        101, 112, 113, 128, 129, 152, 160, 170, 192, 197, 224, 240, 256, 257}) {
     for (const Copy& copy : {dense_copy({9, 7, bytes}, {1, 0, 2}, uint8, uint8),
                              dense_copy({5, 3, 6, bytes}, {2, 1, 0, 3}, uint8, uint8),
                              dense_copy({40, 2, bytes}, {1, 0, 2}, uint8, uint8)}) {

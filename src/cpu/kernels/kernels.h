@@ -102,8 +102,8 @@ struct GatherKernel {
   /// True if it goes down all the rows for each few columns, and not along them.
   bool descends = false;
   bool leads = false;  ///< It asks for the destination's lines a little ahead.
-  /// Unless null, it does the same in the destination's order, in stores of 16 bytes.
-  Gather sliced = nullptr;
+  /// Unless null, it does the same in the destination's order, with no loop within a unit.
+  Gather unrolled = nullptr;
 };
 
 /// Runs of `bytes` each, from src + src_offsets[i] to dst + dst_offsets[i].

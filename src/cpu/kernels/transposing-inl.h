@@ -145,14 +145,19 @@ void transpose_wide_units(const GatherShape& shape, const std::byte* src, std::b
   for_each_unit(shape, src, dst, shared, move);
 }
 
-// Units of so many slices of 16 bytes. Few of those stores cross a line.
-template <int Slices, int64_t Tail>
-void transpose_in_slices(const GatherShape& shape, const std::byte* src, std::byte* dst,
-                         Prefetcher& shared) {
-  constexpr int64_t slice = SliceBlock::unit;
+// Units of so many vectors of Width bytes. One of over a line asks for its place a little ahead.
+template <int Vectors, int64_t Width, int64_t Tail>
+void transpose_unrolled(const GatherShape& shape, const std::byte* src, std::byte* dst,
+                        Prefetcher& shared) {
   const int64_t last = shape.unit - Tail;
-  const auto move = [last](const std::byte* from, std::byte* to)
-                        RESTRIDE_INLINE_LAMBDA { copy_unit<Slices, slice, Tail>(to, from, last); };
+  const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
+    if constexpr (Vectors * Width > line_bytes) {
+      RESTRIDE_UNROLL for (int64_t at = 0; at < Vectors * Width; at += line_bytes) {
+        prefetch(reinterpret_cast<uintptr_t>(to) + ahead_bytes / 2 + at);
+      }
+    }
+    copy_unit<Vectors, Width, Tail>(to, from, last);
+  };
   for_each_unit(shape, src, dst, shared, move);
 }
 
@@ -305,24 +310,26 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
   return unit_gather_for(shape);
 }
 
-// Null unless the unit has 2 to 6 slices.
-Gather sliced_gather(int64_t unit) {
-  return with_tail<SliceBlock::unit>(unit, [unit]<int64_t Tail>() {
-    static constexpr Gather gathers[] = {nullptr,
-                                         transpose_in_slices<2, Tail>,
-                                         transpose_in_slices<3, Tail>,
-                                         transpose_in_slices<4, Tail>,
-                                         transpose_in_slices<5, Tail>,
-                                         transpose_in_slices<6, Tail>};
-    const int64_t whole = (unit - 1) / SliceBlock::unit;
-    return whole < std::ssize(gathers) ? gathers[whole] : nullptr;
-  });
+// Null unless the unit has from Least to Most vectors.
+template <int64_t Width, int Least, int Most>
+Gather unrolled_gather(int64_t unit) {
+  if ((unit + Width - 1) / Width == Least) {
+    return with_tail<Width>(
+        unit, []<int64_t Tail>() -> Gather { return transpose_unrolled<Least, Width, Tail>; });
+  }
+  if constexpr (Least < Most) return unrolled_gather<Width, Least + 1, Most>(unit);
+  return nullptr;
 }
 
 GatherKernel transposing_gather(const GatherShape& shape) {
   GatherKernel kernel = usual_transposing_gather(shape);
   // It comes back to a row's line for the next column, as transpose_in_lines does not.
   const bool loses_lines = shape.unit == 32 && shape.columns > 1 && !shape.rows_stay;
-  if (!loses_lines) kernel.sliced = sliced_gather(shape.unit);
+  if (loses_lines) return kernel;
+  // Few stores of 16 bytes cross a line, which matters most in a short unit.
+  kernel.unrolled =
+      shape.unit <= line_bytes
+          ? unrolled_gather<SliceBlock::unit, 2, 4>(shape.unit)
+          : unrolled_gather<gather_bytes, line_bytes / gather_bytes + 1, 8>(shape.unit);
   return kernel;
 }

@@ -70,8 +70,8 @@ StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
                                   ? problem.tuning.machine.l1.bytes / 4 * 3
                                   : 0}) {
-  const bool takes_slices = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
-  if (takes_slices && kernel_.sliced != nullptr) strip_.gather = kernel_.gather = kernel_.sliced;
+  const bool unrolls = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
+  if (unrolls && kernel_.unrolled != nullptr) strip_.gather = kernel_.gather = kernel_.unrolled;
 }
 
 // A run takes the innermost loops for as long as the destination is evenly spaced. In the buffer,

@@ -58,8 +58,8 @@ struct RunTuning {
   int64_t aliased_bytes = 0;
   /// As in WriteContext. Without AVX-512, it takes Ice Lake half as long again.
   bool chains = true;
-  /// As in WriteContext; and gathers are `sliced`. Loads and stores that cross lines take Ice Lake
-  /// up to half as long again.
+  /// As in WriteContext; and gathers are `unrolled`. Loads and stores that cross lines take Ice
+  /// Lake up to half as long again.
   bool in_half_lines = false;
 
   /// A long row would push its own lines out of L1.
