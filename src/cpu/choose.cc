@@ -72,14 +72,7 @@ Nest Chooser::nest_of(const Recipe& recipe) const {
 }
 
 Problem Chooser::problem(const Nest& nest, bool streams) const {
-  const Tuning& tuning = *settings_.tuning;
-  return {nest,
-          form_,
-          streams,
-          *settings_.kernels,
-          tuning,
-          !tuning.is_far(batch_bytes_),
-          level() == Level::l2,
+  return {nest, form_, streams, *settings_.kernels, *settings_.tuning, batch_bytes_,
           settings_.is_shared};
 }
 

@@ -42,12 +42,14 @@ inline Form first_form(const Batch& batch) {
 struct Problem {
   bool keeps_bits() const { return form == Form::plain && nest.src == nest.dst; }
   bool converts() const { return nest.src != nest.dst || form >= Form::general; }
+  /// True if its batch is in the caches.
+  bool is_near() const { return !tuning.is_far(batch_bytes); }
   /// True for a plain copy of one run.
   bool is_flat() const {
     return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;
   }
   bool is_small() const {
-    const bool is_stepped = is_near && keeps_bits() && nest.has_stepped_rows();
+    const bool is_stepped = is_near() && keeps_bits() && nest.has_stepped_rows();
     return nest.count * std::max(nest.src.size, nest.dst.size) <=
            (is_flat()    ? tuning.small_flat_bytes
             : is_stepped ? tuning.small_stepped_bytes
@@ -60,7 +62,7 @@ struct Problem {
   /// True if each thread should take one stretch of the destination. In the caches the order of
   /// the tiles matters little, but two cores that write near each other take each other's lines.
   bool is_shared_by_dst() const {
-    return !streams && (is_near || nest.count * nest.dst.size <= 4 * tuning.machine.l2.bytes);
+    return !streams && (is_near() || nest.count * nest.dst.size <= 4 * tuning.machine.l2.bytes);
   }
 
   const Nest& nest;
@@ -68,8 +70,7 @@ struct Problem {
   bool streams;
   const Kernels& kernels;
   const Tuning& tuning;
-  bool is_near = false;    ///< Its batch is in the caches,
-  bool is_in_l2 = false;   ///< and even in L2.
+  int64_t batch_bytes = INT64_MAX;  ///< That its batch touches.
   bool is_shared = false;  ///< Several threads move it.
 };
 

@@ -143,7 +143,7 @@ namespace {
 // fast as bands of half a line, and a quarter faster than any if it asks for its lines early. Units
 // of 16 bytes lose that where their rows crowd L1.
 bool has_plain_units(const Problem& problem, const Matrix& matrix, const BandKernels& kernels) {
-  if (!problem.is_near || problem.streams || !problem.keeps_bits()) return false;
+  if (!problem.is_near() || problem.streams || !problem.keeps_bits()) return false;
   if (kernels.wide_columns != 0 && problem.tuning.profile.leading_bytes == 0) return false;
   return matrix.column_step > 16 ||
          (matrix.column_step == 16 &&

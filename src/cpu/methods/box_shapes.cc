@@ -86,7 +86,7 @@ bool is_converted_spaced(const Problem& problem) {
   if (nest.by_src[0] == 0) return step > 4 && step <= line_bytes;
   // A transpose comes back to each line, so the caches must keep it. Vectors are faster where they
   // both transpose and convert in a few steps.
-  const bool is_kept = step <= line_bytes || (problem.is_near && step % (4 * line_bytes) != 0);
+  const bool is_kept = step <= line_bytes || (problem.is_near() && step % (4 * line_bytes) != 0);
   const bool suits_vectors = (nest.src == DType::float64 || nest.src.size == 4) &&
                              std::abs(nest.loops[nest.by_src[0]].src_stride) == nest.src.size;
   return is_kept && !suits_vectors;

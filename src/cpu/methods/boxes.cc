@@ -137,7 +137,7 @@ class Boxes final : public Candidate {
     if (follows_source(problem, path_)) plan.follow_source();
     const bool merges = path_ == Path::unbuffered && problem.nest.merges_planes_of(long_run_bytes);
     const Tuning& tuning = problem.tuning;
-    if (!problem.is_near && tuning.profile.follows_large_items &&
+    if (!problem.is_near() && tuning.profile.follows_large_items &&
         (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }

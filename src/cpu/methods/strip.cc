@@ -36,8 +36,8 @@ void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) con
 }
 
 StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
-                     Setting setting)
-    : src_size_(nest.src.size), setting_(setting) {
+                     Conditions conditions)
+    : src_size_(nest.src.size), conditions_(conditions) {
   strip_.path = path;
   if (path == Path::ungathered && nest.loops[0].src_stride != nest.src.size) {
     strip_.src_step = nest.loops[0].src_stride;
@@ -48,10 +48,10 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
   find_unit();
   GatherShape& shape = strip_.shape;
   const bool steps = path == Path::unbuffered && nest.has_stepped_rows() && box == nest.whole() &&
-                     nest.count * src_size_ <= setting.stepped_bytes;
+                     nest.count * src_size_ <= conditions.stepped_bytes;
   // In the caches, passes across the rows are faster if those are very short, or the units wide.
   const bool collects = nest.has_spaced_rows() && box[0] == nest.loops[0].extent &&
-                        (setting.is_cold || (src_size_ < 16 && box[0] >= 8));
+                        (conditions.is_cold || (src_size_ < 16 && box[0] >= 8));
   if (steps || collects || !choose_transpose()) choose_strided(collects);
   shape.planes = 1;
   for (const GatherLoop& loop : loops_) {
@@ -65,7 +65,7 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
     : StripPlan(problem.nest, box, path, problem.kernels,
                 {.is_cold = problem.has_cold_source(),
-                 .is_in_l2 = problem.is_in_l2,
+                 .is_in_l2 = problem.tuning.level_of(problem.batch_bytes) == Level::l2,
                  .stepped_bytes = problem.tuning.small_stepped_bytes,
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
                                   ? problem.tuning.machine.l1.bytes / 4 * 3
@@ -183,7 +183,7 @@ bool StripPlan::choose_transpose() {
   // cache, going across them is up to a quarter faster.
   const bool skips_lines =
       shape.unit < 16 && shape.src_step != 0 && shape.src_step % (2 * line_bytes) == 0;
-  shape.may_lead = room <= setting_.led_bytes && (setting_.is_in_l2 || !skips_lines);
+  shape.may_lead = room <= conditions_.led_bytes && (conditions_.is_in_l2 || !skips_lines);
   return true;
 }
 
@@ -205,7 +205,7 @@ bool StripPlan::has_short_cold_rows() const {
   const int64_t row = std::max(line_bytes, loops_[0].extent * std::abs(loops_[0].src_stride));
   const Loop& across = loops_[1];
   const int64_t each = std::min(row, std::abs(across.src_stride)) + loops_[0].extent * src_size_;
-  return setting_.is_cold || across.extent > kept_bytes / each;
+  return conditions_.is_cold || across.extent > kept_bytes / each;
 }
 
 bool StripPlan::extend(Role role) {
@@ -302,7 +302,7 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   // Nor does one gain by taking two words from each load, once it waits for them.
   const bool is_sparse =
       strip_.shape.columns == 1 && unit >= 4 && std::abs(loops_[0].src_stride) > 2 * unit;
-  if (setting_.is_cold && is_sparse) return;
+  if (conditions_.is_cold && is_sparse) return;
   SmallVector<Loop, 8> loops;
   int64_t strides = unit;
   for (const GatherLoop& loop : loops_) {

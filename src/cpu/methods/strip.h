@@ -101,14 +101,14 @@ class StripPlan {
   };
 
   // What a plan takes from the batch and the core.
-  struct Setting {
+  struct Conditions {
     bool is_cold;           // The source may not be in L2, so it matters in what order it is read.
     bool is_in_l2;          // The whole batch is.
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
   };
 
-  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, Setting setting);
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, Conditions conditions);
 
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
@@ -133,7 +133,7 @@ class StripPlan {
   GatherKernel kernel_{};
   std::optional<ShufflePlan> shuffles_;  // If there is one, the roles do not count.
   int64_t src_size_;
-  Setting setting_;
+  Conditions conditions_;
   int64_t buffer_bytes_ = 0;
   SmallVector<GatherLoop, 8> loops_;  // Innermost in the destination first.
   SmallVector<Loop, 8> run_loops_;    // From run to run, from the epilogue's source.
