@@ -72,7 +72,12 @@ Nest Chooser::nest_of(const Recipe& recipe) const {
 }
 
 Problem Chooser::problem(const Nest& nest, bool streams) const {
-  return {nest, form_, streams, *settings_.kernels, *settings_.tuning, batch_bytes_,
+  return {nest,
+          form_,
+          streams,
+          *settings_.kernels,
+          *settings_.tuning,
+          batch_bytes_,
           settings_.is_shared};
 }
 

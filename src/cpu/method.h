@@ -71,7 +71,7 @@ struct Problem {
   const Kernels& kernels;
   const Tuning& tuning;
   int64_t batch_bytes = INT64_MAX;  ///< That its batch touches.
-  bool is_shared = false;  ///< Several threads move it.
+  bool is_shared = false;           ///< Several threads move it.
 };
 
 /// Holds candidates and their tables side by side, and frees them all at once.

@@ -317,6 +317,22 @@ TEST_F(Streaming, BlocksGoDownWhereTheyLead) {
   }
 }
 
+// Evenly spaced rows and columns, listed columns, and blocks that are narrower than a vector.
+TEST_F(Streaming, RowsOfBlocksEndInEveryRest) {
+  Tuning tuning = huge_tuning();
+  tuning.profile.leading_bytes = 0;
+  for (const DType dtype : {uint8, float16, float32, float64}) {
+    const int64_t lanes = 16 / size_of(dtype);
+    for (int64_t rows = 5; rows <= std::min<int64_t>(32, 6 * lanes); rows += 1 + rows / 20) {
+      for (const Copy& copy : {dense_copy({rows, 37}, {1, 0}, dtype, dtype),
+                               dense_copy({rows, 11, 3}, {2, 1, 0}, dtype, dtype),
+                               dense_copy({2, rows, lanes / 2 + 3}, {0, 2, 1}, dtype, dtype)}) {
+        expect_right(direct_method, copy, 1, {.prefetch = rows % 2 == 0, .stream = false}, tuning);
+      }
+    }
+  }
+}
+
 // Evenly spaced rows, listed ones, and a single column.
 TEST_F(Streaming, UnrolledUnitsOfEveryCountWithEveryTail) {
   Tuning tuning = tiny_tuning();

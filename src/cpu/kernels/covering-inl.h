@@ -53,27 +53,48 @@ struct EvenBlocks {
   int64_t dst_step;
 };
 
+// One row of blocks, from row `r` on.
 template <class Block, template <class> class Blocks>
+HWY_INLINE void cross(const GatherShape& shape, const std::byte* src, std::byte* dst, int64_t r,
+                      auto& pace) {
+  const Blocks<Block> blocks(shape, src, r);
+  const int64_t last_column = shape.columns - Block::columns;
+  for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
+    pace.advance(Block::rows * Block::columns * Block::unit);
+    blocks.move(c, dst + r * Block::unit);
+    if (c == last_column) break;
+  }
+}
+
+// The last rows may have lower blocks.
+template <class Block, template <class> class Blocks, class Last = Block>
 void cover_across(const GatherShape& given, const std::byte* src, std::byte* dst,
                   Prefetcher& shared) {
   with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
-    const int64_t last_row = shape.rows - Block::rows;
-    const int64_t last_column = shape.columns - Block::columns;
+    const int64_t last_row = shape.rows - Last::rows;
     for (int64_t p = 0; p < shape.planes; ++p) {
       const std::byte* const from = src + shape.plane_src[p];
       std::byte* const to = dst + shape.plane_dst[p];
       for (int64_t r = 0;; r = std::min(r + Block::rows, last_row)) {
-        const Blocks<Block> blocks(shape, from, r);
-        for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
-          pace.advance(Block::rows * Block::columns * Block::unit);
-          blocks.move(c, to + r * Block::unit);
-          if (c == last_column) break;
-        }
+        std::is_same_v<Last, Block> || r < last_row ? cross<Block, Blocks>(shape, from, to, r, pace)
+                                                    : cross<Last, Blocks>(shape, from, to, r, pace);
         if (r == last_row) break;
       }
     }
   });
+}
+
+// Those are the lowest that have the rest, down to a quarter of the rows, or to stores of a word.
+// That is up to a third faster than going far back over the rows before.
+template <class Whole, template <class> class Blocks, class Last = Whole>
+Gather across_gather(int64_t rows) {
+  constexpr int half = Last::rows / 2;
+  if constexpr (Last::unit <= 8 && 4 * half >= Whole::rows && half * Last::unit >= 4) {
+    using Lower = Block<hwy::UnsignedFromSize<Last::unit>, half, Last::columns>;
+    if ((rows - 1) % Whole::rows < half) return across_gather<Whole, Blocks, Lower>(rows);
+  }
+  return cover_across<Whole, Blocks, Last>;
 }
 
 // The columns of one block, down all the rows. Each block first calls lead(to) with its place.
@@ -167,9 +188,9 @@ GatherKernel block_kernel(const GatherShape& shape) {
   const bool is_tall = shape.rows > shape.columns && shape.columns <= 4 * Block::columns;
   const int64_t starts = shape.planes * ((shape.rows + Block::rows - 1) / Block::rows);
   const int64_t blocks = starts * ((shape.columns + Block::columns - 1) / Block::columns);
-  return {is_even                      ? cover_across<Block, EvenBlocks>
+  return {is_even                      ? across_gather<Block, EvenBlocks>(shape.rows)
           : is_tall && shape.rows_stay ? cover_down<Block>
-                                       : cover_across<Block, ListedBlocks>,
+                                       : across_gather<Block, ListedBlocks>(shape.rows),
           static_cast<double>(blocks * Block::shuffles), 0, static_cast<double>(starts)};
 }
 

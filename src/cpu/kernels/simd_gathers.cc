@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <type_traits>
 
 #include "cpu/kernels/portable.h"
 #include "cpu/kernels/simd.h"

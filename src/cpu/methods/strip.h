@@ -108,7 +108,8 @@ class StripPlan {
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
   };
 
-  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels, Conditions conditions);
+  StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
+            Conditions conditions);
 
   void lay_out_runs(const Nest& nest, const Box& box);
   void find_unit();
