@@ -164,7 +164,7 @@ Option Chooser::first_offer(const Nest& nest) const {
   return {};
 }
 
-Option Chooser::search(const Nest& nest, int64_t bytes) {
+Chooser::Precedent Chooser::search(const Nest& nest, int64_t bytes) {
   const int64_t price = settings_.tuning->choice_bytes;
   const auto most = static_cast<int64_t>(fitted_sizes());
   const auto sizes =
@@ -172,8 +172,8 @@ Option Chooser::search(const Nest& nest, int64_t bytes) {
   unspent_bytes_ -= static_cast<int64_t>(sizes) * price;
 
   Option best;
+  double least = INFINITY;
   const auto find_best = [&](const Forcing& forcing, size_t tried) {
-    double least = INFINITY;
     estimate(nest, usual(nest, forcing), tried, [&](const Estimate& estimate) {
       if (estimate.nanoseconds >= least) return;
       least = estimate.nanoseconds;
@@ -189,7 +189,23 @@ Option Chooser::search(const Nest& nest, int64_t bytes) {
                                       find_best({method, {}, prefetch}, size_count) ||
                                       find_best({nullptr, {}, prefetch}, size_count);
   assert(found);
-  return best;
+  return {nest, best, least / static_cast<double>(nest.count)};
+}
+
+bool Chooser::can_follow(const Nest& nest, int64_t bytes, const Precedent& precedent) const {
+  if (!resemble(nest, precedent.nest)) return false;
+  if (precedent.option.policy.stream && !may_stream(nest)) return false;
+  if (bytes < settings_.tuning->choice_bytes) {
+    Scratch scratch;
+    return plan(nest, precedent.option, scratch.arena).candidate != nullptr;
+  }
+  // An option may suit one shape and not its like: one of whole lines, and one with a row more.
+  constexpr double slack = 1.3;
+  bool suits = false;
+  estimate(nest, forcing_of(precedent.option), 1, [&](const Estimate& estimate) {
+    suits = estimate.nanoseconds <= slack * precedent.pace * static_cast<double>(nest.count);
+  });
+  return suits;
 }
 
 Option Chooser::choose(const Nest& nest, int64_t bytes) {
@@ -203,14 +219,11 @@ Option Chooser::choose(const Nest& nest, int64_t bytes) {
   }
   if (bytes < static_cast<int64_t>(fitted_sizes()) * settings_.tuning->choice_bytes) {
     for (const Precedent& precedent : precedents_) {
-      if (!resemble(nest, precedent.nest)) continue;
-      if (precedent.option.policy.stream && !may_stream(nest)) continue;
-      Scratch scratch;
-      if (plan(nest, precedent.option, scratch.arena).candidate != nullptr) return precedent.option;
+      if (can_follow(nest, bytes, precedent)) return precedent.option;
     }
   }
   if (precedents_.size() == most_precedents) precedents_.erase(precedents_.begin());
-  return precedents_.emplace_back(Precedent{nest, search(nest, bytes)}).option;
+  return precedents_.emplace_back(search(nest, bytes)).option;
 }
 
 Choices::Choices(const Batch& batch, const Settings& settings, Form form)

@@ -59,12 +59,14 @@ class Chooser {
   struct Precedent {
     Nest nest;
     Option option;
+    double pace;  // Its predicted nanoseconds for each element.
   };
 
   bool may_stream(const Nest& nest) const;
   Option choose_small(const Nest& nest, int64_t bytes) const;
   Option first_offer(const Nest& nest) const;
-  Option search(const Nest& nest, int64_t bytes);
+  Precedent search(const Nest& nest, int64_t bytes);
+  bool can_follow(const Nest& nest, int64_t bytes, const Precedent& precedent) const;
 
   const Settings& settings_;
   int64_t batch_bytes_;

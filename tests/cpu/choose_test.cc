@@ -66,6 +66,22 @@ TEST_F(Choosing, TakesTheLeastPredictedTime) {
   EXPECT_DOUBLE_EQ(time_of(chosen, tuning.profile.costs.back()), first.nanoseconds);
 }
 
+TEST_F(ChoosingStreams, OnlyASmallRecipeFollowsAChoiceThatIsSlowForIt) {
+  tuning.profile.costs.fill(
+      {.buffered_lines = 2, .band_lines = 1, .relayed_lines = 10, .stacked_lines = 5});
+  settings.forcing.stream = true;
+  const auto after_whole_lines = [this](const Dims& shape) {
+    const Choices choices(batch_of({dense_copy({64, 400}, {1, 0}, float32, float32),
+                                    dense_copy(shape, {1, 0}, float32, float32)}),
+                          settings, Form::plain);
+    EXPECT_EQ(choices[0].option.method, &bands_method);
+    return choices[1].option.method;
+  };
+  EXPECT_EQ(after_whole_lines({80, 400}), &bands_method);
+  EXPECT_NE(after_whole_lines({67, 400}), &bands_method);
+  EXPECT_EQ(after_whole_lines({67, 200}), &bands_method);
+}
+
 TEST_F(Choosing, FollowsTheCosts) {
   tuning.profile.costs.fill({.fetched_src_lines = 1});
   EXPECT_FALSE(option_for(matrix(3000)).policy.prefetch);
