@@ -138,6 +138,12 @@ void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
   }
 }
 
+// In the destination. After the last comes the first of the next strip.
+HWY_INLINE int64_t to_next_plane(const GatherShape& shape, int64_t p) {
+  return (p + 1 < shape.planes ? shape.plane_dst[p + 1] : shape.plane_dst[0] + shape.next_dst) -
+         shape.plane_dst[p];
+}
+
 // Stores that go across many columns miss L1 one by one. Here they go down a few, and each block
 // asks for its place in later columns, which may be those of the next plane or strip.
 template <class Block, bool HasEvenRows, bool HasEvenColumns, bool IsPaced = false>
@@ -154,9 +160,7 @@ HWY_NOINLINE void lead_down(const GatherShape& given, const std::byte* src, std:
   for (int64_t p = 0; p < shape.planes; ++p) {
     const std::byte* const from = src + shape.plane_src[p];
     std::byte* const plane = dst + shape.plane_dst[p];
-    const int64_t next_plane =
-        p + 1 < shape.planes ? shape.plane_dst[p + 1] : shape.plane_dst[0] + shape.next_dst;
-    const int64_t to_next = next_plane - shape.plane_dst[p];
+    const int64_t to_next = to_next_plane(shape, p);
     for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
       const bool wraps = c + lead >= shape.columns;
       const int64_t later = std::min(c + lead - (wraps ? shape.columns : 0), last_column);

@@ -217,15 +217,14 @@ HWY_INLINE void take_turns(std::span<const Front> fronts, int64_t at) {
 // Twelve fronts take turns, each with an equal share of the `total` bytes.
 void stream_items_at_fronts(std::span<const FlatCopy> items, int64_t total) {
   std::array<Front, 12> all;
-  std::span<Front> fronts = all;
-  for (size_t left = fronts.size(); Front & front : fronts) {
-    const int64_t kept = total - total / left--;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const int64_t kept = total - total / static_cast<int64_t>(all.size() - i);
     size_t count = 0;
     while (total > kept) total -= items[count++].bytes;
-    front = Front(items.first(count));
+    all[i] = Front(items.first(count));
     items = items.subspan(count);
   }
-  for (;;) {
+  for (std::span<Front> fronts = all;;) {
     int64_t bytes = INT64_MAX;
     for (size_t i = fronts.size(); i-- > 0;) {
       if (fronts[i].has_lines()) {

@@ -62,31 +62,41 @@ void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byt
 void lead_down_columns(const GatherShape& given, const std::byte* src, std::byte* dst,
                        Prefetcher& prefetcher) {
   constexpr int64_t unit = SliceBlock::unit;
+  constexpr int64_t lead = ahead_bytes / 2;
   if (!prefetcher.is_idle()) return transpose_in_lines<unit>(given, src, dst, prefetcher);
   const GatherShape shape = given;
   const int64_t step = shape.src_step;
-  const auto move_line = [step](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
-    prefetch(reinterpret_cast<uintptr_t>(to) + ahead_bytes / 2);
+  const auto move_line = [step](const std::byte* from, std::byte* to,
+                                int64_t ahead) RESTRIDE_INLINE_LAMBDA {
+    prefetch(reinterpret_cast<uintptr_t>(to) + ahead);
     const std::byte* const rows[] = {from, from + step, from + 2 * step, from + 3 * step};
     RESTRIDE_UNROLL for (int i = 0; i < rows_in_step; i += SliceBlock::rows) {
       SliceBlock::move(rows + i, 0, to + i * unit, nullptr);
     }
   };
   const int64_t last = shape.rows - rows_in_step;
+  const int64_t bytes = shape.rows * unit;
   for (int64_t p = 0; p < shape.planes; ++p) {
     const std::byte* column = src + shape.plane_src[p] + shape.row_src[0];
     std::byte* const plane = dst + shape.plane_dst[p];
+    const int64_t to_next = to_next_plane(shape, p);
     for (int64_t c = 0; c < shape.columns; ++c, column += unit) {
       const std::byte* from = column;
       std::byte* to = plane + shape.column_dst[c];
       std::byte* const end = to + last * unit;
+      // From `turn` on, the lead goes on in the next column.
+      const int64_t gap =
+          (c + 1 < shape.columns ? shape.column_dst[c + 1] : to_next) - shape.column_dst[c] - bytes;
+      const int64_t wrapped = gap == 0 ? lead : std::min(lead, bytes) + gap;
+      std::byte* const turn = to + std::max<int64_t>(0, bytes - lead);
       if (bytes_into_line(to) % gather_bytes >= unit) {
         std::memcpy(to, from, unit);
         from += step;
         to += unit;
       }
-      for (; to < end; from += rows_in_step * step, to += line_bytes) move_line(pinned(from), to);
-      move_line(column + last * step, end);
+      for (; to < end; from += rows_in_step * step, to += line_bytes)
+        move_line(pinned(from), to, to < turn ? lead : wrapped);
+      move_line(column + last * step, end, wrapped);
     }
   }
 }
