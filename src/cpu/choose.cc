@@ -203,7 +203,7 @@ bool Chooser::can_follow(const Nest& nest, int64_t bytes, const Precedent& prece
   constexpr double slack = 1.3;
   bool suits = false;
   estimate(nest, forcing_of(precedent.option), 1, [&](const Estimate& estimate) {
-    suits = estimate.nanoseconds <= slack * precedent.pace * static_cast<double>(nest.count);
+    suits = estimate.nanoseconds <= slack * precedent.nanoseconds * static_cast<double>(nest.count);
   });
   return suits;
 }

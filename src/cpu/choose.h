@@ -59,7 +59,7 @@ class Chooser {
   struct Precedent {
     Nest nest;
     Option option;
-    double pace;  // Its predicted nanoseconds for each element.
+    double nanoseconds;  // Predicted, for each element.
   };
 
   bool may_stream(const Nest& nest) const;
