@@ -194,8 +194,8 @@ Chooser::Precedent Chooser::search(const Nest& nest, int64_t bytes) {
 
 bool Chooser::can_follow(const Nest& nest, int64_t bytes, const Precedent& precedent) const {
   if (!resemble(nest, precedent.nest)) return false;
-  if (precedent.option.policy.stream && !may_stream(nest)) return false;
   if (bytes < settings_.tuning->choice_bytes) {
+    if (precedent.option.policy.stream && !may_stream(nest)) return false;
     Scratch scratch;
     return plan(nest, precedent.option, scratch.arena).candidate != nullptr;
   }

@@ -110,6 +110,9 @@ constexpr Profile profiles[] = {
 #include "cpu/costs/icelake.inc"
      }}},
 };
+static_assert(std::ranges::all_of(profiles, [](const Profile& profile) {
+  return profile.flats.queued <= FlatTuning::most_queued;
+}));
 
 const Profile& profile_for(const Machine& machine) {
   return *std::ranges::min_element(profiles, {}, [&machine](const Profile& profile) {

@@ -22,6 +22,11 @@ HWY_INLINE uintptr_t address(const std::byte* start, int64_t at) {
   return reinterpret_cast<uintptr_t>(start) + at;
 }
 
+// The bytes before the destination's first whole line.
+HWY_INLINE int64_t head_of(const FlatCopy& item) {
+  return std::min(item.bytes, bytes_to_line(item.dst));
+}
+
 // The first and the last line are seldom whole, and get ordinary stores.
 HWY_INLINE void prefetch_ends(const FlatCopy& item) {
   prefetch(address(item.dst, 0));
@@ -33,7 +38,7 @@ HWY_INLINE void stream_item(const FlatCopy item, const FlatCopy next, int64_t ah
     return at < item.bytes ? address(item.src, at) : address(next.src, at - item.bytes);
   };
   prefetch_ends(next);
-  int64_t at = std::min(item.bytes, bytes_to_line(item.dst));
+  int64_t at = head_of(item);
   move_few_bytes(item.dst, item.src, at);
   for (; at + line_bytes <= item.bytes; at += line_bytes) {
     // This starts the walks of the page table early, and the hardware's prefetcher on the next
@@ -78,7 +83,7 @@ void stream_items_far_ahead(std::span<const FlatCopy> items, int64_t ahead) {
   Lead lead(items);
   for (int64_t at = 0; at < ahead; at += line_bytes) lead.step();
   for (const FlatCopy item : items) {
-    const int64_t head = std::min(item.bytes, bytes_to_line(item.dst));
+    const int64_t head = head_of(item);
     move_few_bytes(item.dst, item.src, head);
     int64_t at = head;
     for (; at + line_bytes <= item.bytes; at += line_bytes) {
@@ -103,15 +108,14 @@ HWY_INLINE FlatCopy from(const FlatCopy& item, int64_t at) {
 }
 
 HWY_INLINE FlatCopy whole_lines_of(FlatCopy item) {
-  item = from(item, std::min(item.bytes, bytes_to_line(item.dst)));
+  item = from(item, head_of(item));
   item.bytes &= -line_bytes;
   return item;
 }
 
 // Moves what the item has before and after its whole lines.
 HWY_INLINE void move_ends(const FlatCopy& item) {
-  const FlatCopy lines = whole_lines_of(item);
-  const int64_t head = lines.dst - item.dst, end = head + lines.bytes;
+  const int64_t head = head_of(item), end = head + whole_lines_of(item).bytes;
   move_few_bytes(item.dst, item.src, head);
   move_few_bytes(item.dst + end, item.src + end, item.bytes - end);
 }
@@ -187,13 +191,14 @@ class Front {
   HWY_INLINE bool has_lines() {
     for (; rest.bytes == 0; ++taken_) {
       if (taken_ >= 2) move_ends(items_[taken_ - 2]);
-      if (taken_ >= 1) {
-        const FlatCopy& passed = items_[taken_ - 1];
-        if (taken_ == items_.size()) move_ends(passed);
-        prefetch_ends(passed);
-        prefetch(address(passed.src, 0));
+      if (taken_ == items_.size()) {
+        if (taken_ >= 1) move_ends(items_.back());
+        return false;
       }
-      if (taken_ == items_.size()) return false;
+      if (taken_ >= 1) {
+        prefetch_ends(items_[taken_ - 1]);
+        prefetch(address(items_[taken_ - 1].src, 0));
+      }
       rest = whole_lines_of(items_[taken_]);
     }
     return true;
@@ -243,11 +248,10 @@ void stream_items_at_fronts(std::span<const FlatCopy> items, int64_t total) {
 }
 
 void copy_items(std::span<const FlatCopy> items, FlatTuning tuning) {
+  if (tuning.order == FlatOrder::one_by_one) return stream_items(items, tuning.lead_bytes);
   int64_t total = 0;
   for (const FlatCopy& item : items) total += item.bytes;
-  if (tuning.order == FlatOrder::one_by_one || total < std::ssize(items) * tuning.least_bytes) {
-    return stream_items(items, tuning.lead_bytes);
-  }
+  if (total < std::ssize(items) * tuning.least_bytes) return stream_items(items, tuning.lead_bytes);
   if (tuning.order == FlatOrder::abreast) return stream_items_abreast(items, tuning.lead_bytes);
   stream_items_at_fronts(items, total);
 }

@@ -286,20 +286,15 @@ void step_units(const GatherShape& given, const std::byte* src, std::byte* dst,
   }
 }
 
-template <int... Counts>
-Gather stepping_gather(int64_t unit, std::integer_sequence<int, Counts...>) {
-  return with_tail<gather_bytes>(unit, [unit]<int64_t Tail>() {
-    static constexpr Gather gathers[] = {step_units<Counts + 1, Tail>...};
-    return gathers[(unit - 1) / gather_bytes];
-  });
+Gather stepping_gather(int64_t unit) {
+  return with_vectors<gather_bytes, 1, GatherShape::most_stepped_bytes / gather_bytes>(
+      unit, []<int Vectors, int64_t Tail>() -> Gather { return step_units<Vectors, Tail>; });
 }
 
 GatherKernel strided_gather(const GatherShape& shape) {
   if (shape.unit >= GatherShape::least_stepped_bytes &&
       shape.unit <= GatherShape::most_stepped_bytes) {
-    constexpr int most = GatherShape::most_stepped_bytes / gather_bytes;
-    return vector_kernel(stepping_gather(shape.unit, std::make_integer_sequence<int, most>()),
-                         shape, 2, 1);
+    return vector_kernel(stepping_gather(shape.unit), shape, 2, 1);
   }
   GatherKernel kernel = unit_gather_for(shape);
   if (shape.dst_step != shape.unit || 16 % shape.unit != 0) return kernel;

@@ -161,11 +161,8 @@ void transpose_unrolled(const GatherShape& shape, const std::byte* src, std::byt
                         Prefetcher& shared) {
   const int64_t last = shape.unit - Tail;
   const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
-    if constexpr (Vectors * Width > line_bytes) {
-      RESTRIDE_UNROLL for (int64_t at = 0; at < Vectors * Width; at += line_bytes) {
-        prefetch(reinterpret_cast<uintptr_t>(to) + ahead_bytes / 2 + at);
-      }
-    }
+    if constexpr (Vectors * Width > line_bytes)
+      prefetch_ahead<Vectors * Width, ahead_bytes / 2>(to);
     copy_unit<Vectors, Width, Tail>(to, from, last);
   };
   for_each_unit(shape, src, dst, shared, move);
@@ -320,15 +317,11 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
   return unit_gather_for(shape);
 }
 
-// Null unless the unit has from Least to Most vectors.
 template <int64_t Width, int Least, int Most>
 Gather unrolled_gather(int64_t unit) {
-  if ((unit + Width - 1) / Width == Least) {
-    return with_tail<Width>(
-        unit, []<int64_t Tail>() -> Gather { return transpose_unrolled<Least, Width, Tail>; });
-  }
-  if constexpr (Least < Most) return unrolled_gather<Width, Least + 1, Most>(unit);
-  return nullptr;
+  return with_vectors<Width, Least, Most>(unit, []<int Vectors, int64_t Tail>() -> Gather {
+    return transpose_unrolled<Vectors, Width, Tail>;
+  });
 }
 
 GatherKernel transposing_gather(const GatherShape& shape) {

@@ -51,6 +51,16 @@ auto with_tail(int64_t unit, Pick pick) {
   }
   return pick.template operator()<Width>();
 }
+/// Calls pick<Vectors, Tail>() for a unit of Least to Most vectors. Any other gets null.
+template <int64_t Width, int Least, int Most, class Pick>
+Gather with_vectors(int64_t unit, Pick pick) {
+  if ((unit + Width - 1) / Width == Least) {
+    return with_tail<Width>(
+        unit, [pick]<int64_t Tail>() { return pick.template operator()<Least, Tail>(); });
+  }
+  if constexpr (Least < Most) return with_vectors<Width, Least + 1, Most>(unit, pick);
+  return nullptr;
+}
 
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
   copy_vectors<line_bytes>(to, from);

@@ -43,10 +43,10 @@ inline constexpr int64_t translated_bytes = 2 * least_page;
 
 /// For a loop over a long run, which is about to use the `Bytes` at `address`. A run that it goes
 /// through several times as fast as others needs so many times their lead.
-template <int64_t Bytes>
+template <int64_t Bytes, int64_t Lead = ahead_bytes>
 [[gnu::always_inline]] inline void prefetch_ahead(const std::byte* address, int64_t times = 1) {
   for (int64_t k = 0; k < Bytes; k += line_bytes) {
-    prefetch(reinterpret_cast<uintptr_t>(address) + times * ahead_bytes + k);
+    prefetch(reinterpret_cast<uintptr_t>(address) + times * Lead + k);
   }
 }
 
