@@ -262,7 +262,9 @@ GatherKernel unit_gather_for(const GatherShape& shape) {
   if (shape.columns == 1 && shape.rows >= Listed<AnySize>::least_rows) {
     return kernel(gather_for<Listed>(shape.unit), 1);
   }
-  return kernel(gather_for<Transposing>(shape.unit), shape.columns);
+  GatherKernel transposing = kernel(gather_for<Transposing>(shape.unit), shape.columns);
+  transposing.descends = true;
+  return transposing;
 }
 
 Kernels portable_kernels() {
