@@ -170,7 +170,6 @@ TEST_F(Choosing, ATransposeFetchesItsDestinationWhereTheProfileAsks) {
   tuning.profile.leading_bytes = 6 << 10;
   EXPECT_GT(work(matrix(500), 2).led_lines, 0);
   EXPECT_EQ(work(matrix(500), 2, true).led_lines, 0);
-  EXPECT_EQ(work(dense_copy({90000, 3}, {1, 0}, float32, float32), 2).led_lines, 0);
   // L1 loses the lines of these rows, so their blocks go across, and fetch a small strip whole.
   const Copy crowded = dense_copy({500, 1024}, {1, 0}, float32, float32);
   EXPECT_GT(work(crowded, 2).led_crossed_lines, 0);
@@ -182,6 +181,9 @@ TEST_F(Choosing, ATransposeFetchesItsDestinationWhereTheProfileAsks) {
   EXPECT_GT(work(matrix(500), 0).led_lines, 0);
   EXPECT_EQ(work(matrix(500), 0).led_crossed_lines, 0);
   EXPECT_EQ(work(dense_copy({16, 500}, {1, 0}, float32, float32), 0).led_lines, 0);
+  // Pixels lead on their way to planes, unless L1 holds them all.
+  EXPECT_GT(work(dense_copy({90000, 3}, {1, 0}, float32, float32), 2).led_lines, 0);
+  EXPECT_EQ(work(dense_copy({900, 3}, {1, 0}, float32, float32), 2).led_lines, 0);
 }
 
 TEST_F(Choosing, ThreadsDoNotShareOutShortRunsOfTheDestination) {

@@ -317,6 +317,23 @@ TEST_F(Streaming, BlocksGoDownWhereTheyLead) {
   }
 }
 
+// Planes so short that they fetch the next but one, or the next; and long ones.
+TEST_F(Streaming, SplitsLead) {
+  Tuning tuning = huge_tuning();
+  tuning.profile.leading_bytes = 1;
+  for (const DType dtype : {uint8, float16, float32, float64}) {
+    for (const int64_t channels : {2, 3, 4}) {
+      for (const int64_t bytes : {104, 504, 1400}) {
+        const Dims shape{30000 / bytes, bytes / size_of(dtype), channels};
+        for (const bool prefetch : {false, true}) {
+          expect_right(direct_method, dense_copy(shape, {0, 2, 1}, dtype, dtype), 2,
+                       {.prefetch = prefetch, .stream = false}, tuning);
+        }
+      }
+    }
+  }
+}
+
 // Evenly spaced rows and columns, listed columns, and blocks that are narrower than a vector.
 TEST_F(Streaming, RowsOfBlocksEndInEveryRest) {
   Tuning tuning = huge_tuning();

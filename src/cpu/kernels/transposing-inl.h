@@ -168,32 +168,40 @@ void transpose_unrolled(const GatherShape& shape, const std::byte* src, std::byt
   for_each_unit(shape, src, dst, shared, move);
 }
 
-// Pixels of a few channels, one after another in the source, go to a plane for each channel.
-template <class T, int Channels>
+// Pixels of a few channels, one after another in the source, go to a plane for each channel. If it
+// leads, each store asks for a place further on in its run, or in a later one if they are short.
+template <class T, int Channels, bool Leads>
 void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
                     Prefetcher& shared) {
   const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
   constexpr int64_t lanes = gather_bytes / sizeof(T);
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last = shape.rows - lanes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
-    T* to[Channels];
-    for (int c = 0; c < Channels; ++c) {
-      to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t last = shape.rows - lanes;
+    const int64_t bytes = shape.rows * shape.unit;
+    const int64_t planes_ahead = bytes < ahead_bytes / 4 ? 2 : 1;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
+      const int64_t lead =
+          bytes > ahead_bytes ? ahead_bytes / 2 : planes_ahead * to_next_plane(shape, p);
+      T* to[Channels];
+      for (int c = 0; c < Channels; ++c) {
+        to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
+      }
+      for (int64_t r = 0;; r = std::min(r + lanes, last)) {
+        pace.advance(Channels * gather_bytes);
+        hn::Vec<decltype(d)> v[Channels];
+        if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
+        if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
+        if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
+        RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) {
+          if constexpr (Leads) prefetch(reinterpret_cast<uintptr_t>(to[c] + r) + lead);
+          hn::StoreU(v[c], d, to[c] + r);
+        }
+        if (r == last) break;
+      }
     }
-    for (int64_t r = 0;; r = std::min(r + lanes, last)) {
-      prefetcher.advance(Channels * gather_bytes);
-      hn::Vec<decltype(d)> v[Channels];
-      if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
-      if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
-      if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
-      RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
-      if (r == last) break;
-    }
-  }
-  shared = prefetcher;
+  });
 }
 
 // The reverse of split_channels.
@@ -236,16 +244,20 @@ HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src,
 }
 
 template <class T, int Channels>
-Gather channel_gather(const GatherShape& shape) {
+GatherKernel channel_gather(const GatherShape& shape) {
   constexpr int64_t lanes = gather_bytes / sizeof(T);
   constexpr int64_t pixel = Channels * sizeof(T);
   if (shape.columns == Channels && shape.src_step == pixel && shape.rows >= lanes) {
-    return split_channels<T, Channels>;
+    GatherKernel kernel = vector_kernel(
+        shape.may_lead ? split_channels<T, Channels, true> : split_channels<T, Channels, false>,
+        shape, 4, 1);
+    kernel.leads = shape.may_lead;
+    return kernel;
   }
   if (shape.rows == Channels && shape.dst_step == pixel && shape.columns >= lanes) {
-    return merge_channels<T, Channels>;
+    return vector_kernel(merge_channels<T, Channels>, shape, 4, 1);
   }
-  return nullptr;
+  return {};
 }
 
 // The largest block that fits, down to a quarter of a full one on each side.
@@ -266,9 +278,9 @@ GatherKernel block_gather(const GatherShape& shape) {
 
 template <class T>
 GatherKernel lane_gather(const GatherShape& shape) {
-  for (const Gather gather :
+  for (const GatherKernel& kernel :
        {channel_gather<T, 2>(shape), channel_gather<T, 3>(shape), channel_gather<T, 4>(shape)}) {
-    if (gather != nullptr) return vector_kernel(gather, shape, 4, 1);
+    if (kernel.gather != nullptr) return kernel;
   }
   using Full = FullBlock<T>;
   if (shape.rows >= Full::rows && shape.columns >= Full::columns)

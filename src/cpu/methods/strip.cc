@@ -65,6 +65,7 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
     : StripPlan(problem.nest, box, path, problem.kernels,
                 {.is_cold = problem.has_cold_source(),
+                 .is_in_l1 = problem.batch_bytes <= problem.tuning.machine.l1.bytes / 4 * 3,
                  .is_in_l2 = problem.tuning.level_of(problem.batch_bytes) == Level::l2,
                  .stepped_bytes = problem.tuning.small_stepped_bytes,
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
@@ -183,7 +184,10 @@ bool StripPlan::choose_transpose() {
   // cache, going across them is up to a quarter faster.
   const bool skips_lines =
       shape.unit < 16 && shape.src_step != 0 && shape.src_step % (2 * line_bytes) == 0;
-  shape.may_lead = room <= conditions_.led_bytes && (conditions_.is_in_l2 || !skips_lines);
+  // In L1 there is nothing to fetch, but to go down a few of many columns may still pay.
+  const bool is_useless =
+      conditions_.is_in_l2 ? conditions_.is_in_l1 && shape.columns <= 4 : skips_lines;
+  shape.may_lead = room <= conditions_.led_bytes && !is_useless;
   return true;
 }
 
@@ -195,7 +199,9 @@ int64_t StripPlan::row_room() const {
     if (is_evicted(loop)) return INT64_MAX;
     spacing = std::gcd(spacing, loop.src_stride);
   }
-  return strip_.shape.rows * std::max(spacing, line_bytes);
+  const GatherShape& shape = strip_.shape;
+  const bool share_lines = shape.src_step != 0 && std::abs(shape.src_step) < line_bytes;
+  return shape.rows * (share_lines ? std::abs(shape.src_step) : std::max(spacing, line_bytes));
 }
 
 // A strided gather goes across short rows, in a pass for each of their elements. That is slow if

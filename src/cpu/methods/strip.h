@@ -70,7 +70,7 @@ class StripPlan {
  public:
   /// For a box that is likely to be in the caches, on any kind of core.
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels)
-      : StripPlan(nest, box, path, kernels, {false, true, INT64_MAX, 0}) {}
+      : StripPlan(nest, box, path, kernels, {false, true, true, INT64_MAX, 0}) {}
   StripPlan(const Problem& problem, const Box& box, Path path);
 
   /// Rows that are not gathered are then taken as they lie in the source.
@@ -102,8 +102,9 @@ class StripPlan {
 
   // What a plan takes from the batch and the core.
   struct Conditions {
-    bool is_cold;           // The source may not be in L2, so it matters in what order it is read.
-    bool is_in_l2;          // The whole batch is.
+    bool is_cold;   // The source may not be in L2, so it matters in what order it is read.
+    bool is_in_l1;  // The whole batch is.
+    bool is_in_l2;
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
   };
