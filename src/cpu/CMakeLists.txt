@@ -1,6 +1,6 @@
 restride_layer(cpu USES plan SOURCES
-               at_once.cc backend.cc caching.cc choose.cc explain.cc machine.cc mover.cc program.cc
-               settings.cc survey.cc tuning.cc work.cc workspace.cc
+               at_once.cc backend.cc bundles.cc caching.cc choose.cc explain.cc machine.cc mover.cc
+               program.cc settings.cc survey.cc tuning.cc work.cc workspace.cc
                kernels/kernels.cc kernels/portable.cc kernels/spaced.cc
                memory/crowding.cc memory/footprint.cc memory/joints.cc
                methods/band_tiles.cc methods/bands.cc methods/box_shapes.cc methods/boxes.cc

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cassert>
 #include <cmath>
+#include <utility>
 
 #include "cpu/fronts.h"
 
@@ -49,6 +50,19 @@ size_t turn_for(std::span<const Choice> choices, const Batch& batch, const Tunin
   if (!tuning.profile.has_fronts || choices.empty() || !std::ranges::all_of(choices, suits))
     return 0;
   return std::max<size_t>(1, lead / Fronts::count / (batch.src_bytes / batch.items.size()));
+}
+
+// For each recipe, how many of its items follow each other.
+std::vector<int64_t> mean_streaks(const Batch& batch) {
+  std::vector<int64_t> items(batch.recipes.size());
+  std::vector<int64_t> streaks(items.size());
+  uint32_t last = UINT32_MAX;
+  for (const Item& item : batch.items) {
+    ++items[item.recipe];
+    streaks[item.recipe] += std::exchange(last, item.recipe) != item.recipe;
+  }
+  std::ranges::transform(items, streaks, items.begin(), std::divides());
+  return items;
 }
 
 }  // namespace
@@ -230,12 +244,17 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     : choices_(batch.recipes.size()) {
   Chooser chooser(settings, touched_bytes(batch), form);
   const std::vector<int64_t> bytes = bytes_by_recipe(batch);
+  const std::vector<int64_t> streaks = mean_streaks(batch);
   for (size_t i = 0; i < choices_.size(); ++i) {
     const Recipe& recipe = batch.recipes[i];
     if (recipe.count == 0) continue;
     const Nest nest = chooser.nest_of(recipe);
     const Option option = chooser.choose(nest, bytes[i]);
-    const Problem problem = chooser.problem(nest, option.policy.stream);
+    Problem problem = chooser.problem(nest, option.policy.stream);
+    if (option.method == methods().front() && option.policy == Policy{} &&
+        streaks[i] >= BareGather::least_bundled) {
+      problem.streak = streaks[i];
+    }
     const Candidate* const candidate =
         chooser.plan(nest, option, arena_).candidate->prepare(problem, arena_);
     const int64_t alignment = std::max<int64_t>(

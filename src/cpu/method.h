@@ -72,6 +72,8 @@ struct Problem {
   const Tuning& tuning;
   int64_t batch_bytes = INT64_MAX;  ///< That its batch touches.
   bool is_shared = false;           ///< Several threads move it.
+  /// So many of its items follow each other, on average. It is 1 unless they may move in bundles.
+  int64_t streak = 1;
 };
 
 /// Holds candidates and their tables side by side, and frees them all at once.
@@ -113,8 +115,14 @@ struct Tile {
 
 /// One call that moves a whole item, with no epilogue.
 struct BareGather {
+  /// The bounds of a bundle: its items, and the planes of each.
+  static constexpr int64_t least_bundled = 4;
+  static constexpr int64_t most_bundled = 32;
+  static constexpr int64_t most_planes = 16;
+
   Gather gather = nullptr;
   const GatherShape* shape = nullptr;
+  int64_t bundled = 0;  ///< The items of a bundle, or 0 if each moves alone. See bundles.h.
 };
 
 class Candidate {

@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "cpu/bundles.h"
 #include "cpu/fronts.h"
 
 namespace restride::cpu {
@@ -12,27 +13,13 @@ namespace {
 // times as many. The walks of the page table that it starts then overlap.
 constexpr int64_t lightness = 16;
 
-// Where nothing else is prefetched, an item this far ahead has so many of its first lines fetched,
-// if it lies elsewhere in memory. That doubles the speed of tiny tensors from all over the heap.
-// A batch that L2 holds gains up to 7% from those of every source.
+// Where nothing else is prefetched, an item this far ahead has its first lines fetched if it lies
+// elsewhere in memory. A batch that L2 holds gains up to 7% from those of every source.
 constexpr size_t items_ahead = 4;
-constexpr int64_t first_lines = 4;
 
 // The tensors push the tables of many recipes out of L2. Fetching a candidate's first lines, and
 // with them the tables that follow it, then gains up to a fifth on small items.
 constexpr int64_t table_lines = 8;
-
-template <int64_t Lines>
-[[gnu::always_inline]] inline void prefetch_lines(const void* start) {
-  const auto address = reinterpret_cast<uintptr_t>(start);
-  for (int64_t line = 0; line < Lines; ++line) prefetch(address + line * line_bytes);
-}
-
-[[gnu::always_inline]] inline void prefetch_if_far(const std::byte* start,
-                                                   const std::byte* before) {
-  const auto gap = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(before);
-  if (gap > least_page) prefetch_lines<first_lines>(start);
-}
 
 Element conjugate(Element element) {
   element.conjugated ^= is_complex(element.dtype);
@@ -82,14 +69,17 @@ class Mover {
     for (size_t i = item_; i < end_item_; ++i, index_ = 0) {
       if (const size_t ahead = i + items_ahead; passes_l2 && ahead < end_item_) {
         prefetch_tables(i);
-        prefetch_if_far(job_.src_of(ahead), job_.src_of(ahead - 1));
-        prefetch_if_far(job_.dst_of(ahead), job_.dst_of(ahead - 1));
+        job_.prefetch_if_far(ahead);
       } else if (passes_l1 && ahead < end_item_) {
-        prefetch_lines<first_lines>(job_.src_of(ahead));
+        prefetch_lines<Job::first_lines>(job_.src_of(ahead));
       }
       const Choice& choice = choice_of(i);
       const int64_t end = end_of(i, choice);
       if (index_ >= end) continue;
+      if (is_bundled(choice)) {
+        i = move_streak(job_, choice.bare, i, piece_.to.item, workspace_) - 1;
+        continue;
+      }
       const Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};
       if (index_ + 1 == end) {
         run(task);
@@ -144,6 +134,10 @@ class Mover {
         queue({job_.src_of(i), job_.dst_of(i), choice.tile_bytes});
         continue;
       }
+      if (is_bundled(choice) && index < end) {
+        i = move_streak(job_, choice.bare, i, piece_.to.item, workspace_) - 1;
+        continue;
+      }
       for (; index < end && has_room(); ++index) {
         Task& task = round.tasks[count++];
         const bool follows = index > (i == piece_.from.item ? first_index_ : 0);
@@ -185,6 +179,10 @@ class Mover {
   const Choice& choice_of(size_t item) const {
     return job_.choice_of(item, shares_scalars_ ? form_ : job_.form_of(item),
                           [this](size_t form) -> const Choices& { return *job_.choices[form]; });
+  }
+
+  bool is_bundled(const Choice& choice) const {
+    return choice.bare.bundled != 0 && shares_scalars_;
   }
 
   int64_t end_of(size_t item, const Choice& choice) const {
@@ -231,8 +229,8 @@ class Mover {
   [[gnu::always_inline]] void run(const Task& task) {
     const Choice& choice = *task.choice;
     const Tile& tile = task.tile;
-    if (const auto [gather, shape] = choice.bare; gather != nullptr) {
-      return gather(*shape, tile.src, tile.dst, workspace_.prefetcher);
+    if (const BareGather& bare = choice.bare; bare.gather != nullptr) {
+      return bare.gather(*bare.shape, tile.src, tile.dst, workspace_.prefetcher);
     }
     prepare(choice, task.item);
     if (tile.streams) workspace_.joints.set_bounds(tile.dst, tile.dst + choice.dst_reach);

@@ -31,6 +31,12 @@ template <Into cache = Into::l1>
                       : prefetch<Into::passing>(address);
 }
 
+template <int64_t Lines>
+[[gnu::always_inline]] inline void prefetch_lines(const void* start) {
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  for (int64_t line = 0; line < Lines; ++line) prefetch(address + line * line_bytes);
+}
+
 /// A shorter run is likely to be in L1, or else too short for any prefetcher to get up to speed.
 inline constexpr int64_t long_run_bytes = 8 << 10;
 /// How far ahead a loop over a long run asks for its own lines.

@@ -1,9 +1,13 @@
 #include "cpu/methods/small.h"
 
+#include <algorithm>
+
 #include "cpu/methods/table.h"
 
 namespace restride::cpu {
 namespace {
+
+constexpr int64_t bundle_bytes = 2 << 10;
 
 // The bytes from a side's lowest to past its highest. Nothing if they are mostly gaps, which are
 // not worth prefetching.
@@ -40,11 +44,16 @@ class Small final : public Candidate {
     src_ = reach_of(nest, &Loop::src_stride, nest.src.size);
     dst_ = reach_of(nest, &Loop::dst_stride, nest.dst.size);
     progress_ = nest.count * progress_of(nest, strip_.path);
+    if (problem.streak > 1 && strip_.shape.planes <= BareGather::most_planes) {
+      constexpr int64_t least = BareGather::least_bundled;
+      const int64_t fitting = bundle_bytes / (nest.count * nest.src.size) / least * least;
+      bundled_ = std::clamp(fitting, least, BareGather::most_bundled);
+    }
     return this;
   }
 
   BareGather bare_gather() const override {
-    return strip_.path == Path::unbuffered ? BareGather{strip_.gather, &strip_.shape}
+    return strip_.path == Path::unbuffered ? BareGather{strip_.gather, &strip_.shape, bundled_}
                                            : BareGather{};
   }
 
@@ -68,6 +77,7 @@ class Small final : public Candidate {
   Reach src_;
   Reach dst_;
   int64_t progress_;
+  int64_t bundled_ = 0;
   Strip strip_;
 };
 
@@ -81,7 +91,10 @@ Offer plan_small(const Problem& problem, const Size&, Arena& arena) {
 Path path_for(const Problem& problem) {
   const Nest& nest = problem.nest;
   const Loop& inner = nest.loops[0];
-  if (inner.src_stride == nest.src.size &&
+  // To start the epilogue would take longer than to move such a run.
+  const bool is_one_unit =
+      problem.is_flat() && nest.count * nest.src.size <= GatherShape::most_stepped_bytes;
+  if (inner.src_stride == nest.src.size && (problem.streams || !is_one_unit) &&
       (nest.loops.size() == 1 || inner.extent * nest.src.size >= problem.tuning.long_row_bytes)) {
     return Path::ungathered;
   }

@@ -70,7 +70,8 @@ StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
                  .stepped_bytes = problem.tuning.small_stepped_bytes,
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
                                   ? problem.tuning.machine.l1.bytes / 4 * 3
-                                  : 0}) {
+                                  : 0,
+                 .streak = path == Path::unbuffered ? problem.streak : 1}) {
   const bool unrolls = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
   if (unrolls && kernel_.unrolled != nullptr) strip_.gather = kernel_.gather = kernel_.unrolled;
 }
@@ -297,11 +298,20 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
   const auto work_of = [](const GatherKernel& kernel) {
     return kernel.shuffles + 3 * kernel.moves + 8 * kernel.starts;
   };
+  // Its share of a whole streak's work, in which a program's planes need no filling up.
+  const int64_t streak = conditions_.streak;
+  const auto kernel_for = [&](GatherShape shape) {
+    shape.planes *= streak;
+    GatherKernel kernel = kernels.gather_for(shape);
+    kernel.shuffles /= static_cast<double>(streak);
+    kernel.starts /= static_cast<double>(streak);
+    return kernel;
+  };
   const int64_t unit = strip_.shape.unit;
   const int64_t units = strip_.shape.planes * strip_.shape.rows * strip_.shape.columns;
   // No program does less than this: a step and a store for each 16 bytes.
   const double least_work = 4.0 * units * unit / 16;
-  if (kernels.shuffle_vectors.empty() || unit >= 16 || units < least_units ||
+  if (kernels.shuffle_vectors.empty() || unit >= 16 || units * streak < least_units ||
       work_of(kernel_) < 1.25 * least_work) {
     return;
   }
@@ -325,9 +335,9 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
     const ShufflePlan plan(loops, unit, vector);
     if (!plan.is_possible()) continue;
     // One vector rules most programs out, but may have half the steps of the others.
-    if (work_of(kernels.gather_for(plan.shape(1))) >= work_of(kernel_)) continue;
+    if (work_of(kernel_for(plan.shape(1))) >= work_of(kernel_)) continue;
     const GatherShape shape = plan.shape(5);
-    if (const GatherKernel kernel = kernels.gather_for(shape); work_of(kernel) < work_of(kernel_)) {
+    if (const GatherKernel kernel = kernel_for(shape); work_of(kernel) < work_of(kernel_)) {
       kernel_ = kernel;
       strip_.shape = shape;
       shuffles_ = plan;

@@ -107,6 +107,7 @@ class StripPlan {
     bool is_in_l2;
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
+    int64_t streak = 1;     // As in Problem.
   };
 
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
