@@ -52,17 +52,20 @@ size_t turn_for(std::span<const Choice> choices, const Batch& batch, const Tunin
   return std::max<size_t>(1, lead / Fronts::count / (batch.src_bytes / batch.items.size()));
 }
 
-// For each recipe, how many of its items follow each other.
-std::vector<int64_t> mean_streaks(const Batch& batch) {
-  std::vector<int64_t> items(batch.recipes.size());
-  std::vector<int64_t> streaks(items.size());
+// The items of one recipe, and the streaks in which they follow each other.
+struct Streaks {
+  int64_t items = 0;
+  int64_t count = 0;
+};
+
+SmallVector<Streaks, 4> streaks_by_recipe(const Batch& batch) {
+  SmallVector<Streaks, 4> streaks(batch.recipes.size());
   uint32_t last = UINT32_MAX;
   for (const Item& item : batch.items) {
-    ++items[item.recipe];
-    streaks[item.recipe] += std::exchange(last, item.recipe) != item.recipe;
+    ++streaks[item.recipe].items;
+    streaks[item.recipe].count += std::exchange(last, item.recipe) != item.recipe;
   }
-  std::ranges::transform(items, streaks, items.begin(), std::divides());
-  return items;
+  return streaks;
 }
 
 }  // namespace
@@ -244,16 +247,17 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     : choices_(batch.recipes.size()) {
   Chooser chooser(settings, touched_bytes(batch), form);
   const std::vector<int64_t> bytes = bytes_by_recipe(batch);
-  const std::vector<int64_t> streaks = mean_streaks(batch);
+  const SmallVector<Streaks, 4> streaks = streaks_by_recipe(batch);
   for (size_t i = 0; i < choices_.size(); ++i) {
     const Recipe& recipe = batch.recipes[i];
     if (recipe.count == 0) continue;
     const Nest nest = chooser.nest_of(recipe);
     const Option option = chooser.choose(nest, bytes[i]);
     Problem problem = chooser.problem(nest, option.policy.stream);
+    const auto [items, count] = streaks[i];
     if (option.method == methods().front() && option.policy == Policy{} &&
-        streaks[i] >= BareGather::least_bundled) {
-      problem.streak = streaks[i];
+        items > (BareGather::least_bundled - 1) * count) {
+      problem.streak = divide_up(items, count);
     }
     const Candidate* const candidate =
         chooser.plan(nest, option, arena_).candidate->prepare(problem, arena_);

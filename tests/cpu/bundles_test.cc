@@ -1,8 +1,8 @@
 // Streaks of small items, which move in bundles, against the reference.
 #include <gtest/gtest.h>
 
+#include "batch_of.h"
 #include "cpu/choose.h"
-#include "plan/describe.h"
 #include "support/random_case.h"
 #include "support/settings.h"
 #include "support/trial.h"
@@ -14,18 +14,8 @@ using namespace cpu;
 using enum DType;
 
 // Of the batch's first item.
-BareGather bare_gather_of(const Case& batch, const Settings& settings) {
-  std::vector<View> srcs, dsts;
-  std::vector<Dims> perms;
-  for (const Copy& copy : batch.copies) {
-    srcs.emplace_back(copy.src);
-    dsts.emplace_back(copy.dst);
-    perms.push_back(copy.perm);
-  }
-  const Batch planned = describe_permute(srcs, perms, dsts).batch;
-  BareGather bare = Choices(planned, settings, Form::plain)[0].bare;
-  bare.shape = nullptr;  // It has gone with the choices.
-  return bare;
+int64_t bundle_length(const Case& batch, const Settings& settings) {
+  return Choices(batch_of(batch.copies), settings, Form::plain)[0].bare.bundled;
 }
 
 void add_streak(Case& batch, const Copy& copy, int64_t count) {
@@ -48,7 +38,7 @@ void expect_right(const Case& batch, uint64_t seed) {
 TEST(Bundles, TakeOnlySmallItemsThatFollowEachOther) {
   const Settings settings{&all_kernels().front(), &huge_tuning()};
   const auto bundled = [&](const Copy& copy, int64_t count) {
-    return bare_gather_of({std::vector(count, copy)}, settings).bundled;
+    return bundle_length({std::vector(count, copy)}, settings);
   };
   const Copy tiny = dense_copy({3, 5}, {1, 0}, float32, float32);
   EXPECT_EQ(bundled(tiny, 3), 0);
@@ -61,7 +51,7 @@ TEST(Bundles, TakeOnlySmallItemsThatFollowEachOther) {
   for (int i = 0; i < 50; ++i) {
     in_turn.copies.insert(in_turn.copies.end(), {tiny, dense_copy({5, 3}, {1, 0}, uint8, uint8)});
   }
-  EXPECT_EQ(bare_gather_of(in_turn, settings).bundled, 0);
+  EXPECT_EQ(bundle_length(in_turn, settings), 0);
 }
 
 TEST(Bundles, RandomStreaksAreRight) {
@@ -76,7 +66,7 @@ TEST(Bundles, RandomStreaksAreRight) {
     if (batch.copies.empty()) continue;
     if (choose(3) == 0) add_streak(batch, dense_copy({70, 90}, {1, 0}, float32, float32), 1);
     add_streak(batch, Copy(batch.copies.front()), choose(6));
-    bundled += bare_gather_of(batch, {&all_kernels().front(), &huge_tuning()}).bundled != 0;
+    bundled += bundle_length(batch, {&all_kernels().front(), &huge_tuning()}) != 0;
     expect_right(batch, seed);
   }
   EXPECT_GT(bundled, seeds / 3);

@@ -5,9 +5,9 @@
 
 #include <cmath>
 
+#include "batch_of.h"
 #include "cpu/methods/table.h"
 #include "cpu/survey.h"
-#include "plan/describe.h"
 #include "support/random_case.h"
 #include "support/refusal.h"
 #include "support/settings.h"
@@ -20,17 +20,6 @@ using namespace cpu;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using enum DType;
-
-Batch batch_of(const std::vector<Copy>& copies) {
-  std::vector<View> srcs, dsts;
-  std::vector<Dims> perms;
-  for (const Copy& copy : copies) {
-    srcs.emplace_back(copy.src);
-    dsts.emplace_back(copy.dst);
-    perms.push_back(copy.perm);
-  }
-  return describe_permute(srcs, perms, dsts).batch;
-}
 
 Copy matrix(int64_t side, DType to = float32) {
   return dense_copy({side, side}, {1, 0}, float32, to);

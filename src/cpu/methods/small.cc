@@ -7,6 +7,7 @@
 namespace restride::cpu {
 namespace {
 
+// Of the source. Longer bundles gain nothing more, and prefetch their items in longer bursts.
 constexpr int64_t bundle_bytes = 2 << 10;
 
 // The bytes from a side's lowest to past its highest. Nothing if they are mostly gaps, which are

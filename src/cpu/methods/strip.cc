@@ -23,6 +23,8 @@ bool is_evicted(const Loop& loop) {
          loop.extent * std::gcd(loop.src_stride, least_page) > ways * least_page;
 }
 
+int64_t room_in_l1(const Problem& problem) { return problem.tuning.machine.l1.bytes / 4 * 3; }
+
 }  // namespace
 
 void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) const {
@@ -65,11 +67,11 @@ StripPlan::StripPlan(const Nest& nest, const Box& box, Path path, const Kernels&
 StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
     : StripPlan(problem.nest, box, path, problem.kernels,
                 {.is_cold = problem.has_cold_source(),
-                 .is_in_l1 = problem.batch_bytes <= problem.tuning.machine.l1.bytes / 4 * 3,
+                 .is_in_l1 = problem.batch_bytes <= room_in_l1(problem),
                  .is_in_l2 = problem.tuning.level_of(problem.batch_bytes) == Level::l2,
                  .stepped_bytes = problem.tuning.small_stepped_bytes,
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
-                                  ? problem.tuning.machine.l1.bytes / 4 * 3
+                                  ? room_in_l1(problem)
                                   : 0,
                  .streak = path == Path::unbuffered ? problem.streak : 1}) {
   const bool unrolls = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
