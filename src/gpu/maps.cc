@@ -122,7 +122,7 @@ size_t Maps::section_for(int64_t threads) const {
 }
 
 Tasks Maps::patch_tasks(const Part& part, const Box& tile) {
-  const Spread spread = spread_patches(tile, part.slots);
+  const Spread spread = spread_patches(part, tile);
   Heading heading = part.heading;
   heading.src_slot = slot_step(tile, spread, tile.loops[spread.loop].src_stride);
   heading.dst_slot = slot_step(tile, spread, tile.loops[spread.loop].dst_stride);

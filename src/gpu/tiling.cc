@@ -84,18 +84,23 @@ Box tile_of(const Part& part, const Setting& setting) {
   }
 }
 
-Spread spread_patches(const Box& tile, int slots) {
+Spread spread_patches(const Part& part, const Box& tile) {
+  const int slots = part.slots;
   if (tile.loops.size() == 1) {
     // Whole warps keep to whole lines, and leave few different maps for runs of any length.
     const int64_t extent = tile.loops[0].extent;
     return {0, std::min(extent, divide_up(extent, int64_t{slots} * MEDIUM_TEAM) * MEDIUM_TEAM)};
   }
   const size_t src_inner = tile.src_order()[0];
+  // Single elements start anywhere, so each piece of a run wastes sectors at its ends. On an H100,
+  // pieces of 10 bytes take over three times as long as whole rows, and pieces of 44 half as long
+  // again.
+  const int64_t least_piece = part.lanes == 1 ? 2 * MEDIUM_TEAM : 8;
   Spread best{};
   double best_score = 0;
   for (size_t k = 0; k < tile.loops.size(); ++k) {
     const int64_t extent = tile.loops[k].extent, step = divide_up(extent, slots);
-    const bool breaks_runs = (k == 0 || k == src_inner) && step < std::min<int64_t>(extent, 8);
+    const bool breaks_runs = (k == 0 || k == src_inner) && step < std::min(extent, least_piece);
     const double score =
         static_cast<double>(extent) / static_cast<double>(step) / (breaks_runs ? 2 : 1);
     if (score < best_score) continue;

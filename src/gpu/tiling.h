@@ -19,8 +19,8 @@ struct Spread {
   int64_t step;
 };
 
-/// For patches: fills as many of the slots as it can.
-Spread spread_patches(const Box& tile, int slots);
+/// For patches: fills as many of the slots as it can, and keeps the runs in memory long.
+Spread spread_patches(const Part& part, const Box& tile);
 /// For one side of a staged tile, if a group can cover it in that side's order.
 std::optional<Spread> spread_staged(const Box& tile, const LoopOrder& order, int size,
                                     const Sizes& sizes);

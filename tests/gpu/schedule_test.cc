@@ -192,6 +192,20 @@ TEST(GpuSchedule, PatchesUseWholeSectorsOnBothSides) {
   }
 }
 
+TEST(GpuSchedule, AWarpTakesNeighboursFromRowsOfSingleElements) {
+  for (const DType dtype : {DType::uint8, DType::float16, DType::float32, DType::float64}) {
+    for (int64_t row = 129; row < 1000; row += 26) {
+      SCOPED_TRACE(concat(name_of(dtype), " rows of ", row));
+      const Schedule schedule = schedule_of({300, 5, row}, {1, 0, 2}, dtype);
+      const Task& largest = *std::ranges::max_element(schedule.tasks, {}, &Task::members);
+      ASSERT_EQ(largest.mode, SINGLES);
+      const auto& heading =
+          *reinterpret_cast<const Heading*>(&schedule.maps[16 * size_t{largest.map}]);
+      EXPECT_GE(heading.dst_slot, 2 * MEDIUM_TEAM * (heading.dst_format & SIZE));
+    }
+  }
+}
+
 // Rows that start anywhere lose a sector at each end of a warp's 128 bytes.
 TEST(GpuSchedule, StagedTilesReadRunsAndSpreadOverTheBanks) {
   const std::pair<Dims, Dims> cases[] = {{{1001, 1001}, {1, 0}},
