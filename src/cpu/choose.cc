@@ -255,6 +255,7 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
     const Option option = chooser.choose(nest, bytes[i]);
     Problem problem = chooser.problem(nest, option.policy.stream);
     const auto [items, count] = streaks[i];
+    problem.items = items;
     if (option.method == methods().front() && option.policy == Policy{} &&
         items > (BareGather::least_bundled - 1) * count) {
       problem.streak = divide_up(items, count);

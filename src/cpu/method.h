@@ -74,6 +74,7 @@ struct Problem {
   bool is_shared = false;           ///< Several threads move it.
   /// So many of its items follow each other, on average. It is 1 unless they may move in bundles.
   int64_t streak = 1;
+  int64_t items = 1;  ///< That share its tables. Only Candidate::prepare is told.
 };
 
 /// Holds candidates and their tables side by side, and frees them all at once.

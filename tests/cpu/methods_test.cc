@@ -528,6 +528,19 @@ TEST_F(Streaming, RowsOfWholeLines) {
   }
 }
 
+// From 16 items of a shape on, a tile is one strip. Gaps in the destination cut the chains short.
+TEST_F(Streaming, ChainsOfEveryLengthInManyItems) {
+  for (const int64_t lines : {1, 2, 3, 4}) {
+    Copy copy = dense_copy({9, 23, 16 * lines}, {1, 0, 2}, float32, float32);
+    const Policy policy{.prefetch = true, .stream = true};
+    expect_right(rows_method, copy, 17, policy, huge_tuning());
+    copy.alpha = 0.3;
+    expect_right(rows_method, copy, 17, policy);
+    copy.dst.byte_strides[0] += 20;
+    expect_right(rows_method, copy, 17, policy, huge_tuning());
+  }
+}
+
 // Rows of an odd length meet at every byte of a line.
 TEST_F(Streaming, RowsWithGapsMeetAnywhereInALine) {
   for (const DType dtype : {uint8, float32}) {

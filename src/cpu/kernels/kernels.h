@@ -172,7 +172,7 @@ struct WriteContext {
   /// Unless 0, the run so far ahead is fetched into L1. A writer that streams fetches its source,
   /// and a plain copy, whose runs then have a line at least, both its sides.
   int64_t lead_runs = 0;
-  bool chains = false;  ///< Short runs that follow each other may stream 16 bytes at a time.
+  bool chains = false;  ///< Without AVX-512, a chain may stream 16 bytes at a time.
   /// A plain copy of over a line with ordinary stores aligns them, and takes no wider vectors.
   bool in_half_lines = false;
 };

@@ -249,30 +249,37 @@ class Computed {
     stream(dst, operation_(hn::BitCast(BytesTag(), line), nullptr));
 #else
     if (tail % part_bytes != 0) return false;
-    const hn::FixedTag<uint8_t, part_bytes> d;
     RESTRIDE_UNROLL for (int64_t k = 0; k < line_bytes; k += part_bytes) {
-      const std::byte* const src = (k < tail ? end : next) + (k - tail);
-      hn::Stream(operation_(hn::LoadU(d, lanes_at<uint8_t>(src)), nullptr), d,
-                 lanes_at<uint8_t>(dst + k));
+      stream_part((k < tail ? end : next) + (k - tail), dst + k);
     }
 #endif
     return true;
   }
 
-  // Any multiple of part_bytes, to an address that is one. Only stores that come at once may fill
-  // the rest of its first and last line.
-  template <int64_t Step = part_bytes>
-  HWY_INLINE void stream_parts(const std::byte* src, std::byte* dst, int64_t bytes) const {
-    const hn::FixedTag<uint8_t, part_bytes> d;
-    for (int64_t at = 0; at < bytes; at += Step) {
-      RESTRIDE_UNROLL for (int64_t k = 0; k < Step; k += part_bytes) {
-        hn::Stream(operation_(hn::LoadU(d, lanes_at<uint8_t>(src + at + k)), nullptr), d,
-                   lanes_at<uint8_t>(dst + at + k));
+  // Streams whole lines, from `head` bytes into a run of `Bytes` to as far into the next.
+  template <int64_t Bytes>
+  HWY_INLINE void stream_link(const std::byte* src, int64_t head, const std::byte* next,
+                              std::byte* dst) const {
+    Prefetcher idle;
+    if (head == 0) return stream_lines<Pace::by_run>(src, 0, dst, Bytes / line_bytes, idle);
+    constexpr int64_t inner = Bytes - line_bytes;
+    if constexpr (RESTRIDE_TARGET_IS_AVX512) {
+      stream_lines<Pace::by_run>(src, head, dst, inner / line_bytes, idle);
+    } else {
+      RESTRIDE_UNROLL for (int64_t k = 0; k < inner; k += part_bytes) {
+        stream_part(src + head + k, dst + k);
       }
     }
+    stream_joint(src + Bytes, line_bytes - head, next, dst + inner);
   }
 
  private:
+  HWY_INLINE void stream_part(const std::byte* src, std::byte* dst) const {
+    const hn::FixedTag<uint8_t, part_bytes> d;
+    hn::Stream(operation_(hn::LoadU(d, lanes_at<uint8_t>(src)), nullptr), d,
+               lanes_at<uint8_t>(dst));
+  }
+
   Operation operation_;
 };
 
@@ -330,11 +337,14 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
   }
 }
 
-// For runs that follow each other in the destination, just before they need it.
-HWY_INLINE void translate_ahead(const std::byte* dst, int64_t run_bytes) {
+// For runs that follow each other in the destination, just before they need it. The walk of the
+// page table holds the core up, so that for the prefetcher's page is made at the same time.
+HWY_INLINE void translate_ahead(const std::byte* dst, int64_t run_bytes,
+                                const Prefetcher& prefetcher) {
   const auto at = reinterpret_cast<uintptr_t>(dst);
   if (at % least_page < static_cast<uint64_t>(run_bytes)) {
     prefetch<Into::passing>((at + translated_bytes) | (least_page - 1));
+    prefetcher.translate_ahead();
   }
 }
 
@@ -345,25 +355,33 @@ HWY_INLINE void prefetch_run(const Runs& runs, int64_t i) {
   for (int64_t at = runs.bytes - 1; at >= 0; at -= line_bytes) prefetch(start + at);
 }
 
-// Short runs of whole lines' length that follow each other need no joints: they are one stream of
-// parts. It goes from `head` bytes into run i to as far into the last of them, which is returned.
-template <class Lines>
-HWY_INLINE int64_t stream_chain(const Lines& lines, const Runs& runs, int64_t i, int64_t head,
-                                int64_t lead, Prefetcher& prefetcher) {
-  std::byte* dst = runs.dst + runs.dst_offsets[i];
-  const auto goes_on = [&] {
-    return i + 1 < runs.count && runs.dst + runs.dst_offsets[i + 1] == dst + runs.bytes;
-  };
-  if (head == 0 || head % part_bytes != 0 || !goes_on()) return i;
-  prefetcher.advance(runs.bytes);
-  lines.stream_parts(runs.src + runs.src_offsets[i] + head, dst + head, runs.bytes - head);
-  for (++i, dst += runs.bytes; goes_on(); ++i, dst += runs.bytes) {
-    prefetcher.advance(runs.bytes);
-    prefetch_run(runs, i + lead);
-    translate_ahead(dst, runs.bytes);
-    lines.template stream_parts<line_bytes>(runs.src + runs.src_offsets[i], dst, runs.bytes);
+// Short runs of whole lines' length that follow each other are a chain. This goes from the first
+// whole line of run i to that of the chain's last run, which is returned. With the length known and
+// nothing else in the loop, Zen 5 gains up to a tenth.
+template <class Lines, int64_t Bytes = short_run_bytes>
+HWY_NOINLINE int64_t stream_chain(const Runs& runs, int64_t i, int64_t lead,
+                                  const WriteContext& context) {
+  if constexpr (Bytes > line_bytes) {
+    if (runs.bytes < Bytes) return stream_chain<Lines, Bytes - line_bytes>(runs, i, lead, context);
   }
-  lines.stream_parts(runs.src + runs.src_offsets[i], dst, head);
+  const Lines lines(context);
+  Prefetcher prefetcher = context.prefetcher;
+  const std::byte* const base = runs.src;
+  const int64_t* const offsets = runs.src_offsets;
+  const int64_t* const places = runs.dst_offsets;
+  const int64_t last = runs.count - 1;
+  const int64_t head = bytes_to_line(runs.dst + places[i]);
+  std::byte* dst = runs.dst + places[i] + head;
+  for (; i < last && places[i + 1] == places[i] + Bytes; ++i) {
+    prefetcher.advance(Bytes);
+    if (i + lead <= last) {
+      prefetch_lines<Bytes / line_bytes>(base + offsets[i + lead] + line_bytes - 1);
+    }
+    lines.template stream_link<Bytes>(base + offsets[i], head, base + offsets[i + 1], dst);
+    dst += Bytes;
+    translate_ahead(dst, Bytes, prefetcher);
+  }
+  context.prefetcher = prefetcher;
   return i;
 }
 
@@ -372,7 +390,7 @@ HWY_INLINE int64_t stream_chain(const Lines& lines, const Runs& runs, int64_t i,
 template <class Lines, Pace pace, bool InPhase>
 HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context) {
   const Runs runs = given;
-  const Lines lines(context);
+  Lines lines(context);
   Joints* const joints = context.joints;
   const int64_t lead = context.lead_runs > 0 ? context.lead_runs : runs.count;
   Prefetcher prefetcher = context.prefetcher;
@@ -384,10 +402,18 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
     std::byte* dst = runs.dst + runs.dst_offsets[i];
     int64_t head = bytes_to_line(dst);
     if (head != 0 && !runs.starts_at_line) join<Joints::Side::after>(lines, src, 0, dst, *joints);
-    if constexpr (pace == Pace::by_run && !RESTRIDE_TARGET_IS_AVX512) {
-      if (may_merge && context.chains) i = stream_chain(lines, runs, i, head, lead, prefetcher);
-      src = runs.src + runs.src_offsets[i];
-      dst = runs.dst + runs.dst_offsets[i];
+    if constexpr (pace == Pace::by_run) {
+      const bool may_chain =
+          may_merge && (RESTRIDE_TARGET_IS_AVX512 || (context.chains && head % part_bytes == 0));
+      if (may_chain && i + 1 < runs.count &&
+          runs.dst + runs.dst_offsets[i + 1] == dst + runs.bytes) {
+        context.prefetcher = prefetcher;
+        i = stream_chain<Lines>(given, i, lead, context);
+        lines = Lines(context);  // Which spares its vectors a place on the stack.
+        prefetcher = context.prefetcher;
+        src = runs.src + runs.src_offsets[i];
+        dst = runs.dst + runs.dst_offsets[i];
+      }
     }
     // Runs that follow each other in the destination go as one.
     int64_t tail;
@@ -400,7 +426,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       dst += runs.bytes;
       if (++i == runs.count || !may_merge || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
-      translate_ahead(dst, runs.bytes);
+      translate_ahead(dst, runs.bytes, prefetcher);
       if (tail == 0) continue;
       if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
       if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]]

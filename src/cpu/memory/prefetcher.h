@@ -92,6 +92,11 @@ class Prefetcher {
     for (credit_ -= bytes; credit_ < 0; credit_ += bytes_per_step_) step();
   }
 
+  /// Touches a page that it will reach soon, if it goes on in order.
+  [[gnu::always_inline]] void translate_ahead() const {
+    if (!is_idle()) prefetch(next_->starts[0] + at_ + translated_bytes + least_page);
+  }
+
   bool is_idle() const { return bytes_per_step_ == never; }
 
   /// Takes the steps that are left.

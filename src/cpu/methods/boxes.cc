@@ -75,7 +75,7 @@ class Boxes final : public Candidate {
 
   const Candidate* prepare(const Problem& problem, Arena& arena) override {
     // A tile takes some 50 ns to start, which is a twentieth of the time of 16 KiB.
-    if (is_one_compact_strip(problem.nest) && !follows_source(problem, path_)) {
+    if (is_one_compact_strip(problem) && !follows_source(problem, path_)) {
       return whole_item(path_, arena)->prepare(problem, arena);
     }
     const std::span<Strip> strips = arena.array<Strip>(kinds_);
@@ -99,11 +99,7 @@ class Boxes final : public Candidate {
     workspace.footprint.add(place.src, Cover(src_size_, src_steps(place.box), src_gap_));
     const StepList steps = dst_steps(place.box);
     Cover dst(dst_size_, steps);
-    // The writer of short rows touches the other pages itself, as it nears them.
-    const int64_t row = loops_[0].extent * dst_size_;
-    if (tile.streams && path_ == Path::ungathered && row >= line_bytes && row < least_page) {
-      dst.bytes = std::min(dst.bytes, translated_bytes);
-    }
+    if (tile.streams) dst.bytes = touched_early(dst.bytes, path_, loops_[0].extent * dst_size_);
     tile.streams ? workspace.footprint.touch_pages(place.dst, dst)
                  : workspace.footprint.add(place.dst, dst);
     return volume_of(place.box) * progress_;
@@ -166,8 +162,15 @@ class Boxes final : public Candidate {
     SmallVector<int64_t, most_loops> box;
   };
 
-  bool is_one_compact_strip(const Nest& nest) const {
-    if (!std::ranges::equal(loops_, nest.loops, {}, &CutLoop::strip, &Loop::extent)) return false;
+  // Rows that stream need no room in L1, but their strips keep the tables short. That matters only
+  // where few items share those, and each strip costs two joints and a pause in the prefetches.
+  bool is_one_compact_strip(const Problem& problem) const {
+    constexpr int64_t many_items = 16;
+    const Nest& nest = problem.nest;
+    const bool fills_tile =
+        path_ == Path::ungathered && problem.streams && problem.items >= many_items;
+    const auto cut = fills_tile ? &CutLoop::tile : &CutLoop::strip;
+    if (!std::ranges::equal(loops_, nest.loops, {}, cut, &Loop::extent)) return false;
     const Box whole = nest.whole();
     return nest.dense_loops() == whole.size() &&
            Cover(src_size_, src_steps(whole)).bytes == nest.count * src_size_;

@@ -44,6 +44,9 @@ class Small final : public Candidate {
     strip_ = plan(problem).build(arena);
     src_ = reach_of(nest, &Loop::src_stride, nest.src.size);
     dst_ = reach_of(nest, &Loop::dst_stride, nest.dst.size);
+    if (problem.streams) {
+      dst_.high = touched_early(dst_.high, strip_.path, nest.loops[0].extent * nest.dst.size);
+    }
     progress_ = nest.count * progress_of(nest, strip_.path);
     if (problem.streak > 1 && strip_.shape.planes <= BareGather::most_planes) {
       constexpr int64_t least = BareGather::least_bundled;

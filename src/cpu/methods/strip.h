@@ -2,6 +2,7 @@
 // destination's order, and one call of the epilogue writes it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -57,6 +58,14 @@ struct Strip {
 inline int64_t progress_of(const Nest& nest, Path path) {
   return (path == Path::ungathered ? 0 : nest.src.size) +
          (path == Path::unbuffered ? 0 : nest.dst.size);
+}
+
+/// How much of a run that is streamed has its pages touched beforehand. The writer of short rows
+/// touches the others itself, as it nears them.
+inline int64_t touched_early(int64_t bytes, Path path, int64_t row_bytes) {
+  const bool has_short_rows =
+      path == Path::ungathered && row_bytes >= line_bytes && row_bytes < least_page;
+  return has_short_rows ? std::min(bytes, translated_bytes) : bytes;
 }
 
 /// The room that a run takes in the buffer. Long runs lie an odd number of lines apart, which
