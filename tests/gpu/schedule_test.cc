@@ -199,8 +199,7 @@ TEST(GpuSchedule, AWarpTakesNeighboursFromRowsOfSingleElements) {
       const Schedule schedule = schedule_of({300, 5, row}, {1, 0, 2}, dtype);
       const Task& largest = *std::ranges::max_element(schedule.tasks, {}, &Task::members);
       ASSERT_EQ(largest.mode, SINGLES);
-      const auto& heading =
-          *reinterpret_cast<const Heading*>(&schedule.maps[16 * size_t{largest.map}]);
+      const Heading& heading = heading_of(largest, schedule.maps.data());
       EXPECT_GE(heading.dst_slot, 2 * MEDIUM_TEAM * (heading.dst_format & SIZE));
     }
   }
