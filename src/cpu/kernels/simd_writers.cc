@@ -339,8 +339,8 @@ HWY_NOINLINE void join(const Lines lines, const std::byte* src, int64_t at, std:
 
 // For runs that follow each other in the destination, just before they need it. The walk of the
 // page table holds the core up, so that for the prefetcher's page is made at the same time.
-HWY_INLINE void translate_ahead(const std::byte* dst, int64_t run_bytes,
-                                const Prefetcher& prefetcher) {
+HWY_INLINE void touch_next_pages(const std::byte* dst, int64_t run_bytes,
+                                 const Prefetcher& prefetcher) {
   const auto at = reinterpret_cast<uintptr_t>(dst);
   if (at % least_page < static_cast<uint64_t>(run_bytes)) {
     prefetch<Into::passing>((at + translated_bytes) | (least_page - 1));
@@ -379,7 +379,7 @@ HWY_NOINLINE int64_t stream_chain(const Runs& runs, int64_t i, int64_t lead,
     }
     lines.template stream_link<Bytes>(base + offsets[i], head, base + offsets[i + 1], dst);
     dst += Bytes;
-    translate_ahead(dst, Bytes, prefetcher);
+    touch_next_pages(dst, Bytes, prefetcher);
   }
   context.prefetcher = prefetcher;
   return i;
@@ -426,7 +426,7 @@ HWY_NOINLINE void stream_runs_as(const Runs& given, const WriteContext& context)
       dst += runs.bytes;
       if (++i == runs.count || !may_merge || runs.dst + runs.dst_offsets[i] != dst) break;
       const std::byte* const before = std::exchange(src, runs.src + runs.src_offsets[i]);
-      translate_ahead(dst, runs.bytes, prefetcher);
+      touch_next_pages(dst, runs.bytes, prefetcher);
       if (tail == 0) continue;
       if constexpr (pace == Pace::by_line) prefetcher.advance(line_bytes);
       if (lines.stream_joint(before + runs.bytes, tail, src, dst - tail)) [[likely]]
