@@ -267,13 +267,19 @@ def test_the_calls_suite_gives_a_figure_for_each_contender():
     peers, _ = _peers.load(["NumPy", "PyTorch"])
     expected = {"restride", *peers, *["restride on PyTorch"] * ("PyTorch" in peers)}
     calls = Calls(peers, 1, 7)
-    cases = calls.cases(["foreach_copy float16", "(8,8)", "17 turn", "(512,512) after"])
+    after = ["(512,512) after"] * ("PyTorch" in peers)
+    cases = calls.cases(["foreach_copy float16", "(8,8)", "17 turn", *after])
     costs = [cost for name, measure in cases.items() for cost in measure(name)]
     others = [{"restride", "NumPy"}] + [{"restride on PyTorch", "PyTorch"}] * ("PyTorch" in peers)
     assert [set(cost.figures) for cost in costs] == [expected] * 3 + others
     planning, running, *_ = calls._blocks(500, "blocks")
     assert (planning.case, running.case) == ("blocks plan", "blocks run")
     assert "lead on NumPy" in report(Results("m", 1, 7, 0, costs=[*costs, planning]))
+
+
+def test_a_call_that_needs_pytorch_can_be_chosen_alone_and_says_why_it_did_not_run(capsys):
+    _cli.main(["calls", "--case", "(512,512) after", "--peers", "NumPy", "--threads", "1"])
+    assert "after a PyTorch op: it needs PyTorch as a peer" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

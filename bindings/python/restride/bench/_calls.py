@@ -15,7 +15,7 @@ import numpy as np
 import restride as rs
 
 from ._cases import Case, Shape, matches, spell
-from ._data import Array, Data, poison, same_bits, sources
+from ._data import Array, Data, NotRun, poison, same_bits, sources
 from ._peers import Peer, PyTorch
 from ._results import ON_TORCH, RESTRIDE, Cost
 from ._structures import Structure, structures
@@ -109,9 +109,8 @@ class Calls:
             cases[f"batched_permute {count}x{spell(shape)}"] = partial(self._one_shot, count, shape)
         for count in (17, 1000, 2000):
             cases[f"permute_copy of {count} shapes in turn"] = partial(self._in_turn, count)
-        if isinstance(peer := self.peers.get("PyTorch"), PyTorch):
-            for n in (512, 2048):
-                cases[f"cast ({n},{n}) after a PyTorch op"] = partial(self._after_torch, peer, n)
+        for n in (512, 2048):
+            cases[f"cast ({n},{n}) after a PyTorch op"] = partial(self._after_torch, n)
         cases["Plan 10000x(1..8,)*4"] = self._planning
         for count in (100_000, 300_000, 1_000_000):
             cases[f"from_blocks {count}x(1..4,)*4"] = partial(self._blocks, count)
@@ -186,8 +185,10 @@ class Calls:
         contenders = {who: (timed(call), _Fresh(call, data)) for who, call in calls.items()}
         yield Cost(name, self.threads, "us/call", self._race(contenders, name, 1e6 / count))
 
-    def _after_torch(self, peer: PyTorch, n: int, name: str) -> Iterator[Cost]:
+    def _after_torch(self, n: int, name: str) -> Iterator[Cost]:
         """Each cast starts while PyTorch's threads still spin. Only the cast is timed."""
+        if not isinstance(peer := self.peers.get("PyTorch"), PyTorch):
+            raise NotRun("it needs PyTorch as a peer")
         data = Data(Case("calls", name, ((n, n),), (0, 1), dst_dtype="bfloat16"))
         dst, src = peer.tensor(data.dsts[0]), peer.tensor(data.srcs[0])
 

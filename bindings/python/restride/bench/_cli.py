@@ -210,8 +210,12 @@ def _measure(args: argparse.Namespace, groups: list[list[Case]], results: Result
             results.not_run |= {case.name: str(reason) for case in cases}
     for threads in args.threads if "calls" in args.suites else ():
         for name, measure in Calls(peers, threads, args.rounds).cases(args.case).items():
-            with forced(args.force):
-                results.costs += measure(name)
+            try:
+                with forced(args.force):
+                    results.costs += measure(name)
+            except NotRun as reason:
+                results.not_run[name] = str(reason)
+                continue
             _say(f"[{time.monotonic() - start:.0f} s] calls {name}, {on_threads(threads)}")
 
 
