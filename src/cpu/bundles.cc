@@ -4,9 +4,10 @@
 
 namespace restride::cpu {
 
-size_t move_streak(const Job& job, const BareGather& bare, size_t item, size_t end,
+size_t move_streak(const Job& job, const Choice& choice, size_t item, size_t end,
                    Workspace& workspace) {
   static_assert(2 * BareGather::most_bundled * BareGather::most_planes <= Workspace::table_entries);
+  const BareGather& bare = choice.bare;
   const GatherShape& one = *bare.shape;
   const int64_t planes = one.planes;
   int64_t* const plane_src = workspace.tables;
@@ -26,7 +27,8 @@ size_t move_streak(const Job& job, const BareGather& bare, size_t item, size_t e
     const size_t stop = std::min(item + bare.bundled, end);
     int64_t count = 0;
     for (; item < stop && items[item].recipe == recipe; ++item) {
-      if (passes_l2 && item + bare.bundled < end) job.prefetch_if_far(item + bare.bundled);
+      if (passes_l2 && item + bare.bundled < end)
+        job.prefetch_if_far(item + bare.bundled, choice.early_bytes);
       const int64_t from = job.src_of(item) - src;
       const int64_t to = job.dst_of(item) - dst;
       for (int64_t p = 0; p < planes; ++p, ++count) {

@@ -9,7 +9,7 @@
 namespace restride::cpu {
 
 /// Moves the streak that starts at `item`, up to `end` at most. Returns the item after those.
-size_t move_streak(const Job& job, const BareGather& bare, size_t item, size_t end,
+size_t move_streak(const Job& job, const Choice& choice, size_t item, size_t end,
                    Workspace& workspace);
 
 }  // namespace restride::cpu

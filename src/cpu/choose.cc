@@ -52,6 +52,16 @@ size_t turn_for(std::span<const Choice> choices, const Batch& batch, const Tunin
   return std::max<size_t>(1, lead / Fronts::count / (batch.src_bytes / batch.items.size()));
 }
 
+// It does not pay for a tiny source, or for one that is mostly gaps.
+int64_t early_bytes_for(const Recipe& recipe, const Problem& problem) {
+  const Tuning& tuning = problem.tuning;
+  const auto [low, high] = recipe.src_reach;
+  const bool pays = tuning.profile.fetches_next_item && problem.is_small() &&
+                    tuning.level_of(problem.batch_bytes) != Level::l2 && low == 0 &&
+                    high > tuning.item_bytes && high <= 2 * recipe.count * recipe.src.size;
+  return pays ? std::min(high, tuning.small_bytes) : 0;
+}
+
 // The items of one recipe, and the streaks in which they follow each other.
 struct Streaks {
   int64_t items = 0;
@@ -274,7 +284,9 @@ Choices::Choices(const Batch& batch, const Settings& settings, Form form)
                    nest.dst,
                    candidate->tile_count(),
                    nest.count * nest.src.size / candidate->tile_count(),
-                   recipe.dst_reach.high};
+                   recipe.dst_reach.high,
+                   early_bytes_for(recipe, problem)};
+    fetch_early_ |= choices_[i].early_bytes != 0;
     policy_ |= option.policy;
     misalignment_ |= choices_[i].misalignment;
   }

@@ -87,6 +87,8 @@ struct Choice {
   int64_t tile_count = 0;
   int64_t tile_bytes = 0;  ///< Of the source, on average.
   int64_t dst_reach = 0;
+  /// Where no tile is prefetched, so much of an item's source still is, an item early.
+  int64_t early_bytes = 0;
 };
 
 /// The choices for a whole batch, under one form of scalars.
@@ -99,6 +101,8 @@ class Choices {
   Policy policy() const { return policy_; }
   /// False if one of them asks for an alignment of the destination.
   bool suit_any_address() const { return misalignment_ == 0; }
+  /// True if one of them has early_bytes.
+  bool fetch_early() const { return fetch_early_; }
   /// The items that each of Fronts takes in a round, or 0 if they are best taken in order.
   size_t turn() const { return turn_; }
   size_t held_bytes() const { return arena_.held_bytes() + choices_.size() * sizeof(Choice); }
@@ -108,6 +112,7 @@ class Choices {
   std::vector<Choice> choices_;
   Policy policy_ = {};
   uint32_t misalignment_ = 0;
+  bool fetch_early_ = false;
   size_t turn_ = 0;
 };
 

@@ -1,6 +1,7 @@
 // One run of a batch, and the choice that each of its items takes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -21,13 +22,21 @@ struct Job {
            batch.items[item].dst_offset;
   }
 
-  /// Fetches the item's first lines on each side where the item before lies elsewhere. That doubles
-  /// the speed of tiny tensors from all over the heap.
-  [[gnu::always_inline]] void prefetch_if_far(size_t item) const {
-    const auto is_far = [](const std::byte* start, const std::byte* before) {
-      return reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(before) > least_page;
+  [[gnu::always_inline]] void prefetch_source(size_t item, int64_t bytes) const {
+    const std::byte* const src = src_of(item);
+    for (int64_t at = 0; at < bytes; at += first_lines * line_bytes) {
+      prefetch_lines<first_lines>(src + at);
+    }
+  }
+  /// Fetches the item's first lines, or `early_bytes` of its source, on each side where the item
+  /// before lies elsewhere. That doubles the speed of tiny tensors from all over the heap.
+  [[gnu::always_inline]] void prefetch_if_far(size_t item, int64_t early_bytes = 0) const {
+    const auto is_far = [early_bytes](const std::byte* start, const std::byte* before) {
+      return reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(before) >
+             static_cast<uint64_t>(early_bytes + least_page);
     };
-    if (is_far(src_of(item), src_of(item - 1))) prefetch_lines<first_lines>(src_of(item));
+    if (is_far(src_of(item), src_of(item - 1)))
+      prefetch_source(item, std::max(early_bytes, line_bytes));
     if (is_far(dst_of(item), dst_of(item - 1))) prefetch_lines<first_lines>(dst_of(item));
   }
 

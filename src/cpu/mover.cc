@@ -66,6 +66,7 @@ class Mover {
     const int64_t bytes = job_.batch.src_bytes + job_.batch.dst_bytes;
     const bool passes_l1 = bytes > job_.tuning.machine.l1.bytes;
     const bool passes_l2 = bytes > job_.tuning.machine.l2.bytes;
+    const bool fetches_next = job_.choices[static_cast<size_t>(form_)]->fetch_early();
     for (size_t i = item_; i < end_item_; ++i, index_ = 0) {
       if (const size_t ahead = i + items_ahead; passes_l2 && ahead < end_item_) {
         prefetch_tables(i);
@@ -77,9 +78,11 @@ class Mover {
       const int64_t end = end_of(i, choice);
       if (index_ >= end) continue;
       if (is_bundled(choice)) {
-        i = move_streak(job_, choice.bare, i, piece_.to.item, workspace_) - 1;
+        i = move_streak(job_, choice, i, piece_.to.item, workspace_) - 1;
         continue;
       }
+      if (fetches_next && i + 1 < end_item_)
+        job_.prefetch_source(i + 1, choice_of(i + 1).early_bytes);
       const Task task{{job_.src_of(i), job_.dst_of(i), index_, false}, &choice, i};
       if (index_ + 1 == end) {
         run(task);
@@ -135,7 +138,7 @@ class Mover {
         continue;
       }
       if (is_bundled(choice) && index < end) {
-        i = move_streak(job_, choice.bare, i, piece_.to.item, workspace_) - 1;
+        i = move_streak(job_, choice, i, piece_.to.item, workspace_) - 1;
         continue;
       }
       for (; index < end && has_room(); ++index) {

@@ -22,6 +22,14 @@ constexpr RunTuning icelake_runs(bool in_l2) {
           .in_half_lines = true};
 }
 
+// Fetching rows ahead gains a tenth where the last cache has lost them.
+constexpr RunTuning zen5_runs(bool in_l2) {
+  return {.prefetched_bytes = RunTuning::never,
+          .string_bytes = 6 << 10,
+          .row_lead_bytes = 6 << 10,
+          .stored_lead_bytes = in_l2 ? 0 : 2 << 10};
+}
+
 // Prefetching into L1 is 5% faster on Zen 3, and up to a third on Zen 5. Zen 4 is up to twice as
 // fast with L2, which can wait for more lines at once. A long run is prefetched a tenth faster in
 // parts on Zen 3 and Skylake, and up to a fifth faster in order on Zen 5. Ice Lake gains a tenth
@@ -62,11 +70,11 @@ constexpr Profile profiles[] = {
      .streamed_bytes = 2 << 10,
      .ragged_factor = 3,
      .kept_share = 0.5,
-     .runs = {.prefetched_bytes = RunTuning::never,
-              .string_bytes = 6 << 10,
-              .row_lead_bytes = 6 << 10},
+     .runs = zen5_runs(false),
+     .l2_runs = zen5_runs(true),
      .descends_aliased_columns = true,
      .follows_last_cache = true,
+     .fetches_next_item = true,
      .thread_bytes = 256 << 10,
      .fitted_sizes = 15,
      .costs = {{

@@ -335,6 +335,24 @@ TEST_F(Choosing, OnlyPrefetchedItemsOfAFewPagesTakeFronts) {
   EXPECT_EQ(turn_for({matrix(32)}), 0);
 }
 
+TEST_F(Choosing, ACompactSmallSourceIsFetchedEarlyPastL2WhereTheProfileAsks) {
+  const auto early_bytes = [this](const Copy& copy, size_t count) {
+    const Choices choices(batch_of(std::vector(count, copy)), settings, Form::plain);
+    EXPECT_EQ(choices.fetch_early(), choices[0].early_bytes != 0);
+    return choices[0].early_bytes;
+  };
+  EXPECT_EQ(early_bytes(matrix(20), 1000), 0);
+  tuning.profile.fetches_next_item = true;
+  EXPECT_EQ(early_bytes(matrix(20), 1000), 1600);
+  EXPECT_EQ(early_bytes(dense_copy({5000}, {0}, float32, float32), 100), tuning.small_bytes);
+  EXPECT_EQ(early_bytes(matrix(20), 100), 0);
+  EXPECT_EQ(early_bytes(matrix(8), 10000), 0);
+  EXPECT_EQ(early_bytes(matrix(200), 10), 0);
+  Copy cropped = matrix(20);
+  cropped.src.byte_strides[0] *= 3;
+  EXPECT_EQ(early_bytes(cropped, 1000), 0);
+}
+
 TEST_F(Choosing, AMachineTakesItsMakersProfileWithTheNearestCaches) {
   const auto name_for = [](int64_t l2, int64_t l1, bool is_intel = false) {
     return Tuning(Machine{4096, {l1, 8}, {l2, 8}, 32 << 20, is_intel}).profile.name;
