@@ -279,7 +279,7 @@ def test_the_calls_suite_gives_a_figure_for_each_contender():
 
 def test_a_call_that_needs_pytorch_can_be_chosen_alone_and_says_why_it_did_not_run(capsys):
     _cli.main(["calls", "--case", "(512,512) after", "--peers", "NumPy", "--threads", "1"])
-    assert "after a PyTorch op: it needs PyTorch as a peer" in capsys.readouterr().out
+    assert "after a PyTorch op (it needs PyTorch as a peer)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
