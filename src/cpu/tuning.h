@@ -69,7 +69,8 @@ struct Profile {
   /// gain up to a half, and Ice Lake loses as much.
   bool rows_follow_source = true;
   /// Bands with cached stores go down, where their columns start at up to four places in a page.
-  /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer.
+  /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer. So do the blocks
+  /// of a gather that writes the destination itself. See StripPlan::descent_columns.
   bool descends_aliased_columns = false;
   /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
   /// Prefetching it too takes Zen 3 up to half as long again.

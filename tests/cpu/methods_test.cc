@@ -317,6 +317,28 @@ TEST_F(Streaming, BlocksGoDownWhereTheyLead) {
   }
 }
 
+TEST_F(Streaming, BlocksGoDownColumnsThatCrowdL1) {
+  Tuning tuning(Machine{4096, {48 << 10, 12}, {1 << 20, 16}, 32 << 20});
+  tuning.profile.descends_aliased_columns = true;
+  for (const DType dtype : {uint8, float16, float32, float64, complex128}) {
+    const int64_t rows = 160 / size_of(dtype) + 1;
+    std::vector<Copy> copies = {dense_copy({rows, 37}, {1, 0}, dtype, dtype),
+                                dense_copy({rows, 3, 19}, {2, 1, 0}, dtype, dtype)};
+    for (const auto& [columns, stride] :
+         {std::pair{13, 4096}, {16, 4096}, {37, 4096}, {37, 2048}}) {
+      for (const Dims& shape : {Dims{1, rows, columns}, Dims{3, rows, columns}}) {
+        copies.push_back(dense_copy(shape, {2, 1, 0}, dtype, dtype));
+        copies.back().dst.byte_strides[0] = stride;
+      }
+    }
+    for (const Copy& copy : copies) {
+      for (const bool prefetch : {false, true}) {
+        expect_right(direct_method, copy, 2, {.prefetch = prefetch, .stream = false}, tuning);
+      }
+    }
+  }
+}
+
 // Planes so short that they fetch the next but one, or the next; and long ones.
 TEST_F(Streaming, SplitsLead) {
   Tuning tuning = huge_tuning();

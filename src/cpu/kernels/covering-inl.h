@@ -117,16 +117,21 @@ HWY_INLINE void descend(const GatherShape& shape, const std::byte* src, std::byt
   move(last_row);
 }
 
-// For many listed rows of a few columns, which take longer to look up than a row of blocks to move.
-// It has no registers left for a prefetcher.
+// Where the shape asks for it; and for many listed rows of a few columns, which take longer to look
+// up than a row of blocks to move. It has no registers left for a prefetcher, so that is told of a
+// whole descent at once.
 template <class Block>
 void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
                 Prefetcher& prefetcher) {
-  if (!prefetcher.is_idle()) return cover_across<Block, ListedBlocks>(given, src, dst, prefetcher);
+  const bool is_paced = !prefetcher.is_idle();
+  if (is_paced && given.descent_columns == 0) {
+    return cover_across<Block, ListedBlocks>(given, src, dst, prefetcher);
+  }
   const GatherShape shape = given;
   const int64_t last_column = shape.columns - Block::columns;
   for (int64_t p = 0; p < shape.planes; ++p) {
     for (int64_t c = 0;; c = std::min(c + Block::columns, last_column)) {
+      if (is_paced) prefetcher.advance(shape.rows * Block::columns * Block::unit);
       const std::byte* const strip = pinned(src + shape.plane_src[p] + c * Block::unit);
       int64_t column_dst[Block::columns];
       RESTRIDE_UNROLL for (int k = 0; k < Block::columns; ++k) {
@@ -191,7 +196,12 @@ GatherKernel block_kernel(const GatherShape& shape) {
   const bool is_even = shape.src_step != 0 && shape.dst_step != 0;
   const bool is_tall = shape.rows > shape.columns && shape.columns <= 4 * Block::columns;
   const int64_t starts = shape.planes * ((shape.rows + Block::rows - 1) / Block::rows);
-  const int64_t blocks = starts * ((shape.columns + Block::columns - 1) / Block::columns);
+  const int64_t across = (shape.columns + Block::columns - 1) / Block::columns;
+  const int64_t blocks = starts * across;
+  if (shape.descent_columns != 0 && across > 1) {
+    return {cover_down<Block>, static_cast<double>(blocks * Block::shuffles), 0,
+            static_cast<double>(shape.planes * across), true};
+  }
   return {is_even                      ? across_gather<Block, EvenBlocks>(shape.rows)
           : is_tall && shape.rows_stay ? cover_down<Block>
                                        : across_gather<Block, ListedBlocks>(shape.rows),

@@ -71,6 +71,7 @@ struct GatherShape {
   bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
   bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.
   bool may_lead = false;         ///< They nearly do, and this core gains from GatherKernel::leads.
+  int8_t descent_columns = 0;    ///< Unless 0, blocks go down the rows, and are no wider than this.
   int8_t vector_bytes = 0;       ///< Of a shuffle program.
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;

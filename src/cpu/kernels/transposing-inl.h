@@ -283,6 +283,8 @@ GatherKernel lane_gather(const GatherShape& shape) {
     if (kernel.gather != nullptr) return kernel;
   }
   using Full = FullBlock<T>;
+  if (shape.descent_columns != 0 && shape.descent_columns < Full::columns)
+    return block_gather<T, block_lanes<T>, block_lanes<T> / 2>(shape);
   if (shape.rows >= Full::rows && shape.columns >= Full::columns)
     return full_block_kernel<Full>(shape);
   return block_gather<T>(shape);

@@ -73,6 +73,9 @@ StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
                                   ? room_in_l1(problem)
                                   : 0,
+                 .l1 = path == Path::unbuffered && problem.tuning.profile.descends_aliased_columns
+                           ? &problem.tuning.machine.l1
+                           : nullptr,
                  .streak = path == Path::unbuffered ? problem.streak : 1}) {
   const bool unrolls = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
   if (unrolls && kernel_.unrolled != nullptr) strip_.gather = kernel_.gather = kernel_.unrolled;
@@ -183,6 +186,7 @@ bool StripPlan::choose_transpose() {
   shape.dst_step = even_step(Role::column, &Loop::dst_stride);
   const int64_t room = row_room();
   shape.rows_stay = room <= kept_bytes;
+  shape.descent_columns = descent_columns();
   // Down such rows, the hardware fetches each line's neighbour and little else. From the last
   // cache, going across them is up to a quarter faster.
   const bool skips_lines =
@@ -205,6 +209,29 @@ int64_t StripPlan::row_room() const {
   const GatherShape& shape = strip_.shape;
   const bool share_lines = shape.src_step != 0 && std::abs(shape.src_step) < line_bytes;
   return shape.rows * (share_lines ? std::abs(shape.src_step) : std::max(spacing, line_bytes));
+}
+
+// Of a line for each of the first so many rows or columns.
+double StripPlan::crowding_of(const Cache& l1, Role role, int64_t Loop::*side,
+                              int64_t count) const {
+  StepList steps;
+  for (const GatherLoop& loop : loops_) {
+    if (loop.role == role) steps.push_back({loop.extent, loop.*side});
+  }
+  return crowding(l1, steps, count, 0);
+}
+
+// Blocks that go across more columns than L1 holds lose each line before they finish it, and Zen 5
+// then takes up to ten times as long. Those of bytes gain a fifth by going down anyway.
+int8_t StripPlan::descent_columns() const {
+  constexpr int8_t widest = 16;
+  const GatherShape& shape = strip_.shape;
+  if (conditions_.l1 == nullptr || shape.rows * shape.unit <= line_bytes) return 0;
+  const auto overflow = [this](int64_t count) {
+    return crowding_of(*conditions_.l1, Role::column, &Loop::dst_stride, count) > 1;
+  };
+  if (overflow(shape.columns)) return overflow(widest) ? widest / 2 : widest;
+  return shape.unit == 1 && shape.rows_stay ? widest : 0;
 }
 
 // A strided gather goes across short rows, in a pass for each of their elements. That is slow if
@@ -388,22 +415,18 @@ void StripPlan::count(double strips, const Machine& machine, Traffic& traffic) c
   // A block reads so many rows side by side, and comes back to each column's line. Wide units go
   // down the columns instead, and come back to each row's, which is counted alike.
   const int64_t rows = std::min(shape.rows, std::clamp<int64_t>(32 / shape.unit, 1, 16));
-  const auto crowding_of = [&](Role role, int64_t Loop::*side, int64_t count) {
-    StepList steps;
-    for (const GatherLoop& loop : loops_) {
-      if (loop.role == role) steps.push_back({loop.extent, loop.*side});
-    }
-    return crowding(machine.l1, steps, count, 0);
+  const auto of_rows = [&](int64_t count) {
+    return crowding_of(machine.l1, Role::row, &Loop::src_stride, count);
   };
-  traffic.src.l1_crowding = crowding_of(Role::row, &Loop::src_stride, rows);
+  traffic.src.l1_crowding = of_rows(rows);
   const auto of_columns = [&](int64_t count) {
-    return crowding_of(Role::column, &Loop::dst_stride, std::min(shape.columns, count));
+    return crowding_of(machine.l1, Role::column, &Loop::dst_stride, std::min(shape.columns, count));
   };
   // One that leads also comes back to the lines of its own columns, and has those of later ones.
-  const double revisited = kernel_.descends
-                               ? crowding_of(Role::row, &Loop::src_stride, shape.rows) +
-                                     (kernel_.leads ? of_columns(divide_up(32, shape.unit)) : 0)
-                               : of_columns(shape.columns);
+  const double revisited =
+      kernel_.descends
+          ? of_rows(shape.rows) + (kernel_.leads ? of_columns(divide_up(32, shape.unit)) : 0)
+          : of_columns(shape.columns);
   // It does so as many times as its rows go into a line.
   traffic.dst.l1_crowding = revisited * (divide_up(line_bytes, rows * shape.unit) - 1);
 }

@@ -116,7 +116,8 @@ class StripPlan {
     bool is_in_l2;
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
-    int64_t streak = 1;     // As in Problem.
+    const Cache* l1 = nullptr;  // Unless null, blocks go down the columns that crowd it.
+    int64_t streak = 1;         // As in Problem.
   };
 
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
@@ -129,6 +130,8 @@ class StripPlan {
   bool has_short_step() const;
   bool choose_transpose();
   int64_t row_room() const;
+  double crowding_of(const Cache& l1, Role role, int64_t Loop::*side, int64_t count) const;
+  int8_t descent_columns() const;
   bool has_short_cold_rows() const;
   bool extend(Role role);
   void keep_pixels_even();
