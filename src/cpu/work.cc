@@ -113,6 +113,10 @@ void count_bands(const Traffic& traffic, bool streams, Work& work) {
     }
   } else {
     work.crowded_stores = lines * traffic.dst.channel_crowding * spread;
+    // More columns start at one place in a page than a set of L1 holds.
+    if (traffic.dst.aliasing > 0 && traffic.stacked_lines == 0) {
+      work.overflowing_band_lines = lines * std::max(0.0, traffic.dst.l1_crowding - 1);
+    }
     work.stored_seam_groups = traffic.seam_groups;
     work.scattered_band_lines = across * traffic.dst.l2_crowding;
   }

@@ -87,7 +87,8 @@ struct Traffic {
   X(scattered_band_stores) X(sliced_band_lines) X(band_tiles) X(descending_lines)                 \
   X(scattered_band_lines) X(crowded_across_lines) X(stacked_lines) X(stacked_runs)                \
   X(crowded_stacked_runs) X(crowded_narrow_fetches) X(aliased_band_stores) X(wide_band_lines)     \
-  X(crowded_wide_lines) X(stored_seam_groups) X(compact_square_lines) X(compact_across_lines)
+  X(crowded_wide_lines) X(stored_seam_groups) X(compact_square_lines) X(compact_across_lines)     \
+  X(overflowing_band_lines)
 // clang-format on
 
 /// A number for each kind of work: how much of it there is, or what one costs.

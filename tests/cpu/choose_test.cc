@@ -513,6 +513,33 @@ TEST_F(ChoosingStreams, BandsDescendAliasedColumnsWhereTheProfileAsks) {
   EXPECT_FALSE(descends(528));
 }
 
+TEST_F(ChoosingStreams, BlocksDescendColumnsThatCrowdL1WhereTheProfileAsks) {
+  settings.forcing = {&direct_method, 0, false, false};
+  const auto crosses = [this](int64_t rows, int64_t columns, DType dtype) {
+    const Batch batch = batch_of({dense_copy({rows, columns}, {1, 0}, dtype, dtype)});
+    return work_of(batch, settings, Form::plain).crossed_lines > 0;
+  };
+  EXPECT_TRUE(crosses(4096, 16, float32));
+  EXPECT_TRUE(crosses(200, 64, uint8));
+  tuning.profile.descends_aliased_columns = true;
+  EXPECT_FALSE(crosses(4096, 16, float32));
+  EXPECT_FALSE(crosses(4096, 16, uint8));
+  EXPECT_FALSE(crosses(200, 64, uint8));
+  EXPECT_TRUE(crosses(4096, 8, float32));
+  EXPECT_TRUE(crosses(4000, 16, float32));
+}
+
+TEST_F(ChoosingStreams, StoredBandsCountTheColumnsThatL1HasNoRoomFor) {
+  settings.forcing = {&bands_method, 0, false, false};
+  const auto lines = [this](int64_t rows, int64_t columns) {
+    const Batch batch = batch_of({dense_copy({rows, columns}, {1, 0}, float32, float32)});
+    return work_of(batch, settings, Form::plain).overflowing_band_lines;
+  };
+  EXPECT_EQ(lines(4096, 16), 4096);
+  EXPECT_EQ(lines(4096, 8), 0);
+  EXPECT_EQ(lines(4112, 16), 0);
+}
+
 TEST_F(Choosing, ASmallItemBesideTheLargestIsPrefetched) {
   const Dims shape{int64_t{1} << 56};
   const Copy vast{Layout::strided(shape, {64}, uint8), {0}, Layout::contiguous(shape, uint8)};

@@ -126,6 +126,8 @@ Traffic Bands::traffic(const Problem& problem) const {
   traffic.sliced_band_lines = slices > 1 ? lines : 0;
   traffic.descending_lines = strip_rows() > line_rows_ ? lines : 0;
   traffic.src.l1_crowding = split * matrix_.row_crowding(machine.l1, divide_up(line_rows_, slices));
+  traffic.dst.l1_crowding =
+      matrix_.column_crowding(machine.l1, static_cast<int64_t>(traffic.band_columns));
   if (relays_) {
     traffic.lost_joints = traffic.joints * matrix_.lost_share();
   } else {

@@ -329,6 +329,10 @@ Traffic Matrix::traffic(const Machine& machine, int64_t strip_rows, int64_t stri
   return traffic;
 }
 
+double Matrix::column_crowding(const Cache& cache, int64_t columns) const {
+  return crowding(cache, steps_of(column_loops_, &Loop::dst_stride), columns, 0);
+}
+
 double Matrix::row_crowding(const Cache& cache, int64_t rows) const {
   return crowding(cache, steps_of(whole_row_loops(), &Loop::src_stride), rows, 0);
 }

@@ -143,8 +143,9 @@ class Matrix {
                   int64_t overlap) const;
   /// The share of the joints at the columns' ends that will not meet.
   double lost_share() const;
-  /// How so many rows side by side crowd a cache.
+  /// How so many rows, or columns, side by side crowd a cache.
   double row_crowding(const Cache& cache, int64_t rows) const;
+  double column_crowding(const Cache& cache, int64_t columns) const;
   std::string describe(int64_t strip_rows, int64_t strip_columns) const;
 
   int64_t src_unit;  ///< The bytes of one row in one column.

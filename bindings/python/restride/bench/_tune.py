@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -157,6 +158,19 @@ def _binary(rng: random.Random, number: int, footprint: float) -> Case:
     return _equal(number, 1, (*shape, *row), perm, dtype)
 
 
+def _powers(rng: random.Random, number: int, footprint: float) -> Case:
+    """Nor any in the caches whose extents are all powers of two, so that they crowd L1."""
+    dtype = rng.choice(("uint8", "float16", "float32", "float32", "float64", "complex128"))
+    count, rank = rng.choice((1, 1, 1, 4, 16)), rng.randint(2, 5)
+    bits = max(10, int(math.log2(footprint / (2 * ITEMSIZE[dtype] * count))))
+    cuts = [0, *sorted(rng.sample(range(1, bits), rank - 1)), bits]
+    perm = list(range(rank))
+    while perm == sorted(perm):
+        rng.shuffle(perm)
+    shape = tuple(2 ** (high - low) for low, high in pairwise(cuts))
+    return _equal(number, count, shape, tuple(perm), dtype)
+
+
 def _flat(rng: random.Random, number: int, footprint: float) -> Case:
     """Nor any with many plain casts of a few pages each, as the weights of a model are."""
     src, dst = rng.sample(("uint8", "float16", "float32", "float64"), 2)
@@ -190,6 +204,7 @@ def cases(seed: int) -> Iterator[Case | View]:
                 kind = _stacked if number % 2 == 1 else _ragged
                 yield _varied(rng, kind(rng, number, log_uniform(rng, cache / 2, 6 * cache)))
             yield _varied(rng, _blocked(rng, number, log_uniform(rng, cache / 2, 8 * cache)))
+            yield _varied(rng, _powers(rng, number, log_uniform(rng, cache / 256, cache)))
             if number % 4 == 0:
                 yield _binary(rng, number, log_uniform(rng, cache / 4, 4 * cache))
                 yield _flat(rng, number, log_uniform(rng, cache / 4, 4 * cache))
