@@ -44,6 +44,10 @@ struct Problem {
   bool converts() const { return nest.src != nest.dst || form >= Form::general; }
   /// True if its batch is in the caches.
   bool is_near() const { return !tuning.is_far(batch_bytes); }
+  /// See Profile::hedges_last_cache.
+  bool hedges() const {
+    return tuning.profile.hedges_last_cache && tuning.level_of(batch_bytes) != Level::l2;
+  }
   /// True for a plain copy of one run.
   bool is_flat() const {
     return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;

@@ -78,9 +78,9 @@ struct Profile {
   /// It follows nearly any large item that is in the last cache, and so outruns streaming there.
   /// Prefetching takes Zen 5 half as long again, and Ice Lake up to a third.
   bool follows_last_cache = false;
-  /// Past L2, a small item's source is fetched while the one before it moves. That is nearly free
-  /// on Zen 5 if the last cache has kept the batch, and gains up to a half if it has not.
-  bool fetches_next_item = false;
+  /// Past L2, the source of the next small item is fetched early, and that of a few merged rows. On
+  /// Zen 5 that is nearly free if the last cache has kept the batch, and else gains up to a half.
+  bool hedges_last_cache = false;
   /// Unless 0, a transpose straight into the destination asks for its lines early. If its gather
   /// cannot, a strip of up to this size may fetch all those of the next. Ice Lake waits for stores
   /// that miss L1 nearly one by one, and gains up to four fifths.

@@ -342,7 +342,7 @@ TEST_F(Choosing, ACompactSmallSourceIsFetchedEarlyPastL2WhereTheProfileAsks) {
     return choices[0].early_bytes;
   };
   EXPECT_EQ(early_bytes(matrix(20), 1000), 0);
-  tuning.profile.fetches_next_item = true;
+  tuning.profile.hedges_last_cache = true;
   EXPECT_EQ(early_bytes(matrix(20), 1000), 1600);
   EXPECT_EQ(early_bytes(dense_copy({5000}, {0}, float32, float32), 100), tuning.small_bytes);
   EXPECT_EQ(early_bytes(matrix(20), 100), 0);

@@ -643,6 +643,12 @@ TEST_F(Streaming, AFewFlippedOrCroppedRowsMergeIntoOneRun) {
   }
 }
 
+TEST_F(Streaming, MergedRowsThatFetchTheirSource) {
+  for (const Dims& shape : {Dims{8, 150, 16}, Dims{5, 301, 8}}) {
+    expect_right(direct_method, dense_copy(shape, {1, 0, 2}, float32, float32), 2, {});
+  }
+}
+
 TEST_F(Streaming, StripsOfOddRowsStartWithinTheBuffersFirstPage) {
   for (const Dims& shape : {Dims{99, 13, 2}, Dims{99, 3, 50}, Dims{5, 1001, 3}, Dims{9, 37, 29}}) {
     expect_right(tiles_method, dense_copy(shape, {0, 2, 1}, float32, float32), 1,

@@ -13,7 +13,7 @@ inline const cpu::Tuning& tiny_tuning() {
     tiny.profile.thread_bytes = tiny.part_bytes = tiny.staged_bytes = 8 << 10;
     tiny.profile.lead_bytes = 1 << 10;
     tiny.profile.leading_bytes = 2 << 10;
-    tiny.profile.fetches_next_item = true;
+    tiny.profile.hedges_last_cache = true;
     tiny.profile.runs = {.prefetched_bytes = 1 << 10,
                          .string_bytes = 2 << 10,
                          .parted_bytes = 2 << 10,

@@ -66,7 +66,7 @@ struct GatherShape {
   }
 
   Kind kind = Kind::strided;
-  bool prefetches = false;       ///< A loop over channels or short rows asks for its own lines.
+  bool prefetches = false;       ///< A merge, or a loop over short rows, asks for its own lines.
   bool takes_strings = false;    ///< A fill takes the CPU's own instruction for a whole run.
   bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
   bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.

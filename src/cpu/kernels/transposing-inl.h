@@ -102,9 +102,12 @@ void lead_down_columns(const GatherShape& given, const std::byte* src, std::byte
 }
 
 // A few rows of such units take turns in one run, whose lines are asked for a little ahead.
-template <int Unit>
-void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
-                Prefetcher& shared) {
+template <int Unit, bool FetchesRows = false>
+HWY_NOINLINE void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
+                             Prefetcher& shared) {
+  if (!FetchesRows && given.prefetches && shared.is_idle()) {
+    return merge_rows<Unit, true>(given, src, dst, shared);
+  }
   with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
     for (int64_t p = 0; p < shape.planes; ++p) {
@@ -114,6 +117,7 @@ void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
         pace.advance(shape.dst_step);
         for (int64_t r = 0; r < shape.rows; ++r, to += Unit) {
           prefetch_ahead<Unit>(to);
+          if constexpr (FetchesRows) prefetch_ahead<Unit, ahead_bytes / 2>(column + row_src(r));
           copy_vectors<Unit, gather_bytes>(to, column + row_src(r));
         }
       }
