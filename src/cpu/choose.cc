@@ -56,8 +56,9 @@ size_t turn_for(std::span<const Choice> choices, const Batch& batch, const Tunin
 int64_t early_bytes_for(const Recipe& recipe, const Problem& problem) {
   const Tuning& tuning = problem.tuning;
   const auto [low, high] = recipe.src_reach;
-  const bool pays = problem.hedges() && problem.is_small() && low == 0 &&
-                    high > tuning.item_bytes && high <= 2 * recipe.count * recipe.src.size;
+  const bool pays = tuning.profile.fetches_next_item && !problem.is_in_l2() && problem.is_small() &&
+                    low == 0 && high > tuning.item_bytes &&
+                    high <= 2 * recipe.count * recipe.src.size;
   return pays ? std::min(high, tuning.small_bytes) : 0;
 }
 

@@ -72,15 +72,18 @@ struct Profile {
   /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer. So do the blocks
   /// of a gather that writes the destination itself. See StripPlan::descent_columns.
   bool descends_aliased_columns = false;
+  /// Short rows that go straight to the destination are woven: see weave_rows. That gains Zen 5 up
+  /// to a half. No other core has timed it.
+  bool weaves_rows = false;
   /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
   /// Prefetching it too takes Zen 3 up to half as long again.
   bool follows_large_items = false;
   /// It follows nearly any large item that is in the last cache, and so outruns streaming there.
   /// Prefetching takes Zen 5 half as long again, and Ice Lake up to a third.
   bool follows_last_cache = false;
-  /// Past L2, the source of the next small item is fetched early, and that of a few merged rows. On
-  /// Zen 5 that is nearly free if the last cache has kept the batch, and else gains up to a half.
-  bool hedges_last_cache = false;
+  /// Past L2, the source of the next small item is fetched early. On Zen 5 that is nearly free if
+  /// the last cache has kept the batch, and else gains up to a half.
+  bool fetches_next_item = false;
   /// Unless 0, a transpose straight into the destination asks for its lines early. If its gather
   /// cannot, a strip of up to this size may fetch all those of the next. Ice Lake waits for stores
   /// that miss L1 nearly one by one, and gains up to four fifths.

@@ -342,7 +342,7 @@ TEST_F(Choosing, ACompactSmallSourceIsFetchedEarlyPastL2WhereTheProfileAsks) {
     return choices[0].early_bytes;
   };
   EXPECT_EQ(early_bytes(matrix(20), 1000), 0);
-  tuning.profile.hedges_last_cache = true;
+  tuning.profile.fetches_next_item = true;
   EXPECT_EQ(early_bytes(matrix(20), 1000), 1600);
   EXPECT_EQ(early_bytes(dense_copy({5000}, {0}, float32, float32), 100), tuning.small_bytes);
   EXPECT_EQ(early_bytes(matrix(20), 100), 0);
@@ -351,6 +351,20 @@ TEST_F(Choosing, ACompactSmallSourceIsFetchedEarlyPastL2WhereTheProfileAsks) {
   Copy cropped = matrix(20);
   cropped.src.byte_strides[0] *= 3;
   EXPECT_EQ(early_bytes(cropped, 1000), 0);
+}
+
+TEST_F(Choosing, ShortRowsAreWovenWhereTheProfileAsks) {
+  const auto is_woven = [this](const Dims& shape) {
+    const Choices choices(batch_of({dense_copy(shape, {1, 0, 2}, float32, float32)}), settings,
+                          Form::plain);
+    return choices[0].bare.shape->may_weave;
+  };
+  EXPECT_FALSE(is_woven({6, 20, 5}));
+  tuning.profile.weaves_rows = true;
+  EXPECT_TRUE(is_woven({6, 20, 5}));
+  EXPECT_FALSE(is_woven({6, 20, 4}));
+  EXPECT_FALSE(is_woven({4, 20, 5}));
+  EXPECT_FALSE(is_woven({6, 3, 5}));
 }
 
 TEST_F(Choosing, AMachineTakesItsMakersProfileWithTheNearestCaches) {

@@ -643,9 +643,32 @@ TEST_F(Streaming, AFewFlippedOrCroppedRowsMergeIntoOneRun) {
   }
 }
 
-TEST_F(Streaming, MergedRowsThatFetchTheirSource) {
+TEST_F(Streaming, LongRowsMergeIntoOneRun) {
   for (const Dims& shape : {Dims{8, 150, 16}, Dims{5, 301, 8}}) {
     expect_right(direct_method, dense_copy(shape, {1, 0, 2}, float32, float32), 2, {});
+  }
+}
+
+TEST_F(Streaming, UnitsOfEveryWidthAreWoven) {
+  Tuning tuning = huge_tuning();
+  tuning.profile.weaves_rows = true;
+  // Each count of vectors with each tail, in one pass over the rows and in several.
+  for (int64_t unit = 17; unit <= 256; unit += unit % 4 == 0 ? 1 : 3) {
+    const int64_t rows = 6 + unit % 31;
+    const Copy copy = dense_copy({2, 2, rows, 5, unit}, {1, 0, 3, 2, 4}, uint8, uint8);
+    expect_right(direct_method, copy, 1, {.prefetch = unit % 3 == 0, .stream = false}, tuning);
+  }
+  for (const int64_t unit : {257, 288, 401, 511, 512}) {
+    expect_right(direct_method, dense_copy({2 + unit % 15, 30, unit}, {1, 0, 2}, uint8, uint8), 2,
+                 {}, tuning);
+  }
+  for (const int64_t row_step : {1500, -1500, 0}) {
+    for (const int64_t column_step : {14, -14}) {
+      const Copy copy{Layout::strided({2, 19, 90, 14}, {30000, row_step, column_step, 1}, float32),
+                      {0, 2, 1, 3},
+                      Layout::contiguous({2, 90, 19, 14}, float32)};
+      expect_right(direct_method, copy, 2, {}, tuning);
+    }
   }
 }
 

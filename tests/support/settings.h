@@ -13,7 +13,7 @@ inline const cpu::Tuning& tiny_tuning() {
     tiny.profile.thread_bytes = tiny.part_bytes = tiny.staged_bytes = 8 << 10;
     tiny.profile.lead_bytes = 1 << 10;
     tiny.profile.leading_bytes = 2 << 10;
-    tiny.profile.hedges_last_cache = true;
+    tiny.profile.fetches_next_item = true;
     tiny.profile.runs = {.prefetched_bytes = 1 << 10,
                          .string_bytes = 2 << 10,
                          .parted_bytes = 2 << 10,
@@ -26,8 +26,11 @@ inline const cpu::Tuning& tiny_tuning() {
 
 /// For the largest caches that make a difference, and so the largest strips and tables.
 inline const cpu::Tuning& huge_tuning() {
-  static const cpu::Tuning tuning(
-      cpu::Machine{16 << 10, {192 << 10, 12}, {16 << 20, 16}, 64 << 20});
+  static const cpu::Tuning tuning = [] {
+    cpu::Tuning huge(cpu::Machine{16 << 10, {192 << 10, 12}, {16 << 20, 16}, 64 << 20});
+    huge.profile.weaves_rows = false;  // A weave would hide the other gathers of wide units.
+    return huge;
+  }();
   return tuning;
 }
 

@@ -56,6 +56,9 @@ struct GatherShape {
   /// Between these sizes, the units of a strided gather move as vectors, with no loop of their own.
   static constexpr int64_t least_stepped_bytes = 32;
   static constexpr int64_t most_stepped_bytes = 384;
+  /// A weave takes so many rows at a time. See weave_rows.
+  static constexpr int64_t woven_rows = 16;
+  static constexpr bool suits_weave(int64_t unit) { return unit > 16 && unit <= 512; }
   /// Between these counts, its narrower units are rows so short that they have a loop of their own.
   static constexpr int64_t least_collected = 4;
   static constexpr int64_t most_collected = 64;
@@ -66,11 +69,12 @@ struct GatherShape {
   }
 
   Kind kind = Kind::strided;
-  bool prefetches = false;       ///< A merge, or a loop over short rows, asks for its own lines.
+  bool prefetches = false;       ///< A loop over channels or short rows asks for its own lines.
   bool takes_strings = false;    ///< A fill takes the CPU's own instruction for a whole run.
   bool planes_are_even = false;  ///< Then plane p is p times as far as plane 1, which exists.
   bool rows_stay = false;        ///< L1 can hold a line of each row of a plane at once.
   bool may_lead = false;         ///< They nearly do, and this core gains from GatherKernel::leads.
+  bool may_weave = false;        ///< The unit suits a weave, and this core gains from one.
   int8_t descent_columns = 0;    ///< Unless 0, blocks go down the rows, and are no wider than this.
   int8_t vector_bytes = 0;       ///< Of a shuffle program.
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.

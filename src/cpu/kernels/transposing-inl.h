@@ -102,12 +102,9 @@ void lead_down_columns(const GatherShape& given, const std::byte* src, std::byte
 }
 
 // A few rows of such units take turns in one run, whose lines are asked for a little ahead.
-template <int Unit, bool FetchesRows = false>
-HWY_NOINLINE void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
-                             Prefetcher& shared) {
-  if (!FetchesRows && given.prefetches && shared.is_idle()) {
-    return merge_rows<Unit, true>(given, src, dst, shared);
-  }
+template <int Unit>
+void merge_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
+                Prefetcher& shared) {
   with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
     for (int64_t p = 0; p < shape.planes; ++p) {
@@ -117,7 +114,6 @@ HWY_NOINLINE void merge_rows(const GatherShape& given, const std::byte* src, std
         pace.advance(shape.dst_step);
         for (int64_t r = 0; r < shape.rows; ++r, to += Unit) {
           prefetch_ahead<Unit>(to);
-          if constexpr (FetchesRows) prefetch_ahead<Unit, ahead_bytes / 2>(column + row_src(r));
           copy_vectors<Unit, gather_bytes>(to, column + row_src(r));
         }
       }
@@ -151,10 +147,7 @@ void transpose_wide_units(const GatherShape& shape, const std::byte* src, std::b
                           Prefetcher& shared) {
   const int64_t last = shape.unit - Tail;
   const auto move = [last](const std::byte* from, std::byte* to) RESTRIDE_INLINE_LAMBDA {
-    for (int64_t at = 0; at < last; at += gather_bytes) {
-      copy_vectors<gather_bytes, gather_bytes>(to + at, from + at);
-    }
-    copy_vectors<Tail, Tail>(to + last, from + last);
+    copy_unit<any_vectors, gather_bytes, Tail>(to, from, last);
   };
   for_each_unit(shape, src, dst, shared, move);
 }
@@ -170,6 +163,32 @@ void transpose_unrolled(const GatherShape& shape, const std::byte* src, std::byt
     copy_unit<Vectors, Width, Tail>(to, from, last);
   };
   for_each_unit(shape, src, dst, shared, move);
+}
+
+// A weave takes a few rows at a time across all the columns, each with load instructions of its
+// own. Their strides then never change, which is likely what Zen 5's prefetcher needs.
+template <int Vectors, int64_t Width, int64_t Tail>
+void weave_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
+                Prefetcher& prefetcher) {
+  const GatherShape shape = given;
+  const int64_t last = shape.unit - Tail;
+  const bool is_paced = !prefetcher.is_idle();
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    for (int64_t first = 0; first < shape.rows; first += GatherShape::woven_rows) {
+      const int64_t rows = std::min(GatherShape::woven_rows, shape.rows - first);
+      const int64_t* const row_src = shape.row_src + first;
+      const std::byte* column = src + shape.plane_src[p];
+      std::byte* const top = dst + shape.plane_dst[p] + first * shape.unit;
+      for (int64_t c = 0; c < shape.columns; ++c, column += shape.unit) {
+        if (is_paced) prefetcher.advance(rows * shape.unit);
+        std::byte* to = top + shape.column_dst[c];
+        RESTRIDE_UNROLL for (int r = 0; r < GatherShape::woven_rows; ++r, to += shape.unit) {
+          copy_unit<Vectors, Width, Tail>(to, pinned(column + row_src[r]), last);
+          if (r + 1 == rows) break;
+        }
+      }
+    }
+  }
 }
 
 // Pixels of a few channels, one after another in the source, go to a plane for each channel. If it
@@ -342,7 +361,29 @@ Gather unrolled_gather(int64_t unit) {
   });
 }
 
+template <int64_t Width, int Least, int Most>
+GatherKernel weaving_gather(const GatherShape& shape) {
+  const Gather unrolled = with_vectors<Width, Least, Most>(
+      shape.unit,
+      []<int Vectors, int64_t Tail>() -> Gather { return weave_rows<Vectors, Width, Tail>; });
+  const int64_t vectors = shape.rows * ((shape.unit + Width - 1) / Width);
+  const int64_t passes = (shape.rows - 1) / GatherShape::woven_rows + 1;
+  return {.gather =
+              unrolled != nullptr ? unrolled : weave_rows<any_vectors, gather_bytes, gather_bytes>,
+          .shuffles = 1.5 * static_cast<double>(shape.planes * shape.columns * (vectors + passes)),
+          .moves = 0,
+          .starts = static_cast<double>(shape.planes * passes),
+          .descends = true};
+}
+
 GatherKernel transposing_gather(const GatherShape& shape) {
+  // No core with narrower vectors is known to gain from a weave.
+  if constexpr (gather_bytes == 32) {
+    if (shape.may_weave) {
+      return shape.unit < gather_bytes ? weaving_gather<gather_bytes / 2, 2, 2>(shape)
+                                       : weaving_gather<gather_bytes, 1, 8>(shape);
+    }
+  }
   GatherKernel kernel = usual_transposing_gather(shape);
   // It comes back to a row's line for the next column, as transpose_in_lines does not.
   const bool loses_lines = shape.unit == 32 && shape.columns > 1 && !shape.rows_stay;

@@ -36,10 +36,15 @@ HWY_INLINE void copy_vectors(std::byte* to, const std::byte* from) {
     hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
   }
 }
+inline constexpr int any_vectors = 0;
 /// So many vectors. The last has only Tail bytes, starts at `last`, and may overlap the one before.
 template <int Vectors, int64_t Width, int64_t Tail>
 HWY_INLINE void copy_unit(std::byte* to, const std::byte* from, int64_t last) {
-  copy_vectors<(Vectors - 1) * Width, Width>(to, from);
+  if constexpr (Vectors == any_vectors) {
+    for (int64_t at = 0; at < last; at += Width) copy_vectors<Width, Width>(to + at, from + at);
+  } else {
+    copy_vectors<(Vectors - 1) * Width, Width>(to, from);
+  }
   copy_vectors<Tail, Tail>(to + last, from + last);
 }
 /// Calls pick<Tail>() with the narrowest that has what a unit's vectors of Width bytes leave over.

@@ -170,7 +170,9 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, band);
     return band;
   };
-  if (size.band_bytes != 0 && nest.src_unit_bytes() >= line_bytes) {
+  if (path == Path::unbuffered && problem.weaves()) {
+    box = band_of(GatherShape::woven_rows * nest.unit_length());
+  } else if (size.band_bytes != 0 && nest.src_unit_bytes() >= line_bytes) {
     box = band_of(size.run_bytes / nest.dst.size);
   } else {
     // A fill of a line or more takes so long that it does not matter where its source lies.
@@ -239,6 +241,10 @@ const char* refusal_of(const Problem& problem, Path path) {
     }
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
+  // A weave gains a tenth there. Beyond L2, whole rows are faster if the last cache has lost them.
+  if (problem.is_in_l2() && problem.weaves() && !problem.streams) {
+    return path == Path::ungathered ? "a weave is faster" : nullptr;
+  }
   if (path == Path::unbuffered && row_bytes >= problem.tuning.long_row_bytes &&
       row_bytes % 16 != 0) {
     return "only the epilogue aligns the stores of such rows";

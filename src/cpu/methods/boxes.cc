@@ -133,10 +133,8 @@ class Boxes final : public Candidate {
     if (follows_source(problem, path_)) plan.follow_source();
     const bool merges = path_ == Path::unbuffered && problem.nest.merges_planes_of(long_run_bytes);
     const Tuning& tuning = problem.tuning;
-    // Merged pixels and rows with a step lose more by a hedge than they gain.
-    const bool hedges = problem.hedges() && problem.nest.src_unit_bytes() >= line_bytes / 2;
-    if (hedges || (!problem.is_near() && tuning.profile.follows_large_items &&
-                   (merges || problem.nest.has_spaced_rows()))) {
+    if (!problem.is_near() && tuning.profile.follows_large_items &&
+        (merges || problem.nest.has_spaced_rows())) {
       plan.fetch_own_lines();
     }
     lead(plan, box, tuning.profile.leading_bytes);

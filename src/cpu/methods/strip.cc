@@ -68,7 +68,7 @@ StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
     : StripPlan(problem.nest, box, path, problem.kernels,
                 {.is_cold = problem.has_cold_source(),
                  .is_in_l1 = problem.batch_bytes <= room_in_l1(problem),
-                 .is_in_l2 = problem.tuning.level_of(problem.batch_bytes) == Level::l2,
+                 .is_in_l2 = problem.is_in_l2(),
                  .stepped_bytes = problem.tuning.small_stepped_bytes,
                  .led_bytes = path == Path::unbuffered && problem.tuning.profile.leading_bytes != 0
                                   ? room_in_l1(problem)
@@ -76,6 +76,7 @@ StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
                  .l1 = path == Path::unbuffered && problem.tuning.profile.descends_aliased_columns
                            ? &problem.tuning.machine.l1
                            : nullptr,
+                 .weaves = path == Path::unbuffered && problem.weaves(),
                  .streak = path == Path::unbuffered ? problem.streak : 1}) {
   const bool unrolls = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
   if (unrolls && kernel_.unrolled != nullptr) strip_.gather = kernel_.gather = kernel_.unrolled;
@@ -174,7 +175,8 @@ bool StripPlan::choose_transpose() {
                                        : extend(Role::column) || extend(Role::row)) {
     }
     keep_pixels_even();
-    if (is_too_narrow()) choose_listed();
+    shape.may_weave = may_weave();
+    if (!shape.may_weave && is_too_narrow()) choose_listed();
   } else if (loops_[0].src_stride != 0 && !has_short_step() &&
              (shape.unit > src_size_ || has_short_cold_rows())) {
     choose_listed();
@@ -287,6 +289,13 @@ bool StripPlan::is_too_narrow() const {
   const int64_t least_side = has_lanes && unit > 1 ? 2 : 4;
   const int64_t least_area = has_lanes && unit < 8 ? 24 : 64;
   return shorter < least_side || shorter * longer < least_area;
+}
+
+// A list is faster for short columns, and for planes of only a few units.
+bool StripPlan::may_weave() const {
+  const GatherShape& shape = strip_.shape;
+  return conditions_.weaves && GatherShape::suits_weave(shape.unit) &&
+         shape.rows * shape.unit >= 96 && shape.rows * shape.columns >= 24;
 }
 
 // Rows take as many loops as a listed gather needs to be quick, and there are no columns.

@@ -117,6 +117,7 @@ class StripPlan {
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
     const Cache* l1 = nullptr;  // Unless null, blocks go down the columns that crowd it.
+    bool weaves = false;        // As in Problem.
     int64_t streak = 1;         // As in Problem.
   };
 
@@ -136,6 +137,7 @@ class StripPlan {
   bool extend(Role role);
   void keep_pixels_even();
   bool is_too_narrow() const;
+  bool may_weave() const;
   void choose_listed();
   void choose_strided(bool keeps_innermost);
   void try_shuffles(const Kernels& kernels);
