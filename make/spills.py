@@ -11,7 +11,7 @@ import sys
 # there, before their loops.
 KERNELS = re.compile(
     r"move_band|cover_(across|down)|merge_channels(?!<[^>]*3, true>)|(copy|store)_runs"
-    r"|stream_(runs|items)"
+    r"|stream_(runs|items)|weave_rows"
 )
 # On Arm, a function saves d8 to d15 for its caller. That is no spill, and they are not q registers.
 # Nor, on either, is saving a vector just before a call, which no register survives whole.
