@@ -45,17 +45,6 @@ struct Problem {
   /// True if its batch is in the caches.
   bool is_near() const { return !tuning.is_far(batch_bytes); }
   bool is_in_l2() const { return tuning.level_of(batch_bytes) == Level::l2; }
-  /// True if its rows are woven where they go straight to the destination.
-  bool weaves() const {
-    const int64_t unit = nest.src_unit_bytes();
-    if (!tuning.profile.weaves_rows || !keeps_bits() || !GatherShape::suits_weave(unit) ||
-        nest.loops.size() < 3 || std::abs(nest.loops[nest.by_src[1]].src_stride) != unit) {
-      return false;
-    }
-    const bool writes_in_order =
-        nest.by_src[1] == 2 && nest.loops[1].extent <= GatherShape::woven_rows;
-    return unit <= 4 * line_bytes ? is_near() || writes_in_order : is_in_l2() && writes_in_order;
-  }
   /// True for a plain copy of one run.
   bool is_flat() const {
     return keeps_bits() && nest.loops.size() == 1 && nest.unit_length() == nest.count;

@@ -72,8 +72,7 @@ struct Profile {
   /// Going across them takes Zen 5 up to four times as long, and Zen 3 no longer. So do the blocks
   /// of a gather that writes the destination itself. See StripPlan::descent_columns.
   bool descends_aliased_columns = false;
-  /// Short rows that go straight to the destination are woven: see weave_rows. That gains Zen 5 up
-  /// to a half. No other core has timed it.
+  /// Short rows are woven: see weave_rows. Zen 5 gains up to a half. No other core has timed it.
   bool weaves_rows = false;
   /// With cached stores, the hardware alone follows a large item that is moved nearly in order.
   /// Prefetching it too takes Zen 3 up to half as long again.

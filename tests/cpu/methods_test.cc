@@ -670,6 +670,10 @@ TEST_F(Streaming, UnitsOfEveryWidthAreWoven) {
       expect_right(direct_method, copy, 2, {}, tuning);
     }
   }
+  for (const int64_t length : {5, 8, 11, 15}) {
+    const Copy cast = dense_copy({3 + 2 * length, 170, length}, {1, 0, 2}, float32, float16);
+    for (const Policy policy : policies) expect_right(tiles_method, cast, 2, policy, tuning);
+  }
 }
 
 TEST_F(Streaming, StripsOfOddRowsStartWithinTheBuffersFirstPage) {

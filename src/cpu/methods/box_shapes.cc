@@ -170,7 +170,7 @@ Box strip_for(const Problem& problem, Path path, const Size& size) {
     grow(nest, nest.by_src, volume_in(bytes, nest), granule, band);
     return band;
   };
-  if (path == Path::unbuffered && problem.weaves()) {
+  if (path == Path::unbuffered && weaves(problem, path)) {
     box = band_of(GatherShape::woven_rows * nest.unit_length());
   } else if (size.band_bytes != 0 && nest.src_unit_bytes() >= line_bytes) {
     box = band_of(size.run_bytes / nest.dst.size);
@@ -242,7 +242,8 @@ const char* refusal_of(const Problem& problem, Path path) {
   }
   if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
   // A weave gains a tenth there. Beyond L2, whole rows are faster if the last cache has lost them.
-  if (problem.is_in_l2() && problem.weaves() && !problem.streams) {
+  if (problem.is_in_l2() && problem.keeps_bits() && !problem.streams &&
+      weaves(problem, Path::unbuffered)) {
     return path == Path::ungathered ? "a weave is faster" : nullptr;
   }
   if (path == Path::unbuffered && row_bytes >= problem.tuning.long_row_bytes &&

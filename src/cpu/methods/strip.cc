@@ -27,6 +27,21 @@ int64_t room_in_l1(const Problem& problem) { return problem.tuning.machine.l1.by
 
 }  // namespace
 
+bool weaves(const Problem& problem, Path path) {
+  const Nest& nest = problem.nest;
+  const int64_t unit = nest.src_unit_bytes();
+  // From a line on, rows are mostly better not gathered at all than gathered into the buffer.
+  const bool suits_path = path == Path::unbuffered || (path == Path::buffered && unit < line_bytes);
+  if (!problem.tuning.profile.weaves_rows || !suits_path || !GatherShape::suits_weave(unit) ||
+      nest.loops.size() < 3 || std::abs(nest.loops[nest.by_src[1]].src_stride) != unit) {
+    return false;
+  }
+  const bool writes_in_order =
+      nest.by_src[1] == 2 && nest.loops[1].extent <= GatherShape::woven_rows;
+  return unit <= 4 * line_bytes ? problem.is_near() || writes_in_order
+                                : problem.is_in_l2() && writes_in_order;
+}
+
 void Strip::lead(const std::byte* src, std::byte* dst, Workspace& workspace) const {
   const int64_t run_bytes = run_length * dst_step;
   Footprint& footprint = workspace.footprint;
@@ -76,7 +91,7 @@ StripPlan::StripPlan(const Problem& problem, const Box& box, Path path)
                  .l1 = path == Path::unbuffered && problem.tuning.profile.descends_aliased_columns
                            ? &problem.tuning.machine.l1
                            : nullptr,
-                 .weaves = path == Path::unbuffered && problem.weaves(),
+                 .weaves = weaves(problem, path),
                  .streak = path == Path::unbuffered ? problem.streak : 1}) {
   const bool unrolls = path == Path::unbuffered && problem.tuning.profile.runs.in_half_lines;
   if (unrolls && kernel_.unrolled != nullptr) strip_.gather = kernel_.gather = kernel_.unrolled;

@@ -60,6 +60,9 @@ inline int64_t progress_of(const Nest& nest, Path path) {
          (path == Path::unbuffered ? 0 : nest.dst.size);
 }
 
+/// True if strips on this path weave their rows, as far as they are large enough.
+bool weaves(const Problem& problem, Path path);
+
 /// How much of a run that is streamed has its pages touched beforehand. The writer of short rows
 /// touches the others itself, as it nears them.
 inline int64_t touched_early(int64_t bytes, Path path, int64_t row_bytes) {
@@ -117,8 +120,8 @@ class StripPlan {
     int64_t stepped_bytes;  // Stepped rows go without tables in a whole item of up to this size.
     int64_t led_bytes;      // A gather may lead if row_room() is no more.
     const Cache* l1 = nullptr;  // Unless null, blocks go down the columns that crowd it.
-    bool weaves = false;        // As in Problem.
-    int64_t streak = 1;         // As in Problem.
+    bool weaves = false;
+    int64_t streak = 1;  // As in Problem.
   };
 
   StripPlan(const Nest& nest, const Box& box, Path path, const Kernels& kernels,
