@@ -195,8 +195,8 @@ template <class Block>
 GatherKernel block_kernel(const GatherShape& shape) {
   const bool is_even = shape.src_step != 0 && shape.dst_step != 0;
   const bool is_tall = shape.rows > shape.columns && shape.columns <= 4 * Block::columns;
-  const int64_t starts = shape.planes * ((shape.rows + Block::rows - 1) / Block::rows);
-  const int64_t across = (shape.columns + Block::columns - 1) / Block::columns;
+  const int64_t starts = shape.planes * divide_up(shape.rows, Block::rows);
+  const int64_t across = divide_up(shape.columns, Block::columns);
   const int64_t blocks = starts * across;
   if (shape.descent_columns != 0 && across > 1) {
     return {cover_down<Block>, static_cast<double>(blocks * Block::shuffles), 0,
@@ -217,8 +217,7 @@ GatherKernel full_block_kernel(const GatherShape& shape) {
   constexpr Gather gathers[2][2] = {{lead_down<Block, false, false>, lead_down<Block, false, true>},
                                     {lead_down<Block, true, false>, lead_down<Block, true, true>}};
   kernel.gather = gathers[shape.src_step != 0][shape.dst_step != 0];
-  kernel.starts =
-      static_cast<double>(shape.planes * ((shape.columns + Block::columns - 1) / Block::columns));
+  kernel.starts = static_cast<double>(shape.planes * divide_up(shape.columns, Block::columns));
   kernel.descends = kernel.leads = true;
   return kernel;
 }

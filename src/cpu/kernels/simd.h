@@ -5,6 +5,7 @@
 #include <hwy/targets.h>
 
 #include "cpu/kernels/kernels.h"
+#include "plan/loops.h"
 
 /// For `#if` in files that are compiled for each target: false for Highway's scalar stand-ins.
 #define RESTRIDE_TARGET_HAS_VECTORS (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)

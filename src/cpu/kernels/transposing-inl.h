@@ -366,8 +366,8 @@ GatherKernel weaving_gather(const GatherShape& shape) {
   const Gather unrolled = with_vectors<Width, Least, Most>(
       shape.unit,
       []<int Vectors, int64_t Tail>() -> Gather { return weave_rows<Vectors, Width, Tail>; });
-  const int64_t vectors = shape.rows * ((shape.unit + Width - 1) / Width);
-  const int64_t passes = (shape.rows - 1) / GatherShape::woven_rows + 1;
+  const int64_t vectors = shape.rows * divide_up(shape.unit, Width);
+  const int64_t passes = divide_up(shape.rows, GatherShape::woven_rows);
   return {.gather =
               unrolled != nullptr ? unrolled : weave_rows<any_vectors, gather_bytes, gather_bytes>,
           .shuffles = 1.5 * static_cast<double>(shape.planes * shape.columns * (vectors + passes)),

@@ -36,6 +36,7 @@ HWY_INLINE void copy_vectors(std::byte* to, const std::byte* from) {
     hn::StoreU(hn::LoadU(d, lanes_at<uint8_t>(from + k)), d, lanes_at<uint8_t>(to + k));
   }
 }
+/// In place of a count of vectors: copy_unit then has a loop.
 inline constexpr int any_vectors = 0;
 /// So many vectors. The last has only Tail bytes, starts at `last`, and may overlap the one before.
 template <int Vectors, int64_t Width, int64_t Tail>
@@ -59,7 +60,7 @@ auto with_tail(int64_t unit, Pick pick) {
 /// Calls pick<Vectors, Tail>() for a unit of Least to Most vectors. Any other gets null.
 template <int64_t Width, int Least, int Most, class Pick>
 Gather with_vectors(int64_t unit, Pick pick) {
-  if ((unit + Width - 1) / Width == Least) {
+  if (divide_up(unit, Width) == Least) {
     return with_tail<Width>(
         unit, [pick]<int64_t Tail>() { return pick.template operator()<Least, Tail>(); });
   }

@@ -92,6 +92,23 @@ bool is_converted_spaced(const Problem& problem) {
   return is_kept && !suits_vectors;
 }
 
+// A weave gains a tenth in L2. Beyond it, whole rows are faster if the last cache has lost them.
+bool is_best_woven(const Problem& problem) {
+  return problem.is_in_l2() && problem.keeps_bits() && !problem.streams &&
+         weaves(problem, Path::unbuffered);
+}
+
+// Null if they may not.
+const char* why_rows_beat_direct(const Problem& problem, int64_t row_bytes) {
+  if (row_bytes >= problem.tuning.long_row_bytes && row_bytes % 16 != 0) {
+    return "only the epilogue aligns the stores of such rows";
+  }
+  if (row_bytes >= 2 * line_bytes && can_follow_source(problem)) {
+    return "the rows are best read in the source's order";
+  }
+  return nullptr;
+}
+
 // Wide units go down a strip's rows, and come back to each row's line for the next column, unless
 // they happen to end it. True if L1 has lost that line by then.
 bool loses_rows(const Problem& problem, const Box& strip) {
@@ -240,20 +257,10 @@ const char* refusal_of(const Problem& problem, Path path) {
       return "a gather would take longer than writing the rows from where they are";
     }
   }
-  if (path == Path::unbuffered && !problem.keeps_bits()) return "the values change";
-  // A weave gains a tenth there. Beyond L2, whole rows are faster if the last cache has lost them.
-  if (problem.is_in_l2() && problem.keeps_bits() && !problem.streams &&
-      weaves(problem, Path::unbuffered)) {
-    return path == Path::ungathered ? "a weave is faster" : nullptr;
-  }
-  if (path == Path::unbuffered && row_bytes >= problem.tuning.long_row_bytes &&
-      row_bytes % 16 != 0) {
-    return "only the epilogue aligns the stores of such rows";
-  }
-  if (path == Path::unbuffered && row_bytes >= 2 * line_bytes && can_follow_source(problem)) {
-    return "the rows are best read in the source's order";
-  }
-  return nullptr;
+  if (path == Path::buffered) return nullptr;
+  if (path == Path::ungathered) return is_best_woven(problem) ? "a weave is faster" : nullptr;
+  if (!problem.keeps_bits()) return "the values change";
+  return is_best_woven(problem) ? nullptr : why_rows_beat_direct(problem, row_bytes);
 }
 
 BoxShapes shapes_for(const Problem& problem, Path path, const Size& size) {
