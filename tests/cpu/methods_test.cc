@@ -643,6 +643,37 @@ TEST_F(Streaming, AFewFlippedOrCroppedRowsMergeIntoOneRun) {
   }
 }
 
+TEST_F(Streaming, TwoOrThreeWideColumnsEndInEveryOverlap) {
+  for (const int64_t columns : {2, 3}) {
+    for (const int64_t rows : {16, 17, 18, 19, 301}) {
+      const Copy copy = dense_copy({9, rows, columns}, {0, 2, 1}, complex128, complex128);
+      expect_right(direct_method, copy, 2, {}, huge_tuning());
+      expect_right(tiles_method, copy, 2, {.prefetch = true, .stream = true}, huge_tuning());
+    }
+  }
+}
+
+TEST_F(Streaming, PixelsOfThreeChannelsAreTransposedAndTurned) {
+  for (const DType dtype : {uint8, float16}) {
+    for (int64_t more = 0; more < 8; ++more) {
+      const Dims shape{88 + more, 71 - more, 3};
+      const Layout dst = Layout::contiguous({shape[1], shape[0], 3}, dtype);
+      // Plain, a quarter turn each way, and a half turn more.
+      const int64_t down = more % 2 == 0 ? 240 : -240, along = more % 4 < 2 ? 3 : -3;
+      for (const Layout& src :
+           {Layout::contiguous(shape, dtype), Layout::strided(shape, {down, along, 1}, dtype)}) {
+        const Copy copy{src, {1, 0, 2}, dst};
+        expect_right(direct_method, copy, 1, {.prefetch = more < 4, .stream = false},
+                     huge_tuning());
+        expect_right(more % 3 == 0 ? tiles_method : columns_method, copy, 1);
+      }
+    }
+  }
+  // Rows and columns that are not evenly spaced.
+  expect_right(direct_method, dense_copy({5, 7, 6, 9, 3}, {3, 2, 1, 0, 4}, uint8, uint8), 2, {},
+               huge_tuning());
+}
+
 TEST_F(Streaming, LongRowsMergeIntoOneRun) {
   for (const Dims& shape : {Dims{8, 150, 16}, Dims{5, 301, 8}}) {
     expect_right(direct_method, dense_copy(shape, {1, 0, 2}, float32, float32), 2, {});

@@ -90,7 +90,7 @@ void cover_across(const GatherShape& given, const std::byte* src, std::byte* dst
 template <class Whole, template <class> class Blocks, class Last = Whole>
 Gather across_gather(int64_t rows) {
   constexpr int half = Last::rows / 2;
-  if constexpr (Last::unit <= 8 && 4 * half >= Whole::rows && half * Last::unit >= 4) {
+  if constexpr (8 % Last::unit == 0 && 4 * half >= Whole::rows && half * Last::unit >= 4) {
     using Lower = Block<hwy::UnsignedFromSize<Last::unit>, half, Last::columns>;
     if ((rows - 1) % Whole::rows < half) return across_gather<Whole, Blocks, Lower>(rows);
   }

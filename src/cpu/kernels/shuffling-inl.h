@@ -129,7 +129,7 @@ struct Shufflers {
     constexpr int store_shuffles[] = {Lanes::store_shuffles...};
     size_t i = 0;
     while (vectors[i].bytes != shape.vector_bytes || vectors[i].lane_bytes != shape.unit) ++i;
-    const int64_t starts = (shape.planes + shuffled_planes - 1) / shuffled_planes;
+    const int64_t starts = divide_up(shape.planes, shuffled_planes);
     const int64_t each = step_shuffles[i] * shape.rows + store_shuffles[i] * shape.columns;
     return {gathers[i], static_cast<double>(starts * shuffled_planes * each), 0,
             static_cast<double>(starts)};

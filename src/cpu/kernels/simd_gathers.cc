@@ -1,5 +1,6 @@
 // The gathers for each instruction set.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <type_traits>
@@ -19,8 +20,9 @@ namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
-// It builds on that.
+// These build on that.
 #include "cpu/kernels/blocks-inl.h"
+#include "cpu/kernels/triple_block-inl.h"
 #if RESTRIDE_TARGET_IS_AVX512
 #include "cpu/kernels/line_block-inl.h"
 #endif

@@ -16,29 +16,28 @@ HWY_INLINE void with_pace_and_rows(const GatherShape& shape, Prefetcher& shared,
   });
 }
 
-// Units of 16, 32 or 64 bytes need no shuffle. A strip that is a line of the source wide goes down
-// all the rows, a few in each step, so each line of the destination is finished at once.
-template <int Unit>
+// Units of 16, 32 or 64 bytes need no shuffle. A strip that is up to a line of the source wide goes
+// down all the rows, a few in each step, so each line of the destination is finished at once.
+template <int Unit, int Columns = line_bytes / Unit>
 void transpose_in_lines(const GatherShape& given, const std::byte* src, std::byte* dst,
                         Prefetcher& shared) {
   constexpr int rows = rows_in_step;
-  constexpr int columns = line_bytes / Unit;
   with_pace_and_rows(given, shared, [&](auto& pace, auto row_src) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
     const int64_t last_row = shape.rows - rows;
-    const int64_t last_column = shape.columns - columns;
+    const int64_t last_column = shape.columns - Columns;
     for (int64_t p = 0; p < shape.planes; ++p) {
-      for (int64_t c = 0;; c = std::min(c + columns, last_column)) {
+      for (int64_t c = 0;; c = std::min(c + Columns, last_column)) {
         const std::byte* const strip = src + shape.plane_src[p] + c * Unit;
-        std::byte* starts[columns];
-        RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+        std::byte* starts[Columns];
+        RESTRIDE_UNROLL for (int k = 0; k < Columns; ++k) {
           starts[k] = dst + shape.plane_dst[p] + shape.column_dst[c + k];
         }
         for (int64_t r = 0;; r = std::min(r + rows, last_row)) {
-          pace.advance(rows * line_bytes);
+          pace.advance(rows * Columns * Unit);
           const std::byte* from[rows];
           RESTRIDE_UNROLL for (int i = 0; i < rows; ++i) from[i] = strip + row_src(r + i);
-          RESTRIDE_UNROLL for (int k = 0; k < columns; ++k) {
+          RESTRIDE_UNROLL for (int k = 0; k < Columns; ++k) {
             RESTRIDE_UNROLL for (int at = 0; at < rows * Unit; at += gather_bytes) {
               std::byte* const to = starts[k] + r * Unit + at;
               if constexpr (Unit == SliceBlock::unit) {
@@ -313,6 +312,13 @@ GatherKernel lane_gather(const GatherShape& shape) {
   return block_gather<T>(shape);
 }
 
+template <class T>
+GatherKernel triple_gather(const GatherShape& shape) {
+  using Triples = TripleBlock<T>;
+  if (shape.rows < Triples::rows || shape.columns < Triples::columns) return unit_gather_for(shape);
+  return block_kernel<Triples>(shape);
+}
+
 GatherKernel usual_transposing_gather(const GatherShape& shape) {
   const auto descending = [&shape](Gather gather, int shuffles, int64_t starts) {
     GatherKernel kernel = vector_kernel(gather, shape, shuffles, starts);
@@ -341,6 +347,10 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
     if (shape.unit == 32) return in_lines(merges ? merge_rows<32> : transpose_in_lines<32>);
     if (shape.unit == 64) return in_lines(merges ? merge_rows<64> : transpose_in_lines<64>);
   }
+  if (shape.rows >= rows_in_step && shape.columns > 1 && shape.unit == 16) {
+    return vector_kernel(shape.columns == 2 ? transpose_in_lines<16, 2> : transpose_in_lines<16, 3>,
+                         shape, 3, 1);
+  }
   if (shape.unit > 32 && (shape.columns > 1 || shape.unit > 64)) {
     const Gather gather = with_tail<gather_bytes>(
         shape.unit, []<int64_t Tail>() -> Gather { return transpose_wide_units<Tail>; });
@@ -351,6 +361,8 @@ GatherKernel usual_transposing_gather(const GatherShape& shape) {
   if (shape.unit == 2) return lane_gather<uint16_t>(shape);
   if (shape.unit == 4) return lane_gather<uint32_t>(shape);
   if (shape.unit == 8) return lane_gather<uint64_t>(shape);
+  if (shape.unit == 3) return triple_gather<uint32_t>(shape);
+  if (shape.unit == 6) return triple_gather<uint64_t>(shape);
   return unit_gather_for(shape);
 }
 

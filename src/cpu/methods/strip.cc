@@ -300,6 +300,7 @@ bool StripPlan::is_too_narrow() const {
   const int64_t unit = strip_.shape.unit;
   const bool has_lanes = unit <= 8 && std::has_single_bit<uint64_t>(unit);
   if (has_lanes && shorter <= 4 && longer >= std::max<int64_t>(8, 32 / unit)) return false;
+  if (unit == 16 && strip_.shape.rows >= 16) return false;
   // The wider the unit, the less a block gains over moving units one by one.
   const int64_t least_side = has_lanes && unit > 1 ? 2 : 4;
   const int64_t least_area = has_lanes && unit < 8 ? 24 : 64;
