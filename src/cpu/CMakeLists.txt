@@ -34,6 +34,12 @@ if(NOT hwy_FOUND)
 endif()
 
 target_sources(restride_cpu PRIVATE ${simd_sources})
+# Tuned for no core in particular, GCC parks addresses in AVX-512's spare registers, and not on the
+# stack. To get one back then waits behind the shuffles, and a gather of bytes takes Zen 5 up to
+# half as long again. The other kernels gain nothing from this.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_property(SOURCE kernels/simd_gathers.cc APPEND PROPERTY COMPILE_OPTIONS -mtune=haswell)
+endif()
 target_link_libraries(restride_cpu PRIVATE hwy::hwy)
 # Only its assertions, in a build without NDEBUG, call into its library.
 target_link_libraries(restride_objects INTERFACE hwy::hwy)
