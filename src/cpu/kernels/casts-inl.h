@@ -17,11 +17,6 @@ template <DType dtype>
 using Integer = std::conditional_t<is_signed(dtype), hwy::SignedFromSize<size_of(dtype)>,
                                    hwy::UnsignedFromSize<size_of(dtype)>>;
 
-template <class D>
-HWY_INLINE hn::Vec<D> read(D d, const std::byte* src) {
-  return hn::LoadU(d, lanes_at<hn::TFromD<D>>(src));
-}
-
 // Lanes are shuffled as integers. When it interleaves two vectors of doubles, GCC 12 can take the
 // second for the first, and emit vmovddup in place of vunpcklpd. `make test-tsan-gcc` shows it.
 

@@ -7,14 +7,15 @@
 using PartTag = hn::FixedTag<uint8_t, gather_bytes>;
 using Part = hn::Vec<PartTag>;
 
-// A kind of values gives a vector of the destination, from the source's units that make it.
+// A kind of values gives a vector of the destination, from the source's units that make it. It
+// loads no more than `Widest` bytes at once.
 template <int Unit, class Operation>
 struct Kept {
   static constexpr int src_unit = Unit;
   static constexpr int dst_unit = Unit;
   using Number = typename Operation::Number;
 
-  template <class D>
+  template <int Widest, class D>
   static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double alpha) {
     return Operation(alpha, 0)(hn::LoadU(bytes, lanes_at<uint8_t>(src)), nullptr);
   }
@@ -25,20 +26,19 @@ struct Cast {
   static constexpr int src_unit = sizeof(From);
   static constexpr int dst_unit = sizeof(To);
 
-  template <class D>
+  template <int Widest, class D>
   static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double /*alpha*/) {
     const hn::Repartition<To, D> d;
-    const From* const from = lanes_at<From>(src);
     if constexpr (dst_unit > src_unit) {
-      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
+      const auto x = read(hn::Rebind<From, decltype(d)>(), src);
       if constexpr (std::is_same_v<From, uint8_t>) {
         const hn::RebindToSigned<decltype(d)> integers;
         return hn::BitCast(bytes, hn::ConvertTo(d, hn::PromoteTo(integers, x)));
       } else {
         return hn::BitCast(bytes, hn::PromoteTo(d, x));
       }
-    } else if constexpr (2 * hn::MaxLanes(D()) <= vector_bytes) {
-      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
+    } else if constexpr (2 * hn::MaxLanes(D()) <= Widest) {
+      const auto x = read(hn::Rebind<From, decltype(d)>(), src);
       if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
         const hn::Repartition<uint16_t, D> bits;
         return hn::BitCast(bytes, hn::TruncateTo(bits, hn::ShiftRight<16>(round_to_bfloat16(x))));
@@ -47,8 +47,8 @@ struct Cast {
       }
     } else {  // The source takes two vectors.
       const hn::Repartition<From, D> wide;
-      const auto low = hn::LoadU(wide, from);
-      const auto high = hn::LoadU(wide, from + hn::MaxLanes(wide));
+      const auto low = read(wide, src);
+      const auto high = read(wide, src + hn::MaxLanes(bytes));
       if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
         const hn::Repartition<uint16_t, D> bits;
         return hn::BitCast(bytes, hn::ConcatOdd(bits, hn::BitCast(bits, round_to_bfloat16(high)),
@@ -73,6 +73,7 @@ struct PlainCast {
   static constexpr int src_unit = sizeof(From);
   static constexpr int dst_unit = sizeof(To);
 
+  template <int Widest>
   static HWY_INLINE Part make(PartTag, const std::byte* src, double /*alpha*/) {
     std::byte part[gather_bytes];
     for (int i = 0; i < gather_bytes / dst_unit; ++i) {
@@ -117,7 +118,8 @@ template <class Values, Sink To, class Units>
 HWY_INLINE void write_units(const Units& units, std::byte* line, std::byte* kept,
                             const Band& band) {
   const auto make = [&](int k) RESTRIDE_INLINE_LAMBDA {
-    return Values::make(PartTag(), units(k * line_src_bytes<Values> / line_bytes), band.alpha);
+    return Values::template make<gather_bytes>(
+        PartTag(), units(k * line_src_bytes<Values> / line_bytes), band.alpha);
   };
   write_line<Values, To>(PartTag(), make, line, kept, band.beta);
 }

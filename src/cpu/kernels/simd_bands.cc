@@ -104,8 +104,9 @@ HWY_INLINE void move_wide(const std::byte* src, const int64_t* row_src, std::byt
                           const int64_t* column_dst, std::byte* ring, const Band& band,
                           Prefetcher& prefetcher) {
   const LineBlock<Values::dst_unit, wide_columns<Values, To>> block(
-      [&](auto d, int r)
-          RESTRIDE_INLINE_LAMBDA { return Values::make(d, src + row_src[r], band.alpha); });
+      [&](auto d, int r) RESTRIDE_INLINE_LAMBDA {
+        return Values::template make<vector_bytes>(d, src + row_src[r], band.alpha);
+      });
   RESTRIDE_UNROLL for (int c = 0; c < wide_columns<Values, To>; ++c) {
     if (c % 4 == 0) prefetcher.advance(4 * line_bytes);
     write_line<Values, To>(

@@ -19,6 +19,18 @@ HWY_INLINE T* lanes_at(std::byte* address) {
   return reinterpret_cast<T*>(address);
 }
 
+/// For lanes that are computed with. GCC would load a whole vector again for each use, and where it
+/// lies in two lines, a cast then takes Zen 5 up to three quarters longer.
+template <class D>
+HWY_INLINE hn::Vec<D> read(D d, const std::byte* src) {
+  hn::Vec<D> lanes = hn::LoadU(d, lanes_at<hn::TFromD<D>>(src));
+#if HWY_ARCH_X86
+  if constexpr (hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) == vector_bytes)
+    asm("" : "+v"(lanes.raw));
+#endif
+  return lanes;
+}
+
 HWY_INLINE Bytes load(const std::byte* from) {
   return hn::LoadU(BytesTag(), lanes_at<uint8_t>(from));
 }

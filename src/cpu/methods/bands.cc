@@ -87,7 +87,10 @@ Bands::Bands(const Problem& problem, const Matrix& matrix, const Size& size, boo
   // prefetcher then follows a band along its rows, but no strip down its columns.
   const int64_t rows = divide_up(matrix_.row_cut().usual(), matrix.slices());
   if (band_bytes <= line_bytes && matrix_.row_crowding(machine.l2, rows) > 2) return;
-  strip_columns_ = std::max(block_columns_, band_bytes / matrix.column_step);
+  // From a line on, it takes a whole wide block. That of float64 to float32 is two.
+  const bool takes_wide = band_bytes >= line_bytes && matrix.slices() == 1;
+  strip_columns_ = std::max<int64_t>({block_columns_, band_bytes / matrix.column_step,
+                                      takes_wide ? plain_kernels_->wide_columns : 0});
   matrix_.go_down();
 }
 
