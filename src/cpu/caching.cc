@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 
 namespace restride::cpu {
 namespace {
@@ -18,6 +19,20 @@ double overshoot(const Nest& nest) {
   return 1 + static_cast<double>(std::clamp<int64_t>(gap, 0, most)) / run;
 }
 
+// For each element. A short run has a part of a line more, unless the next one shares that.
+double touched_for_dst(const Recipe& recipe) {
+  int64_t run = recipe.dst.size;
+  for (const Loop& loop : recipe.loops | std::views::reverse) {
+    if (loop.dst_stride != run) {
+      const auto pitch =
+          static_cast<double>(std::min(loop.dst_stride, run + line_bytes - recipe.dst.size));
+      return pitch * recipe.dst.size / static_cast<double>(run);
+    }
+    run *= loop.extent;
+  }
+  return recipe.dst.size;
+}
+
 double touched_by(const Recipe& recipe) {
   if (recipe.count == 0) return 0;
   auto src = static_cast<double>(src_pitch(recipe.loops, recipe.src.size));
@@ -25,7 +40,7 @@ double touched_by(const Recipe& recipe) {
     if (loop.src_stride != 0) src *= static_cast<double>(loop.extent);
   }
   if (src > least_gapped_bytes) src *= overshoot(Nest(recipe));
-  return src + static_cast<double>(recipe.count * recipe.dst.size);
+  return src + static_cast<double>(recipe.count) * touched_for_dst(recipe);
 }
 
 // True if several threads compete for the way to memory.
@@ -113,6 +128,13 @@ bool misses_in_slabs(const Nest& nest, int64_t batch_bytes, const Settings& sett
   return !tuning.keeps(batch_bytes, quarters) && shuffles_within(nest, tuning.machine.l1.bytes / 2);
 }
 
+// The hardware is slow to fetch lines that take many stores, with gaps between them. Once some come
+// from memory, Zen 5 gains up to twice from prefetches.
+bool waits_for_gaps(const Nest& nest, int64_t batch_bytes, const Tuning& tuning) {
+  return nest.dense_loops() == 0 && nest.loops[0].dst_stride <= line_bytes &&
+         !tuning.keeps(batch_bytes, nest.dst.size < 8 ? 5 : 8);
+}
+
 // The quarters of the last cache that a batch may fill before it streams. What stays in the cache
 // is there for whoever reads it next, and most of a batch that is a little too large does stay.
 int kept_quarters(const Nest& nest, bool can_follow, bool is_contended) {
@@ -176,6 +198,7 @@ bool transposes(const Nest& nest) {
 
 Caching caching_of(const Nest& nest, Form form, int64_t batch_bytes, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
+  if (waits_for_gaps(nest, batch_bytes, tuning)) return Caching::fetched;
   if (!reads_dst(form) && is_fed_by_last_cache(nest, batch_bytes, settings))
     return Caching::followed;
   const bool follows = tuning.profile.follows_large_items;

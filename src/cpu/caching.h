@@ -8,7 +8,7 @@
 
 namespace restride::cpu {
 
-/// What the batch takes in a cache: gaps in a source count, and a broadcast does not.
+/// What the batch takes in a cache: gaps count, and a broadcast does not.
 int64_t touched_bytes(const Batch& batch);
 
 /// False for what is reordered only within a page or in whole lines, which to memory is much like a

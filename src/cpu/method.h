@@ -41,7 +41,12 @@ inline Form first_form(const Batch& batch) {
 /// All that a method plans from.
 struct Problem {
   bool keeps_bits() const { return form == Form::plain && nest.src == nest.dst; }
-  bool converts() const { return nest.src != nest.dst || form >= Form::general; }
+  /// True unless one writer makes the values.
+  bool converts() const {
+    if (nest.src != nest.dst || form == Form::computed || form >= Form::general) return true;
+    return form != Form::plain &&
+           arithmetic_dtype(nest.src.dtype, nest.dst.dtype) != nest.dst.dtype;
+  }
   /// True if its batch is in the caches.
   bool is_near() const { return !tuning.is_far(batch_bytes); }
   bool is_in_l2() const { return tuning.level_of(batch_bytes) == Level::l2; }

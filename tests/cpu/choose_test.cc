@@ -293,6 +293,30 @@ TEST_F(Choosing, AStripOfWideUnitsHasNoMoreAliasedRowsThanL1HasWays) {
   EXPECT_THAT(strips(61), HasSubstr(", 64, 16)\n"));
 }
 
+Copy into_gaps(int64_t rows, int64_t length, int64_t pitch, DType dtype) {
+  const Dims shape{rows, length};
+  return {Layout::contiguous(shape, dtype), {0, 1}, Layout::strided(shape, {pitch, 1}, dtype)};
+}
+
+TEST_F(Choosing, AGatherLeavesTheGapsOfADestinationAndIsPrefetchedFromMemory) {
+  const Option near = option_for(into_gaps(1 << 20, 1, 3, float32));
+  EXPECT_EQ(near.method, &direct_method);
+  tuning.profile.costs.fill({.fetched_src_lines = 1});
+  EXPECT_FALSE(option_for(into_gaps(1 << 20, 1, 3, float32)).policy.prefetch);
+  EXPECT_TRUE(option_for(into_gaps(3 << 20, 1, 3, float32)).policy.prefetch);
+  EXPECT_FALSE(option_for(into_gaps(3 << 19, 1, 3, float64)).policy.prefetch);
+}
+
+TEST(TouchedBytes, CountTheLinesOfADestinationWithGaps) {
+  const auto touched = [](int64_t length, int64_t pitch) {
+    return touched_bytes(batch_of({into_gaps(1000, length, pitch, uint8)})) / 1000 - length;
+  };
+  EXPECT_EQ(touched(1, 3), 3);
+  EXPECT_EQ(touched(1, 1000), 64);
+  EXPECT_EQ(touched(32, 40), 40);
+  EXPECT_EQ(touched(128, 1000), 128 + 63);
+}
+
 TEST(TouchedBytes, CountWhatTheHardwareReadsOfALargeSourcesGaps) {
   const auto touched = [](int64_t rows, int64_t length, int64_t pitch) {
     const Dims shape{rows, length};

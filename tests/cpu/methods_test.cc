@@ -521,7 +521,8 @@ TEST_F(Streaming, OneLongRowWithCachedStores) {
         Copy copy = dense_copy({30011}, {0}, float32, to);
         copy.beta = beta;
         copy.dst.byte_strides[0] *= step;
-        expect_right(rows_method, copy, 2, {.prefetch = false, .stream = false});
+        const bool is_gathered = step > 1 && to == float32 && beta == 0;
+        expect_right(is_gathered ? direct_method : rows_method, copy, 2, {});
       }
     }
   }

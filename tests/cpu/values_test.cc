@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/scaling.h"
 #include "support/random_case.h"
 #include "support/reference.h"
 #include "support/trial.h"
@@ -182,6 +183,91 @@ TEST(Conversions, EveryPairAtOddLengthsAndScaled) {
     }
     Trial trial(batch, static_cast<uint64_t>(from));
     ASSERT_EQ(check_every_path(trial), "");
+  }
+}
+
+bool can_scale(DType to) { return is_float(to) || is_complex(to); }
+
+// Each kind of alpha with each kind of beta, as far as the dtypes allow.
+void add_with_factors(Copy copy, Case& batch) {
+  const double imag = is_complex(copy.dst.element.dtype) ? 1.7 : 0;
+  for (const std::complex<double> alpha : {std::complex{-0.3}, {0.3, imag}}) {
+    for (const std::complex<double> beta : {std::complex{0.0}, {1.25}, {-0.7, -imag}}) {
+      copy.alpha = alpha;
+      copy.beta = beta;
+      batch.copies.push_back(copy);
+    }
+  }
+}
+
+TEST(Scaling, EveryPairInRowsOfAboutALineAndOfMany) {
+  for (const DType from : all_dtypes()) {
+    Case batch;
+    for (const DType to : all_dtypes()) {
+      if (!can_scale(to) || is_float8(to)) continue;
+      const int64_t line = 64 / size_of(to);
+      for (const int64_t length : {line - 1, line, line + 1, 5 * line - 1}) {
+        add_with_factors({Layout::strided({3, length}, {length + 2, 1}, from),
+                          {0, 1},
+                          Layout::strided({3, length}, {length + 1, 1}, to)},
+                         batch);
+      }
+    }
+    for (const bool conj : {false, true}) {
+      if (conj && !is_complex(from)) continue;
+      batch.conj = conj;
+      Trial trial(batch, static_cast<uint64_t>(from));
+      ASSERT_EQ(check_every_path(trial), "");
+    }
+  }
+}
+
+TEST(Conversions, EveryPairIntoElementsWithGaps) {
+  for (const DType from : all_dtypes()) {
+    Case batch{.copies = {}, .conj = from == DType::complex64};
+    int64_t turn = 0;
+    for (const DType to : all_dtypes()) {
+      // A copy takes every step and every overlap of its last vector, and a cast some in turn.
+      for (int64_t i = 0; i < (from == to ? 68 : 3); ++i, ++turn) {
+        const int64_t step = 2 + turn % 4, length = 15 + turn / 4 % 17 + (i == 0 ? 600 : 0);
+        const Copy copy{Layout::contiguous({2, length}, from),
+                        {0, 1},
+                        Layout::strided({2, length}, {length * step + 1, step}, to)};
+        batch.copies.push_back(copy);
+        if (can_scale(to) && i == 1) add_with_factors(copy, batch);
+      }
+    }
+    Trial trial(batch, static_cast<uint64_t>(from));
+    ASSERT_EQ(check_every_path(trial), "");
+  }
+}
+
+TEST(Conversions, ShortRowsIntoRowsWithGaps) {
+  using enum DType;
+  Case batch;
+  for (const auto& [from, to] : {std::pair{uint8, float32}, {float64, float16}, {uint8, uint16}}) {
+    for (const int64_t length : {2, 3, 7, 8, 15, 16, 17, 31, 32, 33}) {
+      Copy copy{Layout::contiguous({301, length}, from),
+                {0, 1},
+                Layout::strided({301, length}, {length + 1, 1}, to)};
+      batch.copies.push_back(copy);
+      if (can_scale(to)) add_with_factors(copy, batch);
+    }
+  }
+  Trial trial(batch, 0);
+  ASSERT_EQ(check_every_path(trial), "");
+}
+
+// The kernel for complex factors serves real ones too, where the source is conjugated.
+TEST(Scaling, ARealFactorKeepsAnInfinityFromTheOtherPartOfALongRun) {
+  constexpr int64_t count = 40;
+  const std::vector<std::complex<double>> x(count, {INFINITY, 0.0});
+  std::vector<std::complex<double>> y(count, {-0.0, -0.0});
+  const Layout layout = Layout::contiguous({count}, DType::complex128);
+  permute_copy({x.data(), layout}, {0}, {y.data(), layout}, {.alpha = 2, .beta = 3, .conj = true});
+  for (const std::complex<double> value : y) {
+    EXPECT_EQ(value, std::complex<double>(INFINITY, 0));
+    EXPECT_TRUE(std::signbit(value.imag()));
   }
 }
 

@@ -51,6 +51,7 @@ std::vector<Kernels> make_tables() {
     const int64_t target = targets & -targets;
     Kernels table = portable_kernels();
     add_simd_bands(target, table);
+    add_simd_factors(target, table);
     add_simd_flats(target, table);
     add_simd_gathers(target, table);
     add_simd_scales(target, table);

@@ -185,6 +185,24 @@ struct WriteContext {
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.
 using Writer = void (*)(const Runs& runs, const WriteContext& context);
 
+struct Scalars {
+  std::complex<double> alpha;
+  std::complex<double> beta;
+  bool conjugates;  ///< The source.
+};
+
+/// dst = convert(alpha * src + beta * dst), in one loop.
+struct FactoredCast {
+  /// The runs have a line at least, and their bytes are the destination's.
+  using Store = void (*)(const Runs& runs, const Scalars& scalars, Prefetcher& prefetcher);
+
+  Store scale;  ///< For a beta of 0, as is `stream`.
+  Store accumulate;
+  /// As in Stage.
+  void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
+                 const Scalars& scalars, Prefetcher& prefetcher);
+};
+
 /// The scale and the shift of `count` elements in a row, in the precision of their arithmetic.
 /// Element i takes cell (i + phase) / block of each.
 struct Cells {
@@ -344,6 +362,10 @@ struct PerDType {
 using SpacedCast = void (*)(const std::byte* src, int64_t src_step, std::byte* dst, int64_t count,
                             Prefetcher& prefetcher);
 
+/// Takes contiguous elements to ones that lie `dst_step` bytes apart. Runs::bytes counts elements.
+using Spreader = void (*)(const Runs& runs, int64_t dst_step, const Scalars& scalars,
+                          Prefetcher& prefetcher);
+
 struct Stages {
   /// [from][to], by the rules of docs/values.md; null for pairs that take several stages.
   PerDType<PerDType<Stage>> convert;
@@ -357,9 +379,13 @@ struct Stages {
   PerDType<Stage> to_finite;         ///< Of the other real floats.
   /// [from][to]; null for most pairs.
   PerDType<PerDType<ScaledCast>> scaled;
+  PerDType<PerDType<const FactoredCast*>> factored;
   /// [from][to], for pairs so wide that a gather before the cast would take longer than the cast.
   PerDType<PerDType<SpacedCast>> spaced;
-  PerDType<Stage> swap_bytes;  ///< Of real dtypes, as is `negate`.
+  /// The same for a gather after it. These ignore the scalars.
+  PerDType<PerDType<Spreader>> spread_casts;
+  PerDType<Spreader> spread_factors;  ///< From a dtype to itself.
+  PerDType<Stage> swap_bytes;         ///< Of real dtypes, as is `negate`.
   PerDType<Stage> negate;
   PerDType<Stage> conjugate;  ///< Of complex dtypes.
 };

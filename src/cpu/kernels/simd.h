@@ -41,6 +41,7 @@ inline AddKernels version_for(int64_t target, AddKernels avx512, AddKernels avx2
 }
 
 void add_simd_bands(int64_t target, Kernels& table);
+void add_simd_factors(int64_t target, Kernels& table);
 void add_simd_flats(int64_t target, Kernels& table);
 void add_simd_gathers(int64_t target, Kernels& table);
 void add_simd_scales(int64_t target, Kernels& table);

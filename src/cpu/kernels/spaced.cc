@@ -1,5 +1,7 @@
 #include "cpu/kernels/spaced.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <type_traits>
 
@@ -74,10 +76,92 @@ void cast_spaced(const std::byte* src, int64_t step, std::byte* dst, int64_t cou
   shared = prefetcher;
 }
 
+// Calls move(from, to) for each element of the runs.
+template <int64_t FromBytes, int64_t ToBytes, class Move>
+[[gnu::always_inline]] inline void spread(const Runs& given, int64_t dst_step, Prefetcher& shared,
+                                          Move move) {
+  const Runs runs = given;
+  Prefetcher prefetcher = shared;
+  const int64_t turn = prefetcher.is_idle() ? runs.bytes : 16;
+  for (int64_t i = 0; i < runs.count; ++i) {
+    const std::byte* from = runs.src + runs.src_offsets[i];
+    std::byte* to = runs.dst + runs.dst_offsets[i];
+    for (int64_t left = runs.bytes; left > 0; left -= turn) {
+      const int64_t count = std::min(left, turn);
+      prefetcher.advance(count * ToBytes);
+#pragma GCC unroll 2
+      for (int64_t k = 0; k < count; ++k, from += FromBytes, to += dst_step) move(from, to);
+    }
+  }
+  shared = prefetcher;
+}
+
+template <class From, int FromParts, class To, int ToParts>
+void spread_cast(const Runs& runs, int64_t dst_step, const Scalars&, Prefetcher& prefetcher) {
+  spread<FromParts * sizeof(From), ToParts * sizeof(To)>(
+      runs, dst_step, prefetcher, [](const std::byte* from, std::byte* to) {
+        cast_element<From, FromParts, To, ToParts>(from, to);
+      });
+}
+
+// For real factors, which multiply each part by itself.
+template <class T, int Parts>
+void spread_factors(const Runs& runs, int64_t dst_step, const Scalars& scalars,
+                    Prefetcher& prefetcher) {
+  using Number = std::array<T, Parts>;
+  const auto alpha = static_cast<T>(scalars.alpha.real());
+  const auto beta = static_cast<T>(scalars.beta.real());
+  const T alphas[] = {alpha, scalars.conjugates ? -alpha : alpha};
+  const auto spread_with = [&](auto accumulates) {
+    const auto move = [=](const std::byte* from, std::byte* to) {
+      auto parts = load_as<Number>(from);
+      for (int i = 0; i < Parts; ++i) {
+        parts[i] *= alphas[i];
+        if constexpr (accumulates) parts[i] += beta * load_as<T>(to + i * sizeof(T));
+      }
+      store_as(to, parts);
+    };
+    spread<sizeof(Number), sizeof(Number)>(runs, dst_step, prefetcher, move);
+  };
+  scalars.beta == 0.0 ? spread_with(std::false_type()) : spread_with(std::true_type());
+}
+
+template <class From, int FromParts = 1>
+void add_spread_casts(PerDType<Spreader>& casts) {
+  using enum DType;
+  casts[float64] = spread_cast<From, FromParts, double, 1>;
+  casts[complex64] = spread_cast<From, FromParts, float, 2>;
+  casts[complex128] = spread_cast<From, FromParts, double, 2>;
+  if constexpr (std::is_integral_v<From>)
+    casts[int64] = casts[uint64] = spread_cast<From, 1, int64_t, 1>;
+}
+
+void add_spreaders(Stages& stages) {
+  using enum DType;
+  PerDType<PerDType<Spreader>>& casts = stages.spread_casts;
+  add_spread_casts<uint8_t>(casts[uint8]);
+  add_spread_casts<int16_t>(casts[int16]);
+  add_spread_casts<int32_t>(casts[int32]);
+  add_spread_casts<int64_t>(casts[int64]);
+  add_spread_casts<float>(casts[float32]);
+  add_spread_casts<double>(casts[float64]);
+  add_spread_casts<float, 2>(casts[complex64]);
+  add_spread_casts<double, 2>(casts[complex128]);
+  casts[int64][float32] = spread_cast<int64_t, 1, float, 1>;
+  casts[float64][float32] = spread_cast<double, 1, float, 1>;
+  casts[complex64][float32] = spread_cast<float, 2, float, 1>;
+  casts[complex128][float32] = spread_cast<double, 2, float, 1>;
+  stages.spread_factors[float32] = spread_factors<float, 1>;
+  stages.spread_factors[float64] = spread_factors<double, 1>;
+  stages.spread_factors[complex64] = spread_factors<float, 2>;
+  stages.spread_factors[complex128] = spread_factors<double, 2>;
+}
+
 }  // namespace
 
 void add_spaced_casts(Stages& stages) {
   using enum DType;
+  add_spreaders(stages);
   PerDType<PerDType<SpacedCast>>& casts = stages.spaced;
   casts[int32][int64] = casts[int32][uint64] = cast_spaced<int32_t, 1, int64_t, 1>;
   casts[uint32][int64] = casts[uint32][uint64] = cast_spaced<uint32_t, 1, int64_t, 1>;

@@ -241,6 +241,57 @@ Gather thinning_gather(int64_t src_step) {
   return nullptr;
 }
 
+#if RESTRIDE_TARGET_IS_AVX512
+// The reverse of thin_out, for 16 bytes of units or more. A mask keeps each store out of the gaps.
+template <int Unit, int Step>
+void spread(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  constexpr int64_t count = 16 / Unit;
+  const hn::FixedTag<uint8_t, Step == 2 ? 32 : 64> d;
+  static constexpr auto from = [] {
+    std::array<uint8_t, line_bytes> indices = {};
+    for (int i = 0; i < line_bytes; ++i) {
+      const bool is_unit = i < 16 * Step && i / Unit % Step == 0;
+      indices[i] = static_cast<uint8_t>(is_unit ? i / Unit / Step * Unit + i % Unit : 16);
+    }
+    return indices;
+  }();
+  const auto indices = hn::LoadU(d, from.data());
+  const auto are_units = hn::Lt(indices, hn::Set(d, 16));
+  const GatherShape shape = given;
+  Prefetcher prefetcher = shared;
+  const int64_t last = shape.rows - count;
+  for (int64_t p = 0; p < shape.planes; ++p) {
+    const uint8_t* const units = lanes_at<uint8_t>(src + shape.plane_src[p]);
+    uint8_t* const to = lanes_at<uint8_t>(dst + shape.plane_dst[p]);
+    const auto move = [&](int64_t r) RESTRIDE_INLINE_LAMBDA {
+      hn::BlendedStore(hn::TableLookupBytes(hn::LoadDup128(d, units + r * Unit), indices),
+                       are_units, d, to + r * Unit * Step);
+    };
+    int64_t r = 0;
+    for (; r < last; r += count) {
+      prefetcher.advance(16);
+      move(r);
+    }
+    prefetcher.advance((shape.rows - r) * Unit);
+    move(last);
+  }
+  shared = prefetcher;
+}
+
+// Null unless the units are contiguous in the source, and have gaps of up to three more. Those
+// of 8 bytes are faster one by one.
+template <int Unit = 1>
+Gather spreading_gather(const GatherShape& shape) {
+  if (shape.unit == Unit && shape.src_step == Unit && shape.rows * Unit >= 16) {
+    if (shape.dst_step == 2 * Unit) return spread<Unit, 2>;
+    if (shape.dst_step == 3 * Unit) return spread<Unit, 3>;
+    if (shape.dst_step == 4 * Unit) return spread<Unit, 4>;
+  }
+  if constexpr (Unit < 4) return spreading_gather<2 * Unit>(shape);
+  return nullptr;
+}
+#endif
+
 // For units of whole words that lie backwards in the source, and fill a vector or more.
 void reverse(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
   const hn::FixedTag<int32_t, gather_bytes / 4> d;
@@ -296,6 +347,9 @@ GatherKernel strided_gather(const GatherShape& shape) {
       shape.unit <= GatherShape::most_stepped_bytes) {
     return vector_kernel(stepping_gather(shape.unit), shape, 2, 1);
   }
+#if RESTRIDE_TARGET_IS_AVX512
+  if (const Gather gather = spreading_gather(shape)) return vector_kernel(gather, shape, 6, 1);
+#endif
   GatherKernel kernel = unit_gather_for(shape);
   if (shape.dst_step != shape.unit || 16 % shape.unit != 0) return kernel;
   const int width = std::countr_zero<uint64_t>(shape.unit);

@@ -29,12 +29,14 @@ void grow(const Nest& nest, const Order& order, int64_t volume, Granule granule,
 
 auto dst_order(const Nest& nest) { return std::views::iota(size_t{0}, nest.loops.size()); }
 
-// Sizes are in bytes of the source, unless the destination's elements are far wider.
+// Sizes are in bytes of the source, unless the destination's elements are far wider, or have gaps.
 int64_t volume_in(int64_t bytes, const Nest& nest) {
   // A row that repeats one element passes the gap after it only once.
   const int64_t repeats = nest.loops[0].src_stride == 0 ? nest.loops[0].extent : 1;
   const int64_t pitch = src_pitch(nest.loops, nest.src.size) / repeats;
-  return bytes / std::max<int64_t>({pitch, nest.src.size, nest.dst.size / 4});
+  const int64_t dst =
+      nest.dense_loops() > 0 ? nest.dst.size / 4 : dst_pitch(nest.loops[0], nest.dst.size);
+  return bytes / std::max<int64_t>({pitch, nest.src.size, dst});
 }
 
 // L1 must hold a line of each run that the rows add to.
@@ -241,6 +243,10 @@ const char* refusal_of(const Problem& problem, Path path) {
   const Loop& inner = nest.loops[0];
   const int64_t row_bytes = inner.src_stride == nest.src.size ? inner.extent * nest.src.size : 0;
   const bool is_one_row = row_bytes != 0 && nest.loops.size() == 1;
+  if (nest.dense_loops() == 0 && problem.keeps_bits()) {
+    const bool has_rows = path == Path::ungathered || inner.src_stride == nest.src.size;
+    return path != Path::unbuffered && has_rows ? "only a gather can leave the gaps" : nullptr;
+  }
   if (!is_one_row && row_bytes >= line_bytes && inner.extent * nest.dst.size < least_cast_bytes) {
     if (path == Path::ungathered) return "a converted row is shorter than a vector";
   } else if (has_long_repeats(problem)) {

@@ -258,6 +258,7 @@ class Boxes final : public Candidate {
     return steps;
   }
 
+  void count_spreading(const Problem& problem, Traffic& traffic) const;
   double lost_joints(const Nest& nest, double runs) const;
 
   std::span<CutLoop> loops_;
@@ -301,15 +302,38 @@ Traffic Boxes::traffic(const Problem& problem) const {
                   .src = side(src_size_, src_steps(tile), src_steps(strip), src_gap_),
                   .dst = side(dst_size_, dst_steps(tile), dst_steps(strip), line_bytes)};
   plan_strip(problem, 0).count((whole_strips + strips) / 2, machine, traffic);
+  if (path_ != Path::unbuffered && problem.nest.dense_loops() == 0)
+    count_spreading(problem, traffic);
   traffic.joints = traffic.written_runs;
   traffic.lost_joints = lost_joints(problem.nest, traffic.joints);
   if (path_ == Path::ungathered && traffic.joints > traffic.dst.strip_runs) {
-    const bool even = problem.nest.src == problem.nest.dst && loops_[0].strip * dst_size_ % 16 == 0;
+    const bool even = !problem.converts() && loops_[0].strip * dst_size_ % 16 == 0;
     (even ? traffic.even_row_joints : traffic.odd_row_joints) =
         traffic.joints - traffic.dst.strip_runs;
     traffic.joints = traffic.dst.strip_runs;
   }
   return traffic;
+}
+
+// The epilogue ends in a gather of its own, where the destination's elements have gaps. Rows that
+// are not in the buffer mostly go through its stages one by one.
+void Boxes::count_spreading(const Problem& problem, Traffic& traffic) const {
+  const Nest& nest = problem.nest;
+  const Stages& stages = problem.kernels.stages;
+  const bool is_one_loop = problem.form == Form::plain
+                               ? stages.spread_casts[nest.src.dtype][nest.dst.dtype] != nullptr
+                               : nest.src == nest.dst && !problem.converts();
+  const double starts_of_stages = is_one_loop ? 1 : 40;
+  const CutLoop& inner = loops_[0];
+  const GatherKernel kernel = problem.kernels.gather_for({.unit = dst_size_,
+                                                          .rows = inner.strip,
+                                                          .planes = 1,
+                                                          .src_step = dst_size_,
+                                                          .dst_step = inner.dst_stride});
+  const double rows = static_cast<double>(nest.count) / inner.strip;
+  traffic.shuffles += rows * kernel.shuffles;
+  traffic.moves += rows * kernel.moves;
+  traffic.starts += rows * (path_ == Path::ungathered ? starts_of_stages : kernel.starts);
 }
 
 // Joints within a tile meet. One between tiles, along some loop, waits while the tiles go through

@@ -1,6 +1,7 @@
 // A recipe's loops as the methods see them, and boxes within them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -62,6 +63,11 @@ struct Nest {
 
 /// The bytes that each element of the source takes in a cache, with the gap after it.
 int64_t src_pitch(std::span<const Loop> loops, int64_t size);
+
+/// The same for the destination, by its innermost loop.
+inline int64_t dst_pitch(const Loop& inner, int64_t size) {
+  return std::max(size, std::min(inner.dst_stride, line_bytes));
+}
 
 int64_t volume_of(Extents box);
 

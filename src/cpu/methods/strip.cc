@@ -370,8 +370,11 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
     return;
   }
   // Nor does one gain by taking two words from each load, once it waits for them.
-  const bool is_sparse =
-      strip_.shape.columns == 1 && unit >= 4 && std::abs(loops_[0].src_stride) > 2 * unit;
+  const auto is_dense = [unit](const Loop& loop) {
+    return loop.src_stride != 0 && std::abs(loop.src_stride) <= 2 * unit;
+  };
+  const bool is_sparse = strip_.shape.columns == 1 && unit >= 4 && loops_[0].src_stride != 0 &&
+                         std::ranges::none_of(loops_, is_dense);
   if (conditions_.is_cold && is_sparse) return;
   SmallVector<Loop, 8> loops;
   int64_t strides = unit;

@@ -22,6 +22,14 @@ Runs in_bytes(const ElementRuns& runs) {
           .series = runs.series};
 }
 
+bool is_ordinary(Element element) { return element == Element(element.dtype); }
+
+// True if it takes only Scalars to tell a kernel for these dtypes what to do.
+bool suits_scalars(Element src, Element dst, CastRule rule) {
+  src.conjugated = false;
+  return is_ordinary(src) && is_ordinary(dst) && !rule.matters_to(dst.dtype);
+}
+
 }  // namespace
 
 void Epilogue::prepare(const Kernels& kernels, Element src, Element dst,
@@ -49,11 +57,17 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
   has_operands_ = has_operands;
   is_usual_ = rule == CastRule{} && !has_operands;
   storer_ = streamer_ = nullptr;
+  factored_ = nullptr;
+  spreader_ = nullptr;
   if (factors == Factors::none && !has_operands) {
     arithmetic_ = nullptr;
     to_dst_ = Route(kernels.stages, src, dst, rule);
     chunk_length_ = Chunk::capacity / to_dst_.widest();
-    if (!to_dst_.empty()) return;
+    if (!to_dst_.empty()) {
+      if (!src.conjugated && suits_scalars(src, dst, rule))
+        spreader_ = kernels.stages.spread_casts[src.dtype][dst.dtype];
+      return;
+    }
     storer_ = kernels.copy;
     streamer_ = kernels.streaming.copy;
     return;
@@ -68,14 +82,19 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
   chunk_length_ =
       Chunk::capacity / std::max({from_src_.widest(), from_dst_.widest(), to_dst_.widest()});
   if (has_operands) {
-    const bool is_ordinary = src == Element(src.dtype) && dst == Element(dst.dtype) &&
-                             (dst.size == 1 || !rule.drops_infinities(dst.dtype));
-    scaled_cast_ = is_ordinary && factors == Factors::none
-                       ? kernels.stages.scaled[src.dtype][dst.dtype]
-                       : nullptr;
+    const bool suits = is_ordinary(src) && is_ordinary(dst) &&
+                       (dst.size == 1 || !rule.drops_infinities(dst.dtype));
+    scaled_cast_ =
+        suits && factors == Factors::none ? kernels.stages.scaled[src.dtype][dst.dtype] : nullptr;
     return;
   }
+  if (suits_scalars(src, dst, rule)) {
+    factored_ = kernels.stages.factored[src.dtype][dst.dtype];
+    if (src.dtype == dst.dtype && factors != Factors::complex)
+      spreader_ = kernels.stages.spread_factors[dst.dtype];
+  }
   if (src != computed || !to_dst_.empty() || factors == Factors::complex) return;
+  factored_ = nullptr;
   storer_ = factors == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
   streamer_ = single ? kernels.streaming.scale_float32 : kernels.streaming.scale_float64;
 }
@@ -89,14 +108,20 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
   if (has_operands_) [[unlikely]]
     return store_with_operands(runs, prefetcher);
+  if (spreader_ != nullptr && runs.dst_step != request_.dst.size) {
+    Runs elements = in_bytes(runs);
+    elements.bytes = runs.length;
+    return spreader_(elements, runs.dst_step, scalars(), prefetcher);
+  }
   if (is_converted_once(runs)) return store_repeated_runs(runs, prefetcher);
+  if (is_factored(runs.length, runs.dst_step)) return store_factored(in_bytes(runs), prefetcher);
   const auto touches_next = [&](const int64_t& offset) {
     return offset == (&offset - runs.src_offsets) * runs.length * src_size;
   };
   const bool is_direct =
       is_simple_cast() && runs.dst_step == request_.dst.size && runs.src != runs.dst;
-  const bool are_short = 4 * runs.length <= chunk_length_ &&
-                         !(is_direct && runs.length * runs.dst_step >= 4 * line_bytes);
+  const bool are_short =
+      4 * runs.length <= chunk_length_ && !(is_direct && to_dst_.fills_vector(runs.length));
   if (runs.count > 1 && are_short &&
       std::all_of(runs.src_offsets, runs.src_offsets + runs.count, touches_next)) {
     return store_short_runs(runs, prefetcher);
@@ -168,6 +193,8 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
     place_ = dst;
     return write_with_operands(src, dst, length, true, prefetcher);
   }
+  if (factored_ != nullptr)
+    return factored_->stream(src, dst, lines, in_parts, scalars(), prefetcher);
   const int64_t most = is_simple_cast() ? length : chunk_length_;
   for (int64_t first = 0; first < length; first += most) {
     const int64_t count = std::min(most, length - first);
@@ -283,6 +310,11 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
   (are_strings ? kernels_->copy_strings : storer_)(runs, context);
 }
 
+void Epilogue::store_factored(Runs runs, Prefetcher& prefetcher) const {
+  runs.prefetches = runs.bytes > tuning.prefetched_bytes;
+  (request_.beta == 0.0 ? factored_->scale : factored_->accumulate)(runs, scalars(), prefetcher);
+}
+
 void Epilogue::store_spaced(const ElementRuns& runs, int64_t src_step,
                             Prefetcher& prefetcher) const {
   const SpacedCast cast = kernels_->stages.spaced[request_.src.dtype][request_.dst.dtype];
@@ -363,17 +395,23 @@ void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher)
   Prefetcher idle;
 
   for (int64_t first = 0; first < runs.count; first += group) {
+    const int64_t count = std::min(group, runs.count - first);
     GatherShape shape{.unit = contiguous ? runs.length * size : size,
                       .rows = contiguous ? 1 : runs.length,
-                      .planes = std::min(group, runs.count - first),
+                      .planes = count,
                       .plane_src = runs.dst_offsets + first,
                       .plane_dst = packed_offsets,
                       .src_step = runs.dst_step,
                       .dst_step = size};
+    if (contiguous &&
+        runs.series == runs.count) {  // Evenly spaced, they are the rows of one plane.
+      std::swap(shape.rows, shape.planes);
+      shape.src_step = runs.dst_offsets[1] - runs.dst_offsets[0];
+      shape.dst_step = shape.unit;
+    }
     if (request_.beta != 0.0)
       kernels_->gather_for(shape).gather(shape, runs.dst, packed_.bytes, idle);
-    store_chunk(runs.src + runs.src_offsets[first], packed_.bytes, shape.planes * runs.length,
-                size);
+    store_chunk(runs.src + runs.src_offsets[first], packed_.bytes, count * runs.length, size);
     std::swap(shape.plane_src, shape.plane_dst);
     std::swap(shape.src_step, shape.dst_step);
     kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst, prefetcher);
@@ -381,6 +419,10 @@ void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher)
 }
 
 void Epilogue::store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step) {
+  if (is_factored(count, dst_step)) {
+    Prefetcher idle;
+    return store_factored(one_run(src, dst, count * dst_step), idle);
+  }
   if (arithmetic_ != nullptr) src = compute(src, dst, count, dst_step);
   const int64_t size = request_.dst.size;
   if (dst_step != size) {

@@ -137,6 +137,11 @@ class Epilogue final : Converter {
   void stream_chunk(const std::byte* src, std::byte* dst, int64_t count, bool in_parts,
                     Prefetcher& prefetcher);
   void store_with_writer(Runs runs, Prefetcher& prefetcher) const;
+  bool is_factored(int64_t length, int64_t dst_step) const {
+    return factored_ != nullptr && dst_step == request_.dst.size && length * dst_step >= line_bytes;
+  }
+  Scalars scalars() const { return {request_.alpha, request_.beta, request_.src.conjugated}; }
+  void store_factored(Runs runs, Prefetcher& prefetcher) const;
   void store_spaced(const ElementRuns& runs, int64_t src_step, Prefetcher& prefetcher) const;
   void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
   bool is_converted_once(const ElementRuns& runs) const;
@@ -160,6 +165,8 @@ class Epilogue final : Converter {
   // computed in. Otherwise null, and the values go through stages.
   Writer storer_ = nullptr;
   Writer streamer_ = nullptr;
+  const FactoredCast* factored_ = nullptr;  // If it can take the stages' place.
+  Spreader spreader_ = nullptr;             // The same, for a destination with gaps.
   const Arithmetic* arithmetic_ = nullptr;  // Null if there is none to do.
   int64_t arithmetic_size_ = 0;
   int64_t chunk_length_ = 0;

@@ -37,6 +37,11 @@ class Route {
     return src;
   }
 
+  /// True if its one stage takes so many elements at full speed.
+  bool fills_vector(int64_t count) const {
+    const Stage& stage = steps_[0].stage;
+    return count * steps_[0].numbers_per_element * (stage.store_halves ? 2 : 1) >= stage.group;
+  }
   /// Here Runs::bytes counts elements.
   void run_one_stage(const Runs& runs) const { steps_[0].store(runs); }
 
