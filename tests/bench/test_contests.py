@@ -16,6 +16,7 @@ from restride.bench._structures import structures
 from restride.bench._sums import sums
 from restride.bench._throughput import Throughput
 from restride.bench._timing import WrongResult
+from restride.bench._updates import updates
 
 
 @pytest.fixture(autouse=True)
@@ -67,6 +68,26 @@ def test_a_wrong_copy_of_a_view_ends_the_run(monkeypatch):
     view = View(0, "dense", (Axis(9),), (0,), "float32", "float32")
     with pytest.raises(WrongResult, match=r"restride is wrong on #000 \(9\)"):
         Throughput({}, [1]).hold(view)
+
+
+def test_updates_of_each_family_agree_with_the_peers():
+    peers, _ = _peers.load(["NumPy", "PyTorch"])
+    small = [each for each in updates(0, 56) if each.traffic < 64 << 10]
+    assert {each.family for each in small} == {"gaps", "alpha", "beta", "conj"}
+    for each in small:
+        (row,) = Throughput(peers, [1]).hold(each)
+        assert all(why.startswith("has no") for why in row.not_run.values()), row.case
+        assert ("NumPy" in row.times) == (each.family != "beta")
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+def test_an_update_that_writes_into_a_gap_is_wrong():
+    data = next(
+        each for each in updates(0, 56) if each.traffic < 64 << 10 and each.family == "gaps"
+    ).prepare()
+    assert data.is_right() and data.dst.size < data.stored.size
+    data.stored.reshape(-1).view(np.uint8)[-1] ^= 1
+    assert not data.is_right()
 
 
 @pytest.mark.parametrize("structure", structures(), ids=lambda each: each.name)

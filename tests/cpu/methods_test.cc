@@ -152,7 +152,7 @@ TEST(Operands, EachKindForQuantisedWeights) {
   uint64_t seed = 0;
   for (const DType wide : {float32, bfloat16, float16}) {
     for (const DType narrow : all_dtypes()) {
-      if (size_of(narrow) != 1 && narrow != float32) continue;
+      if (size_of(narrow) != 1 && narrow != float32 && narrow != wide) continue;
       for (const auto& [from, to] : {std::pair(wide, narrow), {narrow, wide}}) {
         const Copy copy = ++seed % 3 == 0
                               ? dense_copy({288, 9}, {1, 0}, from, to)

@@ -147,7 +147,7 @@ TEST(Scaling, EveryValueOfAByteOrOfTwo) {
     std::iota(patterns.begin(), patterns.end(), 0);
     for (const DType to : all_dtypes()) {
       const bool has_a_byte = size_of(from) == 1 || (is_float(from) && size_of(to) == 1);
-      if (has_a_byte) expect_converts(from, patterns, to, {}, 1.0);
+      if (has_a_byte || (from == to && is_float(to))) expect_converts(from, patterns, to, {}, 1.0);
     }
   }
 }

@@ -68,6 +68,22 @@ TEST(InPlace, RandomMirroredBatches) {
   }
 }
 
+TEST(InPlace, RowsAreScaledOrConjugatedOnlyOnceWhereTheirVectorsOverlap) {
+  using enum DType;
+  for (const bool conj : {false, true}) {
+    Case batch{.copies = {}, .conj = conj};
+    for (const DType dtype : {float16, bfloat16, complex64, complex128}) {
+      for (const int64_t length : {9, 33, 70, 1001}) {
+        const Layout layout = Layout::strided({3, length}, {length + 1, 1}, dtype);
+        for (const double alpha : {1.0, -1.5})
+          batch.copies.push_back({layout, {0, 1}, layout, alpha});
+      }
+    }
+    Trial trial(batch, conj);
+    ASSERT_EQ(check_every_path([&] { return trial.check(permute_in_place); }), "");
+  }
+}
+
 TEST(InPlace, AnotherItemReadsTheOldValues) {
   constexpr int64_t n = 150;
   const UseSettings use({cpu::usual_settings().kernels, &tiny_tuning()}, 2);

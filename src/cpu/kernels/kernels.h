@@ -380,6 +380,7 @@ struct Stages {
   /// [from][to]; null for most pairs.
   PerDType<PerDType<ScaledCast>> scaled;
   PerDType<PerDType<const FactoredCast*>> factored;
+  PerDType<const FactoredCast*> conjugation;  ///< For a source that is conjugated, and no more.
   /// [from][to], for pairs so wide that a gather before the cast would take longer than the cast.
   PerDType<PerDType<SpacedCast>> spaced;
   /// The same for a gather after it. These ignore the scalars.

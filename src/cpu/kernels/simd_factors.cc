@@ -58,6 +58,8 @@ class Factor {
 template <DType From, DType To, bool Accumulates>
 class Factored {
  public:
+  static constexpr int64_t element_bytes = size_of(To);
+
   explicit Factored(const Scalars& scalars)
       : alpha_(scalars.alpha),
         beta_(scalars.beta),
@@ -115,17 +117,38 @@ class Factored {
   Vector signs_;  // Those that conjugating flips.
 };
 
+// The same with no arithmetic, so that all other bits stay. Unlike a stage, it works in place.
+template <DType Complex>
+class Conjugated {
+ public:
+  static constexpr int64_t element_bytes = size_of(Complex);
+
+  explicit Conjugated(const Scalars& /*scalars*/) {}
+
+  HWY_INLINE Bytes operator()(const std::byte* src, const std::byte* /*dst*/, uint64_t at) const {
+    const auto signs = hn::OddEven(hn::SignBit(Tag()), hn::Zero(Tag()));
+    return hn::Xor(load(src + at), hn::BitCast(BytesTag(), signs));
+  }
+  static HWY_INLINE void fetch_source_ahead(const std::byte* src, uint64_t at) {
+    prefetch_ahead<line_bytes>(src + at);
+  }
+
+ private:
+  using Tag = std::conditional_t<Complex == DType::complex64, Floats, Doubles>;
+};
+
 // The first and the last vector of a run overlap the aligned ones, so they are computed before
 // those are written.
-template <DType From, DType To, bool Accumulates>
+template <class Maker>
 void store_factored(const Runs& given, const Scalars& scalars, Prefetcher& shared) {
   const Runs runs = given;
-  const Factored<From, To, Accumulates> make(scalars);
+  const Maker make(scalars);
   const int64_t last = runs.bytes - vector_bytes;
   with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
     for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
       const Bytes first_vector = make(src, dst, 0);
-      const int64_t head = vector_bytes - (bytes_into_line(dst) % vector_bytes & -size_of(To));
+      const int64_t head =
+          vector_bytes - (bytes_into_line(dst) % vector_bytes & -Maker::element_bytes);
       int64_t at = head;
       for (; at + line_bytes <= last; at += line_bytes) {
         pace.advance(line_bytes);
@@ -146,10 +169,10 @@ void store_factored(const Runs& given, const Scalars& scalars, Prefetcher& share
   });
 }
 
-template <DType From, DType To>
+template <class Maker>
 void stream_factored(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
                      const Scalars& scalars, Prefetcher& shared) {
-  const Factored<From, To, false> make(scalars);
+  const Maker make(scalars);
   Prefetcher prefetcher = shared;
   take_steps(lines, in_parts, [&](int64_t line) RESTRIDE_INLINE_LAMBDA {
     const int64_t at = line * line_bytes;
@@ -167,8 +190,13 @@ void stream_factored(const std::byte* src, std::byte* dst, int64_t lines, bool i
 }
 
 template <DType From, DType To>
-constexpr FactoredCast factored_cast = {store_factored<From, To, false>,
-                                        store_factored<From, To, true>, stream_factored<From, To>};
+constexpr FactoredCast factored_cast = {store_factored<Factored<From, To, false>>,
+                                        store_factored<Factored<From, To, true>>,
+                                        stream_factored<Factored<From, To, false>>};
+
+template <DType Complex>
+constexpr FactoredCast conjugation = {store_factored<Conjugated<Complex>>, nullptr,
+                                      stream_factored<Conjugated<Complex>>};
 
 template <DType To, DType... From>
 void add_casts_to(Stages& stages) {
@@ -183,6 +211,8 @@ void add_factors(Kernels& table) {
   add_casts_to<float64, float32>(table.stages);
   add_casts_to<complex64, complex64, complex128>(table.stages);
   add_casts_to<complex128, complex64, complex128>(table.stages);
+  table.stages.conjugation[complex64] = &conjugation<complex64>;
+  table.stages.conjugation[complex128] = &conjugation<complex128>;
 }
 #else
 void add_factors(Kernels&) {}

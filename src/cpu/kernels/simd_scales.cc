@@ -141,6 +141,8 @@ void add_scales(Kernels& table) {
   add.operator()<float32, float32>();
   add.operator()<float32, bfloat16>();
   add.operator()<float32, float16>();
+  add.operator()<bfloat16, bfloat16>();
+  add.operator()<float16, float16>();
 }
 #else
 void add_scales(Kernels&) {}

@@ -182,21 +182,8 @@ void add_cast(Stages& stages) {
   }
 }
 
-// The compiler would take the parts of complex128 apart, and put them together again.
-struct Conjugate {
-  static constexpr int64_t from_bytes = 16;
-  static constexpr int64_t to_bytes = 16;
-  static constexpr int64_t group = vector_bytes / 16;
-
-  static HWY_INLINE void apply(const std::byte* src, std::byte* dst) {
-    const auto signs = hn::OddEven(hn::Set(Longs(), INT64_MIN), hn::Zero(Longs()));
-    store(dst, hn::Xor(load(src), hn::BitCast(BytesTag(), signs)));
-  }
-};
-
 void add_stages(Kernels& table) {
   add_plain_stages(table);
-  table.stages.conjugate[DType::complex128] = cast_stage<Conjugate>;
   [&]<size_t... Pairs>(std::index_sequence<Pairs...>) {
     (add_cast<static_cast<DType>(Pairs / dtype_count), static_cast<DType>(Pairs % dtype_count)>(
          table.stages),

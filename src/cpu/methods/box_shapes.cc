@@ -65,7 +65,7 @@ bool can_follow_source(const Problem& problem) {
 // are repeated many times. If they reach the epilogue ungathered, it converts each only once.
 bool has_long_repeats(const Problem& problem) {
   const Nest& nest = problem.nest;
-  if (nest.src == nest.dst || problem.form >= Form::updated || problem.streams) return false;
+  if (!problem.converts() || problem.form >= Form::updated || problem.streams) return false;
   if (const Loop& inner = nest.loops[0]; inner.src_stride == 0) {
     return inner.extent >= 16 && inner.extent * nest.dst.size >= line_bytes;
   }

@@ -24,12 +24,6 @@ Runs in_bytes(const ElementRuns& runs) {
 
 bool is_ordinary(Element element) { return element == Element(element.dtype); }
 
-// True if it takes only Scalars to tell a kernel for these dtypes what to do.
-bool suits_scalars(Element src, Element dst, CastRule rule) {
-  src.conjugated = false;
-  return is_ordinary(src) && is_ordinary(dst) && !rule.matters_to(dst.dtype);
-}
-
 }  // namespace
 
 void Epilogue::prepare(const Kernels& kernels, Element src, Element dst,
@@ -57,17 +51,12 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
   has_operands_ = has_operands;
   is_usual_ = rule == CastRule{} && !has_operands;
   storer_ = streamer_ = nullptr;
-  factored_ = nullptr;
-  spreader_ = nullptr;
+  find_single_loops(kernels.stages);
   if (factors == Factors::none && !has_operands) {
     arithmetic_ = nullptr;
     to_dst_ = Route(kernels.stages, src, dst, rule);
     chunk_length_ = Chunk::capacity / to_dst_.widest();
-    if (!to_dst_.empty()) {
-      if (!src.conjugated && suits_scalars(src, dst, rule))
-        spreader_ = kernels.stages.spread_casts[src.dtype][dst.dtype];
-      return;
-    }
+    if (!to_dst_.empty()) return;
     storer_ = kernels.copy;
     streamer_ = kernels.streaming.copy;
     return;
@@ -88,15 +77,27 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
         suits && factors == Factors::none ? kernels.stages.scaled[src.dtype][dst.dtype] : nullptr;
     return;
   }
-  if (suits_scalars(src, dst, rule)) {
-    factored_ = kernels.stages.factored[src.dtype][dst.dtype];
-    if (src.dtype == dst.dtype && factors != Factors::complex)
-      spreader_ = kernels.stages.spread_factors[dst.dtype];
-  }
   if (src != computed || !to_dst_.empty() || factors == Factors::complex) return;
-  factored_ = nullptr;
   storer_ = factors == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
   streamer_ = single ? kernels.streaming.scale_float32 : kernels.streaming.scale_float64;
+}
+
+void Epilogue::find_single_loops(const Stages& stages) {
+  factored_ = nullptr;
+  spreader_ = nullptr;
+  Element src = request_.src;
+  const bool conjugates = std::exchange(src.conjugated, false);
+  const Element dst = request_.dst;
+  if (has_operands_ || !is_ordinary(src) || !is_ordinary(dst) || rule_.matters_to(dst.dtype))
+    return;
+  if (factors_ != Factors::none) {
+    factored_ = stages.factored[src.dtype][dst.dtype];
+    if (src == dst && factors_ != Factors::complex) spreader_ = stages.spread_factors[dst.dtype];
+  } else if (conjugates && src == dst) {
+    factored_ = stages.conjugation[dst.dtype];
+  } else if (!conjugates && src != dst) {
+    spreader_ = stages.spread_casts[src.dtype][dst.dtype];
+  }
 }
 
 void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {

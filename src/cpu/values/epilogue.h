@@ -125,6 +125,7 @@ class Epilogue final : Converter {
   bool is_simple_cast() const { return arithmetic_ == nullptr && to_dst_.is_one_stage(); }
   void plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors, CastRule rule,
                    bool has_operands);
+  void find_single_loops(const Stages& stages);
 
   void store_line(const std::byte* src, int64_t at, std::byte* dst) override;
   void stream_lines(const std::byte* src, int64_t at, std::byte* dst, int64_t lines, bool in_parts,
@@ -165,8 +166,10 @@ class Epilogue final : Converter {
   // computed in. Otherwise null, and the values go through stages.
   Writer storer_ = nullptr;
   Writer streamer_ = nullptr;
-  const FactoredCast* factored_ = nullptr;  // If it can take the stages' place.
-  Spreader spreader_ = nullptr;             // The same, for a destination with gaps.
+  // Unless null, one loop takes the stages' place: for contiguous elements, and for those with
+  // gaps.
+  const FactoredCast* factored_ = nullptr;
+  Spreader spreader_ = nullptr;
   const Arithmetic* arithmetic_ = nullptr;  // Null if there is none to do.
   int64_t arithmetic_size_ = 0;
   int64_t chunk_length_ = 0;

@@ -27,6 +27,7 @@ from ._sums import sums
 from ._sweep import sweep
 from ._throughput import BEHIND, PATIENCE_SECONDS, Contest, Throughput
 from ._timing import MIN_ROUNDS, WrongResult
+from ._updates import updates
 
 _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
     "batches": _cases.batches,
@@ -35,7 +36,7 @@ _FIXED_SUITES: dict[str, Callable[[], list[Case]]] = {
     "images": _cases.images,
     "hptt57": _cases.hptt57,
 }
-_CPU_SUITES = ["normalise", "quantise", "sums"]
+_CPU_SUITES = ["updates", "normalise", "quantise", "sums"]
 _SUITES = [*_FIXED_SUITES, "sweep", "blocks", "everyday", *_CPU_SUITES, "calls"]
 
 
@@ -138,7 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--regret", action="store_true", help="also time every choice that can be forced")
     add("--against", type=_build, metavar="LIBRARY", help="also time this other librestride.so")
-    add("--seed", type=int, default=0, help="of sweep and everyday (default: 0)")
+    add("--seed", type=int, default=0, help="of sweep, everyday and updates (default: 0)")
     add("--sweep-size", type=_between(1, 10**6), default=48, metavar="N", help="default: 48 cases")
     add("--everyday-size", type=_between(1, 10**6), default=280, metavar="N", help="default: 280")
     add("--list", action="store_true", help="name the cases, and measure nothing")
@@ -169,6 +170,8 @@ def _contests(args: argparse.Namespace) -> list[Structure | View]:
 
 def _cpu_contests(args: argparse.Namespace) -> list[Contest]:
     others: list[Contest] = [*crops(), *weights(), *sums()]
+    if "updates" in args.suites:
+        others += updates(args.seed, args.everyday_size)
     return [
         *_contests(args),
         *(

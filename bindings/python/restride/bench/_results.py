@@ -7,7 +7,7 @@ from pathlib import Path
 CEILING, RESTRIDE, ON_TORCH = "ceiling", "restride", "restride on PyTorch"
 FLAT_COPY, OTHER_BUILD, BEST_CHOICE = "flat copy", "other build", "best choice"
 PLAIN_CAST = "plain cast"  # The same call with no scale, shift or second term.
-SEEDED = "sweep", "everyday"  # The suites of random cases.
+SEEDED = "sweep", "everyday", "updates"  # The suites of random cases.
 _NOT_PEERS = CEILING, RESTRIDE, FLAT_COPY, OTHER_BUILD, BEST_CHOICE, PLAIN_CAST
 
 
