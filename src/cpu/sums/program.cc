@@ -39,11 +39,16 @@ Way usual_way(const Batch& batch, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
   const int64_t bytes = touched_bytes(batch, *batch.sums);
   const bool are_large = batch.dst_bytes >= std::ssize(batch.items) * tuning.machine.l1.bytes;
-  // The hardware's prefetcher follows a few single runs better by itself.
-  const bool is_flat =
-      are_large && std::ranges::all_of(batch.sums->groups, [](const Sums::Group& group) {
-        return group.extents.size() == 1;
-      });
+  // The hardware's prefetcher follows a few single runs better by itself, unless they wait while
+  // others are converted.
+  const Sums& sums = *batch.sums;
+  const auto is_computed = [&sums](const Sums::Block& block) {
+    return block.element.dtype == sums.computed;
+  };
+  const auto is_one_loop = [](const Sums::Group& group) { return group.extents.size() == 1; };
+  const bool is_flat = are_large && std::ranges::all_of(sums.groups, is_one_loop) &&
+                       std::ranges::all_of(sums.sources, is_computed) &&
+                       std::ranges::all_of(sums.destinations, is_computed);
   return {tuning.sum_tile_bytes,
           {settings.forcing.prefetch.value_or(tuning.is_far(bytes) && !is_flat),
            settings.forcing.stream.value_or(are_large && !tuning.keeps(bytes, 4))}};
