@@ -98,24 +98,24 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
   }
 #endif
   const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
   const int64_t last = shape.rows * Unit - vector_bytes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const Bytes vector = repeat_unit<Unit>(BytesTag(), src + shape.plane_src[p]);
-    std::byte* const to = dst + shape.plane_dst[p];
-    store(to, vector);
-    int64_t at = bytes_to_line(to) % vector_bytes & -Unit;
-    for (; at + stretch <= last; at += stretch) {
-      prefetcher.advance(stretch);
-      prefetch_ahead<stretch>(to + at);
-      RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += vector_bytes)
-          store(to + at + k, vector);
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const Bytes vector = repeat_unit<Unit>(BytesTag(), src + shape.plane_src[p]);
+      std::byte* const to = dst + shape.plane_dst[p];
+      store(to, vector);
+      int64_t at = bytes_to_line(to) % vector_bytes & -Unit;
+      for (; at + stretch <= last; at += stretch) {
+        pace.advance(stretch);
+        prefetch_ahead<stretch>(to + at);
+        RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += vector_bytes)
+            store(to + at + k, vector);
+      }
+      pace.advance(shape.rows * Unit - at);
+      for (; at < last; at += vector_bytes) store(to + at, vector);
+      store(to + last, vector);
     }
-    prefetcher.advance(shape.rows * Unit - at);
-    for (; at < last; at += vector_bytes) store(to + at, vector);
-    store(to + last, vector);
-  }
-  shared = prefetcher;
+  });
 }
 
 // Four evenly spaced units. They meet in registers, since a core loads more often than it can
@@ -296,28 +296,28 @@ Gather spreading_gather(const GatherShape& shape) {
 void reverse(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
   const hn::FixedTag<int32_t, gather_bytes / 4> d;
   const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
   const auto other_units = static_cast<int32_t>(gather_bytes - shape.unit) / 4;
   const auto indices = hn::IndicesFromVec(d, hn::Xor(hn::Iota(d, 0), hn::Set(d, other_units)));
   const int64_t last = shape.rows * shape.unit - gather_bytes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const std::byte* const from = src + shape.plane_src[p] + shape.unit - gather_bytes;
-    std::byte* const to = dst + shape.plane_dst[p];
-    const auto move = [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
-      const auto words = hn::LoadU(d, lanes_at<int32_t>(from - at));
-      hn::StoreU(hn::TableLookupLanes(words, indices), d, lanes_at<int32_t>(to + at));
-    };
-    constexpr int64_t stretch = 4 * line_bytes;
-    int64_t at = 0;
-    for (; at + stretch <= last; at += stretch) {
-      prefetcher.advance(stretch);
-      RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += gather_bytes) move(at + k);
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const std::byte* const from = src + shape.plane_src[p] + shape.unit - gather_bytes;
+      std::byte* const to = dst + shape.plane_dst[p];
+      const auto move = [&](int64_t at) RESTRIDE_INLINE_LAMBDA {
+        const auto words = hn::LoadU(d, lanes_at<int32_t>(from - at));
+        hn::StoreU(hn::TableLookupLanes(words, indices), d, lanes_at<int32_t>(to + at));
+      };
+      constexpr int64_t stretch = 4 * line_bytes;
+      int64_t at = 0;
+      for (; at + stretch <= last; at += stretch) {
+        pace.advance(stretch);
+        RESTRIDE_UNROLL for (int64_t k = 0; k < stretch; k += gather_bytes) move(at + k);
+      }
+      pace.advance(last + gather_bytes - at);
+      for (; at < last; at += gather_bytes) move(at);
+      move(last);
     }
-    prefetcher.advance(last + gather_bytes - at);
-    for (; at < last; at += gather_bytes) move(at);
-    move(last);
-  }
-  shared = prefetcher;
+  });
 }
 
 // Evenly spaced units of so many vectors.
