@@ -68,6 +68,17 @@ struct GatherShape {
            step % unit == 0 && 24 % (step / unit) == 0;
   }
 
+  /// A strided gather of one plane.
+  static GatherShape of_row(int64_t unit, int64_t count, int64_t src_step, int64_t dst_step) {
+    return {.unit = unit,
+            .rows = count,
+            .planes = 1,
+            .plane_src = &no_offset,
+            .plane_dst = &no_offset,
+            .src_step = src_step,
+            .dst_step = dst_step};
+  }
+
   Kind kind = Kind::strided;
   bool prefetches = false;       ///< A loop over channels or short rows asks for its own lines.
   bool takes_strings = false;    ///< A fill takes the CPU's own instruction for a whole run.
@@ -185,6 +196,7 @@ struct WriteContext {
 /// One that streams needs runs of a line or more, which are aligned to the numbers that it makes.
 using Writer = void (*)(const Runs& runs, const WriteContext& context);
 
+/// Those of one item.
 struct Scalars {
   std::complex<double> alpha;
   std::complex<double> beta;

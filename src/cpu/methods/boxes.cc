@@ -325,11 +325,8 @@ void Boxes::count_spreading(const Problem& problem, Traffic& traffic) const {
                                : nest.src == nest.dst && !problem.converts();
   const double starts_of_stages = is_one_loop ? 1 : 40;
   const CutLoop& inner = loops_[0];
-  const GatherKernel kernel = problem.kernels.gather_for({.unit = dst_size_,
-                                                          .rows = inner.strip,
-                                                          .planes = 1,
-                                                          .src_step = dst_size_,
-                                                          .dst_step = inner.dst_stride});
+  const GatherKernel kernel = problem.kernels.gather_for(
+      GatherShape::of_row(dst_size_, inner.strip, dst_size_, inner.dst_stride));
   const double rows = static_cast<double>(nest.count) / inner.strip;
   traffic.shuffles += rows * kernel.shuffles;
   traffic.moves += rows * kernel.moves;

@@ -471,13 +471,7 @@ const std::byte* Epilogue::compute(const std::byte* src, const std::byte* dst, i
 
 void Epilogue::move_spaced(const std::byte* src, int64_t src_step, std::byte* dst, int64_t dst_step,
                            int64_t count) const {
-  const GatherShape shape{.unit = request_.dst.size,
-                          .rows = count,
-                          .planes = 1,
-                          .plane_src = &no_offset,
-                          .plane_dst = &no_offset,
-                          .src_step = src_step,
-                          .dst_step = dst_step};
+  const GatherShape shape = GatherShape::of_row(request_.dst.size, count, src_step, dst_step);
   Prefetcher idle;
   kernels_->gather_for(shape).gather(shape, src, dst, idle);
 }
