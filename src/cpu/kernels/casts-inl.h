@@ -17,6 +17,11 @@ template <DType dtype>
 using Integer = std::conditional_t<is_signed(dtype), hwy::SignedFromSize<size_of(dtype)>,
                                    hwy::UnsignedFromSize<size_of(dtype)>>;
 
+template <class D>
+HWY_INLINE hn::Vec<D> read(D d, const std::byte* src) {
+  return hn::LoadU(d, lanes_at<hn::TFromD<D>>(src));
+}
+
 // Lanes are shuffled as integers. When it interleaves two vectors of doubles, GCC 12 can take the
 // second for the first, and emit vmovddup in place of vunpcklpd. `make test-tsan-gcc` shows it.
 
@@ -117,7 +122,7 @@ HWY_INLINE hn::Vec<Doubles> read_doubles(const std::byte* src) {
   } else if constexpr (size_of(From) < 8) {
     return hn::PromoteTo(d, read_words<From>(hn::Rebind<int32_t, Doubles>(), src));
   } else {
-    const auto x = read(Longs(), src);
+    const auto x = loaded_once(read(Longs(), src));
     if (part_of(To) == float64 || To == float16) return to_doubles<is_signed(From)>(x);
     if (are_short<is_signed(From)>(x)) [[likely]] {
       const auto base = hn::Set(d, anchor);
@@ -151,7 +156,7 @@ HWY_INLINE hn::Vec<D> read_floats(D d, const std::byte* src) {
     };
     return hn::Combine(d, half(src + long_lanes * size_of(From)), half(src));
   } else if constexpr (From == uint32) {
-    const auto x = read(hn::RebindToUnsigned<D>(), src);
+    const auto x = loaded_once(read(hn::RebindToUnsigned<D>(), src));
     const auto high = hn::ConvertTo(d, hn::BitCast(words, hn::ShiftRight<16>(x)));
     const auto low = hn::ConvertTo(d, hn::And(hn::BitCast(words, x), hn::Set(words, 0xFFFF)));
     return hn::Add(hn::Mul(high, hn::Set(d, 0x1p16F)), low);

@@ -53,8 +53,9 @@ class Float8Encoder {
     WordVector codes[4];
     WordVector signs[4];
     RESTRIDE_UNROLL for (int i = 0; i < 4; ++i) {
-      codes[i] = code_of(hn::Abs(x[i]));
-      signs[i] = hn::BitCast(Words(), x[i]);
+      const FloatVector number = loaded_once(x[i]);
+      codes[i] = code_of(hn::Abs(number));
+      signs[i] = hn::BitCast(Words(), number);
     }
     const BytesTag d;
     const Bytes magnitudes = pack_blocks<uint8_t>(codes);

@@ -29,8 +29,9 @@ struct Cast {
   template <int Widest, class D>
   static HWY_INLINE hn::Vec<D> make(D bytes, const std::byte* src, double /*alpha*/) {
     const hn::Repartition<To, D> d;
+    const From* const from = lanes_at<From>(src);
     if constexpr (dst_unit > src_unit) {
-      const auto x = read(hn::Rebind<From, decltype(d)>(), src);
+      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
       if constexpr (std::is_same_v<From, uint8_t>) {
         const hn::RebindToSigned<decltype(d)> integers;
         return hn::BitCast(bytes, hn::ConvertTo(d, hn::PromoteTo(integers, x)));
@@ -38,7 +39,7 @@ struct Cast {
         return hn::BitCast(bytes, hn::PromoteTo(d, x));
       }
     } else if constexpr (2 * hn::MaxLanes(D()) <= Widest) {
-      const auto x = read(hn::Rebind<From, decltype(d)>(), src);
+      const auto x = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
       if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
         const hn::Repartition<uint16_t, D> bits;
         return hn::BitCast(bytes, hn::TruncateTo(bits, hn::ShiftRight<16>(round_to_bfloat16(x))));
@@ -47,8 +48,8 @@ struct Cast {
       }
     } else {  // The source takes two vectors.
       const hn::Repartition<From, D> wide;
-      const auto low = read(wide, src);
-      const auto high = read(wide, src + hn::MaxLanes(bytes));
+      const auto low = hn::LoadU(wide, from);
+      const auto high = hn::LoadU(wide, from + hn::MaxLanes(wide));
       if constexpr (std::is_same_v<To, hwy::bfloat16_t>) {
         const hn::Repartition<uint16_t, D> bits;
         return hn::BitCast(bytes, hn::ConcatOdd(bits, hn::BitCast(bits, round_to_bfloat16(high)),

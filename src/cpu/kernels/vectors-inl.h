@@ -19,14 +19,12 @@ HWY_INLINE T* lanes_at(std::byte* address) {
   return reinterpret_cast<T*>(address);
 }
 
-/// For lanes that are computed with. GCC would load a whole vector again for each use, and where it
-/// lies in two lines, a cast then takes Zen 5 up to three quarters longer.
-template <class D>
-HWY_INLINE hn::Vec<D> read(D d, const std::byte* src) {
-  hn::Vec<D> lanes = hn::LoadU(d, lanes_at<hn::TFromD<D>>(src));
+/// For loaded lanes that have several uses. GCC would load them again for each, and where they lie
+/// in two lines, a cast then takes Zen 5 up to three quarters longer.
+template <class V>
+HWY_INLINE V loaded_once(V lanes) {
 #if HWY_ARCH_X86
-  if constexpr (hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) == vector_bytes)
-    asm("" : "+v"(lanes.raw));
+  asm("" : "+v"(lanes.raw));
 #endif
   return lanes;
 }
@@ -200,6 +198,7 @@ HWY_INLINE void for_each_run(const Runs& runs, Move move) {
 /// float32 lanes, with their nearest bfloat16 in the upper half: as in numbers.h.
 template <bool MayBeNan = true, class V>
 HWY_INLINE auto round_to_bfloat16(V x) {
+  x = loaded_once(x);
   const hn::RebindToUnsigned<hn::DFromV<V>> d;
   const auto bits = hn::BitCast(d, x);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));

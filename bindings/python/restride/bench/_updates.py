@@ -1,7 +1,7 @@
 """The `updates` suite: the views of `everyday`, written into views, or with alpha, beta or conj."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -94,10 +94,10 @@ class UpdateData:
             }
             yield "one call", peer.on_threads(threads, timed(calls[self.family]))
 
-    def _with_numpy(self) -> partial[object]:
+    def _with_numpy(self) -> Callable[[], object]:
         if self.family == "beta":
             raise NotRun("has no one call that scales and adds")
-        calls: dict[str, partial[object]] = {
+        calls: dict[str, Callable[[], object]] = {
             "gaps": partial(np.copyto, self.dst, self.src, "unsafe"),
             "alpha": partial(np.multiply, self.src, self.dst.dtype.type(self.alpha), self.dst),
             "conj": partial(np.conjugate, self.src, self.dst),
