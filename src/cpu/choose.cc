@@ -85,7 +85,7 @@ Chooser::Chooser(const Settings& settings, int64_t batch_bytes, Form form)
 
 Nest Chooser::nest_of(const Recipe& recipe) const {
   Nest nest(recipe);
-  if (form_ != Form::plain || nest.src != Element(nest.src.dtype)) return nest;
+  if (form_ != Form::plain || !is_ordinary(nest.src)) return nest;
   if (copies_low_bytes(nest)) nest.src = nest.dst.dtype;
   // A gather leaves behind the imaginary parts that a plain cast would drop, unless vectors
   // transpose whole numbers faster.

@@ -47,6 +47,13 @@ struct Problem {
     return form != Form::plain &&
            arithmetic_dtype(nest.src.dtype, nest.dst.dtype) != nest.dst.dtype;
   }
+  /// True for a plain copy into elements that do not touch.
+  bool copies_into_gaps() const { return keeps_bits() && nest.dense_loops() == 0; }
+  /// True if one loop makes the values of elements with a step, on either side.
+  bool has_spaced_loop() const {
+    return form < Form::general &&
+           kernels.stages.spaced_for(nest.src, nest.dst, form != Form::plain) != nullptr;
+  }
   /// True if its batch is in the caches.
   bool is_near() const { return !tuning.is_far(batch_bytes); }
   bool is_in_l2() const { return tuning.level_of(batch_bytes) == Level::l2; }

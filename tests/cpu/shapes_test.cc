@@ -426,6 +426,9 @@ TEST(Shapes, RowsWithAStepThatAreConvertedWhereTheyAre) {
                     {0, 1},
                     Layout::contiguous(shape, to)};
           expect_right({{copy}});
+          copy.dst = Layout::strided(shape, {2 * shape[1] + 1, 2}, to);
+          expect_right({{copy}});
+          copy.dst = Layout::contiguous(shape, to);
           copy.alpha = is_integer(to) ? 1 : 0.3;
           expect_right({{copy}, true});
         }

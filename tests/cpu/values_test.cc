@@ -200,6 +200,16 @@ void add_with_factors(Copy copy, Case& batch) {
   }
 }
 
+std::string check_also_conjugated(Case batch, DType from) {
+  std::string faults;
+  for (int conj = 0; conj <= int{is_complex(from)}; ++conj) {
+    batch.conj = conj != 0;
+    Trial trial(batch, static_cast<uint64_t>(from));
+    faults += check_every_path(trial);
+  }
+  return faults;
+}
+
 TEST(Scaling, EveryPairInRowsOfAboutALineAndOfMany) {
   for (const DType from : all_dtypes()) {
     Case batch;
@@ -213,18 +223,13 @@ TEST(Scaling, EveryPairInRowsOfAboutALineAndOfMany) {
                          batch);
       }
     }
-    for (const bool conj : {false, true}) {
-      if (conj && !is_complex(from)) continue;
-      batch.conj = conj;
-      Trial trial(batch, static_cast<uint64_t>(from));
-      ASSERT_EQ(check_every_path(trial), "");
-    }
+    ASSERT_EQ(check_also_conjugated(batch, from), "");
   }
 }
 
 TEST(Conversions, EveryPairIntoElementsWithGaps) {
   for (const DType from : all_dtypes()) {
-    Case batch{.copies = {}, .conj = from == DType::complex64};
+    Case batch;
     int64_t turn = 0;
     for (const DType to : all_dtypes()) {
       // A copy takes every step and every overlap of its last vector, and a cast some in turn.
@@ -237,8 +242,23 @@ TEST(Conversions, EveryPairIntoElementsWithGaps) {
         if (can_scale(to) && i == 1) add_with_factors(copy, batch);
       }
     }
-    Trial trial(batch, static_cast<uint64_t>(from));
-    ASSERT_EQ(check_every_path(trial), "");
+    ASSERT_EQ(check_also_conjugated(batch, from), "");
+  }
+}
+
+TEST(Scaling, WideElementsWithAStepOnEitherSide) {
+  using enum DType;
+  for (const DType dtype : {float32, float64, complex64, complex128}) {
+    Case batch;
+    for (const auto& [src_step, dst_step] : {std::pair{2, 1}, {-1, 1}, {3, 2}, {-2, 3}}) {
+      const Dims shape{41, 67};
+      const Copy copy{Layout::strided(shape, {203, src_step}, dtype),
+                      {0, 1},
+                      Layout::strided(shape, {205, dst_step}, dtype)};
+      batch.copies.push_back(copy);
+      add_with_factors(copy, batch);
+    }
+    ASSERT_EQ(check_also_conjugated(batch, dtype), "");
   }
 }
 

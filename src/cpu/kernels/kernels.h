@@ -361,6 +361,9 @@ struct Streaming {
 
 using detail::dtype_count;
 
+/// True if what is stored is the value.
+inline bool is_ordinary(Element element) { return element == Element(element.dtype); }
+
 /// A value for each dtype.
 template <class T>
 struct PerDType {
@@ -370,15 +373,25 @@ struct PerDType {
   T values[dtype_count] = {};
 };
 
-/// Converts `count` elements that lie `src_step` bytes apart into contiguous ones.
-using SpacedCast = void (*)(const std::byte* src, int64_t src_step, std::byte* dst, int64_t count,
-                            Prefetcher& prefetcher);
+/// Runs whose elements lie so many bytes apart. Runs::bytes counts elements.
+struct SpacedRuns {
+  Runs runs;
+  int64_t src_step;
+  int64_t dst_step;
+};
 
-/// Takes contiguous elements to ones that lie `dst_step` bytes apart. Runs::bytes counts elements.
-using Spreader = void (*)(const Runs& runs, int64_t dst_step, const Scalars& scalars,
-                          Prefetcher& prefetcher);
+/// Takes them one by one.
+using SpacedLoop = void (*)(const SpacedRuns& runs, const Scalars& scalars, Prefetcher& prefetcher);
 
 struct Stages {
+  /// Null if there is none. Only those from a float to itself take scalars, or conjugate.
+  SpacedLoop spaced_for(Element src, Element dst, bool is_scaled) const {
+    const bool takes_scalars = src.dtype == dst.dtype && !is_integer(dst.dtype);
+    if (takes_scalars) src.conjugated = false;
+    const bool suits = is_ordinary(src) && is_ordinary(dst) && (takes_scalars || !is_scaled);
+    return suits ? spaced[src.dtype][dst.dtype] : nullptr;
+  }
+
   /// [from][to], by the rules of docs/values.md; null for pairs that take several stages.
   PerDType<PerDType<Stage>> convert;
   /// These round to odd, so that a second rounding to a narrower float is still right.
@@ -393,11 +406,8 @@ struct Stages {
   PerDType<PerDType<ScaledCast>> scaled;
   PerDType<PerDType<const FactoredCast*>> factored;
   PerDType<const FactoredCast*> conjugation;  ///< For a source that is conjugated, and no more.
-  /// [from][to], for pairs so wide that a gather before the cast would take longer than the cast.
-  PerDType<PerDType<SpacedCast>> spaced;
-  /// The same for a gather after it. These ignore the scalars.
-  PerDType<PerDType<Spreader>> spread_casts;
-  PerDType<Spreader> spread_factors;  ///< From a dtype to itself.
+  /// [from][to], for pairs so wide that a gather would take longer than the cast. See spaced_for.
+  PerDType<PerDType<SpacedLoop>> spaced;
   PerDType<Stage> swap_bytes;         ///< Of real dtypes, as is `negate`.
   PerDType<Stage> negate;
   PerDType<Stage> conjugate;  ///< Of complex dtypes.

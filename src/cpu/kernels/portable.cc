@@ -279,7 +279,7 @@ Kernels portable_kernels() {
                 .stages = {}};
   add_plain_stages(table);
   add_casts<int8_t, int16_t, int32_t, int64_t>(table.stages);
-  add_spaced_casts(table.stages);
+  add_spaced_loops(table.stages);
   return table;
 }
 

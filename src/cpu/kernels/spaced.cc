@@ -1,24 +1,58 @@
 #include "cpu/kernels/spaced.h"
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
+#include <cstring>
+#include <limits>
 #include <type_traits>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
+#include "cpu/kernels/numbers.h"
 #include "cpu/memory/move_bytes.h"
 
 namespace restride::cpu {
 namespace {
 
+// GCC drops the attribute of an alias template.
+template <class T, int Lanes>
+struct VectorOf {
+  using Type [[gnu::vector_size(Lanes * sizeof(T))]] = T;
+};
+template <class T>
+using Pair = typename VectorOf<T, 2>::Type;
+template <class T>
+using Vector = typename VectorOf<T, 16 / sizeof(T)>::Type;
+
+template <class To, class From>
+[[gnu::always_inline]] inline To cast_number(From x) {
+  if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
+#ifdef __x86_64__
+    // The hardware gives the least integer for all that do not fit, and nearly all do.
+    To whole;
+    if constexpr (sizeof x == 4) {
+      whole = sizeof whole == 4 ? _mm_cvttss_si32(_mm_set1_ps(x)) : _mm_cvttss_si64(_mm_set1_ps(x));
+    } else {
+      whole = sizeof whole == 4 ? _mm_cvttsd_si32(_mm_set1_pd(x)) : _mm_cvttsd_si64(_mm_set1_pd(x));
+    }
+    if (whole != std::numeric_limits<To>::min()) [[likely]]
+      return whole;
+#endif
+    return numbers::saturate<From, To>(x);
+  } else {
+    return numbers::cast<From, To>(x);
+  }
+}
+
 // One element, of so many parts on each side. A part that the source lacks is 0.
 template <class From, int FromParts, class To, int ToParts>
 [[gnu::always_inline]] inline void cast_element(const std::byte* src, std::byte* dst) {
   if constexpr (ToParts == 1) {
-    store_as(dst, static_cast<To>(load_as<From>(src)));
+    store_as(dst, cast_number<To>(load_as<From>(src)));
   } else {
-    using Pair [[gnu::vector_size(2 * sizeof(To))]] = To;
     const To imag = FromParts == 2 ? static_cast<To>(load_as<From>(src + sizeof(From))) : 0;
-    store_as(dst, Pair{static_cast<To>(load_as<From>(src)), imag});
+    store_as(dst, Pair<To>{static_cast<To>(load_as<From>(src)), imag});
   }
 }
 
@@ -26,21 +60,20 @@ template <class From, int FromParts, class To, int ToParts>
 template <class From, int FromParts, class To, int ToParts>
 [[gnu::always_inline]] inline void cast_two(const std::byte* src, int64_t step, std::byte* dst) {
   constexpr bool widens_parts = sizeof(From) < sizeof(To);
-  if constexpr (std::is_integral_v<From> || FromParts < ToParts || (widens_parts && ToParts == 1)) {
+  if constexpr (std::is_integral_v<From> || std::is_integral_v<To> || FromParts < ToParts ||
+ (widens_parts && ToParts == 1)) {
     cast_element<From, FromParts, To, ToParts>(src, dst);
     cast_element<From, FromParts, To, ToParts>(src + step, dst + ToParts * sizeof(To));
   } else if constexpr (widens_parts) {
-    using Words [[gnu::vector_size(16)]] = uint64_t;
     using Narrow [[gnu::vector_size(16)]] = From;
     using Wide [[gnu::vector_size(32)]] = To;
-    const auto both = (Narrow)Words{load_as<uint64_t>(src), load_as<uint64_t>(src + step)};
+    const auto both = (Narrow)Pair<uint64_t>{load_as<uint64_t>(src), load_as<uint64_t>(src + step)};
     const Wide wide = __builtin_convertvector(both, Wide);
-    using Pair [[gnu::vector_size(16)]] = To;
-    store_as(dst, Pair{wide[0], wide[1]});
-    store_as(dst + sizeof(Pair), Pair{wide[2], wide[3]});
+    store_as(dst, Pair<To>{wide[0], wide[1]});
+    store_as(dst + sizeof(Pair<To>), Pair<To>{wide[2], wide[3]});
   } else {
-    using Wide [[gnu::vector_size(16)]] = From;
-    using Narrow [[gnu::vector_size(2 * sizeof(To))]] = To;
+    using Wide = Pair<From>;
+    using Narrow = Pair<To>;
     for (int i = 0; i < ToParts; ++i) {
       const Wide pair = ToParts == 2 ? load_as<Wide>(src + i * step)
                                      : Wide{load_as<From>(src), load_as<From>(src + step)};
@@ -49,12 +82,12 @@ template <class From, int FromParts, class To, int ToParts>
   }
 }
 
+// Into one contiguous run.
 template <class From, int FromParts, class To, int ToParts>
-void cast_spaced(const std::byte* src, int64_t step, std::byte* dst, int64_t count,
-                 Prefetcher& shared) {
+[[gnu::always_inline]] inline void cast_row(const std::byte* src, int64_t step, std::byte* dst,
+                                            int64_t count, Prefetcher& prefetcher) {
   constexpr int64_t group = 16;
   constexpr int64_t size = ToParts * sizeof(To);
-  Prefetcher prefetcher = shared;
   int64_t i = 0;
   for (; i + group <= count; i += group) {
     prefetcher.advance(group * size);
@@ -73,109 +106,148 @@ void cast_spaced(const std::byte* src, int64_t step, std::byte* dst, int64_t cou
   }
   prefetcher.advance((count - i) * size);
   for (; i < count; ++i) cast_element<From, FromParts, To, ToParts>(src + i * step, dst + i * size);
-  shared = prefetcher;
 }
 
 // Calls move(from, to) for each element of the runs.
-template <int64_t FromBytes, int64_t ToBytes, class Move>
-[[gnu::always_inline]] inline void spread(const Runs& given, int64_t dst_step, Prefetcher& shared,
-                                          Move move) {
-  const Runs runs = given;
+template <int64_t ToBytes, class Move>
+[[gnu::noinline]] void for_each_element(const SpacedRuns& given, Prefetcher& shared, Move move) {
+  const auto [runs, src_step, dst_step] = given;
   Prefetcher prefetcher = shared;
-  const int64_t turn = prefetcher.is_idle() ? runs.bytes : 16;
   for (int64_t i = 0; i < runs.count; ++i) {
     const std::byte* from = runs.src + runs.src_offsets[i];
     std::byte* to = runs.dst + runs.dst_offsets[i];
-    for (int64_t left = runs.bytes; left > 0; left -= turn) {
-      const int64_t count = std::min(left, turn);
-      prefetcher.advance(count * ToBytes);
-#pragma GCC unroll 2
-      for (int64_t k = 0; k < count; ++k, from += FromBytes, to += dst_step) move(from, to);
+    for (int64_t left = runs.bytes / 4; left > 0; --left, from += 4 * src_step, to += 4 * dst_step) {
+      prefetcher.advance(4 * ToBytes);
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < 4; ++k) move(from + k * src_step, to + k * dst_step);
     }
+    prefetcher.advance((runs.bytes & 3) * ToBytes);
+    for (int64_t k = 0; k < (runs.bytes & 3); ++k) move(from + k * src_step, to + k * dst_step);
   }
   shared = prefetcher;
 }
 
 template <class From, int FromParts, class To, int ToParts>
-void spread_cast(const Runs& runs, int64_t dst_step, const Scalars&, Prefetcher& prefetcher) {
-  spread<FromParts * sizeof(From), ToParts * sizeof(To)>(
-      runs, dst_step, prefetcher, [](const std::byte* from, std::byte* to) {
-        cast_element<From, FromParts, To, ToParts>(from, to);
-      });
+void cast_spaced(const SpacedRuns& given, const Scalars&, Prefetcher& shared) {
+  if (given.dst_step != ToParts * sizeof(To)) {
+    return for_each_element<ToParts * sizeof(To)>(
+        given, shared, [](const std::byte* from, std::byte* to) {
+          cast_element<From, FromParts, To, ToParts>(from, to);
+        });
+  }
+  const Runs runs = given.runs;
+  Prefetcher prefetcher = shared;
+  for (int64_t i = 0; i < runs.count; ++i) {
+    cast_row<From, FromParts, To, ToParts>(runs.src + runs.src_offsets[i], given.src_step,
+                                           runs.dst + runs.dst_offsets[i], runs.bytes, prefetcher);
+  }
+  shared = prefetcher;
 }
 
-// For real factors, which multiply each part by itself.
-template <class T, int Parts>
-void spread_factors(const Runs& runs, int64_t dst_step, const Scalars& scalars,
-                    Prefetcher& prefetcher) {
-  using Number = std::array<T, Parts>;
-  const auto alpha = static_cast<T>(scalars.alpha.real());
-  const auto beta = static_cast<T>(scalars.beta.real());
-  const T alphas[] = {alpha, scalars.conjugates ? -alpha : alpha};
-  const auto spread_with = [&](auto accumulates) {
-    const auto move = [=](const std::byte* from, std::byte* to) {
-      auto parts = load_as<Number>(from);
-      for (int i = 0; i < Parts; ++i) {
-        parts[i] *= alphas[i];
-        if constexpr (accumulates) parts[i] += beta * load_as<T>(to + i * sizeof(T));
+// Into the first lanes.
+template <class T, int64_t Bytes>
+[[gnu::always_inline]] inline Vector<T> load_lanes(const std::byte* from) {
+  if constexpr (Bytes == 16) return load_as<Vector<T>>(from);
+  using Word = std::conditional_t<Bytes == 4, uint32_t, uint64_t>;
+  return (Vector<T>)Vector<Word>{load_as<Word>(from)};
+}
+
+// Sets each element y of the destination to make(x, y), for its x in the source.
+template <class T, int64_t Bytes, class Make>
+void update_each(SpacedRuns given, Prefetcher& prefetcher, Make make) {
+  auto& [runs, src_step, dst_step] = given;
+  if constexpr (Bytes == 8) {  // Two share a store.
+    if (const int64_t step = src_step, pairs = runs.bytes / 2; dst_step == Bytes) {
+      SpacedRuns in_pairs{runs, 2 * step, 2 * Bytes};
+      in_pairs.runs.bytes = pairs;
+      for_each_element<2 * Bytes>(in_pairs, prefetcher, [=](const std::byte* from, std::byte* to) {
+        const Pair<double> x{load_as<double>(from), load_as<double>(from + step)};
+        store_as(to, make((Vector<T>)x, load_as<Vector<T>>(to)));
+      });
+      if ((runs.bytes %= 2) == 0) return;
+      runs.src += 2 * pairs * step;
+      runs.dst += 2 * pairs * Bytes;
+    }
+  }
+  for_each_element<Bytes>(given, prefetcher, [=](const std::byte* from, std::byte* to) {
+    const Vector<T> y = make(load_lanes<T, Bytes>(from), load_lanes<T, Bytes>(to));
+    std::memcpy(to, &y, Bytes);
+  });
+}
+
+template <class T>
+Vector<T> by_turns(double even, double odd) {
+  Vector<T> lanes;
+  for (size_t i = 0; i < 16 / sizeof(T); ++i) lanes[i] = static_cast<T>(i % 2 == 0 ? even : odd);
+  return lanes;
+}
+
+// Calls use(times), where times(x) is the factor times x, or times its conjugate. A real factor
+// multiplies each part by itself.
+template <class T, int Parts, class Use>
+void with_factor(std::complex<double> factor, bool conjugates, Use use) {
+  const double real = factor.real(), imag = factor.imag();
+  const Vector<T> straight = by_turns<T>(real, conjugates ? -real : real);
+  if (imag == 0) return use([=](Vector<T> x) { return straight * x; });
+  if constexpr (Parts == 2) {
+    use([straight, crossed = by_turns<T>(conjugates ? imag : -imag, imag)](Vector<T> x) {
+      if constexpr (sizeof(T) == 4) {
+        return straight * x + crossed * Vector<T>{x[1], x[0], x[3], x[2]};
+      } else {
+        return straight * x + crossed * Vector<T>{x[1], x[0]};
       }
-      store_as(to, parts);
-    };
-    spread<sizeof(Number), sizeof(Number)>(runs, dst_step, prefetcher, move);
-  };
-  scalars.beta == 0.0 ? spread_with(std::false_type()) : spread_with(std::true_type());
+    });
+  }
+}
+
+template <class T, int Parts>
+void scale_spaced(const SpacedRuns& runs, const Scalars& scalars, Prefetcher& prefetcher) {
+  const auto update = [&](auto make) { update_each<T, Parts * sizeof(T)>(runs, prefetcher, make); };
+  if (!is_scaled(scalars.alpha, scalars.beta)) {
+    const auto signs = (Vector<uint64_t>)by_turns<T>(0, scalars.conjugates ? -0.0 : 0);
+    return update([=](Vector<T> x, Vector<T>) { return (Vector<T>)((Vector<uint64_t>)x ^ signs); });
+  }
+  with_factor<T, Parts>(scalars.alpha, scalars.conjugates, [&](auto alpha) {
+    if (scalars.beta == 0.0) return update([=](Vector<T> x, Vector<T>) { return alpha(x); });
+    with_factor<T, Parts>(scalars.beta, false, [&](auto beta) {
+      update([=](Vector<T> x, Vector<T> y) { return alpha(x) + beta(y); });
+    });
+  });
 }
 
 template <class From, int FromParts = 1>
-void add_spread_casts(PerDType<Spreader>& casts) {
+void add_casts(PerDType<SpacedLoop>& loops) {
   using enum DType;
-  casts[float64] = spread_cast<From, FromParts, double, 1>;
-  casts[complex64] = spread_cast<From, FromParts, float, 2>;
-  casts[complex128] = spread_cast<From, FromParts, double, 2>;
-  if constexpr (std::is_integral_v<From>)
-    casts[int64] = casts[uint64] = spread_cast<From, 1, int64_t, 1>;
-}
-
-void add_spreaders(Stages& stages) {
-  using enum DType;
-  PerDType<PerDType<Spreader>>& casts = stages.spread_casts;
-  add_spread_casts<uint8_t>(casts[uint8]);
-  add_spread_casts<int16_t>(casts[int16]);
-  add_spread_casts<int32_t>(casts[int32]);
-  add_spread_casts<int64_t>(casts[int64]);
-  add_spread_casts<float>(casts[float32]);
-  add_spread_casts<double>(casts[float64]);
-  add_spread_casts<float, 2>(casts[complex64]);
-  add_spread_casts<double, 2>(casts[complex128]);
-  casts[int64][float32] = spread_cast<int64_t, 1, float, 1>;
-  casts[float64][float32] = spread_cast<double, 1, float, 1>;
-  casts[complex64][float32] = spread_cast<float, 2, float, 1>;
-  casts[complex128][float32] = spread_cast<double, 2, float, 1>;
-  stages.spread_factors[float32] = spread_factors<float, 1>;
-  stages.spread_factors[float64] = spread_factors<double, 1>;
-  stages.spread_factors[complex64] = spread_factors<float, 2>;
-  stages.spread_factors[complex128] = spread_factors<double, 2>;
+  loops[int64] = cast_spaced<From, FromParts, int64_t, 1>;
+  loops[float64] = cast_spaced<From, FromParts, double, 1>;
+  loops[complex64] = cast_spaced<From, FromParts, float, 2>;
+  loops[complex128] = cast_spaced<From, FromParts, double, 2>;
+  if constexpr (std::is_integral_v<From>) loops[uint64] = loops[int64];
+  if constexpr (FromParts * sizeof(From) >= 8) {
+    loops[float32] = cast_spaced<From, FromParts, float, 1>;
+    if constexpr (!std::is_integral_v<From>) loops[int32] = cast_spaced<From, FromParts, int32_t, 1>;
+  }
 }
 
 }  // namespace
 
-void add_spaced_casts(Stages& stages) {
+void add_spaced_loops(Stages& stages) {
   using enum DType;
-  add_spreaders(stages);
-  PerDType<PerDType<SpacedCast>>& casts = stages.spaced;
-  casts[int32][int64] = casts[int32][uint64] = cast_spaced<int32_t, 1, int64_t, 1>;
-  casts[uint32][int64] = casts[uint32][uint64] = cast_spaced<uint32_t, 1, int64_t, 1>;
-  casts[int32][float32] = cast_spaced<int32_t, 1, float, 1>;
-  casts[int32][float64] = cast_spaced<int32_t, 1, double, 1>;
-  casts[float32][float64] = cast_spaced<float, 1, double, 1>;
-  casts[int64][float32] = cast_spaced<int64_t, 1, float, 1>;
-  casts[int64][float64] = cast_spaced<int64_t, 1, double, 1>;
-  casts[int64][complex64] = cast_spaced<int64_t, 1, float, 2>;
-  casts[int64][complex128] = cast_spaced<int64_t, 1, double, 2>;
-  casts[float64][float32] = casts[complex128][float32] = cast_spaced<double, 1, float, 1>;
-  casts[complex128][float64] = cast_spaced<double, 1, double, 1>;
-  casts[complex128][complex64] = cast_spaced<double, 2, float, 2>;
-  casts[complex64][complex128] = cast_spaced<float, 2, double, 2>;
+  PerDType<PerDType<SpacedLoop>>& loops = stages.spaced;
+  add_casts<uint8_t>(loops[uint8]);
+  add_casts<int16_t>(loops[int16]);
+  add_casts<int32_t>(loops[int32]);
+  add_casts<uint32_t>(loops[uint32]);
+  add_casts<int64_t>(loops[int64]);
+  add_casts<float>(loops[float32]);
+  add_casts<double>(loops[float64]);
+  add_casts<float, 2>(loops[complex64]);
+  add_casts<double, 2>(loops[complex128]);
+  loops[int32][float32] = cast_spaced<int32_t, 1, float, 1>;
+  loops[float32][float32] = scale_spaced<float, 1>;
+  loops[float64][float64] = scale_spaced<double, 1>;
+  loops[complex64][complex64] = scale_spaced<float, 2>;
+  loops[complex128][complex128] = scale_spaced<double, 2>;
 }
 
 }  // namespace restride::cpu

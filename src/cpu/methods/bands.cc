@@ -15,8 +15,8 @@ namespace {
 const BandKernels* kernels_for(const Problem& problem, int64_t unit, bool scales) {
   const Element src = problem.nest.src;
   const Element dst = problem.nest.dst;
-  const bool is_ordinary = src == Element(src.dtype) && dst == Element(dst.dtype);
-  if (!is_ordinary && (src != dst || scales)) return nullptr;
+  const bool are_ordinary = is_ordinary(src) && is_ordinary(dst);
+  if (!are_ordinary && (src != dst || scales)) return nullptr;
   return problem.kernels.streaming.bands_for(src.dtype, dst.dtype, unit, scales);
 }
 

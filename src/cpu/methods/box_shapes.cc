@@ -78,10 +78,16 @@ bool is_converted_spaced(const Problem& problem) {
   const Nest& nest = problem.nest;
   const Loop& inner = nest.loops[0];
   const int64_t step = std::abs(inner.src_stride);
-  if (problem.form != Form::plain || problem.streams || nest.src != Element(nest.src.dtype) ||
-      nest.dst != Element(nest.dst.dtype) ||
-      problem.kernels.stages.spaced[nest.src.dtype][nest.dst.dtype] == nullptr ||
-      inner.extent < 32 || inner.dst_stride != nest.dst.size || !nest.is_gathered()) {
+  if (problem.keeps_bits() || problem.streams || !problem.has_spaced_loop() || inner.extent < 32 ||
+      !nest.is_gathered()) {
+    return false;
+  }
+  // With gaps to leave, the same loop would follow the gather.
+  const bool has_gaps = inner.dst_stride != nest.dst.size;
+  if (has_gaps && nest.by_src[0] == 0) return step <= line_bytes;
+  // Vectors are faster for narrow elements, and to saturate.
+  if (nest.src.size < (nest.src.dtype == nest.dst.dtype ? 8 : 4) ||
+      (is_integer(nest.dst.dtype) && !is_integer(nest.src.dtype))) {
     return false;
   }
   // Vectors reverse words faster.
@@ -89,7 +95,7 @@ bool is_converted_spaced(const Problem& problem) {
   // A transpose comes back to each line, so the caches must keep it. Vectors are faster where they
   // both transpose and convert in a few steps.
   const bool is_kept = step <= line_bytes || (problem.is_near() && step % (4 * line_bytes) != 0);
-  const bool suits_vectors = (nest.src == DType::float64 || nest.src.size == 4) &&
+  const bool suits_vectors = !has_gaps && (nest.src == DType::float64 || nest.src.size == 4) &&
                              std::abs(nest.loops[nest.by_src[0]].src_stride) == nest.src.size;
   return is_kept && !suits_vectors;
 }
@@ -243,7 +249,7 @@ const char* refusal_of(const Problem& problem, Path path) {
   const Loop& inner = nest.loops[0];
   const int64_t row_bytes = inner.src_stride == nest.src.size ? inner.extent * nest.src.size : 0;
   const bool is_one_row = row_bytes != 0 && nest.loops.size() == 1;
-  if (nest.dense_loops() == 0 && problem.keeps_bits()) {
+  if (problem.copies_into_gaps()) {
     const bool has_rows = path == Path::ungathered || inner.src_stride == nest.src.size;
     return path != Path::unbuffered && has_rows ? "only a gather can leave the gaps" : nullptr;
   }

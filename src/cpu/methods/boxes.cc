@@ -319,11 +319,7 @@ Traffic Boxes::traffic(const Problem& problem) const {
 // are not in the buffer mostly go through its stages one by one.
 void Boxes::count_spreading(const Problem& problem, Traffic& traffic) const {
   const Nest& nest = problem.nest;
-  const Stages& stages = problem.kernels.stages;
-  const bool is_one_loop = problem.form == Form::plain
-                               ? stages.spread_casts[nest.src.dtype][nest.dst.dtype] != nullptr
-                               : nest.src == nest.dst && !problem.converts();
-  const double starts_of_stages = is_one_loop ? 1 : 40;
+  const double starts_of_stages = problem.has_spaced_loop() ? 1 : 40;
   const CutLoop& inner = loops_[0];
   const GatherKernel kernel = problem.kernels.gather_for(
       GatherShape::of_row(dst_size_, inner.strip, dst_size_, inner.dst_stride));

@@ -95,7 +95,7 @@ Offer plan_small(const Problem& problem, const Size&, Arena& arena) {
 Path path_for(const Problem& problem) {
   const Nest& nest = problem.nest;
   const Loop& inner = nest.loops[0];
-  if (nest.dense_loops() == 0 && problem.keeps_bits()) return Path::unbuffered;
+  if (problem.copies_into_gaps()) return Path::unbuffered;
   // To start the epilogue would take longer than to move such a run.
   const bool is_one_unit =
       problem.is_flat() && nest.count * nest.src.size <= GatherShape::most_stepped_bytes;

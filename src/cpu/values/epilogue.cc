@@ -22,8 +22,6 @@ Runs in_bytes(const ElementRuns& runs) {
           .series = runs.series};
 }
 
-bool is_ordinary(Element element) { return element == Element(element.dtype); }
-
 }  // namespace
 
 void Epilogue::prepare(const Kernels& kernels, Element src, Element dst,
@@ -84,36 +82,30 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
 
 void Epilogue::find_single_loops(const Stages& stages) {
   factored_ = nullptr;
-  spreader_ = nullptr;
+  spaced_ = nullptr;
   Element src = request_.src;
-  const bool conjugates = std::exchange(src.conjugated, false);
   const Element dst = request_.dst;
-  if (has_operands_ || !is_ordinary(src) || !is_ordinary(dst) || rule_.matters_to(dst.dtype))
-    return;
+  if (has_operands_ || rule_.matters_to(dst.dtype)) return;
+  spaced_ = stages.spaced_for(src, dst, factors_ != Factors::none);
+  const bool conjugates = std::exchange(src.conjugated, false);
+  if (!is_ordinary(src) || !is_ordinary(dst)) return;
   if (factors_ != Factors::none) {
     factored_ = stages.factored[src.dtype][dst.dtype];
-    if (src == dst && factors_ != Factors::complex) spreader_ = stages.spread_factors[dst.dtype];
   } else if (conjugates && src == dst) {
     factored_ = stages.conjugation[dst.dtype];
-  } else if (!conjugates && src != dst) {
-    spreader_ = stages.spread_casts[src.dtype][dst.dtype];
   }
 }
 
 void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   if (const std::optional<int64_t> step = runs.src_step) [[unlikely]]
-    return *step == 0 ? store_fills(runs, prefetcher) : store_spaced(runs, *step, prefetcher);
+    return *step == 0 ? store_fills(runs, prefetcher) : store_spaced(runs, prefetcher);
   const int64_t src_size = request_.src.size;
   if (storer_ != nullptr && runs.dst_step == src_size) {
     return store_with_writer(in_bytes(runs), prefetcher);
   }
   if (has_operands_) [[unlikely]]
     return store_with_operands(runs, prefetcher);
-  if (spreader_ != nullptr && runs.dst_step != request_.dst.size) {
-    Runs elements = in_bytes(runs);
-    elements.bytes = runs.length;
-    return spreader_(elements, runs.dst_step, scalars(), prefetcher);
-  }
+  if (spaced_ != nullptr && runs.dst_step != request_.dst.size) return store_spaced(runs, prefetcher);
   if (is_converted_once(runs)) return store_repeated_runs(runs, prefetcher);
   if (is_factored(runs.length, runs.dst_step)) return store_factored(in_bytes(runs), prefetcher);
   const auto touches_next = [&](const int64_t& offset) {
@@ -316,13 +308,10 @@ void Epilogue::store_factored(Runs runs, Prefetcher& prefetcher) const {
   (request_.beta == 0.0 ? factored_->scale : factored_->accumulate)(runs, scalars(), prefetcher);
 }
 
-void Epilogue::store_spaced(const ElementRuns& runs, int64_t src_step,
-                            Prefetcher& prefetcher) const {
-  const SpacedCast cast = kernels_->stages.spaced[request_.src.dtype][request_.dst.dtype];
-  for (int64_t i = 0; i < runs.count; ++i) {
-    cast(runs.src + runs.src_offsets[i], src_step, runs.dst + runs.dst_offsets[i], runs.length,
-         prefetcher);
-  }
+void Epilogue::store_spaced(const ElementRuns& runs, Prefetcher& prefetcher) const {
+  SpacedRuns spaced{in_bytes(runs), runs.src_step.value_or(request_.src.size), runs.dst_step};
+  spaced.runs.bytes = runs.length;
+  spaced_(spaced, scalars(), prefetcher);
 }
 
 // The elements of several fills are converted together.

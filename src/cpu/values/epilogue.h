@@ -28,7 +28,7 @@ struct ElementRuns {
   int64_t series = 1;
   bool is_ungathered = false;  ///< The source is the tensor's own, and so not in L1.
   /// Unless the source is contiguous, the bytes from element to element: 0 in a fill, with no beta
-  /// or operand; or else those of a plain cast that has a SpacedCast. Only for store().
+  /// or operand; or else those of a request that has a SpacedLoop. Only for store().
   std::optional<int64_t> src_step = std::nullopt;
 };
 
@@ -143,7 +143,7 @@ class Epilogue final : Converter {
   }
   Scalars scalars() const { return {request_.alpha, request_.beta, request_.src.conjugated}; }
   void store_factored(Runs runs, Prefetcher& prefetcher) const;
-  void store_spaced(const ElementRuns& runs, int64_t src_step, Prefetcher& prefetcher) const;
+  void store_spaced(const ElementRuns& runs, Prefetcher& prefetcher) const;
   void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
   bool is_converted_once(const ElementRuns& runs) const;
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
@@ -169,7 +169,7 @@ class Epilogue final : Converter {
   // Unless null, one loop takes the stages' place: for contiguous elements, and for those with
   // gaps.
   const FactoredCast* factored_ = nullptr;
-  Spreader spreader_ = nullptr;
+  SpacedLoop spaced_ = nullptr;
   const Arithmetic* arithmetic_ = nullptr;  // Null if there is none to do.
   int64_t arithmetic_size_ = 0;
   int64_t chunk_length_ = 0;

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -14,6 +13,8 @@ from ._data import NotRun, same_bits
 from ._everyday import Axis, View, everyday
 from ._peers import NumPy, Peer, PyTorch, Variants
 from ._timing import timed
+
+_Calls = dict[str, Callable[[], object]]
 
 _FAMILIES = ("gaps", "alpha", "beta", "conj")
 _COMPLEX = ("complex64", "complex128")
@@ -70,12 +71,13 @@ class UpdateData:
         return rs.Plan([self.src], range(self.src.ndim), out=[self.dst]).explain()
 
     def ours(self) -> Variants:
-        call = partial(rs.foreach_copy, [self.dst], [self.src])
-        calls = {
-            "gaps": call,
-            "alpha": partial(call, alpha=self.alpha),
-            "beta": partial(call, alpha=self.alpha, beta=1),
-            "conj": partial(call, conj=True),
+        # All parties get lambdas. With a keyword, `partial` would add as long as a tiny call takes.
+        copy, xs, ys, alpha = rs.foreach_copy, [self.src], [self.dst], self.alpha
+        calls: _Calls = {
+            "gaps": lambda: copy(ys, xs),
+            "alpha": lambda: copy(ys, xs, alpha=alpha),
+            "beta": lambda: copy(ys, xs, alpha=alpha, beta=1),
+            "conj": lambda: copy(ys, xs, conj=True),
         }
         yield "one-shot call", timed(calls[self.family])
 
@@ -86,21 +88,24 @@ class UpdateData:
             if min(*self.src.strides, *self.dst.strides) < 0:
                 raise NotRun("has no negative strides")
             x, y = peer.tensor(self.src), peer.tensor(self.dst)
-            calls = {
-                "gaps": partial(y.copy_, x),
-                "alpha": partial(peer.torch.mul, x, self.alpha, out=y),
-                "beta": partial(y.add_, x, alpha=self.alpha),
-                "conj": partial(peer.torch.conj_physical, x, out=y),
+            mul, conjugate, alpha = peer.torch.mul, peer.torch.conj_physical, self.alpha
+            calls: _Calls = {
+                "gaps": lambda: y.copy_(x),
+                "alpha": lambda: mul(x, alpha, out=y),
+                "beta": lambda: y.add_(x, alpha=alpha),
+                "conj": lambda: conjugate(x, out=y),
             }
             yield "one call", peer.on_threads(threads, timed(calls[self.family]))
 
     def _with_numpy(self) -> Callable[[], object]:
         if self.family == "beta":
             raise NotRun("has no one call that scales and adds")
-        calls: dict[str, Callable[[], object]] = {
-            "gaps": partial(np.copyto, self.dst, self.src, "unsafe"),
-            "alpha": partial(np.multiply, self.src, self.dst.dtype.type(self.alpha), self.dst),
-            "conj": partial(np.conjugate, self.src, self.dst),
+        copy, multiply, conjugate = np.copyto, np.multiply, np.conjugate
+        x, y, alpha = self.src, self.dst, self.dst.dtype.type(self.alpha)
+        calls: _Calls = {
+            "gaps": lambda: copy(y, x, "unsafe"),
+            "alpha": lambda: multiply(x, alpha, y),
+            "conj": lambda: conjugate(x, y),
         }
         return calls[self.family]
 
