@@ -42,8 +42,10 @@ SumLimits every_element() {
 void check_on_every_path(SumTrial (*make)(uint64_t, const SumLimits&)) {
   const SumLimits all[] = {every_element(),
                            {{float64}, {float64}, 4000},
+                           {{float16}, {float16}, 8000},
+                           {{bfloat16}, {bfloat16}, 8000},
                            {{float32, complex64}, {float32, complex64}, 4000}};
-  for (uint64_t seed = 0; seed < 240 * test_rounds(); ++seed) {
+  for (uint64_t seed = 0; seed < 80 * std::size(all) * test_rounds(); ++seed) {
     const SumTrial trial = make(seed, all[seed % std::size(all)]);
     ASSERT_EQ(check_every_path([&trial] { return trial.check(); }), "");
   }

@@ -267,6 +267,8 @@ struct Addition {
   bool streams = false;
 };
 
+using AddTerms = void (*)(const Addition& addition, Prefetcher& prefetcher);
+
 /// The arithmetic of one precision.
 struct Arithmetic {
   Writer scale;       ///< dst = alpha * src
@@ -275,7 +277,6 @@ struct Arithmetic {
                            std::complex<double> factor);
   /// dst = src * scale + shift, for real numbers and then for complex ones.
   void (*apply_cells[2])(const std::byte* src, std::byte* dst, const Cells& cells);
-  void (*add_terms)(const Addition& addition, Prefetcher& prefetcher);
 };
 
 /// A transpose whose columns are whole lines long:
@@ -424,6 +425,8 @@ struct Kernels {
   Writer copy_strings;  ///< With the CPU's own instruction for a whole run. Null if it has none.
   Arithmetic float32;
   Arithmetic float64;
+  /// For float32 and float64. It may have float16 and bfloat16, which are added in float32.
+  PerDType<AddTerms> add_terms;
   Streaming streaming;
   Stages stages;
 };

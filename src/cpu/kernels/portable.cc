@@ -248,7 +248,7 @@ void add_terms(const Addition& addition, Prefetcher& prefetcher) {
 
 template <class T>
 Arithmetic arithmetic() {
-  return {scale_runs<T, false>, scale_runs<T, true>, nullptr, {}, add_terms<T>};
+  return {scale_runs<T, false>, scale_runs<T, true>, nullptr, {}};
 }
 
 }  // namespace
@@ -275,8 +275,11 @@ Kernels portable_kernels() {
                 .copy_strings = nullptr,
                 .float32 = arithmetic<float>(),
                 .float64 = arithmetic<double>(),
+                .add_terms = {},
                 .streaming = {},
                 .stages = {}};
+  table.add_terms[DType::float32] = add_terms<float>;
+  table.add_terms[DType::float64] = add_terms<double>;
   add_plain_stages(table);
   add_casts<int8_t, int16_t, int32_t, int64_t>(table.stages);
   add_spaced_loops(table.stages);

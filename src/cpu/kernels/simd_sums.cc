@@ -1,8 +1,13 @@
-// The kernel of sums for each instruction set. A few vectors stay in registers through all terms.
+// The kernel of sums for each instruction set.
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <limits>
+#include <type_traits>
 
+#include "cpu/kernels/numbers.h"
 #include "cpu/kernels/simd.h"
+#include "cpu/memory/move_bytes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/simd_sums.cc"
@@ -16,128 +21,223 @@ namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
 #include "cpu/kernels/vectors-inl.h"
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+// In this order.
+#include "cpu/kernels/casts-inl.h"
+#include "cpu/kernels/codecs-inl.h"
+#endif
 
-// The sums of so many bytes of one row, from `at` on.
-template <class T, int64_t Size>
-class PartialSums {
+// Between a vector of this dtype and those that it is added in.
+template <DType Stored>
+struct Summed {
+  using Tag = hn::Repartition<std::conditional_t<Stored == DType::float64, double, float>, BytesTag>;
+  static constexpr int parts = sizeof(hn::TFromD<Tag>) / size_of(Stored);
+
+  static HWY_INLINE hn::Vec<Tag> splat(double x) {
+    return hn::Set(Tag(), static_cast<hn::TFromD<Tag>>(x));
+  }
+  // The i-th of those.
+  static HWY_INLINE hn::Vec<Tag> read(const std::byte* src, int i) {
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+    if constexpr (parts > 1) return decode<Stored>(src + i * vector_bytes / parts);
+#endif
+    return hn::BitCast(Tag(), load(src + i * vector_bytes));
+  }
+  static HWY_INLINE Bytes encode(const hn::Vec<Tag>* sums) {
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+    if constexpr (parts > 1) return FloatEncoder<Stored>({})({sums[0], sums[1]});
+#endif
+    return hn::BitCast(BytesTag(), sums[0]);
+  }
+};
+
+// So many bytes of a row of the result.
+template <int64_t Size>
+struct Stretch {
+  static constexpr int count = Size / vector_bytes;
+
+  HWY_INLINE void store_at(std::byte* dst) const {
+    RESTRIDE_UNROLL for (int i = 0; i < count; ++i) store(dst + i * vector_bytes, vectors[i]);
+  }
+  HWY_INLINE void stream_at(std::byte* dst) const {
+    RESTRIDE_UNROLL for (int i = 0; i < count; ++i) stream(dst + i * vector_bytes, vectors[i]);
+  }
+  // Some of its bytes, from `first` on, and not one more.
+  HWY_INLINE void store_part(std::byte* dst, int64_t first, int64_t bytes) const {
+    std::byte all[Size];
+    store_at(all);
+    move_few_bytes(dst + first, all + first, bytes);
+  }
+
+  Bytes vectors[count];
+};
+
+// The terms of one row, of any number and kind. A few sums stay in registers through all of them.
+template <DType Stored>
+class AnyTerms : Summed<Stored> {
  public:
-  HWY_INLINE PartialSums(const Addition& addition, int64_t row, int64_t at) {
+  HWY_INLINE AnyTerms(const Addition& addition, int64_t row) : addition_(addition), row_(row) {}
+
+  template <int64_t Size>
+  HWY_INLINE Stretch<Size> sum(int64_t at) const {
+    constexpr int count = Stretch<Size>::count * Base::parts;
+    hn::Vec<typename Base::Tag> sums[count];
     // Adding to -0 changes no number.
-    RESTRIDE_UNROLL for (Vector& sum : sums_) sum =
-        hn::Set(d, addition.terms.empty() ? T{0} : -T{0});
-    for (const auto& [coefficient, source] : addition.terms) {
-      const SummedRows& rows = addition.sources[source];
-      const std::byte* const src = rows.start + row * rows.step + at;
-      const Vector real = hn::Set(d, static_cast<T>(coefficient.real()));
-      if (coefficient.imag() == 0) [[likely]] {
+    RESTRIDE_UNROLL for (auto& sum : sums) sum = Base::splat(addition_.terms.empty() ? 0.0 : -0.0);
+    for (const auto& [coefficient, source] : addition_.terms) {
+      const SummedRows& rows = addition_.sources[source];
+      const std::byte* const src = rows.start + row_ * rows.step + at;
+      const auto real = Base::splat(coefficient.real());
+      if (Base::parts > 1 || coefficient.imag() == 0) [[likely]] {
         RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
-          sums_[i] = hn::Add(sums_[i], hn::Mul(real, load_at(src, i)));
+          sums[i] = hn::Add(sums[i], hn::Mul(real, Base::read(src, i)));
         }
-      } else if constexpr (width > int64_t{sizeof(T)}) {
-        const Vector imag = hn::Set(d, static_cast<T>(coefficient.imag()));
-        const Vector crossed = hn::OddEven(imag, hn::Neg(imag));
+      } else {
+        const auto imag = Base::splat(coefficient.imag());
+        const auto crossed = hn::OddEven(imag, hn::Neg(imag));
         RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
-          const Vector x = load_at(src, i), turned = hn::Reverse2(d, x);
-          sums_[i] = hn::Add(sums_[i], hn::Add(hn::Mul(real, x), hn::Mul(crossed, turned)));
+          const auto x = Base::read(src, i), turned = hn::Reverse2(typename Base::Tag(), x);
+          sums[i] = hn::Add(sums[i], hn::Add(hn::Mul(real, x), hn::Mul(crossed, turned)));
         }
       }
     }
-  }
-
-  HWY_INLINE void store_at(std::byte* dst) const {
-    RESTRIDE_UNROLL for (int i = 0; i < count; ++i) {
-      hn::StoreU(hn::BitCast(bytes, sums_[i]), bytes, lanes_at<uint8_t>(dst + i * width));
+    Stretch<Size> stretch;
+    RESTRIDE_UNROLL for (int i = 0; i < stretch.count; ++i) {
+      stretch.vectors[i] = Base::encode(sums + i * Base::parts);
     }
-  }
-  HWY_INLINE void stream_at(std::byte* dst) const {
-    RESTRIDE_UNROLL for (int i = 0; i < count; ++i)
-        stream(dst + i * width, hn::BitCast(bytes, sums_[i]));
+    return stretch;
   }
 
  private:
-  static constexpr int64_t width = std::min(Size, vector_bytes);
-  static constexpr int count = Size / width;
-  static constexpr hn::FixedTag<uint8_t, width> bytes{};
-  static constexpr hn::FixedTag<T, width / sizeof(T)> d{};
-  using Vector = hn::Vec<hn::FixedTag<T, width / sizeof(T)>>;
+  using Base = Summed<Stored>;
 
-  static HWY_INLINE Vector load_at(const std::byte* src, int i) {
-    return hn::BitCast(d, hn::LoadU(bytes, lanes_at<uint8_t>(src + i * width)));
+  const Addition& addition_;
+  int64_t row_;
+};
+
+// The same for so many with real coefficients, which stay in registers with their addresses.
+template <DType Stored, int Count>
+class FewTerms : Summed<Stored> {
+ public:
+  HWY_INLINE FewTerms(const Addition& addition, int64_t row) {
+    RESTRIDE_UNROLL for (int j = 0; j < Count; ++j) {
+      const SummedRows& rows = addition.sources[addition.terms[j].source];
+      srcs_[j] = rows.start + row * rows.step;
+      coefficients_[j] = Base::splat(addition.terms[j].coefficient.real());
+    }
   }
 
-  Vector sums_[count];
+  template <int64_t Size>
+  HWY_INLINE Stretch<Size> sum(int64_t at) const {
+    Stretch<Size> stretch;
+    RESTRIDE_UNROLL for (int i = 0; i < stretch.count; ++i) {
+      hn::Vec<typename Base::Tag> sums[Base::parts];
+      RESTRIDE_UNROLL for (int k = 0; k < Base::parts; ++k) {
+        RESTRIDE_UNROLL for (int j = 0; j < Count; ++j) {
+          const auto x = hn::Mul(coefficients_[j], Base::read(srcs_[j] + at, i * Base::parts + k));
+          sums[k] = j == 0 ? x : hn::Add(sums[k], x);
+        }
+      }
+      stretch.vectors[i] = Base::encode(sums);
+    }
+    return stretch;
+  }
+
+ private:
+  using Base = Summed<Stored>;
+
+  const std::byte* srcs_[Count];
+  hn::Vec<typename Base::Tag> coefficients_[Count];
 };
 
 constexpr int64_t step_bytes = std::min(4 * vector_bytes, Addition::least_bytes);
 
-template <class T>
-HWY_INLINE void store_row(const Addition& addition, int64_t row, std::byte* dst,
-                          Prefetcher& prefetcher) {
-  const int64_t last = addition.bytes - step_bytes;
-  // The last vectors overlap those before them, so they are computed before those are written.
-  const PartialSums<T, step_bytes> end(addition, row, last);
-  for (int64_t at = 0; at < last; at += step_bytes) {
-    prefetcher.advance(step_bytes);
-    PartialSums<T, step_bytes>(addition, row, at).store_at(dst + at);
+// The stores of a long row are aligned. Those at its ends overlap others, so they are computed
+// before those are written.
+template <class Terms, class Pace>
+HWY_INLINE void store_row(const Terms& terms, int64_t bytes, std::byte* dst, Pace& pace) {
+  const int64_t last = bytes - step_bytes;
+  const int64_t head = bytes >= 16 * line_bytes ? bytes_to_line(dst) % vector_bytes & -16 : 0;
+  Stretch<vector_bytes> start{};
+  if (head != 0) start = terms.template sum<vector_bytes>(0);
+  int64_t at = head;
+  for (; at + step_bytes <= last; at += step_bytes) {
+    pace.advance(step_bytes);
+    terms.template sum<step_bytes>(at).store_at(dst + at);
   }
-  prefetcher.advance((addition.bytes - 1) % step_bytes + 1);
+  pace.advance(head + bytes - at);
+  const auto end = terms.template sum<step_bytes>(last);
+  if (at < last) terms.template sum<step_bytes>(at).store_at(dst + at);
   end.store_at(dst + last);
+  if (head != 0) start.store_at(dst);
 }
 
-// Fewer than 2 * Size bytes, and not one more.
-template <class T, int64_t Size = line_bytes / 2>
-HWY_INLINE void store_part(const Addition& addition, int64_t row, std::byte* dst, int64_t at,
-                           int64_t bytes) {
-  if constexpr (Size >= int64_t{sizeof(T)}) {
-    if ((bytes & Size) != 0) PartialSums<T, Size>(addition, row, at).store_at(dst + at);
-    store_part<T, Size / 2>(addition, row, dst, at + (bytes & Size), bytes);
-  }
-}
-
-template <class T>
-HWY_INLINE void stream_row(const Addition& addition, int64_t row, std::byte* dst,
-                           Prefetcher& prefetcher) {
-  // An ordinary store that waits for its line holds up all the streaming ones behind it.
-  constexpr int64_t rows_ahead = 4;
-  if (row + rows_ahead < addition.rows) {
-    const std::byte* const later = dst + rows_ahead * addition.dst_step;
-    for (const std::byte* const end : {later, later + addition.bytes}) {
-      if (bytes_into_line(end) != 0) prefetch(reinterpret_cast<uintptr_t>(end));
-    }
-  }
+template <class Terms, class Pace>
+HWY_INLINE void stream_row(const Terms& terms, int64_t bytes, std::byte* dst, Pace& pace) {
   int64_t at = bytes_to_line(dst);
-  store_part<T>(addition, row, dst, 0, at);
-  prefetcher.advance(at + (addition.bytes - at) % step_bytes);
-  for (; at + step_bytes <= addition.bytes; at += step_bytes) {
-    prefetcher.advance(step_bytes);
-    PartialSums<T, step_bytes>(addition, row, at).stream_at(dst + at);
+  if (at != 0) terms.template sum<line_bytes>(0).store_part(dst, 0, at);
+  pace.advance(at + (bytes - at) % step_bytes);
+  for (; at + step_bytes <= bytes; at += step_bytes) {
+    pace.advance(step_bytes);
+    terms.template sum<step_bytes>(at).stream_at(dst + at);
   }
-  for (; at + line_bytes <= addition.bytes; at += line_bytes) {
-    PartialSums<T, line_bytes>(addition, row, at).stream_at(dst + at);
+  for (; at + line_bytes <= bytes; at += line_bytes) {
+    terms.template sum<line_bytes>(at).stream_at(dst + at);
   }
-  store_part<T>(addition, row, dst, at, addition.bytes - at);
+  const int64_t last = bytes - line_bytes;
+  if (at != bytes) terms.template sum<line_bytes>(last).store_part(dst + last, at - last, bytes - at);
 }
 
-template <class T, bool Streams>
+// An ordinary store that waits for its line holds up all the streaming ones behind it.
+HWY_INLINE void fetch_later_ends(const Addition& addition, int64_t row) {
+  constexpr int64_t rows_ahead = 4;
+  if (row + rows_ahead >= addition.rows) return;
+  const std::byte* const later = addition.dst + (row + rows_ahead) * addition.dst_step;
+  for (const std::byte* const end : {later, later + addition.bytes}) {
+    if (bytes_into_line(end) != 0) prefetch(reinterpret_cast<uintptr_t>(end));
+  }
+}
+
+template <class Terms, bool Streams>
 HWY_NOINLINE void add_rows(const Addition& given, Prefetcher& shared) {
-  const Addition addition = given;
-  Prefetcher prefetcher = shared;
-  for (int64_t row = 0; row < addition.rows; ++row) {
-    std::byte* const dst = addition.dst + row * addition.dst_step;
-    Streams ? stream_row<T>(addition, row, dst, prefetcher)
-            : store_row<T>(addition, row, dst, prefetcher);
-  }
-  shared = prefetcher;
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const Addition addition = given;
+    for (int64_t row = 0; row < addition.rows; ++row) {
+      const Terms terms(addition, row);
+      std::byte* const dst = addition.dst + row * addition.dst_step;
+      if constexpr (Streams) {
+        fetch_later_ends(addition, row);
+        stream_row(terms, addition.bytes, dst, pace);
+      } else {
+        store_row(terms, addition.bytes, dst, pace);
+      }
+    }
+  });
 }
 
-template <class T>
+template <class Terms>
+void add_as(const Addition& addition, Prefetcher& prefetcher) {
+  (addition.streams ? add_rows<Terms, true> : add_rows<Terms, false>)(addition, prefetcher);
+}
+
+template <DType Stored>
 void add_terms(const Addition& addition, Prefetcher& prefetcher) {
-  (addition.streams ? add_rows<T, true> : add_rows<T, false>)(addition, prefetcher);
+  const auto is_real = [](const SumTerm& term) { return term.coefficient.imag() == 0; };
+  const size_t count = addition.terms.size();
+  if ((count != 2 && count != 3) || !std::ranges::all_of(addition.terms, is_real)) {
+    return add_as<AnyTerms<Stored>>(addition, prefetcher);
+  }
+  (count == 2 ? add_as<FewTerms<Stored, 2>> : add_as<FewTerms<Stored, 3>>)(addition, prefetcher);
 }
 
 void add_sums(Kernels& table) {
-  table.float32.add_terms = add_terms<float>;
-  table.float64.add_terms = add_terms<double>;
+  using enum DType;
+  table.add_terms[float32] = add_terms<float32>;
+  table.add_terms[float64] = add_terms<float64>;
+#if RESTRIDE_TARGET_CONVERTS_FLOAT16
+  table.add_terms[float16] = add_terms<float16>;
+  table.add_terms[bfloat16] = add_terms<bfloat16>;
+#endif
 }
 #else
 void add_sums(Kernels&) {}

@@ -23,8 +23,8 @@ class Adder {
       : job_(job),
         sums_(*job.batch.sums),
         workspace_(workspace),
-        arithmetic_(part_of(sums_.computed) == DType::float32 ? job.settings.kernels->float32
-                                                              : job.settings.kernels->float64),
+        dtype_(job.cuts.dtype),
+        add_terms_(job.settings.kernels->add_terms[part_of(dtype_)]),
         rows_(reinterpret_cast<SummedRows*>(workspace.slots.data())),
         piece_(piece),
         group_(piece.from.item) {}
@@ -89,7 +89,7 @@ class Adder {
     const CutGroup& cut = cut_of(group);
     const size_t kind = cut.tiles.kind_of(index);
     const bool has_rows =
-        !cut.boxes.empty() && cut.boxes[kind][0] * size_of(sums_.computed) >= Addition::least_bytes;
+        !cut.boxes.empty() && cut.boxes[kind][0] * size_of(dtype_) >= Addition::least_bytes;
     return {sums_.groups[group], cut, index, kind, has_rows ? &cut.boxes[kind] : nullptr};
   }
 
@@ -118,14 +118,14 @@ class Adder {
   // In place, it may change only as the kernel passes over it.
   bool reads_rows(const Tile& tile, size_t j) const {
     const Sums::Block& source = source_of(tile, j);
-    return tile.box != nullptr && has_rows_of(source, sums_.computed) &&
-           !(job_.options.conj && is_complex(sums_.computed)) &&
+    return tile.box != nullptr && has_rows_of(source, dtype_) &&
+           !(job_.options.conj && is_complex(dtype_)) &&
            (!job_.buffers.in_place ||
             (tile.group.item_count == 1 &&
              source.strides == sums_.destinations[tile.group.first_item].strides));
   }
   bool writes_rows(const Tile& tile, size_t item) const {
-    return tile.box != nullptr && has_rows_of(sums_.destinations[item], sums_.computed) &&
+    return tile.box != nullptr && has_rows_of(sums_.destinations[item], dtype_) &&
            !is_scaled(job_.options.alpha[item], job_.options.beta[item]);
   }
 
@@ -152,7 +152,7 @@ class Adder {
         } else if (!job_.buffers.in_place) {
           footprint.add(dst, write.cover);
         }
-        progress += job_.cuts.writes.recipes[item.recipe].count * size_of(sums_.computed);
+        progress += job_.cuts.writes.recipes[item.recipe].count * size_of(dtype_);
         if (!writes_rows(tile, i)) progress += write.progress;
       }
     }
@@ -209,7 +209,7 @@ class Adder {
       } else if (terms.size() == 1 && terms[0].coefficient == 1.0) {
         sum = rows_[terms[0].source].start;
       } else {
-        arithmetic_.add_terms({terms, rows_, result, 0, 1, tile.cut.slot_bytes},
+        add_terms_({terms, rows_, result, 0, 1, tile.cut.slot_bytes},
                               workspace_.prefetcher);
       }
       write(tile, i, sum);
@@ -239,8 +239,8 @@ class Adder {
         const std::byte* const start = is_in_slot ? slots + j * tile.cut.pitch() : src_of(tile, j);
         rows_[j] = {start + offset_of(point, strides), strides[across]};
       }
-      arithmetic_.add_terms({terms, rows_, dst + offset_of(point, dst_strides), dst_strides[across],
-                             rows, box[0] * size_of(sums_.computed), streams},
+      add_terms_({terms, rows_, dst + offset_of(point, dst_strides), dst_strides[across],
+                             rows, box[0] * size_of(dtype_), streams},
                             workspace_.prefetcher);
     }
   }
@@ -259,7 +259,8 @@ class Adder {
   const SumJob& job_;
   const Sums& sums_;
   Workspace& workspace_;
-  const Arithmetic& arithmetic_;
+  DType dtype_;
+  AddTerms add_terms_;
   SummedRows* rows_;
   const Piece& piece_;
   // The next tile to look at.

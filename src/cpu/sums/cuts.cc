@@ -22,13 +22,13 @@ Dims slot_strides(const Dims& box, int64_t size) {
 
 }  // namespace
 
-Cuts::Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning) {
+Cuts::Cuts(const Sums& sums, DType dtype, int64_t tile_bytes, const Tuning& tuning) : dtype(dtype) {
   assert(3 * tile_bytes <= 2 * Workspace::buffer_bytes);  // Padding adds less than half.
   BatchBuilder read(sums.sources.size());
   BatchBuilder write(sums.destinations.size());
   size_t read_count = 0;
   size_t write_count = 0;
-  const Element computed = sums.computed;
+  const int64_t size = size_of(dtype);
   groups.reserve(sums.groups.size());
   for (const Sums::Group& group : sums.groups) {
     if (group.count == 0 || group.item_count == 0) {
@@ -42,8 +42,8 @@ Cuts::Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning) {
     constexpr int64_t least = Addition::least_bytes;
     const int64_t in_use = std::max<int64_t>(sources, (sources - 1) * images) + 1;
     const SumTiles tiles(
-        sums, group, std::clamp(tuning.slots_bytes / in_use, least, tile_bytes) / computed.size);
-    Dims strides = slot_strides(tiles.box_of(0), computed.size);
+        sums, group, std::clamp(tuning.slots_bytes / in_use, least, tile_bytes) / size);
+    Dims strides = slot_strides(tiles.box_of(0), size);
     const int64_t slot_bytes = divide_up(strides.back(), least) * least;
     strides.pop_back();
     CutGroup& cut = groups.emplace_back().emplace(
@@ -52,13 +52,13 @@ Cuts::Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning) {
         rows_bytes, divide_up(sources * int64_t{sizeof(SummedRows)}, line_bytes) * line_bytes);
     slots_bytes = std::max(slots_bytes, slots * cut.pitch());
     const auto has_rows = [&](const Sums::Block& block) {
-      return has_rows_of(block, sums.computed);
+      return has_rows_of(block, dtype);
     };
-    const bool takes_rows = tiles.box_of(0)[0] * computed.size >= least &&
+    const bool takes_rows = tiles.box_of(0)[0] * size >= least &&
                             (std::ranges::any_of(sums.sources_of(group), has_rows) ||
                              std::ranges::any_of(sums.destinations_of(group), has_rows));
     for (size_t kind = 0; kind < tiles.kinds(); ++kind) {
-      const Layout slot{computed, tiles.box_of(kind), strides};
+      const Layout slot{dtype, tiles.box_of(kind), strides};
       if (takes_rows) cut.boxes.push_back(slot.shape);
       for (const Sums::Block& source : sums.sources_of(group)) {
         read.add({source.element, slot.shape, source.strides}, slot);

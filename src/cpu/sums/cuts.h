@@ -1,5 +1,6 @@
 // How the CPU lays out a batch of sums. A tile of each source is gathered into a *slot*, where it
-// is dense, in the destination's order and in the dtype of the sum. One kernel adds slots into
+// is dense, in the destination's order and in the dtype of the sum, or in that of
+// all its blocks if the kernel widens that itself. One kernel adds slots into
 // another, and the epilogue writes that:
 //
 //     sources --reads--> slots --add_terms--> slot --writes--> destination
@@ -33,14 +34,15 @@ struct CutGroup {
   std::vector<Dims> boxes = {};
 };
 
-inline bool has_rows_of(const Sums::Block& block, DType computed) {
-  return block.element == Element(computed) && block.strides[0] == block.element.size;
+inline bool has_rows_of(const Sums::Block& block, DType dtype) {
+  return block.element == Element(dtype) && block.strides[0] == block.element.size;
 }
 
 struct Cuts {
   /// A tile has up to so many bytes in a slot.
-  Cuts(const Sums& sums, int64_t tile_bytes, const Tuning& tuning);
+  Cuts(const Sums& sums, DType dtype, int64_t tile_bytes, const Tuning& tuning);
 
+  DType dtype;  ///< Of the slots.
   std::vector<std::optional<CutGroup>> groups;  ///< Nullopt for one that writes nothing.
   /// Their offsets are from the start of a tile, and from that of a slot.
   Batch reads;

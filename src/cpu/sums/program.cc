@@ -35,20 +35,36 @@ int64_t touched_bytes(const Batch& batch, const Sums& sums) {
   return bytes;
 }
 
-Way usual_way(const Batch& batch, const Settings& settings) {
+template <class Test>
+bool all_blocks(const Sums& sums, Test test) {
+  return std::ranges::all_of(sums.sources, test, &Sums::Block::element) &&
+         std::ranges::all_of(sums.destinations, test, &Sums::Block::element);
+}
+
+// That of all the blocks, if the kernel takes it as it is.
+DType slot_dtype(const Sums& sums, const Kernels& kernels) {
+  if (sums.destinations.empty()) return sums.computed;
+  const DType dtype = sums.destinations[0].element.dtype;
+  const bool suits = kernels.add_terms[dtype] != nullptr &&
+                     all_blocks(sums, [dtype](Element each) { return each == Element(dtype); });
+  return suits ? dtype : sums.computed;
+}
+
+bool has_factors(const RunOptions& options) {
+  return !options.alpha.shared() || !options.beta.shared() ||
+         is_scaled(options.alpha[0], options.beta[0]);
+}
+
+Way usual_way(const Batch& batch, DType dtype, const Settings& settings) {
   const Tuning& tuning = *settings.tuning;
   const int64_t bytes = touched_bytes(batch, *batch.sums);
   const bool are_large = batch.dst_bytes >= std::ssize(batch.items) * tuning.machine.l1.bytes;
   // The hardware's prefetcher follows a few single runs better by itself, unless they wait while
   // others are converted.
   const Sums& sums = *batch.sums;
-  const auto is_computed = [&sums](const Sums::Block& block) {
-    return block.element.dtype == sums.computed;
-  };
   const auto is_one_loop = [](const Sums::Group& group) { return group.extents.size() == 1; };
   const bool is_flat = are_large && std::ranges::all_of(sums.groups, is_one_loop) &&
-                       std::ranges::all_of(sums.sources, is_computed) &&
-                       std::ranges::all_of(sums.destinations, is_computed);
+                       all_blocks(sums, [dtype](Element each) { return each.dtype == dtype; });
   return {tuning.sum_tile_bytes,
           {settings.forcing.prefetch.value_or(tuning.is_far(bytes) && !is_flat),
            settings.forcing.stream.value_or(are_large && !tuning.keeps(bytes, 4))}};
@@ -76,29 +92,30 @@ Schedule schedule_of(const Sums& sums, const Tuning& tuning) {
 
 class SumProgram final : public Program {
  public:
-  SumProgram(const Batch& batch, const Settings& settings, Way way)
+  SumProgram(const Batch& batch, const Settings& settings, DType dtype, Way way)
       : batch_(batch),
         settings_(settings),
         way_{way.tile_bytes,
              {way.policy.prefetch,
               way.policy.stream && settings.kernels->can_stream() && has_aligned_strides(batch)}},
-        cuts_(*batch.sums, way.tile_bytes, *settings.tuning),
+        cuts_(*batch.sums, dtype, way.tile_bytes, *settings.tuning),
         schedule_(schedule_of(*batch.sums, *settings.tuning)) {}
 
   ~SumProgram() override {
     for (Lazy<Transfers>& each : transfers_) each.destroy();
+    widened_.destroy();
   }
 
   int run(Buffers buffers, const RunOptions& options) const override {
     if (batch_.dst_bytes == 0) return 0;
     const Tuning& tuning = *settings_.tuning;
-    run_job(job_for(buffers, options), schedule_, threads_for(schedule_, tuning), tuning);
+    run_job(serving(options).job_for(buffers, options), schedule_, threads_for(schedule_, tuning), tuning);
     return 0;
   }
 
   void prepare(const RunOptions& options) const override {
     void* const aligned = nullptr;
-    if (batch_.dst_bytes != 0) workspace_for(job_for({{}, {&aligned, 1}}, options));
+    if (batch_.dst_bytes != 0) workspace_for(serving(options).job_for({{}, {&aligned, 1}}, options));
   }
 
   size_t held_bytes() const override {
@@ -106,7 +123,8 @@ class SumProgram final : public Program {
     for (const Lazy<Transfers>& each : transfers_) {
       if (const Transfers* const made = each.peek()) bytes += made->held_bytes();
     }
-    return bytes;
+    const SumProgram* const widened = widened_.peek();
+    return bytes + (widened != nullptr ? widened->held_bytes() : 0);
   }
 
   std::string explain() const override {
@@ -125,7 +143,7 @@ class SumProgram final : public Program {
         const Way way{std::max(tile_bytes, Addition::least_bytes), policy};
         if (way == way_) continue;
         all.push_back({words_for(way), [this, way] {
-                         return std::make_unique<SumProgram>(batch_, settings_, way);
+                         return std::make_unique<SumProgram>(batch_, settings_, cuts_.dtype, way);
                        }});
       }
     }
@@ -141,6 +159,15 @@ class SumProgram final : public Program {
     streamed_writes
   };
 
+  // Alpha and beta apply before the sum is rounded, so they need slots of its own dtype.
+  const SumProgram& serving(const RunOptions& options) const {
+    const DType computed = batch_.sums->computed;
+    if (cuts_.dtype == computed || !has_factors(options)) return *this;
+    return widened_.get([&] {
+      return SumProgram(batch_, settings_, computed, usual_way(batch_, computed, settings_));
+    });
+  }
+
   const Transfers& transfers(Use use) const {
     return transfers_[use].get([&] {
       const bool reads = use < plain_writes;
@@ -153,7 +180,6 @@ class SumProgram final : public Program {
 
   SumJob job_for(Buffers buffers, const RunOptions& options) const {
     const bool updates = !options.beta.shared() || options.beta[0] != 0.0;
-    const bool scales = updates || !options.alpha.shared() || options.alpha[0] != 1.0;
     const bool streams = way_.policy.stream && !updates && !buffers.in_place &&
                          bytes_into_line(buffers.dst[0]) % batch_.recipes[0].dst.size == 0;
     const bool conjugates = options.conj && is_complex(batch_.sums->computed);
@@ -161,7 +187,7 @@ class SumProgram final : public Program {
             cuts_,
             transfers(conjugates ? conjugated_reads : plain_reads),
             transfers(streams  ? streamed_writes
-                      : scales ? scaled_writes
+                      : has_factors(options) ? scaled_writes
                                : plain_writes),
             buffers,
             options,
@@ -175,12 +201,14 @@ class SumProgram final : public Program {
   const Cuts cuts_;
   const Schedule schedule_;
   mutable Lazy<Transfers> transfers_[streamed_writes + 1];
+  mutable Lazy<SumProgram> widened_;
 };
 
 }  // namespace
 
 std::unique_ptr<Program> make_sum_program(const Batch& batch, const Settings& settings) {
-  return std::make_unique<SumProgram>(batch, settings, usual_way(batch, settings));
+  const DType dtype = slot_dtype(*batch.sums, *settings.kernels);
+  return std::make_unique<SumProgram>(batch, settings, dtype, usual_way(batch, dtype, settings));
 }
 
 }  // namespace restride::cpu
