@@ -62,14 +62,10 @@ struct Plan::State::Clearing {
 };
 
 std::shared_ptr<const Plan::State::Clearing> Plan::State::clearing_for(const View& dst) const {
-  size_t count = 0;
-  const auto suits = [&](const std::shared_ptr<const Clearing>& each) {
-    return ++count, each->device == dst.device && each->length == dst.layout.count();
-  };
-  if (const auto* const found = clearings_.find(suits)) return *found;
-  auto made = std::make_shared<const Clearing>(description.batch, dst);
-  if (count < most_clearings) clearings_.add(made);
-  return made;
+  return clearings_.find_or_make(
+      most_clearings,
+      [&](const auto& each) { return each->device == dst.device && each->length == dst.layout.count(); },
+      [&] { return std::make_shared<const Clearing>(description.batch, dst); });
 }
 
 void Plan::State::run_blocks(const View& src, const View& dst, const RunOptions& options,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <utility>
 
 namespace restride {
@@ -31,6 +32,16 @@ class GrowingList {
       if (fits(node->value)) return &node->value;
     }
     return nullptr;
+  }
+
+  /// The same, or else a new one. That is added, unless there are `most` already.
+  template <class Fits, class Make>
+  T find_or_make(size_t most, Fits fits, Make make) {
+    size_t count = 0;
+    if (const T* const found = find([&](const T& value) { return ++count, fits(value); })) {
+      return *found;
+    }
+    return count < most ? add(make()) : make();
   }
 
   template <class Visit>

@@ -19,6 +19,14 @@ MirroredRun::MirroredRun(const Recipe& recipe, Backend& backend, Strategy strate
   }
 }
 
+size_t MirroredRun::held_bytes() const {
+  size_t bytes = 0;
+  for (const Kind& kind : kinds_) {
+    bytes += kind.directly->held_bytes() + kind.save->held_bytes() + kind.finish->held_bytes();
+  }
+  return bytes;
+}
+
 void MirroredRun::prepare(const RunOptions& options) const {
   for (const Kind& kind : kinds_) {
     if (boxes_.count() > 1) kind.directly->prepare(options);

@@ -17,7 +17,8 @@ class MirroredRun {
   MirroredRun(const Recipe& recipe, Backend& backend, Strategy strategy);
 
   int64_t temporary_bytes() const { return kinds_.front().staging.temporary_bytes; }
-  /// As Program::prepare.
+  /// These two are as in Program.
+  size_t held_bytes() const;
   void prepare(const RunOptions& options) const;
   /// `start` is where the item's loops do. Returns the number of GPU kernel launches.
   int run(std::byte* start, void* temporary, const RunOptions& options) const;

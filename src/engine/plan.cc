@@ -23,6 +23,7 @@ namespace restride {
 namespace {
 
 constexpr size_t most_variants = 8;
+constexpr size_t most_staged_runs = 4;
 
 bool has_values(const Description& description, const ValueOptions& values) {
   return description.asked_values != nullptr
@@ -78,19 +79,22 @@ const Program& Plan::State::adopt(Device device, std::unique_ptr<Program> progra
 }
 
 std::shared_ptr<const Plan::State> Plan::State::variant(const ValueOptions& values) const {
-  size_t count = 0;
-  const auto suits = [&](const std::shared_ptr<const State>& each) {
-    return ++count, has_values(each->description, values);
-  };
-  if (const auto* const found = variants_.find(suits)) return *found;
-  auto made = std::make_shared<const State>(describe_values(description, values), strategy, home);
-  if (count < most_variants) variants_.add(made);
-  return made;
+  return variants_.find_or_make(
+      most_variants, [&](const auto& each) { return has_values(each->description, values); },
+      [&] { return std::make_shared<const State>(describe_values(description, values), strategy, home); });
+}
+
+std::shared_ptr<const StagedRun> Plan::State::staged_run(Buffers buffers, Hazards hazards, Device device) const {
+  StagedItems items(description.batch, buffers, std::move(hazards), backend_for(device));
+  return staged_runs_.find_or_make(
+      most_staged_runs, [&](const auto& each) { return each->items() == items; },
+      [&] { return std::make_shared<const StagedRun>(description.batch, std::move(items), strategy); });
 }
 
 size_t Plan::State::program_bytes() const {
   size_t bytes = 0;
   compiled_.for_each([&](const Compiled& each) { bytes += each.program->held_bytes(); });
+  staged_runs_.for_each([&](const auto& each) { bytes += each->held_bytes(); });
   variants_.for_each([&](const std::shared_ptr<const State>& each) {
     bytes += held_bytes(each->description) + each->program_bytes();
   });
@@ -117,7 +121,7 @@ void Plan::State::run_copies(std::span<const View> srcs, std::span<const View> d
   if (hazards.empty()) {
     count_pass(batch, options, program(device).run(buffers, options));
   } else {
-    StagedRun(batch, buffers, std::move(hazards), backend_for(device), strategy).run(options);
+    staged_run(buffers, std::move(hazards), device)->run(buffers, options);
   }
 }
 
@@ -205,9 +209,10 @@ struct BoundPlan::State {
   Plan plan;
   const Batch& batch;
   Addresses addresses;
+  bool in_place = false;
   // One of these three.
   std::unique_ptr<Binding> binding = nullptr;
-  std::unique_ptr<StagedRun> staged = nullptr;
+  std::shared_ptr<const StagedRun> staged = nullptr;
   std::vector<View> buffers = {};  // Of sums or gaps, whose plan has next to nothing to check.
   // Whether all items have been seen to take real scalars, and complex ones.
   mutable std::atomic<bool> takes_scalars[2] = {};
@@ -234,8 +239,8 @@ BoundPlan Plan::bind(std::span<const View> srcs, std::span<const View> dsts) con
   if (hazards.empty()) {
     bound->binding = state_->program(device).bind(buffers);
   } else {
-    bound->staged = std::make_unique<StagedRun>(description.batch, buffers, std::move(hazards),
-                                                backend_for(device), state_->strategy);
+    bound->in_place = buffers.in_place;
+    bound->staged = state_->staged_run(buffers, std::move(hazards), device);
   }
   return BoundPlan(bound);
 }
@@ -258,8 +263,10 @@ void BoundPlan::run(const RunOptions& options) const {
       is_known = true;
     }
   }
-  Watch::note_writes(state_->batch, state_->addresses.buffers());
-  if (state_->staged) return state_->staged->run(options);
+  Buffers buffers = state_->addresses.buffers();
+  buffers.in_place = state_->in_place;
+  Watch::note_writes(state_->batch, buffers);
+  if (state_->staged) return state_->staged->run(buffers, options);
   count_pass(state_->batch, options, state_->binding->run(options));
 }
 

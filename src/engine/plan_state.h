@@ -7,6 +7,7 @@
 #include <string>
 
 #include "engine/growing_list.h"
+#include "engine/staged_run.h"
 #include "plan/backend.h"
 #include "plan/describe.h"
 #include "restride/plan.h"
@@ -55,6 +56,9 @@ struct Plan::State {
   /// The same copies with these values. The first few are kept, for calls that repeat.
   std::shared_ptr<const State> variant(const ValueOptions& values) const;
 
+  /// For buffers with these hazards. The first few are kept too.
+  std::shared_ptr<const StagedRun> staged_run(Buffers buffers, Hazards hazards, Device device) const;
+
   /// The memory of its programs' tables so far, and of its variants.
   size_t program_bytes() const;
 
@@ -88,6 +92,7 @@ struct Plan::State {
 
   mutable GrowingList<Compiled> compiled_;
   mutable GrowingList<std::shared_ptr<const Clearing>> clearings_;
+  mutable GrowingList<std::shared_ptr<const StagedRun>> staged_runs_;
   mutable GrowingList<std::shared_ptr<const State>> variants_;
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/profile.h"
+#include "plan/describe.h"
 
 namespace restride {
 namespace {
@@ -76,61 +77,71 @@ void leave_in_place(const Batch& batch, const Backend& backend, std::vector<size
       std::erase_if(hazards, [&](size_t item) { return is_in_place(batch, buffers, item); }) > 0;
 }
 
-StagedRun::StagedRun(const Batch& batch, Buffers buffers, Hazards hazards, Backend& backend,
-                     Strategy strategy)
-    : batch_(batch),
-      buffers_(buffers),
-      backend_(backend),
-      repeats_(std::move(hazards.repeats)),
-      saved_(std::move(hazards.overwritten)),
-      mirrored_(take_mirrored(batch, buffers, backend.room(), saved_)),
-      staging_(stage_sources(batch, saved_, with_repeats(mirrored_, repeats_))),
-      save_(backend.compile(staging_.save, strategy)),
-      finish_(backend.compile(staging_.finish, strategy)) {
-  for (const Repeat& repeat : repeats_) {
+StagedItems::StagedItems(const Batch& batch, Buffers buffers, Hazards hazards, Backend& backend)
+    : backend(&backend),
+      room_bytes(backend.room().temporary_bytes),
+      repeats(std::move(hazards.repeats)),
+      saved(std::move(hazards.overwritten)),
+      mirrored(take_mirrored(batch, buffers, backend.room(), saved)) {
+  for (const Repeat& repeat : repeats) {
     if (buffers.values != nullptr) check_repeated_operands(batch, *buffers.values, repeat);
-  }
-  for (const size_t item : mirrored_) {
-    by_recipe_.try_emplace(batch.items[item].recipe, batch.recipe_of(item), backend, strategy);
   }
 }
 
-void StagedRun::run(const RunOptions& options) const {
-  check_repeats(repeats_, options);
-  backend_.check_arithmetic(batch_, options);
+StagedRun::StagedRun(const Batch& batch, StagedItems items, Strategy strategy)
+    : batch_(batch),
+      items_(std::move(items)),
+      staging_(stage_sources(batch, items_.saved, with_repeats(items_.mirrored, items_.repeats))),
+      save_(items_.backend->compile(staging_.save, strategy)),
+      finish_(items_.backend->compile(staging_.finish, strategy)) {
+  for (const size_t item : items_.mirrored) {
+    by_recipe_.try_emplace(batch.items[item].recipe, batch.recipe_of(item), *items_.backend,
+                           strategy);
+  }
+}
+
+size_t StagedRun::held_bytes() const {
+  size_t bytes = restride::held_bytes(staging_.save) + restride::held_bytes(staging_.finish) +
+                 save_->held_bytes() + finish_->held_bytes();
+  for (const auto& [recipe, run] : by_recipe_) bytes += run.held_bytes();
+  return bytes;
+}
+
+void StagedRun::run(Buffers buffers, const RunOptions& options) const {
+  check_repeats(items_.repeats, options);
+  items_.backend->check_arithmetic(batch_, options);
   const auto options_of = [&options](size_t item) {
     return RunOptions{options.alpha[item], options.beta[item], options.conj, options.stream};
   };
   int64_t bytes = staging_.temporary_bytes;
-  for (const size_t item : mirrored_) {
+  for (const size_t item : items_.mirrored) {
     const MirroredRun& run = by_recipe_.at(batch_.items[item].recipe);
     run.prepare(options_of(item));
     bytes = std::max(bytes, run.temporary_bytes());
   }
   const std::shared_ptr<void> temporary =
-      bytes > 0 ? backend_.allocate(bytes, options.stream) : nullptr;
+      bytes > 0 ? items_.backend->allocate(bytes, options.stream) : nullptr;
 
-  std::vector<const void*> srcs;
-  std::vector<void*> dsts;
+  SmallVector<const void*, 2> srcs;
+  SmallVector<void*, 2> dsts;
   for (size_t i = 0; i < batch_.items.size(); ++i) {
-    srcs.push_back(buffers_.src[batch_.buffer_of(i)]);
-    dsts.push_back(buffers_.dst[batch_.buffer_of(i)]);
+    srcs.push_back(buffers.src[batch_.buffer_of(i)]);
+    dsts.push_back(buffers.dst[batch_.buffer_of(i)]);
   }
-  std::vector<const void*> saved;
-  saved.reserve(saved_.size());
-  for (const size_t item : saved_) saved.push_back(std::exchange(srcs[item], temporary.get()));
-  const std::vector<void*> temporaries(saved_.size(), temporary.get());
+  SmallVector<const void*, 2> saved;
+  for (const size_t item : items_.saved) saved.push_back(std::exchange(srcs[item], temporary.get()));
+  const SmallVector<void*, 2> temporaries(items_.saved.size(), temporary.get());
 
   const RunOptions plain{.stream = options.stream};
   count_pass(staging_.save, plain, save_->run({saved, temporaries}, plain));
-  int launches = finish_->run({srcs, dsts, buffers_.in_place, buffers_.values}, options);
+  int launches = finish_->run({srcs, dsts, buffers.in_place, buffers.values}, options);
   // Their memory is theirs alone, now that any other item that reads it is done.
-  for (const size_t item : mirrored_) {
+  for (const size_t item : items_.mirrored) {
     std::byte* const start = static_cast<std::byte*>(dsts[item]) + batch_.items[item].dst_offset;
     launches +=
         by_recipe_.at(batch_.items[item].recipe).run(start, temporary.get(), options_of(item));
   }
-  count_pass(mirrored_.empty() ? staging_.finish : batch_, options, launches);
+  count_pass(items_.mirrored.empty() ? staging_.finish : batch_, options, launches);
 }
 
 }  // namespace restride

@@ -19,23 +19,33 @@ namespace restride {
 void leave_in_place(const Batch& batch, const Backend& backend, std::vector<size_t>& hazards,
                     Buffers& buffers);
 
-/// The batch and the arrays behind `buffers` outlive this. Each run has a temporary of its own, so
-/// threads may share one.
+/// All that a StagedRun depends on but its batch. It holds no address, so others may give the same.
+struct StagedItems {
+  /// Throws if a repeat has other operands than its original.
+  StagedItems(const Batch& batch, Buffers buffers, Hazards hazards, Backend& backend);
+  bool operator==(const StagedItems&) const = default;
+
+  Backend* backend;
+  int64_t room_bytes;
+  std::vector<Repeat> repeats;
+  /// Each overwritten source is in one of these two.
+  std::vector<size_t> saved;
+  std::vector<size_t> mirrored;
+};
+
+/// The batch outlives this. Each run has a temporary of its own, so threads may share one.
 class StagedRun {
  public:
-  StagedRun(const Batch& batch, Buffers buffers, Hazards hazards, Backend& backend,
-            Strategy strategy);
+  StagedRun(const Batch& batch, StagedItems items, Strategy strategy);
 
-  void run(const RunOptions& options) const;
+  const StagedItems& items() const { return items_; }
+  size_t held_bytes() const;
+  /// Expects buffers that give its items.
+  void run(Buffers buffers, const RunOptions& options) const;
 
  private:
   const Batch& batch_;
-  Buffers buffers_;
-  Backend& backend_;
-  std::vector<Repeat> repeats_;
-  // Each overwritten source is in one of these two.
-  std::vector<size_t> saved_;
-  std::vector<size_t> mirrored_;
+  StagedItems items_;
   Staging staging_;
   std::unique_ptr<Program> save_;
   std::unique_ptr<Program> finish_;

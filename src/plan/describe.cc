@@ -75,12 +75,16 @@ void check_perm_count(const Permutations& perms, size_t count, const char* what)
   }
 }
 
+size_t held_bytes(const Batch& batch) {
+  size_t bytes = batch.items.size() * sizeof(Item) + batch.recipes.capacity() * sizeof(Recipe);
+  for (const Recipe& recipe : batch.recipes) bytes += heap_bytes(recipe.loops);
+  return bytes;
+}
+
 size_t held_bytes(const Description& description) {
   const Batch& batch = description.batch;
-  size_t bytes = batch.items.size() * (sizeof(Item) + sizeof(uint32_t)) +
-                 batch.recipes.capacity() * sizeof(Recipe) +
+  size_t bytes = held_bytes(batch) + batch.items.size() * sizeof(uint32_t) +
                  description.signatures.capacity() * sizeof(Signature);
-  for (const Recipe& recipe : batch.recipes) bytes += heap_bytes(recipe.loops);
   for (const Signature& signature : description.signatures) {
     bytes += 2 * (heap_bytes(signature.src.shape) + heap_bytes(signature.dst.shape));
   }

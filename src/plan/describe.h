@@ -46,6 +46,7 @@ size_t heap_bytes(const SmallVector<T, InlineCount>& values) {
 }
 
 /// The memory that it takes.
+size_t held_bytes(const Batch& batch);
 size_t held_bytes(const Description& description);
 
 /// Into C order, and into `dtype` or else each source's own.

@@ -26,6 +26,8 @@ void check_operands_apart(const Batch& batch, Buffers buffers);
 
 /// An item that copies the very same source into the very same destination as an earlier one.
 struct Repeat {
+  bool operator==(const Repeat&) const = default;
+
   size_t item;
   size_t original;
 };

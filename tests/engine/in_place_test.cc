@@ -103,6 +103,33 @@ TEST(InPlace, AnotherItemReadsTheOldValues) {
   }
 }
 
+// A plan keeps its passes for the first few ways in which its tensors overlap.
+TEST(InPlace, OnePlanMeetsManyOverlapsInTurn) {
+  constexpr int64_t n = 70, area = n * n;
+  constexpr int64_t places[] = {0, 3, 2 * area, 2 * area + 5, 4 * area};
+  const auto squares = [](Floats& values, int64_t first, int64_t second) {
+    return std::vector{strided(&values[first], {n, n}, {n, 1}),
+                       strided(&values[second], {n, n}, {n, 1})};
+  };
+  const Floats before = counting(5 * area);
+  Floats planned = before;
+  const Plan plan = Plan::permute(squares(planned, 0, 0), {1, 0}, squares(planned, 0, 2 * area));
+  for (const int threads : {1, 2, 1}) {
+    const UseSettings use({cpu::usual_settings().kernels, &tiny_tuning()}, threads);
+    for (const int64_t first : places) {
+      for (const int64_t second : places) {
+        Floats found = before, expected = before;
+        for (int64_t at = 0; at < area; ++at) {
+          expected[at] = before[first + at % n * n + at / n];
+          expected[2 * area + at] = before[second + at % n * n + at / n];
+        }
+        plan.run(squares(found, first, second), squares(found, 0, 2 * area));
+        ASSERT_EQ(found, expected) << first << " and " << second;
+      }
+    }
+  }
+}
+
 TEST(InPlace, ARotationOfThreeAxesIsSavedWhole) {
   constexpr int64_t n = 30;
   const UseSettings use({cpu::usual_settings().kernels, &tiny_tuning()}, 1);

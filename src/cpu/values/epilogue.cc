@@ -267,17 +267,20 @@ void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t
     }
     if (streams) {
       stream_chunk(src, dst, done, false, prefetcher);
+      continue;
+    }
+    prefetcher.advance(done * size);
+    if (factors_ == Factors::none && to_dst_.empty() && src != dst) {
+      apply_operands(from_src_.run(src, nullptr, done, x_), dst, done, size);
     } else {
-      prefetcher.advance(done * size);
       store_chunk(src, dst, done, size);
     }
   }
 }
 
-// Leaves x * scale + shift in one of x_, for the elements from place_ on.
-std::byte* Epilogue::apply_operands(const std::byte* values, int64_t count, int64_t dst_step) {
+// Returns `results`, with x * scale + shift for the elements from place_ on.
+std::byte* Epilogue::apply_operands(const std::byte* values, std::byte* results, int64_t count, int64_t dst_step) {
   const bool has_parts = is_complex(request_.src.dtype) || is_complex(request_.dst.dtype);
-  std::byte* const results = Route::spare(x_, values);
   for (int64_t first = 0; first < count;) {
     const Cells cells = operands_.at(place_, count - first);
     const int64_t at = first * arithmetic_size_;
@@ -440,7 +443,7 @@ const std::byte* Epilogue::compute(const std::byte* src, const std::byte* dst, i
   };
   const std::byte* x = from_src_.run(src, nullptr, count, x_);
   if (has_operands_) [[unlikely]] {
-    x = apply_operands(x, count, dst_step);
+    x = apply_operands(x, Route::spare(x_, x), count, dst_step);
     if (factors_ == Factors::none) return x;
   }
   // Multiplying each part by a real 1 changes no number, so that needs no case of its own.
