@@ -51,8 +51,8 @@ template <class From, int FromParts, class To, int ToParts>
   if constexpr (ToParts == 1) {
     store_as(dst, cast_number<To>(load_as<From>(src)));
   } else {
-    const To imag = FromParts == 2 ? static_cast<To>(load_as<From>(src + sizeof(From))) : 0;
-    store_as(dst, Pair<To>{static_cast<To>(load_as<From>(src)), imag});
+    const To imag = FromParts == 2 ? cast_number<To>(load_as<From>(src + sizeof(From))) : 0;
+    store_as(dst, Pair<To>{cast_number<To>(load_as<From>(src)), imag});
   }
 }
 
@@ -234,8 +234,10 @@ void add_casts(PerDType<SpacedLoop>& loops) {
 void add_spaced_loops(Stages& stages) {
   using enum DType;
   PerDType<PerDType<SpacedLoop>>& loops = stages.spaced;
+  add_casts<int8_t>(loops[int8]);
   add_casts<uint8_t>(loops[uint8]);
   add_casts<int16_t>(loops[int16]);
+  add_casts<uint16_t>(loops[uint16]);
   add_casts<int32_t>(loops[int32]);
   add_casts<uint32_t>(loops[uint32]);
   add_casts<int64_t>(loops[int64]);

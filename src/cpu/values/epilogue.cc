@@ -22,6 +22,12 @@ Runs in_bytes(const ElementRuns& runs) {
           .series = runs.series};
 }
 
+bool touch_in_source(const ElementRuns& runs, int64_t size) {
+  return std::all_of(runs.src_offsets, runs.src_offsets + runs.count, [&](const int64_t& offset) {
+    return offset == (&offset - runs.src_offsets) * runs.length * size;
+  });
+}
+
 }  // namespace
 
 void Epilogue::prepare(const Kernels& kernels, Element src, Element dst,
@@ -108,16 +114,13 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   if (spaced_ != nullptr && runs.dst_step != request_.dst.size) return store_spaced(runs, prefetcher);
   if (is_converted_once(runs)) return store_repeated_runs(runs, prefetcher);
   if (is_factored(runs.length, runs.dst_step)) return store_factored(in_bytes(runs), prefetcher);
-  const auto touches_next = [&](const int64_t& offset) {
-    return offset == (&offset - runs.src_offsets) * runs.length * src_size;
-  };
   const bool is_direct =
       is_simple_cast() && runs.dst_step == request_.dst.size && runs.src != runs.dst;
   const bool are_short =
       4 * runs.length <= chunk_length_ && !(is_direct && to_dst_.fills_vector(runs.length));
-  if (runs.count > 1 && are_short &&
-      std::all_of(runs.src_offsets, runs.src_offsets + runs.count, touches_next)) {
-    return store_short_runs(runs, prefetcher);
+  if (runs.count > 1 && are_short) {
+    const bool touch = touch_in_source(runs, src_size);
+    if (touch || !is_direct) return store_short_runs(runs, touch, prefetcher);
   }
   if (is_direct && (prefetcher.is_idle() || runs.length <= chunk_length_)) {
     // With prefetches to pace, a few lines at a time.
@@ -376,14 +379,18 @@ void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetch
   }
 }
 
-// Takes runs that touch in the source through the stages as one, with a packed copy standing in for
-// their destination.
-void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher) {
+// Takes runs through the stages as one. A packed copy stands in for their destination, and for their
+// source unless they `touch` there.
+void Epilogue::store_short_runs(const ElementRuns& runs, bool touch, Prefetcher& prefetcher) {
   constexpr int64_t most_runs = 128;
   const int64_t size = request_.dst.size;
   const int64_t group = std::min({most_runs, runs.count, chunk_length_ / runs.length});
-  int64_t packed_offsets[most_runs];
-  for (int64_t i = 0; i < group; ++i) packed_offsets[i] = i * runs.length * size;
+  const int64_t src_bytes = runs.length * request_.src.size;
+  int64_t packed_offsets[most_runs], packed_src_offsets[most_runs];
+  for (int64_t i = 0; i < group; ++i) {
+    packed_offsets[i] = i * runs.length * size;
+    packed_src_offsets[i] = i * src_bytes;
+  }
   const bool contiguous = runs.dst_step == size;
   Prefetcher idle;
 
@@ -404,7 +411,10 @@ void Epilogue::store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher)
     }
     if (request_.beta != 0.0)
       kernels_->gather_for(shape).gather(shape, runs.dst, packed_.bytes, idle);
-    store_chunk(runs.src + runs.src_offsets[first], packed_.bytes, count * runs.length, size);
+    if (!touch) {
+      kernels_->copy({runs.src, packed_src_.bytes, src_bytes, count, runs.src_offsets + first, packed_src_offsets}, {1, 0, idle});
+    }
+    store_chunk(touch ? runs.src + runs.src_offsets[first] : packed_src_.bytes, packed_.bytes, count * runs.length, size);
     std::swap(shape.plane_src, shape.plane_dst);
     std::swap(shape.src_step, shape.dst_step);
     kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst, prefetcher);

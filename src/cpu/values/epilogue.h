@@ -147,7 +147,7 @@ class Epilogue final : Converter {
   void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
   bool is_converted_once(const ElementRuns& runs) const;
   void store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetcher);
-  void store_short_runs(const ElementRuns& runs, Prefetcher& prefetcher);
+  void store_short_runs(const ElementRuns& runs, bool touch, Prefetcher& prefetcher);
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
   const std::byte* compute(const std::byte* src, const std::byte* dst, int64_t count,
                            int64_t dst_step);
@@ -180,6 +180,7 @@ class Epilogue final : Converter {
   Chunk x_[2];
   Chunk y_[2];
   Chunk packed_;
+  Chunk packed_src_;
   // For operands.
   ScaledCast scaled_cast_ = nullptr;  // If one kernel does it all.
   const std::byte* run_dst_ = nullptr;
