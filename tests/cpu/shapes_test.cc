@@ -206,34 +206,66 @@ TEST(Shapes, ShortAxesOnBothSides) {
 }
 
 // A shuffling gather is only ever taken for its speed, so here each is the only one, and is free.
-TEST(Shapes, ShortAxesByEveryKindOfShuffleProgram) {
+// So many copies are drawn for each, and a third at least must be offered one.
+void expect_right_by_every_program(bool slides, int rounds, Copy (*draw)(const Choose&, DType)) {
   static const cpu::Kernels* real;
-  static int64_t programs;
+  static bool wants_slides;
+  static bool is_offered;
+  wants_slides = slides;
   for (const cpu::Kernels& table : cpu::all_kernels()) {
     real = &table;
     for (const cpu::ShuffleVector& vector : table.shuffle_vectors) {
       cpu::Kernels only = table;
       only.shuffle_vectors = {&vector, 1};
       only.gather_for = [](const cpu::GatherShape& shape) {
-        const bool is_program = shape.kind == cpu::GatherShape::Kind::shuffling;
-        programs += is_program;
-        return cpu::GatherKernel{real->gather_for(shape).gather, is_program ? 0 : 1e9, 0, 0};
+        const bool is_wanted = shape.kind == cpu::GatherShape::Kind::shuffling && (shape.slides != 0) == wants_slides;
+        is_offered |= is_wanted;
+        return cpu::GatherKernel{real->gather_for(shape).gather, is_wanted ? 0 : 1e9, 0, 0};
       };
       const UseSettings use({&only, &cpu::usual_tuning()}, 1);
       const Choose choose = seeded(vector.bytes + vector.lane_bytes);
-      programs = 0;
-      for (int round = 0; round < 60; ++round) {
+      int offered = 0;
+      for (int round = 0; round < rounds; ++round, offered += std::exchange(is_offered, false)) {
         const DType dtype = widths[std::countr_zero<uint8_t>(vector.lane_bytes) + choose(2)];
-        const Dims shape{2 + choose(6), 9 + choose(30), 2 + choose(6), 2 + choose(9)};
-        Dims perm{0, 1, 2, 3};
-        for (size_t k = 3; k > 0; --k) std::swap(perm[k], perm[choose(std::ssize(perm))]);
-        Copy copy = dense_copy(shape, perm, dtype, dtype);
-        copy.src.byte_strides[choose(4)] *= choose(2) == 0 ? -1 : 1;
-        ASSERT_EQ(Trial({{copy}}, round).check(permute_by_new_plan), "") << table.name;
+        ASSERT_EQ(Trial({{draw(choose, dtype)}}, round).check(permute_by_new_plan), "") << table.name;
       }
-      EXPECT_GT(programs, 20) << table.name << ", lanes of " << int{vector.lane_bytes};
+      EXPECT_GT(offered, rounds / 3) << table.name << ", lanes of " << int{vector.lane_bytes};
     }
   }
+}
+
+Dims random_perm(const Choose& choose, Dims axes, size_t first) {
+  for (size_t k = axes.size() - 1; k > first; --k) {
+    std::swap(axes[k], axes[first + choose(std::ssize(axes) - first)]);
+  }
+  return axes;
+}
+
+TEST(Shapes, ShortAxesByEveryKindOfShuffleProgram) {
+  expect_right_by_every_program(false, 60, [](const Choose& choose, DType dtype) {
+    const Dims shape{2 + choose(6), 9 + choose(30), 2 + choose(6), 2 + choose(9)};
+    Copy copy = dense_copy(shape, random_perm(choose, {0, 1, 2, 3}, 0), dtype, dtype);
+    copy.src.byte_strides[choose(4)] *= choose(2) == 0 ? -1 : 1;
+    return copy;
+  });
+}
+
+// Rows of short periods. Any axis may be flipped, stepped, cropped, broadcast or a window.
+TEST(Shapes, LongRowsByEveryKindOfSlide) {
+  expect_right_by_every_program(true, 300, [](const Choose& choose, DType dtype) {
+    const Dims shape{1 + choose(3), 260 + choose(70), 1 + choose(2), 1 + choose(3)};
+    Dims strides(4);
+    for (int64_t k = 4, stride = 1; k-- > 0;) {
+      constexpr int64_t steps[] = {1, 1, 1, -1, -1, 2, -2, 0};
+      const int64_t step = steps[choose(std::ssize(steps))];
+      strides[k] = k == 1 && choose(8) == 0 ? 1 : stride * step;
+      stride *= std::max<int64_t>(1, std::abs(step)) * shape[k] + (choose(4) == 0);
+    }
+    const Dims perm = random_perm(choose, {0, 1, 2, 3}, choose(4) == 0 ? 1 : 2);
+    Copy copy = dense_copy(shape, perm, dtype, choose(4) == 0 ? DType::float16 : dtype);
+    copy.src = Layout::strided(shape, strides, dtype);
+    return copy;
+  });
 }
 
 // Every axis of a crop is kept, flipped, stepped or broadcast.

@@ -48,7 +48,8 @@ struct ShuffleStep {
 ///     dst[plane_dst[p] + column_dst[c] + r * unit] = src[plane_src[p] + row_src[r] + c * unit]
 /// There column_dst[0] is 0, but row_src[0] need not be. A listed gather has a single column.
 /// A shuffling gather runs a program of `rows` steps at each plane, and stores `columns` vectors.
-/// Its unit is a lane, and its vectors are one of Kernels::shuffle_vectors.
+/// Its unit is a lane, and its vectors are one of Kernels::shuffle_vectors. It may start with a
+/// *slide*: one more vector, of `slid_steps`, that is made `slides` times at even steps.
 /// A strided gather has no columns, and its rows are evenly spaced:
 ///     dst[plane_dst[p] + r * dst_step] = src[plane_src[p] + r * src_step]
 struct GatherShape {
@@ -56,6 +57,7 @@ struct GatherShape {
   /// Between these sizes, the units of a strided gather move as vectors, with no loop of their own.
   static constexpr int64_t least_stepped_bytes = 32;
   static constexpr int64_t most_stepped_bytes = 384;
+  static constexpr int most_slid_steps = 6;
   /// A weave takes so many rows at a time. See weave_rows.
   static constexpr int64_t woven_rows = 16;
   static constexpr bool suits_weave(int64_t unit) { return unit > 16 && unit <= 512; }
@@ -87,7 +89,9 @@ struct GatherShape {
   bool may_lead = false;         ///< They nearly do, and this core gains from GatherKernel::leads.
   bool may_weave = false;        ///< The unit suits a weave, and this core gains from one.
   int8_t descent_columns = 0;    ///< Unless 0, blocks go down the rows, and are no wider than this.
-  int8_t vector_bytes = 0;       ///< Of a shuffle program.
+  int8_t vector_bytes = 0;       ///< Of a shuffle program, as are the next two.
+  int8_t slid_steps = 0;
+  int32_t slides = 0;
   int64_t unit = 0;  ///< The bytes that move as one: an element, or a short run of them.
   int64_t rows = 0;
   int64_t columns = 0;

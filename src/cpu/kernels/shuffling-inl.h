@@ -77,19 +77,44 @@ struct WordLanes {
 };
 #endif
 
+template <class Lanes>
+constexpr int64_t step_bytes = ShuffleStep::bytes_for(hn::MaxLanes(typename Lanes::Tag()));
+
+template <class D>
+HWY_INLINE void store_lanes(hn::Vec<D> vector, D d, std::byte* to) {
+  hn::StoreU(vector, d, lanes_at<hn::TFromD<D>>(to));
+}
+
+// So many steps, at several planes at once.
+template <class Lanes, int Planes>
+HWY_INLINE void run_steps(const std::byte* step, int64_t count, const std::byte* const (&from)[Planes],
+                          std::byte* const (&to)[Planes]) {
+  const typename Lanes::Tag d;
+  for (const std::byte* const end = step + count * step_bytes<Lanes>; step != end;) {
+    hn::Vec<decltype(d)> vectors[Planes];
+    RESTRIDE_UNROLL for (auto& vector : vectors) vector = hn::Zero(d);
+    int64_t at = ShuffleStep::unfinished;
+    for (; at == ShuffleStep::unfinished; step += step_bytes<Lanes>) {
+      const auto load_at = load_as<int64_t>(step + offsetof(ShuffleStep, src));
+      at = load_as<int64_t>(step + offsetof(ShuffleStep, dst));
+      const Lanes lanes(step + offsetof(ShuffleStep, from));
+      RESTRIDE_UNROLL for (int i = 0; i < Planes; ++i) {
+        vectors[i] = lanes.add(vectors[i], from[i] + load_at);
+      }
+    }
+    RESTRIDE_UNROLL for (int i = 0; i < Planes; ++i) store_lanes(vectors[i], d, to[i] + at);
+  }
+}
+
 // Several planes share each step's loads from the program. The last ones are repeated to fill up.
 constexpr int shuffled_planes = 4;
 
 template <class Lanes>
 void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
-  const typename Lanes::Tag d;
-  using Vector = hn::Vec<decltype(d)>;
   const GatherShape shape = given;
-  constexpr int64_t step_bytes = ShuffleStep::bytes_for(hn::MaxLanes(d));
-  const std::byte* const end = shape.program + shape.rows * step_bytes;
   Prefetcher prefetcher = shared;
   for (int64_t first = 0; first < shape.planes; first += shuffled_planes) {
-    prefetcher.advance(shuffled_planes * shape.columns * int64_t{sizeof(Vector)});
+    prefetcher.advance(shuffled_planes * shape.columns * int64_t{sizeof(hn::Vec<typename Lanes::Tag>)});
     const std::byte* from[shuffled_planes];
     std::byte* to[shuffled_planes];
     RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
@@ -97,24 +122,66 @@ void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
       from[i] = src + shape.plane_src[p];
       to[i] = dst + shape.plane_dst[p];
     }
-    for (const std::byte* step = shape.program; step != end;) {
-      Vector vectors[shuffled_planes];
-      RESTRIDE_UNROLL for (Vector& vector : vectors) vector = hn::Zero(d);
-      int64_t at = ShuffleStep::unfinished;
-      for (; at == ShuffleStep::unfinished; step += step_bytes) {
-        const auto load_at = load_as<int64_t>(step + offsetof(ShuffleStep, src));
-        at = load_as<int64_t>(step + offsetof(ShuffleStep, dst));
-        const Lanes lanes(step + offsetof(ShuffleStep, from));
-        RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
-          vectors[i] = lanes.add(vectors[i], from[i] + load_at);
-        }
-      }
-      RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
-        hn::StoreU(vectors[i], d, lanes_at<hn::TFromD<decltype(d)>>(to[i] + at));
-      }
-    }
+    run_steps<Lanes>(shape.program, shape.rows, from, to);
   }
   shared = prefetcher;
+}
+
+// The steps of a slide stay in registers. Each vector overwrites the spare lanes of the one before.
+template <class Lanes, size_t... Step>
+void slide(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const typename Lanes::Tag d;
+    constexpr int64_t width = sizeof(hn::Vec<decltype(d)>), turn = 4;
+    const GatherShape shape = given;
+    const std::byte* const steps[] = {shape.program + Step * step_bytes<Lanes>...};
+    const Lanes lanes[] = {Lanes(steps[Step] + offsetof(ShuffleStep, from))...};
+    const int64_t load_at[] = {load_as<int64_t>(steps[Step] + offsetof(ShuffleStep, src))...};
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      const std::byte* const from[] = {src + shape.plane_src[p]};
+      std::byte* const to[] = {dst + shape.plane_dst[p]};
+      const std::byte* next_from = from[0];
+      std::byte* next_to = to[0];
+      const auto move = [&]() RESTRIDE_INLINE_LAMBDA {
+        auto vector = hn::Zero(d);
+        ((vector = lanes[Step].add(vector, next_from + load_at[Step])), ...);
+        store_lanes(vector, d, next_to);
+        next_from += shape.src_step;
+        next_to += shape.dst_step;
+      };
+      int64_t left = shape.slides;
+      for (; left >= turn; left -= turn) {
+        pace.advance(turn * shape.dst_step);
+        RESTRIDE_UNROLL for (int i = 0; i < turn; ++i) move();
+      }
+      pace.advance(left * shape.dst_step + shape.columns * width);
+      for (; left > 0; --left) move();
+      run_steps<Lanes>(shape.program + sizeof...(Step) * step_bytes<Lanes>, shape.rows, from, to);
+    }
+  });
+}
+
+template <class Lanes, size_t... Step>
+Gather sliding_gather(int steps) {
+  if constexpr (sizeof...(Step) + 1 < GatherShape::most_slid_steps) {
+    if (steps > 1) return sliding_gather<Lanes, Step..., sizeof...(Step)>(steps - 1);
+  }
+  return slide<Lanes, Step..., sizeof...(Step)>;
+}
+
+template <class Lanes>
+GatherKernel shuffling_gather(const GatherShape& shape) {
+  const int64_t each = Lanes::step_shuffles * shape.rows + Lanes::store_shuffles * shape.columns;
+  if (shape.slides == 0) {
+    const int64_t starts = divide_up(shape.planes, shuffled_planes);
+    return {shuffle<Lanes>, static_cast<double>(starts * shuffled_planes * each), 0,
+            static_cast<double>(starts)};
+  }
+  // A store of less than a line at an odd address takes Zen 3 and Zen 5 several cycles.
+  const bool is_odd = shape.vector_bytes < line_bytes && shape.dst_step % 4 != 0;
+  const double slid = 0.6 * Lanes::step_shuffles * shape.slid_steps + Lanes::store_shuffles + 2 * is_odd;
+  const auto planes = static_cast<double>(shape.planes);
+  return {sliding_gather<Lanes>(shape.slid_steps), planes * (shape.slides * slid + 1.5 * each), 0, planes};
 }
 
 // The shuffle programs of one instruction set.
@@ -124,15 +191,10 @@ struct Shufflers {
       {sizeof(hn::Vec<typename Lanes::Tag>), sizeof(hn::TFromD<typename Lanes::Tag>)}...};
 
   static GatherKernel gather_for(const GatherShape& shape) {
-    constexpr Gather gathers[] = {shuffle<Lanes>...};
-    constexpr int step_shuffles[] = {Lanes::step_shuffles...};
-    constexpr int store_shuffles[] = {Lanes::store_shuffles...};
+    constexpr GatherKernel (*kernels[])(const GatherShape&) = {shuffling_gather<Lanes>...};
     size_t i = 0;
     while (vectors[i].bytes != shape.vector_bytes || vectors[i].lane_bytes != shape.unit) ++i;
-    const int64_t starts = divide_up(shape.planes, shuffled_planes);
-    const int64_t each = step_shuffles[i] * shape.rows + store_shuffles[i] * shape.columns;
-    return {gathers[i], static_cast<double>(starts * shuffled_planes * each), 0,
-            static_cast<double>(starts)};
+    return kernels[i](shape);
   }
 };
 

@@ -22,14 +22,18 @@ int64_t points_of(std::span<const Loop> loops) {
 
 }  // namespace
 
-ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector)
+ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector, bool slides)
     : vector_bytes_(vector.bytes), lane_bytes_(vector.lane_bytes) {
   if (unit > lane_bytes_) loops_.push_back({unit / lane_bytes_, lane_bytes_, lane_bytes_});
   for (const Loop& loop : loops) loops_.push_back(loop);
   for (const Loop& loop : loops_) cell_.push_back({1, loop.src_stride, loop.dst_stride});
+  slides ? choose_slide() : choose_cell();
+}
+
+void ShufflePlan::choose_cell() {
   // A larger cell has a longer program, and a smaller one a longer table of its places.
-  grow_along_dst(std::clamp(points_of(loops) * unit / 32, vector_bytes_, 8 * vector_bytes_));
-  if (!grow_along_src()) return;
+  grow_along_dst(std::clamp(points_of(loops_) * lane_bytes_ / 32, vector_bytes_, 8 * vector_bytes_));
+  if (!find_src_run(true)) return;
 
   int64_t lanes = 1;
   for (const Loop& loop : cell_) {
@@ -37,6 +41,41 @@ ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVecto
     lanes *= loop.extent;
   }
   if (lanes * lane_bytes_ >= vector_bytes_) run_lanes_ = lanes;
+}
+
+void ShufflePlan::choose_slide() {
+  int64_t period = lane_bytes_;
+  size_t k = 0;
+  for (;; period *= loops_[k++].extent) {
+    if (k == loops_.size() || loops_[k].dst_stride != period) return;
+    cell_[k].extent = loops_[k].extent;
+    if (period * loops_[k].extent > vector_bytes_) break;
+  }
+  const Loop& row = loops_[k];
+  const int64_t most = vector_bytes_ / period;
+  if (row.src_stride == 0 || row.extent < 3 * most || !find_src_run(false)) return;
+
+  // Fewer periods may save a step, or keep the stores from odd addresses. Those of less than a line
+  // take Zen 3 and Zen 5 as long as three steps.
+  const auto time_of = [&](const Slide& slide) {
+    const bool is_odd = vector_bytes_ < line_bytes && slide.lanes * lane_bytes_ % 4 != 0;
+    return static_cast<double>(slide.steps + (is_odd ? 4 : 1)) / static_cast<double>(slide.lanes);
+  };
+  const int64_t within_loads = (vector_bytes_ - 1) / std::abs(row.src_stride);
+  for (int64_t last = 0; const int64_t periods : {most, most & -2, most & -4, most - 1, within_loads + 1, within_loads}) {
+    if (periods < 1 || periods > most || periods == std::exchange(last, periods)) continue;
+    ShuffleStep steps[most_lanes];
+    const int64_t lanes = periods * period / lane_bytes_;
+    Reach loaded{INT64_MAX, INT64_MIN};
+    Slide slide{lanes, 1 + (row.extent * period - vector_bytes_) / (periods * period), periods * row.src_stride, compile(0, lanes, steps, &loaded)};
+    if (within_run_[k].src_stride != 0) {
+      const int64_t room = row.src_stride > 0 ? run_.high - loaded.high : loaded.low - run_.low;
+      slide.count = std::min(slide.count, 1 + room / std::abs(slide.src_step));
+    }
+    if (slide.steps > GatherShape::most_slid_steps) continue;
+    if (slide_.count == 0 || time_of(slide) < time_of(slide_)) slide_ = slide;
+  }
+  if (slide_.count != 0) run_lanes_ = points_of(cell_);
 }
 
 // To whole vectors where that is a small step, since the last of a run overlaps the one before it.
@@ -54,7 +93,7 @@ void ShufflePlan::grow_along_dst(int64_t wanted_bytes) {
 }
 
 // A load must stay within one run of the source, whose gaps are too short to hide a page.
-bool ShufflePlan::grow_along_src() {
+bool ShufflePlan::find_src_run(bool may_grow) {
   LoopOrder order(loops_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [this](size_t k) { return std::abs(loops_[k].src_stride); });
@@ -67,7 +106,7 @@ bool ShufflePlan::grow_along_src() {
       within_run_[k].src_stride = 0;
       continue;
     }
-    if (bytes < vector_bytes_) {
+    if (may_grow && bytes < vector_bytes_) {
       const int64_t needed = divide_up(vector_bytes_ - bytes, std::abs(stride)) + 1;
       cell_[k].extent = std::clamp(needed, cell_[k].extent, loops_[k].extent);
       within_run_[k].extent = cell_[k].extent;
@@ -78,15 +117,19 @@ bool ShufflePlan::grow_along_src() {
 }
 
 int64_t ShufflePlan::vectors() const {
-  return points_of(cell_) / run_lanes_ * divide_up(run_lanes_ * lane_bytes_, vector_bytes_);
+  return points_of(cell_) / run_lanes_ * divide_up((run_lanes_ - slide_.count * slide_.lanes) * lane_bytes_, vector_bytes_);
 }
 
-// Each step loads from the lowest lane that is still missing. Returns how many there are.
-size_t ShufflePlan::compile(int64_t vector, ShuffleStep* steps) const {
+size_t ShufflePlan::compile_vector(int64_t vector, ShuffleStep* steps) const {
   const int64_t lanes = vector_bytes_ / lane_bytes_;
   const int64_t in_run = divide_up(run_lanes_, lanes);
-  const int64_t first =
-      vector / in_run * run_lanes_ + std::min(vector % in_run * lanes, run_lanes_ - lanes);
+  const int64_t within = slide_.count * slide_.lanes + vector % in_run * lanes;
+  return compile(vector / in_run * run_lanes_ + std::min(within, run_lanes_ - lanes), lanes, steps);
+}
+
+// Each step loads from the lowest lane that is still missing. Returns how many there are, and adds
+// to `loaded` where in their runs they load.
+size_t ShufflePlan::compile(int64_t first, int64_t lanes, ShuffleStep* steps, Reach* loaded) const {
   // The lanes that are missing, and where the source has them.
   uint8_t missing[most_lanes];
   int64_t offsets[most_lanes] = {};
@@ -101,6 +144,9 @@ size_t ShufflePlan::compile(int64_t vector, ShuffleStep* steps) const {
     const int64_t room = run_.high - offset_of(within_run_, &Loop::src_stride, lane);
     const int64_t start = lowest - std::max<int64_t>(0, vector_bytes_ - room);
     const int64_t end = start + vector_bytes_;
+    if (const int64_t high = run_.high - room + end - lowest; loaded != nullptr) {
+      *loaded = {std::min(loaded->low, high - vector_bytes_), std::max(loaded->high, high)};
+    }
     ShuffleStep& step = steps[count++];
     step.src = start;
     step.dst = ShuffleStep::unfinished;
@@ -123,8 +169,12 @@ size_t ShufflePlan::compile(int64_t vector, ShuffleStep* steps) const {
 GatherShape ShufflePlan::shape(int64_t samples) const {
   GatherShape shape{.kind = GatherShape::Kind::shuffling,
                     .vector_bytes = static_cast<int8_t>(vector_bytes_),
+                    .slid_steps = static_cast<int8_t>(slide_.steps),
+                    .slides = static_cast<int32_t>(slide_.count),
                     .unit = lane_bytes_,
-                    .planes = 1};
+                    .planes = 1,
+                    .src_step = slide_.src_step,
+                    .dst_step = slide_.lanes * lane_bytes_};
   for (size_t k = 0; k < loops_.size(); ++k) {
     shape.planes *= divide_up(loops_[k].extent, cell_[k].extent);
   }
@@ -132,7 +182,7 @@ GatherShape ShufflePlan::shape(int64_t samples) const {
   ShuffleStep steps[most_lanes];
   samples = std::min(samples, shape.columns);
   for (int64_t i = 0; i < samples; ++i) {
-    shape.rows += static_cast<int64_t>(compile((2 * i + 1) * shape.columns / (2 * samples), steps));
+    shape.rows += static_cast<int64_t>(compile_vector((2 * i + 1) * shape.columns / (2 * samples), steps));
   }
   if (samples > 0) shape.rows = shape.rows * shape.columns / samples;
   return shape;
@@ -143,16 +193,18 @@ GatherShape ShufflePlan::build(Arena& arena) const {
   const int64_t step_bytes = ShuffleStep::bytes_for(vector_bytes_ / lane_bytes_);
   std::vector<std::byte> kept;
   ShuffleStep steps[most_lanes];
-  for (int64_t vector = 0; vector < shape.columns; ++vector) {
-    for (const ShuffleStep& step : std::span(steps, compile(vector, steps))) {
+  const auto keep = [&](size_t count) {
+    for (const ShuffleStep& step : std::span(steps, count)) {
       const auto* const bytes = reinterpret_cast<const std::byte*>(&step);
       kept.insert(kept.end(), bytes, bytes + step_bytes);
     }
-  }
+  };
+  if (slide_.count != 0) keep(compile(0, slide_.lanes, steps));
+  for (int64_t vector = 0; vector < shape.columns; ++vector) keep(compile_vector(vector, steps));
   const std::span program = arena.array<std::byte>(kept.size());
   std::ranges::copy(kept, program.begin());
   shape.program = program.data();
-  shape.rows = std::ssize(program) / step_bytes;
+  shape.rows = std::ssize(program) / step_bytes - shape.slid_steps;
 
   const auto list_cells = [&](int64_t Loop::*side) {
     Offsets offsets(arena.array<int64_t>(shape.planes));

@@ -8,6 +8,14 @@
 //     step 3       .  .  .  a3     and store
 //
 // The gather then runs that program on each cell of a strip.
+//
+// A long row of pixels, or of any other short *period*, needs only one vector's steps. That vector
+// takes whole periods, and *slides* along the row. The cell is the row, and its own program is left
+// with the end:
+//
+//     source       a0 b0 c0 a1 b1 c1 a2 b2 c2 a3 b3 c3
+//     slide 1      c0 b0 a0 .
+//     slide 2               c1 b1 a1 .
 #pragma once
 
 #include <cstdint>
@@ -21,9 +29,10 @@ class ShufflePlan {
  public:
   /// For units of `unit` bytes at the points of these loops, innermost in the destination first.
   /// The vector's lanes divide every stride.
-  ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector);
+  ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector, bool slides);
 
-  /// False if a side has no run that holds a vector.
+
+  /// False if a side has no run that holds a vector, or a slide has no long row.
   bool is_possible() const { return run_lanes_ != 0; }
   /// Without its tables. Its steps are estimated from those of so many vectors.
   GatherShape shape(int64_t samples) const;
@@ -32,10 +41,20 @@ class ShufflePlan {
  private:
   using Loops = SmallVector<Loop, 8>;
 
+  struct Slide {
+    int64_t lanes = 0;  // That are not spare.
+    int64_t count = 0;
+    int64_t src_step = 0;
+    size_t steps = 0;
+  };
+
+  void choose_cell();
+  void choose_slide();
   void grow_along_dst(int64_t wanted_bytes);
-  bool grow_along_src();
+  bool find_src_run(bool may_grow);
   int64_t vectors() const;
-  size_t compile(int64_t vector, ShuffleStep* steps) const;
+  size_t compile_vector(int64_t vector, ShuffleStep* steps) const;
+  size_t compile(int64_t first, int64_t lanes, ShuffleStep* steps, Reach* loaded = nullptr) const;
 
   int64_t vector_bytes_;
   int64_t lane_bytes_;
@@ -45,6 +64,7 @@ class ShufflePlan {
   Loops within_run_;
   Reach run_;              // Of the source.
   int64_t run_lanes_ = 0;  // Of the destination.
+  Slide slide_;
 };
 
 }  // namespace restride::cpu

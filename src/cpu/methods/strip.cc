@@ -349,8 +349,11 @@ void StripPlan::choose_strided(bool keeps_innermost) {
 void StripPlan::try_shuffles(const Kernels& kernels) {
   // Fewer units move one by one in less time than a few steps take to compile.
   constexpr int64_t least_units = 256;
-  const auto work_of = [](const GatherKernel& kernel) {
-    return kernel.shuffles + 3 * kernel.moves + 8 * kernel.starts;
+  const int64_t unit = strip_.shape.unit;
+  // Such a unit takes two loads and two stores, unless it can run on into the next column's.
+  const bool moves_twice = !std::has_single_bit<uint64_t>(unit) && strip_.shape.columns == 1;
+  const auto work_of = [moves_twice](const GatherKernel& kernel) {
+    return kernel.shuffles + (moves_twice ? 6 : 3) * kernel.moves + 8 * kernel.starts;
   };
   // Its share of a whole streak's work, in which a program's planes need no filling up.
   const int64_t streak = conditions_.streak;
@@ -361,12 +364,11 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
     kernel.starts /= static_cast<double>(streak);
     return kernel;
   };
-  const int64_t unit = strip_.shape.unit;
   const int64_t units = strip_.shape.planes * strip_.shape.rows * strip_.shape.columns;
-  // No program does less than this: a step and a store for each 16 bytes.
+  // Only a slide does less than this: a step and a store for each 16 bytes.
   const double least_work = 4.0 * units * unit / 16;
-  if (kernels.shuffle_vectors.empty() || unit >= 16 || units * streak < least_units ||
-      work_of(kernel_) < 1.25 * least_work) {
+  if (kernels.shuffle_vectors.empty() || unit >= (moves_twice ? 32 : 16) || units * streak < least_units ||
+      (!moves_twice && work_of(kernel_) < 1.25 * least_work)) {
     return;
   }
   // Nor does one gain by taking two words from each load, once it waits for them.
@@ -382,23 +384,32 @@ void StripPlan::try_shuffles(const Kernels& kernels) {
     loops.push_back(loop);
     strides |= loop.src_stride | loop.dst_stride;
   }
-  for (const ShuffleVector& vector : kernels.shuffle_vectors) {
-    if (strides % vector.lane_bytes != 0) continue;
-    if (vector.bytes > 16 && vector.lane_bytes < 4) {
-      if (strides % 4 == 0) continue;  // Words have such vectors too.
-      // Those of bytes take longest to compile, and gain only on a slow kernel.
-      if (vector.lane_bytes == 1 && work_of(kernel_) < 2.5 * least_work) continue;
-    }
-    const ShufflePlan plan(loops, unit, vector);
-    if (!plan.is_possible()) continue;
+  const auto try_plan = [&](ShuffleVector vector, bool slides) {
+    const ShufflePlan plan(loops, unit, vector, slides);
+    if (!plan.is_possible()) return;
     // One vector rules most programs out, but may have half the steps of the others.
-    if (work_of(kernel_for(plan.shape(1))) >= work_of(kernel_)) continue;
+    if (work_of(kernel_for(plan.shape(1))) >= work_of(kernel_)) return;
     const GatherShape shape = plan.shape(5);
     if (const GatherKernel kernel = kernel_for(shape); work_of(kernel) < work_of(kernel_)) {
       kernel_ = kernel;
       strip_.shape = shape;
       shuffles_ = plan;
     }
+  };
+  const auto fits = [strides](ShuffleVector vector) { return strides % vector.lane_bytes == 0; };
+  const auto bytes_if_fits = [&](ShuffleVector vector) { return fits(vector) ? vector.bytes : 0; };
+  if (const ShuffleVector widest = std::ranges::max(kernels.shuffle_vectors, {}, bytes_if_fits); fits(widest)) {
+    try_plan(widest, true);
+  }
+  for (const ShuffleVector& vector : kernels.shuffle_vectors) {
+    if (work_of(kernel_) < least_work) return;
+    if (!fits(vector)) continue;
+    if (vector.bytes > 16 && vector.lane_bytes < 4) {
+      if (strides % 4 == 0) continue;  // Words have such vectors too.
+      // Those of bytes take longest to compile, and gain only on a slow kernel.
+      if (vector.lane_bytes == 1 && work_of(kernel_) < 2.5 * least_work) continue;
+    }
+    try_plan(vector, false);
   }
 }
 
