@@ -9,9 +9,9 @@ restride_layer(cpu USES plan SOURCES
                sums/adder.cc sums/cuts.cc sums/program.cc
                threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
                values/epilogue.cc values/operands.cc values/route.cc)
-set(simd_sources kernels/simd_bands.cc kernels/simd_factors.cc kernels/simd_flats.cc
-                 kernels/simd_gathers.cc kernels/simd_scales.cc kernels/simd_stages.cc
-                 kernels/simd_sums.cc kernels/simd_writers.cc)
+set(simd_sources kernels/simd_bands.cc kernels/simd_channels.cc kernels/simd_factors.cc
+                 kernels/simd_flats.cc kernels/simd_gathers.cc kernels/simd_scales.cc
+                 kernels/simd_stages.cc kernels/simd_sums.cc kernels/simd_writers.cc)
 
 # Lets the compiler turn the selects of numbers.h into vector code. No value changes.
 set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/simd_stages.cc
@@ -20,7 +20,7 @@ set_source_files_properties(kernels/portable.cc kernels/simd_bands.cc kernels/si
 # stores have left the core. Behind streaming stores that takes long.
 set_property(SOURCE mover.cc memory/footprint.cc methods/band_tiles.cc methods/boxes.cc
                     methods/columns.cc methods/small.cc sums/adder.cc values/epilogue.cc
-                    kernels/simd_bands.cc kernels/simd_factors.cc
+                    kernels/simd_bands.cc kernels/simd_channels.cc kernels/simd_factors.cc
                     kernels/simd_flats.cc kernels/simd_gathers.cc kernels/simd_writers.cc
              APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
@@ -38,7 +38,7 @@ target_sources(restride_cpu PRIVATE ${simd_sources})
 # stack. To get one back then waits behind the shuffles, and a gather of bytes takes Zen 5 up to
 # half as long again. The other kernels gain nothing from this.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_property(SOURCE kernels/simd_factors.cc kernels/simd_gathers.cc
+  set_property(SOURCE kernels/simd_channels.cc kernels/simd_factors.cc kernels/simd_gathers.cc
                APPEND PROPERTY COMPILE_OPTIONS -mtune=haswell)
 endif()
 target_link_libraries(restride_cpu PRIVATE hwy::hwy)

@@ -143,12 +143,6 @@ void cover_down(const GatherShape& given, const std::byte* src, std::byte* dst,
   }
 }
 
-// In the destination. After the last comes the first of the next strip.
-HWY_INLINE int64_t to_next_plane(const GatherShape& shape, int64_t p) {
-  return (p + 1 < shape.planes ? shape.plane_dst[p + 1] : shape.plane_dst[0] + shape.next_dst) -
-         shape.plane_dst[p];
-}
-
 // Stores that go across many columns miss L1 one by one. Here they go down a few, and each block
 // asks for its place in later columns, which may be those of the next plane or strip.
 template <class Block, bool HasEvenRows, bool HasEvenColumns, bool IsPaced = false>

@@ -57,6 +57,8 @@ struct GatherShape {
   /// Between these sizes, the units of a strided gather move as vectors, with no loop of their own.
   static constexpr int64_t least_stepped_bytes = 32;
   static constexpr int64_t most_stepped_bytes = 384;
+  /// Pixels of up to so many units have gathers of their own, to and from a plane for each.
+  static constexpr int most_channels = 15;
   static constexpr int most_slid_steps = 6;
   /// A weave takes so many rows at a time. See weave_rows.
   static constexpr int64_t woven_rows = 16;

@@ -16,6 +16,9 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace restride::cpu::HWY_NAMESPACE {
+
+GatherKernel channel_gather(const GatherShape& shape);  // In simd_channels.cc.
+
 namespace {
 
 #if RESTRIDE_TARGET_HAS_VECTORS
@@ -27,13 +30,8 @@ namespace {
 #include "cpu/kernels/line_block-inl.h"
 #endif
 
-// For a kernel that takes so many shuffles for each vector, and so many starts for each plane.
-GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles, int64_t starts) {
-  const int64_t vectors = shape.planes * shape.rows * shape.columns * shape.unit / gather_bytes;
-  return {gather, static_cast<double>(vectors * shuffles), 0,
-          static_cast<double>(shape.planes * starts)};
-}
-
+#include "cpu/kernels/gathering-inl.h"
+// And these on all of them.
 #include "cpu/kernels/covering-inl.h"
 #include "cpu/kernels/shuffling-inl.h"
 #include "cpu/kernels/strided-inl.h"

@@ -190,98 +190,6 @@ void weave_rows(const GatherShape& given, const std::byte* src, std::byte* dst,
   }
 }
 
-// Pixels of a few channels, one after another in the source, go to a plane for each channel. If it
-// leads, each store asks for a place further on in its run, or in a later one if they are short.
-template <class T, int Channels, bool Leads>
-void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
-                    Prefetcher& shared) {
-  const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
-  constexpr int64_t lanes = gather_bytes / sizeof(T);
-  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
-    const GatherShape shape = given;
-    const int64_t last = shape.rows - lanes;
-    const int64_t bytes = shape.rows * shape.unit;
-    const int64_t planes_ahead = bytes < ahead_bytes / 4 ? 2 : 1;
-    for (int64_t p = 0; p < shape.planes; ++p) {
-      const T* const from = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[0]);
-      const int64_t lead =
-          bytes > ahead_bytes ? ahead_bytes / 2 : planes_ahead * to_next_plane(shape, p);
-      T* to[Channels];
-      for (int c = 0; c < Channels; ++c) {
-        to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
-      }
-      for (int64_t r = 0;; r = std::min(r + lanes, last)) {
-        pace.advance(Channels * gather_bytes);
-        hn::Vec<decltype(d)> v[Channels];
-        if constexpr (Channels == 2) hn::LoadInterleaved2(d, from + 2 * r, v[0], v[1]);
-        if constexpr (Channels == 3) hn::LoadInterleaved3(d, from + 3 * r, v[0], v[1], v[2]);
-        if constexpr (Channels == 4) hn::LoadInterleaved4(d, from + 4 * r, v[0], v[1], v[2], v[3]);
-        RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) {
-          if constexpr (Leads) prefetch(reinterpret_cast<uintptr_t>(to[c] + r) + lead);
-          hn::StoreU(v[c], d, to[c] + r);
-        }
-        if (r == last) break;
-      }
-    }
-  });
-}
-
-// The reverse of split_channels.
-template <class T, int Channels, bool Prefetches = false>
-HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
-                                 Prefetcher& shared) {
-  if (!Prefetches && given.prefetches && shared.is_idle()) {
-    return merge_channels<T, Channels, true>(given, src, dst, shared);
-  }
-  const hn::FixedTag<T, gather_bytes / sizeof(T)> d;
-  constexpr int64_t lanes = gather_bytes / sizeof(T);
-  const GatherShape shape = given;
-  Prefetcher prefetcher = shared;
-  const int64_t last = shape.columns - lanes;
-  for (int64_t p = 0; p < shape.planes; ++p) {
-    const T* from[Channels];
-    for (int r = 0; r < Channels; ++r) {
-      from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
-    }
-    T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
-    for (int64_t c = 0;; c = std::min(c + lanes, last)) {
-      if constexpr (Prefetches) {
-        RESTRIDE_UNROLL for (const T* const plane : from) {
-          prefetch_ahead<gather_bytes>(reinterpret_cast<const std::byte*>(plane + c));
-        }
-        prefetch_ahead<Channels * gather_bytes>(reinterpret_cast<std::byte*>(to + Channels * c),
-                                                Channels);
-      } else {
-        prefetcher.advance(Channels * gather_bytes);
-      }
-      hn::Vec<decltype(d)> v[Channels];
-      RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
-      if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, to + 2 * c);
-      if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to + 3 * c);
-      if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to + 4 * c);
-      if (c == last) break;
-    }
-  }
-  shared = prefetcher;
-}
-
-template <class T, int Channels>
-GatherKernel channel_gather(const GatherShape& shape) {
-  constexpr int64_t lanes = gather_bytes / sizeof(T);
-  constexpr int64_t pixel = Channels * sizeof(T);
-  if (shape.columns == Channels && shape.src_step == pixel && shape.rows >= lanes) {
-    GatherKernel kernel = vector_kernel(
-        shape.may_lead ? split_channels<T, Channels, true> : split_channels<T, Channels, false>,
-        shape, 4, 1);
-    kernel.leads = shape.may_lead;
-    return kernel;
-  }
-  if (shape.rows == Channels && shape.dst_step == pixel && shape.columns >= lanes) {
-    return vector_kernel(merge_channels<T, Channels>, shape, 4, 1);
-  }
-  return {};
-}
-
 // The largest block that fits, down to a quarter of a full one on each side.
 template <class T, int Rows = block_lanes<T>, int Columns = block_lanes<T>>
 GatherKernel block_gather(const GatherShape& shape) {
@@ -300,10 +208,7 @@ GatherKernel block_gather(const GatherShape& shape) {
 
 template <class T>
 GatherKernel lane_gather(const GatherShape& shape) {
-  for (const GatherKernel& kernel :
-       {channel_gather<T, 2>(shape), channel_gather<T, 3>(shape), channel_gather<T, 4>(shape)}) {
-    if (kernel.gather != nullptr) return kernel;
-  }
+  if (const GatherKernel kernel = channel_gather(shape); kernel.gather != nullptr) return kernel;
   using Full = FullBlock<T>;
   if (shape.descent_columns != 0 && shape.descent_columns < Full::columns)
     return block_gather<T, block_lanes<T>, block_lanes<T> / 2>(shape);

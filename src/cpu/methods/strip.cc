@@ -279,7 +279,7 @@ void StripPlan::keep_pixels_even() {
   GatherShape& shape = strip_.shape;
   const bool splits = shape.columns < shape.rows;
   const int64_t pixel = (splits ? shape.columns : shape.rows) * shape.unit;
-  if (pixel > 4 * shape.unit) return;
+  if (pixel > GatherShape::most_channels * shape.unit) return;
   const Role role = splits ? Role::row : Role::column;
   const auto is_line = [&](const GatherLoop& loop) {
     return loop.role == role && loop.extent * shape.unit >= 32 &&
