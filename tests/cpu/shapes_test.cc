@@ -84,6 +84,22 @@ TEST(Shapes, ImagesInBothDirections) {
   }
 }
 
+TEST(Shapes, PixelsOfEveryNumberOfChannelsBothWays) {
+  for (const DType dtype : std::span(widths, 4)) {
+    const int64_t lanes = 32 / size_of(dtype);
+    Case batch;
+    for (int64_t channels = 2; channels <= 16; ++channels) {
+      for (const int64_t pixels : {lanes, lanes + 1, 9 * lanes - 1}) {
+        batch.copies.push_back(dense_copy({3, pixels, channels}, {0, 2, 1}, dtype, dtype));
+        batch.copies.push_back(dense_copy({3, channels, pixels}, {0, 2, 1}, dtype, dtype));
+      }
+      Copy& cropped = batch.copies.emplace_back(dense_copy({5, 70, channels}, {2, 0, 1}, dtype, dtype));
+      cropped.src = Layout::strided({5, 70, channels}, {73 * channels, channels, -1}, dtype);
+    }
+    expect_right(batch);
+  }
+}
+
 TEST(Shapes, ManyTinyMatricesAndReversedChannels) {
   for (const DType dtype : widths) {
     Case batch;

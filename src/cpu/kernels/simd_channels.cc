@@ -28,6 +28,8 @@ namespace {
 // Highway has its own loads and stores for so many. More channels make a step so long that a branch
 // in it costs nothing, so those have one loop for all uses.
 constexpr int few_channels = 4;
+// The blends need a few registers besides those of the channels.
+constexpr int most_channels = !HWY_ARCH_X86 || RESTRIDE_TARGET_IS_AVX512 ? GatherShape::most_channels : gather_bytes == 32 ? 12 : 8;
 
 template <class T, int Channels>
 HWY_INLINE void split_pixels(const std::byte* from, typename Pixels<T, Channels>::Planes& v) {
@@ -120,20 +122,16 @@ HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src,
 }
 
 template <class T, int Channels = 2>
-GatherKernel gather_of(const GatherShape& shape, int64_t channels, bool splits) {
-  // Whole blocks cover the others as fast.
-  if constexpr (Channels <= few_channels || Channels % block_lanes<T> != 0) {
-    constexpr bool are_few = Channels <= few_channels;
-    if (channels == Channels) {
-      const int shuffles = are_few ? 4 : Pixels<T, Channels>::shuffles;
-      if (!splits) return vector_kernel(merge_channels<T, Channels>, shape, shuffles, 1);
-      GatherKernel kernel = vector_kernel(shape.may_lead ? split_channels<T, Channels, true> : split_channels<T, Channels, !are_few>, shape, shuffles, 1);
-      kernel.leads = shape.may_lead;
-      return kernel;
-    }
+GatherKernel gather_of(const GatherShape& shape, bool splits) {
+  if constexpr (Channels < most_channels) {
+    if ((splits ? shape.columns : shape.rows) > Channels) return gather_of<T, Channels + 1>(shape, splits);
   }
-  if constexpr (Channels < GatherShape::most_channels) return gather_of<T, Channels + 1>(shape, channels, splits);
-  return {};
+  constexpr bool are_few = Channels <= few_channels;
+  const int shuffles = are_few ? 4 : Pixels<T, Channels>::shuffles;
+  if (!splits) return vector_kernel(merge_channels<T, Channels>, shape, shuffles, 1);
+  GatherKernel kernel = vector_kernel(shape.may_lead ? split_channels<T, Channels, true> : split_channels<T, Channels, !are_few>, shape, shuffles, 1);
+  kernel.leads = shape.may_lead;
+  return kernel;
 }
 
 }  // namespace
@@ -141,7 +139,7 @@ GatherKernel gather_of(const GatherShape& shape, int64_t channels, bool splits) 
 // Its gather is null if there is none for the shape. The unit is a lane.
 GatherKernel channel_gather(const GatherShape& shape) {
   const auto has_pixels = [&shape](int64_t channels, int64_t pixels, int64_t step) {
-    return channels <= GatherShape::most_channels && step == channels * shape.unit && pixels * shape.unit >= gather_bytes;
+    return channels > 1 && channels <= most_channels && step == channels * shape.unit && pixels * shape.unit >= gather_bytes;
   };
   // A split writes all its planes at once, so L1 must hold a line of each.
   const bool is_crowded = shape.descent_columns != 0 && shape.descent_columns < shape.columns;
@@ -150,7 +148,7 @@ GatherKernel channel_gather(const GatherShape& shape) {
   if (!can_split && !can_merge) return {};
   const bool splits = can_split && (!can_merge || shape.columns <= shape.rows);
   constexpr decltype(&gather_of<uint8_t>) kernels[] = {gather_of<uint8_t>, gather_of<uint16_t>, gather_of<uint32_t>, gather_of<uint64_t>};
-  return kernels[std::countr_zero<uint64_t>(shape.unit)](shape, splits ? shape.columns : shape.rows, splits);
+  return kernels[std::countr_zero<uint64_t>(shape.unit)](shape, splits);
 }
 
 }  // namespace restride::cpu::HWY_NAMESPACE
