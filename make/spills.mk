@@ -4,7 +4,7 @@
 .PHONY: test-spills
 
 SPILL_CHECKED := $(addprefix src/cpu/CMakeFiles/restride_cpu.dir/kernels/simd_,\
-	bands.cc.o flats.cc.o gathers.cc.o writers.cc.o)
+	bands.cc.o channels.cc.o flats.cc.o gathers.cc.o writers.cc.o)
 
 test-all: test-spills
 test-spills: build arm-env
