@@ -93,11 +93,44 @@ TEST(Shapes, PixelsOfEveryNumberOfChannelsBothWays) {
         batch.copies.push_back(dense_copy({3, pixels, channels}, {0, 2, 1}, dtype, dtype));
         batch.copies.push_back(dense_copy({3, channels, pixels}, {0, 2, 1}, dtype, dtype));
       }
-      Copy& cropped = batch.copies.emplace_back(dense_copy({5, 70, channels}, {2, 0, 1}, dtype, dtype));
-      cropped.src = Layout::strided({5, 70, channels}, {73 * channels, channels, -1}, dtype);
     }
     expect_right(batch);
   }
+}
+
+// The source ends with the last channel that is taken.
+TEST(Shapes, PixelsThatAreMirroredOrHaveChannelsLeftOut) {
+  for (const DType dtype : std::span(widths, 4)) {
+    Case batch;
+    const auto add = [&](const Dims& shape, const Dims& strides, const Dims& perm) {
+      batch.copies.push_back(dense_copy(shape, perm, dtype, dtype));
+      batch.copies.back().src = Layout::strided(shape, strides, dtype);
+    };
+    for (const int64_t pixels : {32 / size_of(dtype), 32 / size_of(dtype) + 1, 131}) {
+      for (const int64_t way : {1, -1}) {
+        for (const int64_t all : {2, 3, 4, 6, 11}) {
+          add({all, 3, pixels}, {400, 133, way}, {1, 2, 0});
+          for (int64_t taken = std::max<int64_t>(2, all / 2); taken <= all; ++taken) {
+            add({3, pixels, taken}, {133 * all, way * all, taken % 2 == 0 ? 1 : -1}, {2, 0, 1});
+          }
+        }
+      }
+    }
+    expect_right(batch, size_of(dtype));
+  }
+}
+
+TEST(Shapes, FillsWithAColourOfAnyWidth) {
+  Case batch;
+  for (int64_t channels = 3; channels <= 17; ++channels) {
+    for (const int64_t pixels : Dims{63, 64, 65, 64 + 7 * channels}) {
+      const Dims shape{3, pixels, channels};
+      batch.copies.push_back({Layout::strided(shape, {channels, 0, 1}, DType::uint8),
+                              {0, 1, 2},
+                              Layout::strided(shape, {pixels * channels + 1, channels, 1}, DType::uint8)});
+    }
+  }
+  expect_right(batch);
 }
 
 TEST(Shapes, ManyTinyMatricesAndReversedChannels) {

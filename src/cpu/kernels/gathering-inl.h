@@ -3,6 +3,15 @@
 // Included inside the namespace of each instruction set, after blocks-inl.h. So it has no guard and
 // no includes.
 
+template <class D>
+HWY_INLINE hn::Vec<D> load_lanes(D d, const std::byte* from) {
+  return hn::LoadU(d, lanes_at<hn::TFromD<D>>(from));
+}
+template <class D>
+HWY_INLINE void store_lanes(hn::Vec<D> vector, D d, std::byte* to) {
+  hn::StoreU(vector, d, lanes_at<hn::TFromD<D>>(to));
+}
+
 // For a kernel that takes so many shuffles for each vector, and so many starts for each plane.
 inline GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles, int64_t starts) {
   const int64_t vectors = shape.planes * shape.rows * shape.columns * shape.unit / gather_bytes;

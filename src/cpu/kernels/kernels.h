@@ -57,8 +57,6 @@ struct GatherShape {
   /// Between these sizes, the units of a strided gather move as vectors, with no loop of their own.
   static constexpr int64_t least_stepped_bytes = 32;
   static constexpr int64_t most_stepped_bytes = 384;
-  /// Pixels of up to so many units have gathers of their own, to and from a plane for each.
-  static constexpr int most_channels = 15;
   static constexpr int most_slid_steps = 6;
   /// A weave takes so many rows at a time. See weave_rows.
   static constexpr int64_t woven_rows = 16;
@@ -70,6 +68,22 @@ struct GatherShape {
   static constexpr bool is_short_step(int64_t unit, int64_t step) {
     return step > unit && step <= std::min<int64_t>(16, 8 * unit) && 8 % unit == 0 &&
            step % unit == 0 && 24 % (step / unit) == 0;
+  }
+
+  /// True for so many repeats of a unit that is no lane, which vectors fill with.
+  static constexpr bool is_pattern(int64_t unit, int64_t repeats) {
+    return 16 % unit != 0 && unit < 16 && repeats >= 64;
+  }
+  /// Pixels of up to so many units may have gathers of their own, to and from a plane for each.
+  static constexpr int most_channels = 15;
+  /// True for so many pixels, `step` bytes apart, that suit those. A split may leave out half of
+  /// each, and then takes one pixel apart from the others.
+  static constexpr bool merges_pixels(int64_t unit, int64_t channels, int64_t pixels, int64_t step) {
+    return channels <= most_channels && pixels * unit >= 32 && std::max(step, -step) == channels * unit;
+  }
+  static constexpr bool splits_pixels(int64_t unit, int64_t channels, int64_t pixels, int64_t step) {
+    const int64_t all = std::max(step, -step) / unit;
+    return all >= channels && all <= 2 * channels && merges_pixels(unit, all, pixels - (all > channels), step);
   }
 
   /// A strided gather of one plane.

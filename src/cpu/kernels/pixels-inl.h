@@ -1,6 +1,6 @@
 // Between pixels of any number of channels and a vector for each channel, in registers.
 //
-// Included inside the namespace of each instruction set, after blocks-inl.h. So it has no guard and
+// Included inside the namespace of each instruction set, after gathering-inl.h. So it has no guard and
 // no includes.
 
 // All happens within each 16 bytes. Where the channels have no factor in common with the lanes, no
@@ -15,8 +15,8 @@
 //   b3 c3 d3 e3    e0 a1 b1 c1    e0 e1 b1 b2    e0 e1 e2 e3    e0 e1 e2 e3
 //
 // With a common factor, so many channels first go as one *cell*, in as many groups of vectors. A
-// transpose of the groups then takes the cells apart.
-template <class T, int Channels>
+// transpose of the groups then takes the cells apart. Pixels that lie `Backwards` cost no more.
+template <class T, int Channels, bool Backwards = false>
 class Pixels {
   static constexpr int groups = std::gcd(Channels, block_lanes<T>);
   static constexpr int size = Channels / groups;          // The vectors of a group.
@@ -29,47 +29,58 @@ class Pixels {
  public:
   using Lanes = hn::FixedTag<T, gather_bytes / sizeof(T)>;
   using Planes = hn::Vec<Lanes>[Channels];
+  static constexpr int64_t unit = sizeof(T);
+  static constexpr int channels = Channels;
+  static constexpr int64_t step = (Backwards ? -Channels : Channels) * unit;
   /// For each vector.
   static constexpr int shuffles = rounds + std::bit_width(unsigned{groups}) + 1;
 
-  static HWY_INLINE void split(const std::byte* from, Planes& channels) {
+  /// Where the memory starts that a vector's worth have, from this pixel on.
+  static HWY_INLINE int64_t start_of(int64_t pixel) {
+    return (Backwards ? pixel + gather_bytes / unit - 1 : pixel) * step;
+  }
+
+  static HWY_INLINE void split(const std::byte* from, Planes& planes) {
     RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) {
       Vector group[size];
       RESTRIDE_UNROLL for (int i = 0; i < size; ++i) {
-        group[i * cells % size] = load_blocks(Tag(), from + (g * size + i) * 16);
+        group[i * cells % size] = load_blocks(Tag(), from + (place_of(g) * size + i) * 16);
       }
       turn<-1>(group);
-      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) { channels[k * groups + g] = hn::BitCast(Lanes(), order<true>(group[k], k)); }
+      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) { planes[k * groups + g] = hn::BitCast(Lanes(), order<true>(group[k], k)); }
     }
-    transpose_groups(channels);
+    transpose_groups(planes);
   }
 
-  static HWY_INLINE void merge(Planes& channels, std::byte* to) {
-    transpose_groups(channels);
+  static HWY_INLINE void merge(Planes& planes, std::byte* to) {
+    transpose_groups(planes);
     Vector pixels[Channels];
     RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) {
       Vector group[size];
-      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) { group[k] = order<false>(hn::BitCast(Tag(), channels[k * groups + g]), k); }
+      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) { group[k] = order<false>(hn::BitCast(Tag(), planes[k * groups + g]), k); }
       turn<1>(group);
-      RESTRIDE_UNROLL for (int i = 0; i < size; ++i) pixels[g * size + i] = group[i * cells % size];
+      RESTRIDE_UNROLL for (int i = 0; i < size; ++i) pixels[place_of(g) * size + i] = group[i * cells % size];
     }
     RESTRIDE_UNROLL for (int i = 0; i < Channels; ++i) {
-      hn::StoreU(join_blocks(Tag(), pixels, i), Tag(), lanes_at<uint8_t>(to + i * gather_bytes));
+      store_lanes(join_blocks(Tag(), pixels, i), Tag(), to + i * gather_bytes);
     }
   }
 
  private:
   using Table = std::array<uint8_t, 16>;
 
+  static constexpr int place_of(int group) { return Backwards ? groups - 1 - group : group; }
+
   // The upper half of a vector has the pixels after those of all the lower ones.
   template <class D>
   static HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* from) {
     const hn::FixedTag<uint8_t, 16> block;
-    const auto low = hn::LoadU(block, lanes_at<uint8_t>(from));
+    const auto first = load_lanes(block, from);
     if constexpr (hn::MaxLanes(D()) == 16) {
-      return low;
+      return first;
     } else {
-      return hn::Combine(d, hn::LoadU(block, lanes_at<uint8_t>(from + Channels * 16)), low);
+      const auto second = load_lanes(block, from + Channels * 16);
+      return Backwards ? hn::Combine(d, first, second) : hn::Combine(d, second, first);
     }
   }
 
@@ -78,9 +89,8 @@ class Pixels {
   static HWY_INLINE Vector join_blocks(D d, const Vector (&pixels)[Channels], int i) {
     if (hn::MaxLanes(d) == 16) return pixels[i];
     const Vector low = pixels[2 * i % Channels], high = pixels[(2 * i + 1) % Channels];
-    return 2 * i + 1 < Channels ? hn::ConcatLowerLower(d, high, low)
-           : 2 * i < Channels   ? hn::ConcatUpperLower(d, high, low)
-                                : hn::ConcatUpperUpper(d, high, low);
+    if (2 * i + 1 == Channels) return Backwards ? hn::ConcatLowerUpper(d, high, low) : hn::ConcatUpperLower(d, high, low);
+    return (2 * i < Channels) != Backwards ? hn::ConcatLowerLower(d, high, low) : hn::ConcatUpperUpper(d, high, low);
   }
 
   // Cell l of each vector comes from the one that is Way * l further on, around the group.
@@ -112,7 +122,8 @@ class Pixels {
       for (int k = 0; k < size; ++k) {
         for (int in_run = 0; in_run < 16; ++in_run) {
           const int lane = in_run / int{sizeof(T)}, byte = in_run % int{sizeof(T)};
-          const int cell = (lane % cells * size + k) % cells;
+          const int pixel = Backwards ? cells - 1 - lane % cells : lane % cells;
+          const int cell = (pixel * size + k) % cells;
           const int in_cell = (cell * groups + lane / cells) * int{sizeof(T)} + byte;
           all[k][Splits ? in_run : in_cell] = static_cast<uint8_t>(Splits ? in_cell : in_run);
         }
@@ -122,14 +133,14 @@ class Pixels {
     return hn::TableLookupBytes(vector, hn::LoadDup128(Tag(), tables[k].data()));
   }
 
-  static HWY_INLINE void transpose_groups(Planes& channels) {
+  static HWY_INLINE void transpose_groups(Planes& planes) {
     if constexpr (groups > 1) {
       const hn::Repartition<hwy::UnsignedFromSize<16 / groups>, Tag> d;
       RESTRIDE_UNROLL for (int first = 0; first < Channels; first += groups) {
         hn::Vec<decltype(d)> runs[groups];
-        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) runs[g] = hn::BitCast(d, channels[first + g]);
+        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) runs[g] = hn::BitCast(d, planes[first + g]);
         transpose_lanes(d, runs);
-        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) channels[first + g] = hn::BitCast(Lanes(), runs[g]);
+        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) planes[first + g] = hn::BitCast(Lanes(), runs[g]);
       }
     }
   }

@@ -80,11 +80,6 @@ struct WordLanes {
 template <class Lanes>
 constexpr int64_t step_bytes = ShuffleStep::bytes_for(hn::MaxLanes(typename Lanes::Tag()));
 
-template <class D>
-HWY_INLINE void store_lanes(hn::Vec<D> vector, D d, std::byte* to) {
-  hn::StoreU(vector, d, lanes_at<hn::TFromD<D>>(to));
-}
-
 // So many steps, at several planes at once.
 template <class Lanes, int Planes>
 HWY_INLINE void run_steps(const std::byte* step, int64_t count, const std::byte* const (&from)[Planes],

@@ -25,130 +25,157 @@ namespace {
 #include "cpu/kernels/gathering-inl.h"
 #include "cpu/kernels/pixels-inl.h"
 
-// Highway has its own loads and stores for so many. More channels make a step so long that a branch
-// in it costs nothing, so those have one loop for all uses.
+// Those of images, which get loops for each use.
 constexpr int few_channels = 4;
 // The blends need a few registers besides those of the channels.
 constexpr int most_channels = !HWY_ARCH_X86 || RESTRIDE_TARGET_IS_AVX512 ? GatherShape::most_channels : gather_bytes == 32 ? 12 : 8;
 
+// As Pixels, by Highway's own loads and stores. For so few channels those are up to a quarter faster.
 template <class T, int Channels>
-HWY_INLINE void split_pixels(const std::byte* from, typename Pixels<T, Channels>::Planes& v) {
-  const typename Pixels<T, Channels>::Lanes d;
-  if constexpr (Channels == 2) hn::LoadInterleaved2(d, lanes_at<T>(from), v[0], v[1]);
-  if constexpr (Channels == 3) hn::LoadInterleaved3(d, lanes_at<T>(from), v[0], v[1], v[2]);
-  if constexpr (Channels == 4) hn::LoadInterleaved4(d, lanes_at<T>(from), v[0], v[1], v[2], v[3]);
-  if constexpr (Channels > few_channels) Pixels<T, Channels>::split(from, v);
-}
+struct FewPixels : Pixels<T, Channels> {
+  using typename Pixels<T, Channels>::Lanes;
+  using typename Pixels<T, Channels>::Planes;
+  static constexpr int shuffles = 4;
 
-template <class T, int Channels>
-HWY_INLINE void merge_pixels(typename Pixels<T, Channels>::Planes& v, std::byte* to) {
-  const typename Pixels<T, Channels>::Lanes d;
-  if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], d, lanes_at<T>(to));
-  if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, lanes_at<T>(to));
-  if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, lanes_at<T>(to));
-  if constexpr (Channels > few_channels) Pixels<T, Channels>::merge(v, to);
-}
+  static HWY_INLINE void split(const std::byte* from, Planes& v) {
+    const T* const lanes = lanes_at<T>(from);
+    if constexpr (Channels == 2) hn::LoadInterleaved2(Lanes(), lanes, v[0], v[1]);
+    if constexpr (Channels == 3) hn::LoadInterleaved3(Lanes(), lanes, v[0], v[1], v[2]);
+    if constexpr (Channels == 4) hn::LoadInterleaved4(Lanes(), lanes, v[0], v[1], v[2], v[3]);
+  }
+  static HWY_INLINE void merge(Planes& v, std::byte* to) {
+    T* const lanes = lanes_at<T>(to);
+    if constexpr (Channels == 2) hn::StoreInterleaved2(v[0], v[1], Lanes(), lanes);
+    if constexpr (Channels == 3) hn::StoreInterleaved3(v[0], v[1], v[2], Lanes(), lanes);
+    if constexpr (Channels == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], Lanes(), lanes);
+  }
+};
 
-// Pixels of a few channels, one after another in the source, go to a plane for each channel. If it
-// leads, each store asks for a place further on in its run, or in a later one if they are short.
-template <class T, int Channels, bool Leads>
+// What a split knows when it is compiled. One that is `open` looks in its shape for whether it
+// leads, and for how many of the channels it takes.
+enum class Splitting : uint8_t { plain, leading, open };
+
+// If it leads, each store asks for a place further on in its run, or in a later one if they are
+// short. Where the last channels are left out, the source may end before those of its last pixel.
+template <class Pixels, Splitting How>
 void split_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
                     Prefetcher& shared) {
-  const typename Pixels<T, Channels>::Lanes d;
-  constexpr int64_t lanes = gather_bytes / sizeof(T);
   const auto loop = [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    constexpr int64_t unit = Pixels::unit, lanes = gather_bytes / unit;
     const GatherShape shape = given;
-    const int64_t last = shape.rows - lanes;
-    const int64_t bytes = shape.rows * shape.unit;
+    const bool leads = How == Splitting::open ? shape.may_lead : How == Splitting::leading;
+    const int64_t taken = How == Splitting::open ? shape.columns : Pixels::channels;
+    const bool leaves_some = taken < Pixels::channels;
+    const int64_t first = leaves_some && Pixels::step < 0;
+    const int64_t last = shape.rows - lanes - (leaves_some && Pixels::step > 0);
+    const int64_t bytes = shape.rows * unit;
     const int64_t planes_ahead = bytes < ahead_bytes / 4 ? 2 : 1;
     for (int64_t p = 0; p < shape.planes; ++p) {
       const std::byte* const from = src + shape.plane_src[p] + shape.row_src[0];
       const int64_t lead =
           bytes > ahead_bytes ? ahead_bytes / 2 : planes_ahead * to_next_plane(shape, p);
-      T* to[Channels];
-      for (int c = 0; c < Channels; ++c) {
-        to[c] = lanes_at<T>(dst + shape.plane_dst[p] + shape.column_dst[c]);
-      }
-      for (int64_t r = 0;; r = std::min(r + lanes, last)) {
-        pace.advance(Channels * gather_bytes);
-        hn::Vec<decltype(d)> v[Channels];
-        split_pixels<T, Channels>(from + r * Channels * int64_t{sizeof(T)}, v);
-        if (Leads && (Channels <= few_channels || shape.may_lead)) {
-          RESTRIDE_UNROLL for (T* const plane : to) prefetch(reinterpret_cast<uintptr_t>(plane + r) + lead);
+      std::byte* to[Pixels::channels] = {};
+      for (int c = 0; c < taken; ++c) to[c] = dst + shape.plane_dst[p] + shape.column_dst[c];
+      for (int64_t r = first;; r = std::min(r + lanes, last)) {
+        pace.advance(taken * gather_bytes);
+        typename Pixels::Planes v;
+        Pixels::split(from + Pixels::start_of(r), v);
+        RESTRIDE_UNROLL for (int c = 0; c < Pixels::channels; ++c) {
+          if (2 * c >= Pixels::channels && c >= taken) break;
+          store_lanes(v[c], typename Pixels::Lanes(), to[c] + r * unit);
         }
-        RESTRIDE_UNROLL for (int c = 0; c < Channels; ++c) hn::StoreU(v[c], d, to[c] + r);
+        for (int c = 0; leads && c < taken; ++c) prefetch(reinterpret_cast<uintptr_t>(to[c] + r * unit) + lead);
         if (r == last) break;
+      }
+      const int64_t rest = Pixels::step < 0 ? 0 : shape.rows - 1;
+      for (int c = 0; leaves_some && c < taken; ++c) {
+        std::memcpy(to[c] + rest * unit, from + rest * Pixels::step + c * unit, unit);
       }
     }
   };
-  Channels <= few_channels ? with_pace(shared, loop) : loop(shared);
+  if constexpr (How == Splitting::open) {
+    Prefetcher prefetcher = shared;
+    loop(prefetcher);
+    shared = prefetcher;
+  } else {
+    with_pace(shared, loop);
+  }
 }
 
-// The reverse of split_channels.
-template <class T, int Channels, bool Prefetches = false>
+template <class Pixels, bool Prefetches = false>
 HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src, std::byte* dst,
                                  Prefetcher& shared) {
-  if constexpr (!Prefetches && Channels <= few_channels) {
-    if (given.prefetches && shared.is_idle()) return merge_channels<T, Channels, true>(given, src, dst, shared);
+  constexpr int channels = Pixels::channels;
+  if constexpr (!Prefetches && channels <= few_channels && Pixels::step > 0) {
+    if (given.prefetches && shared.is_idle()) return merge_channels<Pixels, true>(given, src, dst, shared);
   }
-  const typename Pixels<T, Channels>::Lanes d;
-  constexpr int64_t lanes = gather_bytes / sizeof(T);
+  constexpr int64_t unit = Pixels::unit, lanes = gather_bytes / unit;
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
   const int64_t last = shape.columns - lanes;
   for (int64_t p = 0; p < shape.planes; ++p) {
-    const T* from[Channels];
-    for (int r = 0; r < Channels; ++r) {
-      from[r] = lanes_at<T>(src + shape.plane_src[p] + shape.row_src[r]);
-    }
-    T* const to = lanes_at<T>(dst + shape.plane_dst[p]);
+    const std::byte* from[channels];
+    for (int r = 0; r < channels; ++r) from[r] = src + shape.plane_src[p] + shape.row_src[r];
+    std::byte* const to = dst + shape.plane_dst[p];
     for (int64_t c = 0;; c = std::min(c + lanes, last)) {
       if constexpr (Prefetches) {
-        RESTRIDE_UNROLL for (const T* const plane : from) {
-          prefetch_ahead<gather_bytes>(reinterpret_cast<const std::byte*>(plane + c));
-        }
-        prefetch_ahead<Channels * gather_bytes>(reinterpret_cast<std::byte*>(to + Channels * c),
-                                                Channels);
+        RESTRIDE_UNROLL for (const std::byte* const plane : from) prefetch_ahead<gather_bytes>(plane + c * unit);
+        prefetch_ahead<channels * gather_bytes>(to + Pixels::start_of(c), channels);
       } else {
-        prefetcher.advance(Channels * gather_bytes);
+        prefetcher.advance(channels * gather_bytes);
       }
-      hn::Vec<decltype(d)> v[Channels];
-      RESTRIDE_UNROLL for (int r = 0; r < Channels; ++r) v[r] = hn::LoadU(d, from[r] + c);
-      merge_pixels<T, Channels>(v, reinterpret_cast<std::byte*>(to + Channels * c));
+      typename Pixels::Planes v;
+      RESTRIDE_UNROLL for (int r = 0; r < channels; ++r) v[r] = load_lanes(typename Pixels::Lanes(), from[r] + c * unit);
+      Pixels::merge(v, to + Pixels::start_of(c));
       if (c == last) break;
     }
   }
   shared = prefetcher;
 }
 
-template <class T, int Channels = 2>
-GatherKernel gather_of(const GatherShape& shape, bool splits) {
-  if constexpr (Channels < most_channels) {
-    if ((splits ? shape.columns : shape.rows) > Channels) return gather_of<T, Channels + 1>(shape, splits);
-  }
-  constexpr bool are_few = Channels <= few_channels;
-  const int shuffles = are_few ? 4 : Pixels<T, Channels>::shuffles;
-  if (!splits) return vector_kernel(merge_channels<T, Channels>, shape, shuffles, 1);
-  GatherKernel kernel = vector_kernel(shape.may_lead ? split_channels<T, Channels, true> : split_channels<T, Channels, !are_few>, shape, shuffles, 1);
+template <class Pixels, Splitting How = Splitting::open>
+GatherKernel splitting_gather(const GatherShape& shape) {
+  GatherKernel kernel = vector_kernel(split_channels<Pixels, How>, shape, Pixels::shuffles, How == Splitting::open ? 3 : 1);
+  kernel.shuffles *= Pixels::channels / static_cast<double>(shape.columns);
   kernel.leads = shape.may_lead;
   return kernel;
+}
+
+template <class Pixels>
+GatherKernel gather_of(const GatherShape& shape, bool splits) {
+  return splits ? splitting_gather<Pixels>(shape) : vector_kernel(merge_channels<Pixels>, shape, Pixels::shuffles, 1);
+}
+
+// For pixels that lie `step` bytes apart.
+template <class T, int Channels = 2>
+GatherKernel gather_for_step(const GatherShape& shape, bool splits, int64_t step) {
+  if (std::abs(step) != Channels * shape.unit) {
+    if constexpr (Channels < most_channels) return gather_for_step<T, Channels + 1>(shape, splits, step);
+    return {};
+  }
+  if constexpr (Channels > few_channels) {
+    return step > 0 ? gather_of<Pixels<T, Channels>>(shape, splits) : GatherKernel{};
+  } else {
+    using Few = FewPixels<T, Channels>;
+    if (step < 0) return gather_of<Pixels<T, Channels, true>>(shape, splits);
+    if (!splits || shape.columns < Channels) return gather_of<Few>(shape, splits);
+    return shape.may_lead ? splitting_gather<Few, Splitting::leading>(shape) : splitting_gather<Few, Splitting::plain>(shape);
+  }
 }
 
 }  // namespace
 
 // Its gather is null if there is none for the shape. The unit is a lane.
 GatherKernel channel_gather(const GatherShape& shape) {
-  const auto has_pixels = [&shape](int64_t channels, int64_t pixels, int64_t step) {
-    return channels > 1 && channels <= most_channels && step == channels * shape.unit && pixels * shape.unit >= gather_bytes;
-  };
+  const int64_t unit = shape.unit;
   // A split writes all its planes at once, so L1 must hold a line of each.
   const bool is_crowded = shape.descent_columns != 0 && shape.descent_columns < shape.columns;
-  const bool can_split = has_pixels(shape.columns, shape.rows, shape.src_step) && !is_crowded;
-  const bool can_merge = has_pixels(shape.rows, shape.columns, shape.dst_step);
+  const bool can_split = !is_crowded && GatherShape::splits_pixels(unit, shape.columns, shape.rows, shape.src_step);
+  const bool can_merge = GatherShape::merges_pixels(unit, shape.rows, shape.columns, shape.dst_step);
   if (!can_split && !can_merge) return {};
   const bool splits = can_split && (!can_merge || shape.columns <= shape.rows);
-  constexpr decltype(&gather_of<uint8_t>) kernels[] = {gather_of<uint8_t>, gather_of<uint16_t>, gather_of<uint32_t>, gather_of<uint64_t>};
-  return kernels[std::countr_zero<uint64_t>(shape.unit)](shape, splits);
+  constexpr decltype(&gather_for_step<uint8_t>) kernels[] = {gather_for_step<uint8_t>, gather_for_step<uint16_t>, gather_for_step<uint32_t>, gather_for_step<uint64_t>};
+  return kernels[std::countr_zero<uint64_t>(unit)](shape, splits, splits ? shape.src_step : shape.dst_step);
 }
 
 }  // namespace restride::cpu::HWY_NAMESPACE

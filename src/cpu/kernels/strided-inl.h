@@ -118,6 +118,30 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
   });
 }
 
+// The same for a pattern, such as a colour. Each line is a stretch of the unit's repeats, and is
+// looked up by where in the unit it starts.
+void fill_with_pattern(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+  with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
+    const GatherShape shape = given;
+    const int64_t unit = shape.unit, last = shape.rows * unit - line_bytes, turn = line_bytes % unit;
+    for (int64_t p = 0; p < shape.planes; ++p) {
+      std::byte pattern[2 * line_bytes];
+      for (int64_t at = 0; at < line_bytes + unit; at += unit) {
+        move_few_bytes(pattern + at, src + shape.plane_src[p], unit);
+      }
+      std::byte* const to = dst + shape.plane_dst[p];
+      copy_line(to, pattern);
+      int64_t at = bytes_to_line(to);
+      for (int64_t phase = at % unit; at < last; at += line_bytes) {
+        pace.advance(line_bytes);
+        copy_line(to + at, pattern + phase);
+        phase += phase + turn < unit ? turn : turn - unit;
+      }
+      copy_line(to + last, pattern + unit - turn);
+    }
+  });
+}
+
 // Four evenly spaced units. They meet in registers, since a core loads more often than it can
 // store.
 template <int Unit>
@@ -350,6 +374,9 @@ GatherKernel strided_gather(const GatherShape& shape) {
 #if RESTRIDE_TARGET_IS_AVX512
   if (const Gather gather = spreading_gather(shape)) return vector_kernel(gather, shape, 6, 1);
 #endif
+  if (shape.src_step == 0 && shape.dst_step == shape.unit && GatherShape::is_pattern(shape.unit, shape.rows)) {
+    return vector_kernel(fill_with_pattern, shape, 2, 8);
+  }
   GatherKernel kernel = unit_gather_for(shape);
   if (shape.dst_step != shape.unit || 16 % shape.unit != 0) return kernel;
   const int width = std::countr_zero<uint64_t>(shape.unit);

@@ -164,12 +164,12 @@ void StripPlan::find_unit() {
     loops_.resize(std::copy(rest, loops_.end(), loops_.begin()) - loops_.begin());
 }
 
-// True if the innermost loop repeats a lane over a vector or more.
+// True if the innermost loop repeats a lane over a vector or more, or makes a pattern.
 bool StripPlan::is_fill() const {
   const Loop& inner = loops_[0];
   const int64_t unit = strip_.shape.unit;
-  return inner.src_stride == 0 && inner.dst_stride == unit && 16 % unit == 0 &&
-         inner.extent * unit >= 32;
+  return inner.src_stride == 0 && inner.dst_stride == unit &&
+         (16 % unit == 0 ? inner.extent * unit >= 32 : GatherShape::is_pattern(unit, inner.extent));
 }
 
 // True if the innermost loop takes many units with a short step.
@@ -278,13 +278,12 @@ bool StripPlan::extend(Role role) {
 void StripPlan::keep_pixels_even() {
   GatherShape& shape = strip_.shape;
   const bool splits = shape.columns < shape.rows;
-  const int64_t pixel = (splits ? shape.columns : shape.rows) * shape.unit;
-  if (pixel > GatherShape::most_channels * shape.unit) return;
   const Role role = splits ? Role::row : Role::column;
   const auto is_line = [&](const GatherLoop& loop) {
-    return loop.role == role && loop.extent * shape.unit >= 32 &&
-           loop.step(&Loop::src_stride) == (splits ? pixel : shape.unit) &&
-           loop.step(&Loop::dst_stride) == (splits ? shape.unit : pixel);
+    if (loop.role != role) return false;
+    const int64_t src = loop.step(&Loop::src_stride), dst = loop.step(&Loop::dst_stride);
+    return splits ? dst == shape.unit && GatherShape::splits_pixels(shape.unit, shape.columns, loop.extent, src)
+                  : src == shape.unit && GatherShape::merges_pixels(shape.unit, shape.rows, loop.extent, dst);
   };
   const GatherLoop* const line = std::ranges::find_if(loops_, is_line);
   if (line == loops_.end()) return;
