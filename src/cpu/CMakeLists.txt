@@ -4,8 +4,8 @@ restride_layer(cpu USES plan SOURCES
                kernels/kernels.cc kernels/portable.cc kernels/spaced.cc
                memory/crowding.cc memory/footprint.cc memory/joints.cc
                methods/band_tiles.cc methods/bands.cc methods/box_shapes.cc methods/boxes.cc
-               methods/columns.cc methods/matrix.cc methods/nest.cc methods/shuffles.cc
-               methods/small.cc methods/strip.cc methods/table.cc
+               methods/columns.cc methods/matrix.cc methods/nest.cc methods/shuffle_search.cc
+               methods/shuffles.cc methods/small.cc methods/strip.cc methods/table.cc
                sums/adder.cc sums/cuts.cc sums/program.cc
                threads/count.cc threads/host.cc threads/pool.cc threads/schedule.cc
                values/epilogue.cc values/operands.cc values/route.cc)

@@ -64,7 +64,9 @@ struct Plan::State::Clearing {
 std::shared_ptr<const Plan::State::Clearing> Plan::State::clearing_for(const View& dst) const {
   return clearings_.find_or_make(
       most_clearings,
-      [&](const auto& each) { return each->device == dst.device && each->length == dst.layout.count(); },
+      [&](const auto& each) {
+        return each->device == dst.device && each->length == dst.layout.count();
+      },
       [&] { return std::make_shared<const Clearing>(description.batch, dst); });
 }
 

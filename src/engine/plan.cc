@@ -81,14 +81,19 @@ const Program& Plan::State::adopt(Device device, std::unique_ptr<Program> progra
 std::shared_ptr<const Plan::State> Plan::State::variant(const ValueOptions& values) const {
   return variants_.find_or_make(
       most_variants, [&](const auto& each) { return has_values(each->description, values); },
-      [&] { return std::make_shared<const State>(describe_values(description, values), strategy, home); });
+      [&] {
+        return std::make_shared<const State>(describe_values(description, values), strategy, home);
+      });
 }
 
-std::shared_ptr<const StagedRun> Plan::State::staged_run(Buffers buffers, Hazards hazards, Device device) const {
+std::shared_ptr<const StagedRun> Plan::State::staged_run(Buffers buffers, Hazards hazards,
+                                                         Device device) const {
   StagedItems items(description.batch, buffers, std::move(hazards), backend_for(device));
   return staged_runs_.find_or_make(
       most_staged_runs, [&](const auto& each) { return each->items() == items; },
-      [&] { return std::make_shared<const StagedRun>(description.batch, std::move(items), strategy); });
+      [&] {
+        return std::make_shared<const StagedRun>(description.batch, std::move(items), strategy);
+      });
 }
 
 size_t Plan::State::program_bytes() const {

@@ -57,7 +57,8 @@ struct Plan::State {
   std::shared_ptr<const State> variant(const ValueOptions& values) const;
 
   /// For buffers with these hazards. The first few are kept too.
-  std::shared_ptr<const StagedRun> staged_run(Buffers buffers, Hazards hazards, Device device) const;
+  std::shared_ptr<const StagedRun> staged_run(Buffers buffers, Hazards hazards,
+                                              Device device) const;
 
   /// The memory of its programs' tables so far, and of its variants.
   size_t program_bytes() const;

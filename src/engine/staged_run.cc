@@ -129,7 +129,8 @@ void StagedRun::run(Buffers buffers, const RunOptions& options) const {
     dsts.push_back(buffers.dst[batch_.buffer_of(i)]);
   }
   SmallVector<const void*, 2> saved;
-  for (const size_t item : items_.saved) saved.push_back(std::exchange(srcs[item], temporary.get()));
+  for (const size_t item : items_.saved)
+    saved.push_back(std::exchange(srcs[item], temporary.get()));
   const SmallVector<void*, 2> temporaries(items_.saved.size(), temporary.get());
 
   const RunOptions plain{.stream = options.stream};

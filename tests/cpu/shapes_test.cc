@@ -89,9 +89,9 @@ TEST(Shapes, PixelsOfEveryNumberOfChannelsBothWays) {
     const int64_t lanes = 32 / size_of(dtype);
     Case batch;
     for (int64_t channels = 2; channels <= 16; ++channels) {
-      for (const int64_t pixels : {lanes, lanes + 1, 9 * lanes - 1}) {
-        batch.copies.push_back(dense_copy({3, pixels, channels}, {0, 2, 1}, dtype, dtype));
-        batch.copies.push_back(dense_copy({3, channels, pixels}, {0, 2, 1}, dtype, dtype));
+      for (const int64_t pixels : Dims{lanes, lanes + 1, 16, 48, 128, 287}) {
+        batch.copies.push_back(dense_copy({2, pixels, channels}, {0, 2, 1}, dtype, dtype));
+        batch.copies.push_back(dense_copy({2, channels, pixels}, {0, 2, 1}, dtype, dtype));
       }
     }
     expect_right(batch);
@@ -125,9 +125,10 @@ TEST(Shapes, FillsWithAColourOfAnyWidth) {
   for (int64_t channels = 3; channels <= 17; ++channels) {
     for (const int64_t pixels : Dims{63, 64, 65, 64 + 7 * channels}) {
       const Dims shape{3, pixels, channels};
-      batch.copies.push_back({Layout::strided(shape, {channels, 0, 1}, DType::uint8),
-                              {0, 1, 2},
-                              Layout::strided(shape, {pixels * channels + 1, channels, 1}, DType::uint8)});
+      batch.copies.push_back(
+          {Layout::strided(shape, {channels, 0, 1}, DType::uint8),
+           {0, 1, 2},
+           Layout::strided(shape, {pixels * channels + 1, channels, 1}, DType::uint8)});
     }
   }
   expect_right(batch);
@@ -267,7 +268,8 @@ void expect_right_by_every_program(bool slides, int rounds, Copy (*draw)(const C
       cpu::Kernels only = table;
       only.shuffle_vectors = {&vector, 1};
       only.gather_for = [](const cpu::GatherShape& shape) {
-        const bool is_wanted = shape.kind == cpu::GatherShape::Kind::shuffling && (shape.slides != 0) == wants_slides;
+        const bool is_wanted =
+            shape.kind == cpu::GatherShape::Kind::shuffling && (shape.slides != 0) == wants_slides;
         is_offered |= is_wanted;
         return cpu::GatherKernel{real->gather_for(shape).gather, is_wanted ? 0 : 1e9, 0, 0};
       };
@@ -276,7 +278,8 @@ void expect_right_by_every_program(bool slides, int rounds, Copy (*draw)(const C
       int offered = 0;
       for (int round = 0; round < rounds; ++round, offered += std::exchange(is_offered, false)) {
         const DType dtype = widths[std::countr_zero<uint8_t>(vector.lane_bytes) + choose(2)];
-        ASSERT_EQ(Trial({{draw(choose, dtype)}}, round).check(permute_by_new_plan), "") << table.name;
+        ASSERT_EQ(Trial({{draw(choose, dtype)}}, round).check(permute_by_new_plan), "")
+            << table.name;
       }
       EXPECT_GT(offered, rounds / 3) << table.name << ", lanes of " << int{vector.lane_bytes};
     }

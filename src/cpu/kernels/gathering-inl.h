@@ -13,7 +13,8 @@ HWY_INLINE void store_lanes(hn::Vec<D> vector, D d, std::byte* to) {
 }
 
 // For a kernel that takes so many shuffles for each vector, and so many starts for each plane.
-inline GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles, int64_t starts) {
+inline GatherKernel vector_kernel(Gather gather, const GatherShape& shape, int shuffles,
+                                  int64_t starts) {
   const int64_t vectors = shape.planes * shape.rows * shape.columns * shape.unit / gather_bytes;
   return {gather, static_cast<double>(vectors * shuffles), 0,
           static_cast<double>(shape.planes * starts)};

@@ -74,17 +74,6 @@ struct GatherShape {
   static constexpr bool is_pattern(int64_t unit, int64_t repeats) {
     return 16 % unit != 0 && unit < 16 && repeats >= 64;
   }
-  /// Pixels of up to so many units may have gathers of their own, to and from a plane for each.
-  static constexpr int most_channels = 15;
-  /// True for so many pixels, `step` bytes apart, that suit those. A split may leave out half of
-  /// each, and then takes one pixel apart from the others.
-  static constexpr bool merges_pixels(int64_t unit, int64_t channels, int64_t pixels, int64_t step) {
-    return channels <= most_channels && pixels * unit >= 32 && std::max(step, -step) == channels * unit;
-  }
-  static constexpr bool splits_pixels(int64_t unit, int64_t channels, int64_t pixels, int64_t step) {
-    const int64_t all = std::max(step, -step) / unit;
-    return all >= channels && all <= 2 * channels && merges_pixels(unit, all, pixels - (all > channels), step);
-  }
 
   /// A strided gather of one plane.
   static GatherShape of_row(int64_t unit, int64_t count, int64_t src_step, int64_t dst_step) {
@@ -429,7 +418,7 @@ struct Stages {
   PerDType<const FactoredCast*> conjugation;  ///< For a source that is conjugated, and no more.
   /// [from][to], for pairs so wide that a gather would take longer than the cast. See spaced_for.
   PerDType<PerDType<SpacedLoop>> spaced;
-  PerDType<Stage> swap_bytes;         ///< Of real dtypes, as is `negate`.
+  PerDType<Stage> swap_bytes;  ///< Of real dtypes, as is `negate`.
   PerDType<Stage> negate;
   PerDType<Stage> conjugate;  ///< Of complex dtypes.
 };

@@ -1,7 +1,7 @@
 // Between pixels of any number of channels and a vector for each channel, in registers.
 //
-// Included inside the namespace of each instruction set, after gathering-inl.h. So it has no guard and
-// no includes.
+// Included inside the namespace of each instruction set, after gathering-inl.h. So it has no guard
+// and no includes.
 
 // All happens within each 16 bytes. Where the channels have no factor in common with the lanes, no
 // two numbers of one channel have the same lane. So blends bring them together, and one look-up
@@ -19,7 +19,7 @@
 template <class T, int Channels, bool Backwards = false>
 class Pixels {
   static constexpr int groups = std::gcd(Channels, block_lanes<T>);
-  static constexpr int size = Channels / groups;          // The vectors of a group.
+  static constexpr int size = Channels / groups;         // The vectors of a group.
   static constexpr int cells = block_lanes<T> / groups;  // In 16 bytes.
   static constexpr int rounds = std::bit_width(unsigned{std::min(size, cells) - 1});
 
@@ -47,7 +47,9 @@ class Pixels {
         group[i * cells % size] = load_blocks(Tag(), from + (place_of(g) * size + i) * 16);
       }
       turn<-1>(group);
-      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) { planes[k * groups + g] = hn::BitCast(Lanes(), order<true>(group[k], k)); }
+      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) {
+        planes[k * groups + g] = hn::BitCast(Lanes(), order<true>(group[k], k));
+      }
     }
     transpose_groups(planes);
   }
@@ -57,9 +59,12 @@ class Pixels {
     Vector pixels[Channels];
     RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) {
       Vector group[size];
-      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) { group[k] = order<false>(hn::BitCast(Tag(), planes[k * groups + g]), k); }
+      RESTRIDE_UNROLL for (int k = 0; k < size; ++k) {
+        group[k] = order<false>(hn::BitCast(Tag(), planes[k * groups + g]), k);
+      }
       turn<1>(group);
-      RESTRIDE_UNROLL for (int i = 0; i < size; ++i) pixels[place_of(g) * size + i] = group[i * cells % size];
+      RESTRIDE_UNROLL for (int i = 0; i < size; ++i) pixels[place_of(g) * size + i] =
+          group[i * cells % size];
     }
     RESTRIDE_UNROLL for (int i = 0; i < Channels; ++i) {
       store_lanes(join_blocks(Tag(), pixels, i), Tag(), to + i * gather_bytes);
@@ -89,8 +94,10 @@ class Pixels {
   static HWY_INLINE Vector join_blocks(D d, const Vector (&pixels)[Channels], int i) {
     if (hn::MaxLanes(d) == 16) return pixels[i];
     const Vector low = pixels[2 * i % Channels], high = pixels[(2 * i + 1) % Channels];
-    if (2 * i + 1 == Channels) return Backwards ? hn::ConcatLowerUpper(d, high, low) : hn::ConcatUpperLower(d, high, low);
-    return (2 * i < Channels) != Backwards ? hn::ConcatLowerLower(d, high, low) : hn::ConcatUpperUpper(d, high, low);
+    if (2 * i + 1 == Channels)
+      return Backwards ? hn::ConcatLowerUpper(d, high, low) : hn::ConcatUpperLower(d, high, low);
+    return (2 * i < Channels) != Backwards ? hn::ConcatLowerLower(d, high, low)
+                                           : hn::ConcatUpperUpper(d, high, low);
   }
 
   // Cell l of each vector comes from the one that is Way * l further on, around the group.
@@ -138,9 +145,11 @@ class Pixels {
       const hn::Repartition<hwy::UnsignedFromSize<16 / groups>, Tag> d;
       RESTRIDE_UNROLL for (int first = 0; first < Channels; first += groups) {
         hn::Vec<decltype(d)> runs[groups];
-        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) runs[g] = hn::BitCast(d, planes[first + g]);
+        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) runs[g] =
+            hn::BitCast(d, planes[first + g]);
         transpose_lanes(d, runs);
-        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) planes[first + g] = hn::BitCast(Lanes(), runs[g]);
+        RESTRIDE_UNROLL for (int g = 0; g < groups; ++g) planes[first + g] =
+            hn::BitCast(Lanes(), runs[g]);
       }
     }
   }

@@ -82,8 +82,8 @@ constexpr int64_t step_bytes = ShuffleStep::bytes_for(hn::MaxLanes(typename Lane
 
 // So many steps, at several planes at once.
 template <class Lanes, int Planes>
-HWY_INLINE void run_steps(const std::byte* step, int64_t count, const std::byte* const (&from)[Planes],
-                          std::byte* const (&to)[Planes]) {
+HWY_INLINE void run_steps(const std::byte* step, int64_t count,
+                          const std::byte* const (&from)[Planes], std::byte* const (&to)[Planes]) {
   const typename Lanes::Tag d;
   for (const std::byte* const end = step + count * step_bytes<Lanes>; step != end;) {
     hn::Vec<decltype(d)> vectors[Planes];
@@ -109,7 +109,8 @@ void shuffle(const GatherShape& given, const std::byte* src, std::byte* dst, Pre
   const GatherShape shape = given;
   Prefetcher prefetcher = shared;
   for (int64_t first = 0; first < shape.planes; first += shuffled_planes) {
-    prefetcher.advance(shuffled_planes * shape.columns * int64_t{sizeof(hn::Vec<typename Lanes::Tag>)});
+    prefetcher.advance(shuffled_planes * shape.columns *
+                       int64_t{sizeof(hn::Vec<typename Lanes::Tag>)});
     const std::byte* from[shuffled_planes];
     std::byte* to[shuffled_planes];
     RESTRIDE_UNROLL for (int i = 0; i < shuffled_planes; ++i) {
@@ -174,9 +175,11 @@ GatherKernel shuffling_gather(const GatherShape& shape) {
   }
   // A store of less than a line at an odd address takes Zen 3 and Zen 5 several cycles.
   const bool is_odd = shape.vector_bytes < line_bytes && shape.dst_step % 4 != 0;
-  const double slid = 0.6 * Lanes::step_shuffles * shape.slid_steps + Lanes::store_shuffles + 2 * is_odd;
+  const double slid =
+      0.6 * Lanes::step_shuffles * shape.slid_steps + Lanes::store_shuffles + 2 * is_odd;
   const auto planes = static_cast<double>(shape.planes);
-  return {sliding_gather<Lanes>(shape.slid_steps), planes * (shape.slides * slid + 1.5 * each), 0, planes};
+  return {sliding_gather<Lanes>(shape.slid_steps), planes * (shape.slides * slid + 1.5 * each), 0,
+          planes};
 }
 
 // The shuffle programs of one instruction set.

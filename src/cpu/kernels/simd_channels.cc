@@ -6,6 +6,7 @@
 #include <numeric>
 #include <type_traits>
 
+#include "cpu/kernels/channels.h"
 #include "cpu/kernels/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,12 +26,13 @@ namespace {
 #include "cpu/kernels/gathering-inl.h"
 #include "cpu/kernels/pixels-inl.h"
 
-// Those of images, which get loops for each use.
-constexpr int few_channels = 4;
 // The blends need a few registers besides those of the channels.
-constexpr int most_channels = !HWY_ARCH_X86 || RESTRIDE_TARGET_IS_AVX512 ? GatherShape::most_channels : gather_bytes == 32 ? 12 : 8;
+constexpr int held_channels = !HWY_ARCH_X86 || RESTRIDE_TARGET_IS_AVX512 ? most_channels
+                              : gather_bytes == 32                       ? 12
+                                                                         : 8;
 
-// As Pixels, by Highway's own loads and stores. For so few channels those are up to a quarter faster.
+// As Pixels, by Highway's own loads and stores. For so few channels those are up to a quarter
+// faster.
 template <class T, int Channels>
 struct FewPixels : Pixels<T, Channels> {
   using typename Pixels<T, Channels>::Lanes;
@@ -74,8 +76,11 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
       const std::byte* const from = src + shape.plane_src[p] + shape.row_src[0];
       const int64_t lead =
           bytes > ahead_bytes ? ahead_bytes / 2 : planes_ahead * to_next_plane(shape, p);
-      std::byte* to[Pixels::channels] = {};
-      for (int c = 0; c < taken; ++c) to[c] = dst + shape.plane_dst[p] + shape.column_dst[c];
+      std::byte* to[Pixels::channels];
+      RESTRIDE_UNROLL for (int c = 0; c < Pixels::channels; ++c) {
+        to[c] = dst + shape.plane_dst[p] +
+                shape.column_dst[2 * c < Pixels::channels || c < taken ? c : 0];
+      }
       for (int64_t r = first;; r = std::min(r + lanes, last)) {
         pace.advance(taken * gather_bytes);
         typename Pixels::Planes v;
@@ -84,7 +89,8 @@ void split_channels(const GatherShape& given, const std::byte* src, std::byte* d
           if (2 * c >= Pixels::channels && c >= taken) break;
           store_lanes(v[c], typename Pixels::Lanes(), to[c] + r * unit);
         }
-        for (int c = 0; leads && c < taken; ++c) prefetch(reinterpret_cast<uintptr_t>(to[c] + r * unit) + lead);
+        for (int c = 0; leads && c < taken; ++c)
+          prefetch(reinterpret_cast<uintptr_t>(to[c] + r * unit) + lead);
         if (r == last) break;
       }
       const int64_t rest = Pixels::step < 0 ? 0 : shape.rows - 1;
@@ -107,7 +113,8 @@ HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src,
                                  Prefetcher& shared) {
   constexpr int channels = Pixels::channels;
   if constexpr (!Prefetches && channels <= few_channels && Pixels::step > 0) {
-    if (given.prefetches && shared.is_idle()) return merge_channels<Pixels, true>(given, src, dst, shared);
+    if (given.prefetches && shared.is_idle())
+      return merge_channels<Pixels, true>(given, src, dst, shared);
   }
   constexpr int64_t unit = Pixels::unit, lanes = gather_bytes / unit;
   const GatherShape shape = given;
@@ -119,13 +126,15 @@ HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src,
     std::byte* const to = dst + shape.plane_dst[p];
     for (int64_t c = 0;; c = std::min(c + lanes, last)) {
       if constexpr (Prefetches) {
-        RESTRIDE_UNROLL for (const std::byte* const plane : from) prefetch_ahead<gather_bytes>(plane + c * unit);
+        RESTRIDE_UNROLL for (const std::byte* const plane : from)
+            prefetch_ahead<gather_bytes>(plane + c * unit);
         prefetch_ahead<channels * gather_bytes>(to + Pixels::start_of(c), channels);
       } else {
         prefetcher.advance(channels * gather_bytes);
       }
       typename Pixels::Planes v;
-      RESTRIDE_UNROLL for (int r = 0; r < channels; ++r) v[r] = load_lanes(typename Pixels::Lanes(), from[r] + c * unit);
+      RESTRIDE_UNROLL for (int r = 0; r < channels; ++r) v[r] =
+          load_lanes(typename Pixels::Lanes(), from[r] + c * unit);
       Pixels::merge(v, to + Pixels::start_of(c));
       if (c == last) break;
     }
@@ -135,7 +144,8 @@ HWY_NOINLINE void merge_channels(const GatherShape& given, const std::byte* src,
 
 template <class Pixels, Splitting How = Splitting::open>
 GatherKernel splitting_gather(const GatherShape& shape) {
-  GatherKernel kernel = vector_kernel(split_channels<Pixels, How>, shape, Pixels::shuffles, How == Splitting::open ? 3 : 1);
+  GatherKernel kernel = vector_kernel(split_channels<Pixels, How>, shape, Pixels::shuffles,
+                                      How == Splitting::open ? 3 : 1);
   kernel.shuffles *= Pixels::channels / static_cast<double>(shape.columns);
   kernel.leads = shape.may_lead;
   return kernel;
@@ -143,14 +153,16 @@ GatherKernel splitting_gather(const GatherShape& shape) {
 
 template <class Pixels>
 GatherKernel gather_of(const GatherShape& shape, bool splits) {
-  return splits ? splitting_gather<Pixels>(shape) : vector_kernel(merge_channels<Pixels>, shape, Pixels::shuffles, 1);
+  return splits ? splitting_gather<Pixels>(shape)
+                : vector_kernel(merge_channels<Pixels>, shape, Pixels::shuffles, 1);
 }
 
 // For pixels that lie `step` bytes apart.
 template <class T, int Channels = 2>
 GatherKernel gather_for_step(const GatherShape& shape, bool splits, int64_t step) {
   if (std::abs(step) != Channels * shape.unit) {
-    if constexpr (Channels < most_channels) return gather_for_step<T, Channels + 1>(shape, splits, step);
+    if constexpr (Channels < held_channels)
+      return gather_for_step<T, Channels + 1>(shape, splits, step);
     return {};
   }
   if constexpr (Channels > few_channels) {
@@ -159,7 +171,8 @@ GatherKernel gather_for_step(const GatherShape& shape, bool splits, int64_t step
     using Few = FewPixels<T, Channels>;
     if (step < 0) return gather_of<Pixels<T, Channels, true>>(shape, splits);
     if (!splits || shape.columns < Channels) return gather_of<Few>(shape, splits);
-    return shape.may_lead ? splitting_gather<Few, Splitting::leading>(shape) : splitting_gather<Few, Splitting::plain>(shape);
+    return shape.may_lead ? splitting_gather<Few, Splitting::leading>(shape)
+                          : splitting_gather<Few, Splitting::plain>(shape);
   }
 }
 
@@ -170,12 +183,16 @@ GatherKernel channel_gather(const GatherShape& shape) {
   const int64_t unit = shape.unit;
   // A split writes all its planes at once, so L1 must hold a line of each.
   const bool is_crowded = shape.descent_columns != 0 && shape.descent_columns < shape.columns;
-  const bool can_split = !is_crowded && GatherShape::splits_pixels(unit, shape.columns, shape.rows, shape.src_step);
-  const bool can_merge = GatherShape::merges_pixels(unit, shape.rows, shape.columns, shape.dst_step);
+  const bool can_split =
+      !is_crowded && suits_split(unit, shape.columns, shape.rows, shape.src_step);
+  const bool can_merge = suits_merge(unit, shape.rows, shape.columns, shape.dst_step);
   if (!can_split && !can_merge) return {};
   const bool splits = can_split && (!can_merge || shape.columns <= shape.rows);
-  constexpr decltype(&gather_for_step<uint8_t>) kernels[] = {gather_for_step<uint8_t>, gather_for_step<uint16_t>, gather_for_step<uint32_t>, gather_for_step<uint64_t>};
-  return kernels[std::countr_zero<uint64_t>(unit)](shape, splits, splits ? shape.src_step : shape.dst_step);
+  constexpr decltype(&gather_for_step<uint8_t>) kernels[] = {
+      gather_for_step<uint8_t>, gather_for_step<uint16_t>, gather_for_step<uint32_t>,
+      gather_for_step<uint64_t>};
+  return kernels[std::countr_zero<uint64_t>(unit)](shape, splits,
+                                                   splits ? shape.src_step : shape.dst_step);
 }
 
 }  // namespace restride::cpu::HWY_NAMESPACE

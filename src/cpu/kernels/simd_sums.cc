@@ -30,7 +30,8 @@ namespace {
 // Between a vector of this dtype and those that it is added in.
 template <DType Stored>
 struct Summed {
-  using Tag = hn::Repartition<std::conditional_t<Stored == DType::float64, double, float>, BytesTag>;
+  using Tag =
+      hn::Repartition<std::conditional_t<Stored == DType::float64, double, float>, BytesTag>;
   static constexpr int parts = sizeof(hn::TFromD<Tag>) / size_of(Stored);
 
   static HWY_INLINE hn::Vec<Tag> splat(double x) {
@@ -185,7 +186,8 @@ HWY_INLINE void stream_row(const Terms& terms, int64_t bytes, std::byte* dst, Pa
     terms.template sum<line_bytes>(at).stream_at(dst + at);
   }
   const int64_t last = bytes - line_bytes;
-  if (at != bytes) terms.template sum<line_bytes>(last).store_part(dst + last, at - last, bytes - at);
+  if (at != bytes)
+    terms.template sum<line_bytes>(last).store_part(dst + last, at - last, bytes - at);
 }
 
 // An ordinary store that waits for its line holds up all the streaming ones behind it.

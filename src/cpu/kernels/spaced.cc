@@ -61,7 +61,7 @@ template <class From, int FromParts, class To, int ToParts>
 [[gnu::always_inline]] inline void cast_two(const std::byte* src, int64_t step, std::byte* dst) {
   constexpr bool widens_parts = sizeof(From) < sizeof(To);
   if constexpr (std::is_integral_v<From> || std::is_integral_v<To> || FromParts < ToParts ||
- (widens_parts && ToParts == 1)) {
+                (widens_parts && ToParts == 1)) {
     cast_element<From, FromParts, To, ToParts>(src, dst);
     cast_element<From, FromParts, To, ToParts>(src + step, dst + ToParts * sizeof(To));
   } else if constexpr (widens_parts) {
@@ -116,7 +116,8 @@ template <int64_t ToBytes, class Move>
   for (int64_t i = 0; i < runs.count; ++i) {
     const std::byte* from = runs.src + runs.src_offsets[i];
     std::byte* to = runs.dst + runs.dst_offsets[i];
-    for (int64_t left = runs.bytes / 4; left > 0; --left, from += 4 * src_step, to += 4 * dst_step) {
+    for (int64_t left = runs.bytes / 4; left > 0;
+         --left, from += 4 * src_step, to += 4 * dst_step) {
       prefetcher.advance(4 * ToBytes);
 #pragma GCC unroll 4
       for (int64_t k = 0; k < 4; ++k) move(from + k * src_step, to + k * dst_step);
@@ -225,7 +226,8 @@ void add_casts(PerDType<SpacedLoop>& loops) {
   if constexpr (std::is_integral_v<From>) loops[uint64] = loops[int64];
   if constexpr (FromParts * sizeof(From) >= 8) {
     loops[float32] = cast_spaced<From, FromParts, float, 1>;
-    if constexpr (!std::is_integral_v<From>) loops[int32] = cast_spaced<From, FromParts, int32_t, 1>;
+    if constexpr (!std::is_integral_v<From>)
+      loops[int32] = cast_spaced<From, FromParts, int32_t, 1>;
   }
 }
 

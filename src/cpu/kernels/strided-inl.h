@@ -120,10 +120,12 @@ void fill(const GatherShape& given, const std::byte* src, std::byte* dst, Prefet
 
 // The same for a pattern, such as a colour. Each line is a stretch of the unit's repeats, and is
 // looked up by where in the unit it starts.
-void fill_with_pattern(const GatherShape& given, const std::byte* src, std::byte* dst, Prefetcher& shared) {
+void fill_with_pattern(const GatherShape& given, const std::byte* src, std::byte* dst,
+                       Prefetcher& shared) {
   with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
     const GatherShape shape = given;
-    const int64_t unit = shape.unit, last = shape.rows * unit - line_bytes, turn = line_bytes % unit;
+    const int64_t unit = shape.unit, last = shape.rows * unit - line_bytes,
+                  turn = line_bytes % unit;
     for (int64_t p = 0; p < shape.planes; ++p) {
       std::byte pattern[2 * line_bytes];
       for (int64_t at = 0; at < line_bytes + unit; at += unit) {
@@ -374,7 +376,8 @@ GatherKernel strided_gather(const GatherShape& shape) {
 #if RESTRIDE_TARGET_IS_AVX512
   if (const Gather gather = spreading_gather(shape)) return vector_kernel(gather, shape, 6, 1);
 #endif
-  if (shape.src_step == 0 && shape.dst_step == shape.unit && GatherShape::is_pattern(shape.unit, shape.rows)) {
+  if (shape.src_step == 0 && shape.dst_step == shape.unit &&
+      GatherShape::is_pattern(shape.unit, shape.rows)) {
     return vector_kernel(fill_with_pattern, shape, 2, 8);
   }
   GatherKernel kernel = unit_gather_for(shape);

@@ -22,7 +22,8 @@ int64_t points_of(std::span<const Loop> loops) {
 
 }  // namespace
 
-ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector, bool slides)
+ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector,
+                         bool slides)
     : vector_bytes_(vector.bytes), lane_bytes_(vector.lane_bytes) {
   if (unit > lane_bytes_) loops_.push_back({unit / lane_bytes_, lane_bytes_, lane_bytes_});
   for (const Loop& loop : loops) loops_.push_back(loop);
@@ -32,7 +33,8 @@ ShufflePlan::ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVecto
 
 void ShufflePlan::choose_cell() {
   // A larger cell has a longer program, and a smaller one a longer table of its places.
-  grow_along_dst(std::clamp(points_of(loops_) * lane_bytes_ / 32, vector_bytes_, 8 * vector_bytes_));
+  grow_along_dst(
+      std::clamp(points_of(loops_) * lane_bytes_ / 32, vector_bytes_, 8 * vector_bytes_));
   if (!find_src_run(true)) return;
 
   int64_t lanes = 1;
@@ -53,7 +55,7 @@ void ShufflePlan::choose_slide() {
   }
   const Loop& row = loops_[k];
   const int64_t most = vector_bytes_ / period;
-  if (row.src_stride == 0 || row.extent < 3 * most || !find_src_run(false)) return;
+  if (row.src_stride == 0 || row.extent < 4 * most || !find_src_run(false)) return;
 
   // Fewer periods may save a step, or keep the stores from odd addresses. Those of less than a line
   // take Zen 3 and Zen 5 as long as three steps.
@@ -62,17 +64,21 @@ void ShufflePlan::choose_slide() {
     return static_cast<double>(slide.steps + (is_odd ? 4 : 1)) / static_cast<double>(slide.lanes);
   };
   const int64_t within_loads = (vector_bytes_ - 1) / std::abs(row.src_stride);
-  for (int64_t last = 0; const int64_t periods : {most, most & -2, most & -4, most - 1, within_loads + 1, within_loads}) {
+  for (int64_t last = 0; const int64_t periods :
+                         {most, most & -2, most & -4, most - 1, within_loads + 1, within_loads}) {
     if (periods < 1 || periods > most || periods == std::exchange(last, periods)) continue;
     ShuffleStep steps[most_lanes];
     const int64_t lanes = periods * period / lane_bytes_;
     Reach loaded{INT64_MAX, INT64_MIN};
-    Slide slide{lanes, 1 + (row.extent * period - vector_bytes_) / (periods * period), periods * row.src_stride, compile(0, lanes, steps, &loaded)};
+    Slide slide{lanes, 1 + (row.extent * period - vector_bytes_) / (periods * period),
+                periods * row.src_stride, compile(0, lanes, steps, &loaded)};
     if (within_run_[k].src_stride != 0) {
       const int64_t room = row.src_stride > 0 ? run_.high - loaded.high : loaded.low - run_.low;
       slide.count = std::min(slide.count, 1 + room / std::abs(slide.src_step));
     }
-    if (slide.steps > GatherShape::most_slid_steps) continue;
+    // The rest of the row has no other planes to share its steps with.
+    if (slide.steps > GatherShape::most_slid_steps || 4 * slide.count * periods < 3 * row.extent)
+      continue;
     if (slide_.count == 0 || time_of(slide) < time_of(slide_)) slide_ = slide;
   }
   if (slide_.count != 0) run_lanes_ = points_of(cell_);
@@ -117,7 +123,8 @@ bool ShufflePlan::find_src_run(bool may_grow) {
 }
 
 int64_t ShufflePlan::vectors() const {
-  return points_of(cell_) / run_lanes_ * divide_up((run_lanes_ - slide_.count * slide_.lanes) * lane_bytes_, vector_bytes_);
+  return points_of(cell_) / run_lanes_ *
+         divide_up((run_lanes_ - slide_.count * slide_.lanes) * lane_bytes_, vector_bytes_);
 }
 
 size_t ShufflePlan::compile_vector(int64_t vector, ShuffleStep* steps) const {
@@ -182,7 +189,8 @@ GatherShape ShufflePlan::shape(int64_t samples) const {
   ShuffleStep steps[most_lanes];
   samples = std::min(samples, shape.columns);
   for (int64_t i = 0; i < samples; ++i) {
-    shape.rows += static_cast<int64_t>(compile_vector((2 * i + 1) * shape.columns / (2 * samples), steps));
+    shape.rows +=
+        static_cast<int64_t>(compile_vector((2 * i + 1) * shape.columns / (2 * samples), steps));
   }
   if (samples > 0) shape.rows = shape.rows * shape.columns / samples;
   return shape;

@@ -31,7 +31,6 @@ class ShufflePlan {
   /// The vector's lanes divide every stride.
   ShufflePlan(std::span<const Loop> loops, int64_t unit, ShuffleVector vector, bool slides);
 
-
   /// False if a side has no run that holds a vector, or a slide has no long row.
   bool is_possible() const { return run_lanes_ != 0; }
   /// Without its tables. Its steps are estimated from those of so many vectors.

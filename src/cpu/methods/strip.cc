@@ -4,9 +4,11 @@
 #include <bit>
 #include <numeric>
 
+#include "cpu/kernels/channels.h"
 #include "cpu/memory/crowding.h"
 #include "cpu/methods/offsets.h"
 #include "cpu/methods/parts.h"
+#include "cpu/methods/shuffle_search.h"
 
 namespace restride::cpu {
 namespace {
@@ -282,8 +284,8 @@ void StripPlan::keep_pixels_even() {
   const auto is_line = [&](const GatherLoop& loop) {
     if (loop.role != role) return false;
     const int64_t src = loop.step(&Loop::src_stride), dst = loop.step(&Loop::dst_stride);
-    return splits ? dst == shape.unit && GatherShape::splits_pixels(shape.unit, shape.columns, loop.extent, src)
-                  : src == shape.unit && GatherShape::merges_pixels(shape.unit, shape.rows, loop.extent, dst);
+    return splits ? dst == shape.unit && suits_split(shape.unit, shape.columns, loop.extent, src)
+                  : src == shape.unit && suits_merge(shape.unit, shape.rows, loop.extent, dst);
   };
   const GatherLoop* const line = std::ranges::find_if(loops_, is_line);
   if (line == loops_.end()) return;
@@ -344,71 +346,14 @@ void StripPlan::choose_strided(bool keeps_innermost) {
                   .dst_step = best->dst_stride};
 }
 
-// A program takes the place of a kernel that does more work.
 void StripPlan::try_shuffles(const Kernels& kernels) {
-  // Fewer units move one by one in less time than a few steps take to compile.
-  constexpr int64_t least_units = 256;
-  const int64_t unit = strip_.shape.unit;
-  // Such a unit takes two loads and two stores, unless it can run on into the next column's.
-  const bool moves_twice = !std::has_single_bit<uint64_t>(unit) && strip_.shape.columns == 1;
-  const auto work_of = [moves_twice](const GatherKernel& kernel) {
-    return kernel.shuffles + (moves_twice ? 6 : 3) * kernel.moves + 8 * kernel.starts;
-  };
-  // Its share of a whole streak's work, in which a program's planes need no filling up.
-  const int64_t streak = conditions_.streak;
-  const auto kernel_for = [&](GatherShape shape) {
-    shape.planes *= streak;
-    GatherKernel kernel = kernels.gather_for(shape);
-    kernel.shuffles /= static_cast<double>(streak);
-    kernel.starts /= static_cast<double>(streak);
-    return kernel;
-  };
-  const int64_t units = strip_.shape.planes * strip_.shape.rows * strip_.shape.columns;
-  // Only a slide does less than this: a step and a store for each 16 bytes.
-  const double least_work = 4.0 * units * unit / 16;
-  if (kernels.shuffle_vectors.empty() || unit >= (moves_twice ? 32 : 16) || units * streak < least_units ||
-      (!moves_twice && work_of(kernel_) < 1.25 * least_work)) {
-    return;
-  }
-  // Nor does one gain by taking two words from each load, once it waits for them.
-  const auto is_dense = [unit](const Loop& loop) {
-    return loop.src_stride != 0 && std::abs(loop.src_stride) <= 2 * unit;
-  };
-  const bool is_sparse = strip_.shape.columns == 1 && unit >= 4 && loops_[0].src_stride != 0 &&
-                         std::ranges::none_of(loops_, is_dense);
-  if (conditions_.is_cold && is_sparse) return;
   SmallVector<Loop, 8> loops;
-  int64_t strides = unit;
-  for (const GatherLoop& loop : loops_) {
-    loops.push_back(loop);
-    strides |= loop.src_stride | loop.dst_stride;
-  }
-  const auto try_plan = [&](ShuffleVector vector, bool slides) {
-    const ShufflePlan plan(loops, unit, vector, slides);
-    if (!plan.is_possible()) return;
-    // One vector rules most programs out, but may have half the steps of the others.
-    if (work_of(kernel_for(plan.shape(1))) >= work_of(kernel_)) return;
-    const GatherShape shape = plan.shape(5);
-    if (const GatherKernel kernel = kernel_for(shape); work_of(kernel) < work_of(kernel_)) {
-      kernel_ = kernel;
-      strip_.shape = shape;
-      shuffles_ = plan;
-    }
-  };
-  const auto fits = [strides](ShuffleVector vector) { return strides % vector.lane_bytes == 0; };
-  const auto bytes_if_fits = [&](ShuffleVector vector) { return fits(vector) ? vector.bytes : 0; };
-  if (const ShuffleVector widest = std::ranges::max(kernels.shuffle_vectors, {}, bytes_if_fits); fits(widest)) {
-    try_plan(widest, true);
-  }
-  for (const ShuffleVector& vector : kernels.shuffle_vectors) {
-    if (work_of(kernel_) < least_work) return;
-    if (!fits(vector)) continue;
-    if (vector.bytes > 16 && vector.lane_bytes < 4) {
-      if (strides % 4 == 0) continue;  // Words have such vectors too.
-      // Those of bytes take longest to compile, and gain only on a slow kernel.
-      if (vector.lane_bytes == 1 && work_of(kernel_) < 2.5 * least_work) continue;
-    }
-    try_plan(vector, false);
+  for (const GatherLoop& loop : loops_) loops.push_back(loop);
+  const Incumbent incumbent{loops, strip_.shape, kernel_, conditions_.is_cold, conditions_.streak};
+  if (const std::optional<FoundShuffles> found = search_shuffles(incumbent, kernels)) {
+    shuffles_ = found->plan;
+    strip_.shape = found->shape;
+    kernel_ = found->kernel;
   }
 }
 

@@ -209,8 +209,7 @@ class Adder {
       } else if (terms.size() == 1 && terms[0].coefficient == 1.0) {
         sum = rows_[terms[0].source].start;
       } else {
-        add_terms_({terms, rows_, result, 0, 1, tile.cut.slot_bytes},
-                              workspace_.prefetcher);
+        add_terms_({terms, rows_, result, 0, 1, tile.cut.slot_bytes}, workspace_.prefetcher);
       }
       write(tile, i, sum);
     }
@@ -239,9 +238,9 @@ class Adder {
         const std::byte* const start = is_in_slot ? slots + j * tile.cut.pitch() : src_of(tile, j);
         rows_[j] = {start + offset_of(point, strides), strides[across]};
       }
-      add_terms_({terms, rows_, dst + offset_of(point, dst_strides), dst_strides[across],
-                             rows, box[0] * size_of(dtype_), streams},
-                            workspace_.prefetcher);
+      add_terms_({terms, rows_, dst + offset_of(point, dst_strides), dst_strides[across], rows,
+                  box[0] * size_of(dtype_), streams},
+                 workspace_.prefetcher);
     }
   }
 

@@ -41,8 +41,8 @@ Cuts::Cuts(const Sums& sums, DType dtype, int64_t tile_bytes, const Tuning& tuni
     const int64_t slots = sources * images + 1;
     constexpr int64_t least = Addition::least_bytes;
     const int64_t in_use = std::max<int64_t>(sources, (sources - 1) * images) + 1;
-    const SumTiles tiles(
-        sums, group, std::clamp(tuning.slots_bytes / in_use, least, tile_bytes) / size);
+    const SumTiles tiles(sums, group,
+                         std::clamp(tuning.slots_bytes / in_use, least, tile_bytes) / size);
     Dims strides = slot_strides(tiles.box_of(0), size);
     const int64_t slot_bytes = divide_up(strides.back(), least) * least;
     strides.pop_back();
@@ -51,9 +51,7 @@ Cuts::Cuts(const Sums& sums, DType dtype, int64_t tile_bytes, const Tuning& tuni
     rows_bytes = std::max(
         rows_bytes, divide_up(sources * int64_t{sizeof(SummedRows)}, line_bytes) * line_bytes);
     slots_bytes = std::max(slots_bytes, slots * cut.pitch());
-    const auto has_rows = [&](const Sums::Block& block) {
-      return has_rows_of(block, dtype);
-    };
+    const auto has_rows = [&](const Sums::Block& block) { return has_rows_of(block, dtype); };
     const bool takes_rows = tiles.box_of(0)[0] * size >= least &&
                             (std::ranges::any_of(sums.sources_of(group), has_rows) ||
                              std::ranges::any_of(sums.destinations_of(group), has_rows));

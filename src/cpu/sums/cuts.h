@@ -42,7 +42,7 @@ struct Cuts {
   /// A tile has up to so many bytes in a slot.
   Cuts(const Sums& sums, DType dtype, int64_t tile_bytes, const Tuning& tuning);
 
-  DType dtype;  ///< Of the slots.
+  DType dtype;                                  ///< Of the slots.
   std::vector<std::optional<CutGroup>> groups;  ///< Nullopt for one that writes nothing.
   /// Their offsets are from the start of a tile, and from that of a slot.
   Batch reads;

@@ -109,13 +109,15 @@ class SumProgram final : public Program {
   int run(Buffers buffers, const RunOptions& options) const override {
     if (batch_.dst_bytes == 0) return 0;
     const Tuning& tuning = *settings_.tuning;
-    run_job(serving(options).job_for(buffers, options), schedule_, threads_for(schedule_, tuning), tuning);
+    run_job(serving(options).job_for(buffers, options), schedule_, threads_for(schedule_, tuning),
+            tuning);
     return 0;
   }
 
   void prepare(const RunOptions& options) const override {
     void* const aligned = nullptr;
-    if (batch_.dst_bytes != 0) workspace_for(serving(options).job_for({{}, {&aligned, 1}}, options));
+    if (batch_.dst_bytes != 0)
+      workspace_for(serving(options).job_for({{}, {&aligned, 1}}, options));
   }
 
   size_t held_bytes() const override {
@@ -186,9 +188,9 @@ class SumProgram final : public Program {
     return {batch_,
             cuts_,
             transfers(conjugates ? conjugated_reads : plain_reads),
-            transfers(streams  ? streamed_writes
+            transfers(streams                ? streamed_writes
                       : has_factors(options) ? scaled_writes
-                               : plain_writes),
+                                             : plain_writes),
             buffers,
             options,
             settings_,

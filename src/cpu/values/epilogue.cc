@@ -111,7 +111,8 @@ void Epilogue::store(const ElementRuns& runs, Prefetcher& prefetcher) {
   }
   if (has_operands_) [[unlikely]]
     return store_with_operands(runs, prefetcher);
-  if (spaced_ != nullptr && runs.dst_step != request_.dst.size) return store_spaced(runs, prefetcher);
+  if (spaced_ != nullptr && runs.dst_step != request_.dst.size)
+    return store_spaced(runs, prefetcher);
   if (is_converted_once(runs)) return store_repeated_runs(runs, prefetcher);
   if (is_factored(runs.length, runs.dst_step)) return store_factored(in_bytes(runs), prefetcher);
   const bool is_direct =
@@ -282,7 +283,8 @@ void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t
 }
 
 // Returns `results`, with x * scale + shift for the elements from place_ on.
-std::byte* Epilogue::apply_operands(const std::byte* values, std::byte* results, int64_t count, int64_t dst_step) {
+std::byte* Epilogue::apply_operands(const std::byte* values, std::byte* results, int64_t count,
+                                    int64_t dst_step) {
   const bool has_parts = is_complex(request_.src.dtype) || is_complex(request_.dst.dtype);
   for (int64_t first = 0; first < count;) {
     const Cells cells = operands_.at(place_, count - first);
@@ -379,8 +381,8 @@ void Epilogue::store_repeated_runs(const ElementRuns& runs, Prefetcher& prefetch
   }
 }
 
-// Takes runs through the stages as one. A packed copy stands in for their destination, and for their
-// source unless they `touch` there.
+// Takes runs through the stages as one. A packed copy stands in for their destination, and for
+// their source unless they `touch` there.
 void Epilogue::store_short_runs(const ElementRuns& runs, bool touch, Prefetcher& prefetcher) {
   constexpr int64_t most_runs = 128;
   const int64_t size = request_.dst.size;
@@ -412,9 +414,12 @@ void Epilogue::store_short_runs(const ElementRuns& runs, bool touch, Prefetcher&
     if (request_.beta != 0.0)
       kernels_->gather_for(shape).gather(shape, runs.dst, packed_.bytes, idle);
     if (!touch) {
-      kernels_->copy({runs.src, packed_src_.bytes, src_bytes, count, runs.src_offsets + first, packed_src_offsets}, {1, 0, idle});
+      kernels_->copy({runs.src, packed_src_.bytes, src_bytes, count, runs.src_offsets + first,
+                      packed_src_offsets},
+                     {1, 0, idle});
     }
-    store_chunk(touch ? runs.src + runs.src_offsets[first] : packed_src_.bytes, packed_.bytes, count * runs.length, size);
+    store_chunk(touch ? runs.src + runs.src_offsets[first] : packed_src_.bytes, packed_.bytes,
+                count * runs.length, size);
     std::swap(shape.plane_src, shape.plane_dst);
     std::swap(shape.src_step, shape.dst_step);
     kernels_->gather_for(shape).gather(shape, packed_.bytes, runs.dst, prefetcher);

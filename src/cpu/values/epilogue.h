@@ -151,7 +151,8 @@ class Epilogue final : Converter {
   void store_chunk(const std::byte* src, std::byte* dst, int64_t count, int64_t dst_step);
   const std::byte* compute(const std::byte* src, const std::byte* dst, int64_t count,
                            int64_t dst_step);
-  std::byte* apply_operands(const std::byte* values, std::byte* results, int64_t count, int64_t dst_step);
+  std::byte* apply_operands(const std::byte* values, std::byte* results, int64_t count,
+                            int64_t dst_step);
   void move_spaced(const std::byte* src, int64_t src_step, std::byte* dst, int64_t dst_step,
                    int64_t count) const;
   int64_t elements_in(int64_t dst_bytes) const;
