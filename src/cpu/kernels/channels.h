@@ -11,10 +11,10 @@ namespace restride::cpu {
 inline constexpr int few_channels = 4;
 inline constexpr int most_channels = 15;
 
-/// With more than a few channels, blocks are faster for a short row.
+/// Only a few channels may lie backwards, and with more, blocks are faster for a short row.
 inline bool suits_merge(int64_t unit, int64_t channels, int64_t pixels, int64_t step) {
   return channels <= most_channels && std::abs(step) == channels * unit && pixels * unit >= 32 &&
-         (channels <= few_channels || pixels >= (unit == 4 && channels >= 8 ? 128 : 16));
+         (channels <= few_channels || (step > 0 && pixels >= (unit == 4 && channels >= 8 ? 128 : 16)));
 }
 
 /// It may leave out up to half of each pixel, and then takes one pixel apart from the others.

@@ -179,7 +179,7 @@ GatherKernel shuffling_gather(const GatherShape& shape) {
       0.6 * Lanes::step_shuffles * shape.slid_steps + Lanes::store_shuffles + 2 * is_odd;
   const auto planes = static_cast<double>(shape.planes);
   return {sliding_gather<Lanes>(shape.slid_steps), planes * (shape.slides * slid + 1.5 * each), 0,
-          planes};
+          2.5 * planes};
 }
 
 // The shuffle programs of one instruction set.

@@ -166,7 +166,7 @@ GatherKernel gather_for_step(const GatherShape& shape, bool splits, int64_t step
     return {};
   }
   if constexpr (Channels > few_channels) {
-    return step > 0 ? gather_of<Pixels<T, Channels>>(shape, splits) : GatherKernel{};
+    return gather_of<Pixels<T, Channels>>(shape, splits);
   } else {
     using Few = FewPixels<T, Channels>;
     if (step < 0) return gather_of<Pixels<T, Channels, true>>(shape, splits);

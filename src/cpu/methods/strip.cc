@@ -281,11 +281,14 @@ void StripPlan::keep_pixels_even() {
   GatherShape& shape = strip_.shape;
   const bool splits = shape.columns < shape.rows;
   const Role role = splits ? Role::row : Role::column;
+  const int64_t channels = splits ? shape.columns : shape.rows;
   const auto is_line = [&](const GatherLoop& loop) {
     if (loop.role != role) return false;
-    const int64_t src = loop.step(&Loop::src_stride), dst = loop.step(&Loop::dst_stride);
-    return splits ? dst == shape.unit && suits_split(shape.unit, shape.columns, loop.extent, src)
-                  : src == shape.unit && suits_merge(shape.unit, shape.rows, loop.extent, dst);
+    const int64_t step = loop.step(splits ? &Loop::src_stride : &Loop::dst_stride);
+    // Other units than lanes gain only from a few whole pixels in order.
+    const bool may_suit = 8 % shape.unit == 0 || (channels <= few_channels && step == channels * shape.unit);
+    return may_suit && loop.step(splits ? &Loop::dst_stride : &Loop::src_stride) == shape.unit &&
+           (splits ? suits_split : suits_merge)(shape.unit, channels, loop.extent, step);
   };
   const GatherLoop* const line = std::ranges::find_if(loops_, is_line);
   if (line == loops_.end()) return;
