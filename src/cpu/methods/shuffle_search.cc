@@ -52,8 +52,11 @@ std::optional<FoundShuffles> search_shuffles(const Incumbent& incumbent, const K
   const auto best_work = [&] { return work_of(best ? best->kernel : kernel); };
   const auto try_plan = [&](ShuffleVector vector, bool slides, double most_work) {
     const ShufflePlan plan(incumbent.loops, unit, vector, slides);
-    // One vector rules most programs out, but may have half the steps of the others.
-    if (!plan.is_possible() || work_of(kernel_for(plan.shape(1), incumbent.streak, kernels)) >= most_work) return;
+    if (!plan.is_possible()) return;
+    // One vector rules most programs out. It may have half the steps of the others, or twice as
+    // many, which matters where a short slide comes close.
+    const double slack = best && best->shape.slides != 0 ? 2 : 1;
+    if (work_of(kernel_for(plan.shape(1), incumbent.streak, kernels)) >= slack * most_work) return;
     const GatherShape sampled = plan.shape(5);
     const GatherKernel found = kernel_for(sampled, incumbent.streak, kernels);
     if (work_of(found) < most_work) best = {plan, sampled, found};
