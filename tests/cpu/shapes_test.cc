@@ -106,7 +106,7 @@ TEST(Shapes, PixelsThatAreMirroredOrHaveChannelsLeftOut) {
       batch.copies.push_back(dense_copy(shape, perm, dtype, dtype));
       batch.copies.back().src = Layout::strided(shape, strides, dtype);
     };
-    for (const int64_t pixels : {32 / size_of(dtype), 32 / size_of(dtype) + 1, 131}) {
+    for (const int64_t pixels : {64 / size_of(dtype), 64 / size_of(dtype) + 1, 131}) {
       for (const int64_t way : {1, -1}) {
         for (const int64_t all : {2, 3, 4, 6, 11}) {
           add({all, 3, pixels}, {400, 133, way}, {1, 2, 0});

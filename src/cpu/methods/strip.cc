@@ -286,7 +286,8 @@ void StripPlan::keep_pixels_even() {
     if (loop.role != role) return false;
     const int64_t step = loop.step(splits ? &Loop::src_stride : &Loop::dst_stride);
     // Other units than lanes gain only from a few whole pixels in order.
-    const bool may_suit = 8 % shape.unit == 0 || (channels <= few_channels && step == channels * shape.unit);
+    const bool may_suit =
+        8 % shape.unit == 0 || (channels <= few_channels && step == channels * shape.unit);
     return may_suit && loop.step(splits ? &Loop::dst_stride : &Loop::src_stride) == shape.unit &&
            (splits ? suits_split : suits_merge)(shape.unit, channels, loop.extent, step);
   };
