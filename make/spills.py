@@ -10,8 +10,8 @@ import sys
 # Not split_channels, nor the merge that prefetches: for three channels they park constant masks
 # there, before their loops. Nor the merges of five channels and more, which may need all registers.
 KERNELS = re.compile(
-    r"move_band|cover_(across|down)|merge_channels<[^,]*FewPixels(?![^>]*3>, true)|(copy|store)_runs"
-    r"|stream_(runs|items)|weave_rows"
+    r"move_band|cover_(across|down)|merge_channels<[^,]*FewPixels(?![^>]*3>, true)"
+    r"|(copy|store)_runs|stream_(runs|items)|weave_rows"
 )
 # On Arm, a function saves d8 to d15 for its caller. That is no spill, and they are not q registers.
 # Nor, on either, is saving a vector just before a call, which no register survives whole.

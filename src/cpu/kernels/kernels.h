@@ -206,7 +206,7 @@ struct WriteContext {
 using Writer = void (*)(const Runs& runs, const WriteContext& context);
 
 /// Those of one item.
-struct Scalars {
+struct Factors {
   std::complex<double> alpha;
   std::complex<double> beta;
   bool conjugates;  ///< The source.
@@ -215,13 +215,13 @@ struct Scalars {
 /// dst = convert(alpha * src + beta * dst), in one loop.
 struct FactoredCast {
   /// The runs have a line at least, and their bytes are the destination's.
-  using Store = void (*)(const Runs& runs, const Scalars& scalars, Prefetcher& prefetcher);
+  using Store = void (*)(const Runs& runs, const Factors& factors, Prefetcher& prefetcher);
 
   Store scale;  ///< For a beta of 0, as is `stream`.
   Store accumulate;
   /// As in Stage.
   void (*stream)(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
-                 const Scalars& scalars, Prefetcher& prefetcher);
+                 const Factors& factors, Prefetcher& prefetcher);
 };
 
 /// The scale and the shift of `count` elements in a row, in the precision of their arithmetic.
@@ -391,14 +391,14 @@ struct SpacedRuns {
 };
 
 /// Takes them one by one.
-using SpacedLoop = void (*)(const SpacedRuns& runs, const Scalars& scalars, Prefetcher& prefetcher);
+using SpacedLoop = void (*)(const SpacedRuns& runs, const Factors& factors, Prefetcher& prefetcher);
 
 struct Stages {
-  /// Null if there is none. Only those from a float to itself take scalars, or conjugate.
+  /// Null if there is none. Only those from a float to itself take factors, or conjugate.
   SpacedLoop spaced_for(Element src, Element dst, bool is_scaled) const {
-    const bool takes_scalars = src.dtype == dst.dtype && !is_integer(dst.dtype);
-    if (takes_scalars) src.conjugated = false;
-    const bool suits = is_ordinary(src) && is_ordinary(dst) && (takes_scalars || !is_scaled);
+    const bool takes_factors = src.dtype == dst.dtype && !is_integer(dst.dtype);
+    if (takes_factors) src.conjugated = false;
+    const bool suits = is_ordinary(src) && is_ordinary(dst) && (takes_factors || !is_scaled);
     return suits ? spaced[src.dtype][dst.dtype] : nullptr;
   }
 

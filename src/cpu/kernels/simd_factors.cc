@@ -60,10 +60,10 @@ class Factored {
  public:
   static constexpr int64_t element_bytes = size_of(To);
 
-  explicit Factored(const Scalars& scalars)
-      : alpha_(scalars.alpha),
-        beta_(scalars.beta),
-        signs_(hn::OddEven(hn::Set(Tag(), scalars.conjugates ? -0.0F : 0.0F), hn::Zero(Tag()))) {}
+  explicit Factored(const Factors& factors)
+      : alpha_(factors.alpha),
+        beta_(factors.beta),
+        signs_(hn::OddEven(hn::Set(Tag(), factors.conjugates ? -0.0F : 0.0F), hn::Zero(Tag()))) {}
 
   HWY_INLINE Bytes operator()(const std::byte* src, const std::byte* dst, uint64_t at) const {
     Vector sums[count];
@@ -123,7 +123,7 @@ class Conjugated {
  public:
   static constexpr int64_t element_bytes = size_of(Complex);
 
-  explicit Conjugated(const Scalars& /*scalars*/) {}
+  explicit Conjugated(const Factors& /*factors*/) {}
 
   HWY_INLINE Bytes operator()(const std::byte* src, const std::byte* /*dst*/, uint64_t at) const {
     const auto signs = hn::OddEven(hn::SignBit(Tag()), hn::Zero(Tag()));
@@ -140,9 +140,9 @@ class Conjugated {
 // The first and the last vector of a run overlap the aligned ones, so they are computed before
 // those are written.
 template <class Maker>
-void store_factored(const Runs& given, const Scalars& scalars, Prefetcher& shared) {
+void store_factored(const Runs& given, const Factors& factors, Prefetcher& shared) {
   const Runs runs = given;
-  const Maker make(scalars);
+  const Maker make(factors);
   const int64_t last = runs.bytes - vector_bytes;
   with_pace(shared, [&](auto& pace) RESTRIDE_INLINE_LAMBDA {
     for_each_run(runs, [&](const std::byte* src, std::byte* dst) RESTRIDE_INLINE_LAMBDA {
@@ -171,8 +171,8 @@ void store_factored(const Runs& given, const Scalars& scalars, Prefetcher& share
 
 template <class Maker>
 void stream_factored(const std::byte* src, std::byte* dst, int64_t lines, bool in_parts,
-                     const Scalars& scalars, Prefetcher& shared) {
-  const Maker make(scalars);
+                     const Factors& factors, Prefetcher& shared) {
+  const Maker make(factors);
   Prefetcher prefetcher = shared;
   take_steps(lines, in_parts, [&](int64_t line) RESTRIDE_INLINE_LAMBDA {
     const int64_t at = line * line_bytes;

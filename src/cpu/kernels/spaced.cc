@@ -129,7 +129,7 @@ template <int64_t ToBytes, class Move>
 }
 
 template <class From, int FromParts, class To, int ToParts>
-void cast_spaced(const SpacedRuns& given, const Scalars&, Prefetcher& shared) {
+void cast_spaced(const SpacedRuns& given, const Factors&, Prefetcher& shared) {
   if (given.dst_step != ToParts * sizeof(To)) {
     return for_each_element<ToParts * sizeof(To)>(
         given, shared, [](const std::byte* from, std::byte* to) {
@@ -202,15 +202,15 @@ void with_factor(std::complex<double> factor, bool conjugates, Use use) {
 }
 
 template <class T, int Parts>
-void scale_spaced(const SpacedRuns& runs, const Scalars& scalars, Prefetcher& prefetcher) {
+void scale_spaced(const SpacedRuns& runs, const Factors& factors, Prefetcher& prefetcher) {
   const auto update = [&](auto make) { update_each<T, Parts * sizeof(T)>(runs, prefetcher, make); };
-  if (!is_scaled(scalars.alpha, scalars.beta)) {
-    const auto signs = (Vector<uint64_t>)by_turns<T>(0, scalars.conjugates ? -0.0 : 0);
+  if (!is_scaled(factors.alpha, factors.beta)) {
+    const auto signs = (Vector<uint64_t>)by_turns<T>(0, factors.conjugates ? -0.0 : 0);
     return update([=](Vector<T> x, Vector<T>) { return (Vector<T>)((Vector<uint64_t>)x ^ signs); });
   }
-  with_factor<T, Parts>(scalars.alpha, scalars.conjugates, [&](auto alpha) {
-    if (scalars.beta == 0.0) return update([=](Vector<T> x, Vector<T>) { return alpha(x); });
-    with_factor<T, Parts>(scalars.beta, false, [&](auto beta) {
+  with_factor<T, Parts>(factors.alpha, factors.conjugates, [&](auto alpha) {
+    if (factors.beta == 0.0) return update([=](Vector<T> x, Vector<T>) { return alpha(x); });
+    with_factor<T, Parts>(factors.beta, false, [&](auto beta) {
       update([=](Vector<T> x, Vector<T> y) { return alpha(x) + beta(y); });
     });
   });

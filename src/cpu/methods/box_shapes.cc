@@ -35,7 +35,7 @@ int64_t volume_in(int64_t bytes, const Nest& nest) {
   const int64_t repeats = nest.loops[0].src_stride == 0 ? nest.loops[0].extent : 1;
   const int64_t pitch = src_pitch(nest.loops, nest.src.size) / repeats;
   const int64_t dst =
-      nest.dense_loops() > 0 ? nest.dst.size / 4 : dst_pitch(nest.loops[0], nest.dst.size);
+      nest.dense_loops() > 0 ? nest.dst.size / 4 : std::max<int64_t>(nest.dst.size, std::min(nest.loops[0].dst_stride, line_bytes));
   return bytes / std::max<int64_t>({pitch, nest.src.size, dst});
 }
 

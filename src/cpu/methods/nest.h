@@ -64,11 +64,6 @@ struct Nest {
 /// The bytes that each element of the source takes in a cache, with the gap after it.
 int64_t src_pitch(std::span<const Loop> loops, int64_t size);
 
-/// The same for the destination, by its innermost loop.
-inline int64_t dst_pitch(const Loop& inner, int64_t size) {
-  return std::max(size, std::min(inner.dst_stride, line_bytes));
-}
-
 int64_t volume_of(Extents box);
 
 /// Values are made an element at a time, so where they are streamed a line must not divide one.

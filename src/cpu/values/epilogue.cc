@@ -33,30 +33,30 @@ bool touch_in_source(const ElementRuns& runs, int64_t size) {
 void Epilogue::prepare(const Kernels& kernels, Element src, Element dst,
                        const std::complex<double>& alpha, const std::complex<double>& beta,
                        const ItemValues& values) {
-  const Factors factors = factors_of(alpha, beta);
+  const FactorKind kind = kind_of(alpha, beta);
   const bool has_operands = values.nest != nullptr;
   request_.alpha = alpha;
   request_.beta = beta;
   if (values.rule != rule_ || has_operands != has_operands_ ||
-      !has_stages_for(kernels, src, dst, factors)) {
-    plan_stages(kernels, src, dst, factors, values.rule, has_operands);
+      !has_stages_for(kernels, src, dst, kind)) {
+    plan_stages(kernels, src, dst, kind, values.rule, has_operands);
   }
   if (!has_operands) return;
   operands_.prepare(kernels.stages, values, part_of(arithmetic_dtype(src.dtype, dst.dtype)));
 }
 
-void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors,
+void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, FactorKind kind,
                            CastRule rule, bool has_operands) {
   kernels_ = &kernels;
   request_.src = src;
   request_.dst = dst;
-  factors_ = factors;
+  kind_ = kind;
   rule_ = rule;
   has_operands_ = has_operands;
   is_usual_ = rule == CastRule{} && !has_operands;
   storer_ = streamer_ = nullptr;
   find_single_loops(kernels.stages);
-  if (factors == Factors::none && !has_operands) {
+  if (kind == FactorKind::none && !has_operands) {
     arithmetic_ = nullptr;
     to_dst_ = Route(kernels.stages, src, dst, rule);
     chunk_length_ = Chunk::capacity / to_dst_.widest();
@@ -78,11 +78,11 @@ void Epilogue::plan_stages(const Kernels& kernels, Element src, Element dst, Fac
     const bool suits = is_ordinary(src) && is_ordinary(dst) &&
                        (dst.size == 1 || !rule.drops_infinities(dst.dtype));
     scaled_cast_ =
-        suits && factors == Factors::none ? kernels.stages.scaled[src.dtype][dst.dtype] : nullptr;
+        suits && kind == FactorKind::none ? kernels.stages.scaled[src.dtype][dst.dtype] : nullptr;
     return;
   }
-  if (src != computed || !to_dst_.empty() || factors == Factors::complex) return;
-  storer_ = factors == Factors::real_both ? arithmetic_->accumulate : arithmetic_->scale;
+  if (src != computed || !to_dst_.empty() || kind == FactorKind::complex) return;
+  storer_ = kind == FactorKind::real_both ? arithmetic_->accumulate : arithmetic_->scale;
   streamer_ = single ? kernels.streaming.scale_float32 : kernels.streaming.scale_float64;
 }
 
@@ -92,10 +92,10 @@ void Epilogue::find_single_loops(const Stages& stages) {
   Element src = request_.src;
   const Element dst = request_.dst;
   if (has_operands_ || rule_.matters_to(dst.dtype)) return;
-  spaced_ = stages.spaced_for(src, dst, factors_ != Factors::none);
+  spaced_ = stages.spaced_for(src, dst, kind_ != FactorKind::none);
   const bool conjugates = std::exchange(src.conjugated, false);
   if (!is_ordinary(src) || !is_ordinary(dst)) return;
-  if (factors_ != Factors::none) {
+  if (kind_ != FactorKind::none) {
     factored_ = stages.factored[src.dtype][dst.dtype];
   } else if (conjugates && src == dst) {
     factored_ = stages.conjugation[dst.dtype];
@@ -191,7 +191,7 @@ void Epilogue::stream_lines(const std::byte* src, int64_t at, std::byte* dst, in
     return write_with_operands(src, dst, length, true, prefetcher);
   }
   if (factored_ != nullptr)
-    return factored_->stream(src, dst, lines, in_parts, scalars(), prefetcher);
+    return factored_->stream(src, dst, lines, in_parts, factors(), prefetcher);
   const int64_t most = is_simple_cast() ? length : chunk_length_;
   for (int64_t first = 0; first < length; first += most) {
     const int64_t count = std::min(most, length - first);
@@ -274,7 +274,7 @@ void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t
       continue;
     }
     prefetcher.advance(done * size);
-    if (factors_ == Factors::none && to_dst_.empty() && src != dst) {
+    if (kind_ == FactorKind::none && to_dst_.empty() && src != dst) {
       apply_operands(from_src_.run(src, nullptr, done, x_), dst, done, size);
     } else {
       store_chunk(src, dst, done, size);
@@ -297,7 +297,7 @@ std::byte* Epilogue::apply_operands(const std::byte* values, std::byte* results,
 }
 
 inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const {
-  const bool is_unpaced_copy = factors_ == Factors::none && prefetcher.is_idle();
+  const bool is_unpaced_copy = kind_ == FactorKind::none && prefetcher.is_idle();
   const bool repeats = runs.count > 1 && runs.src_offsets[1] == runs.src_offsets[0];
   const bool are_strings = is_unpaced_copy && kernels_->copy_strings != nullptr &&
                            runs.bytes > tuning.string_bytes / (repeats ? 1 : 2);
@@ -313,13 +313,13 @@ inline void Epilogue::store_with_writer(Runs runs, Prefetcher& prefetcher) const
 
 void Epilogue::store_factored(Runs runs, Prefetcher& prefetcher) const {
   runs.prefetches = runs.bytes > tuning.prefetched_bytes;
-  (request_.beta == 0.0 ? factored_->scale : factored_->accumulate)(runs, scalars(), prefetcher);
+  (request_.beta == 0.0 ? factored_->scale : factored_->accumulate)(runs, factors(), prefetcher);
 }
 
 void Epilogue::store_spaced(const ElementRuns& runs, Prefetcher& prefetcher) const {
   SpacedRuns spaced{in_bytes(runs), runs.src_step.value_or(request_.src.size), runs.dst_step};
   spaced.runs.bytes = runs.length;
-  spaced_(spaced, scalars(), prefetcher);
+  spaced_(spaced, factors(), prefetcher);
 }
 
 // The elements of several fills are converted together.
@@ -459,7 +459,7 @@ const std::byte* Epilogue::compute(const std::byte* src, const std::byte* dst, i
   const std::byte* x = from_src_.run(src, nullptr, count, x_);
   if (has_operands_) [[unlikely]] {
     x = apply_operands(x, Route::spare(x_, x), count, dst_step);
-    if (factors_ == Factors::none) return x;
+    if (kind_ == FactorKind::none) return x;
   }
   // Multiplying each part by a real 1 changes no number, so that needs no case of its own.
   std::byte* const sum = multiply(x, request_.alpha, x_);

@@ -89,11 +89,11 @@ class Epilogue final : Converter {
   /// Plans the stages again only if they differ from the last request's.
   void prepare(const Kernels& kernels, Element src, Element dst, const std::complex<double>& alpha,
                const std::complex<double>& beta) {
-    const Factors factors = factors_of(alpha, beta);
+    const FactorKind kind = kind_of(alpha, beta);
     request_.alpha = alpha;
     request_.beta = beta;
-    if (!is_usual_ || !has_stages_for(kernels, src, dst, factors)) {
-      plan_stages(kernels, src, dst, factors, {}, false);
+    if (!is_usual_ || !has_stages_for(kernels, src, dst, kind)) {
+      plan_stages(kernels, src, dst, kind, {}, false);
     }
   }
   /// The same for an item of a batch that has Values.
@@ -111,19 +111,19 @@ class Epilogue final : Converter {
   RunTuning tuning;
 
  private:
-  enum class Factors : uint8_t { none, real_alpha, real_both, complex };
+  enum class FactorKind : uint8_t { none, real_alpha, real_both, complex };
 
-  static Factors factors_of(const std::complex<double>& alpha, const std::complex<double>& beta) {
-    if (!is_scaled(alpha, beta)) return Factors::none;
-    if (alpha.imag() != 0 || beta.imag() != 0) return Factors::complex;
-    return beta == 0.0 ? Factors::real_alpha : Factors::real_both;
+  static FactorKind kind_of(const std::complex<double>& alpha, const std::complex<double>& beta) {
+    if (!is_scaled(alpha, beta)) return FactorKind::none;
+    if (alpha.imag() != 0 || beta.imag() != 0) return FactorKind::complex;
+    return beta == 0.0 ? FactorKind::real_alpha : FactorKind::real_both;
   }
-  bool has_stages_for(const Kernels& kernels, Element src, Element dst, Factors factors) const {
-    return kernels_ == &kernels && factors == factors_ && same_element(src, request_.src) &&
+  bool has_stages_for(const Kernels& kernels, Element src, Element dst, FactorKind kind) const {
+    return kernels_ == &kernels && kind == kind_ && same_element(src, request_.src) &&
            same_element(dst, request_.dst);
   }
   bool is_simple_cast() const { return arithmetic_ == nullptr && to_dst_.is_one_stage(); }
-  void plan_stages(const Kernels& kernels, Element src, Element dst, Factors factors, CastRule rule,
+  void plan_stages(const Kernels& kernels, Element src, Element dst, FactorKind kind, CastRule rule,
                    bool has_operands);
   void find_single_loops(const Stages& stages);
 
@@ -141,7 +141,7 @@ class Epilogue final : Converter {
   bool is_factored(int64_t length, int64_t dst_step) const {
     return factored_ != nullptr && dst_step == request_.dst.size && length * dst_step >= line_bytes;
   }
-  Scalars scalars() const { return {request_.alpha, request_.beta, request_.src.conjugated}; }
+  Factors factors() const { return {request_.alpha, request_.beta, request_.src.conjugated}; }
   void store_factored(Runs runs, Prefetcher& prefetcher) const;
   void store_spaced(const ElementRuns& runs, Prefetcher& prefetcher) const;
   void store_fills(const ElementRuns& runs, Prefetcher& prefetcher);
@@ -159,11 +159,11 @@ class Epilogue final : Converter {
 
   const Kernels* kernels_ = nullptr;
   Request request_;
-  Factors factors_ = Factors::none;
+  FactorKind kind_ = FactorKind::none;
   CastRule rule_;
   bool has_operands_ = false;
   bool is_usual_ = true;  // It has neither of those.
-  // Where one writer does it all, for a copy or for real scalars on the dtype that they are
+  // Where one writer does it all, for a copy or for real factors on the dtype that they are
   // computed in. Otherwise null, and the values go through stages.
   Writer storer_ = nullptr;
   Writer streamer_ = nullptr;

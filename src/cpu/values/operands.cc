@@ -29,7 +29,8 @@ void OperandReader::prepare(const Stages& stages, const ItemValues& values, DTyp
   const auto& loops = nest_->loops;
   inner_ = loops.empty() ? OperandLoop{INT64_MAX, 1, 1, 0, {}} : loops.back();
   const OperandLoop* const outer = loops.size() > 1 ? &loops[loops.size() - 2] : nullptr;
-  repeats_ = outer != nullptr && outer->is_constant() && inner_.extent <= most_converted &&
+  const int64_t most_cells = outer != nullptr && outer->extent >= 4 ? Operand::most_row_bytes / size_ : most_converted;
+  repeats_ = outer != nullptr && outer->is_constant() && inner_.extent <= most_cells &&
              outer->dst_stride == inner_.extent * inner_.dst_stride;
   for (size_t k = 0; k < operands_.size(); ++k) {
     Operand& operand = operands_[k];
@@ -88,9 +89,12 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
 }
 
 Cells OperandReader::by_elements(const Row& row, int64_t most) {
-  const int64_t left = inner_.extent - row.step + (repeats_ ? row.outer_left * inner_.extent : 0);
+  // Short runs might take several long rows by turns.
+  const bool is_long = inner_.extent > most_converted;
+  const bool repeats = repeats_ && (!is_long || nest_->loops.size() == 2 || most >= inner_.extent);
+  const int64_t left = inner_.extent - row.step + (repeats ? row.outer_left * inner_.extent : 0);
   Cells cells{.count = std::min(most, left), .block = 1, .steps = {size_, size_}};
-  const int64_t room = divide(Operand::capacity, size_);
+  const int64_t room = divide(Operand::stretch_bytes, size_);
   for (size_t k = 0; k < operands_.size(); ++k) {
     Operand& operand = operands_[k];
     const int64_t stride = inner_.strides[k];
@@ -100,11 +104,13 @@ Cells OperandReader::by_elements(const Row& row, int64_t most) {
     } else if (stride == 0) {
       cells.count = std::min(cells.count, room);
       cells.values[k] = hold(operand, row.first[k], 0, 1, cells.count);
-    } else if (repeats_) {
-      cells.count = std::min(cells.count, room - row.step);
-      cells.values[k] = hold(operand, row.first[k] - row.step * stride, stride, inner_.extent,
-                             std::max(inner_.extent, row.step + cells.count)) +
-                        row.step * size_;
+    } else if (repeats) {
+      const int64_t most_held = room + (is_long ? inner_.extent : 0);
+      cells.count = std::min(cells.count, most_held - row.step);
+      const int64_t held = is_long ? most_held : std::max(inner_.extent, row.step + cells.count);
+      cells.values[k] =
+          hold(operand, row.first[k] - row.step * stride, stride, inner_.extent, held) +
+          row.step * size_;
     } else if (stride == size_ && operand.route.empty()) {
       cells.values[k] = row.first[k];
     } else {
@@ -115,20 +121,32 @@ Cells OperandReader::by_elements(const Row& row, int64_t most) {
   return cells;
 }
 
+// So many cells as fit a Chunk.
+void OperandReader::convert(const Operand& operand, const std::byte* from, int64_t stride,
+                            std::byte* to, int64_t count) {
+  const int64_t size = operand.element.size;
+  if (stride != size && count > 1) {
+    for (int64_t i = 0; i < count; ++i)
+      move_few_bytes(chunks_[0].bytes + i * size, from + i * stride, size);
+    from = chunks_[0].bytes;
+  }
+  if (operand.route.empty()) {
+    std::memcpy(to, from, count * size);
+  } else {
+    operand.route.run(from, to, count, chunks_);
+  }
+}
+
 // Converts `period` cells, and repeats them until there are `count`.
 const std::byte* OperandReader::hold(Operand& operand, const std::byte* first, int64_t stride,
                                      int64_t period, int64_t count) {
   if (operand.first == first && operand.held >= count) return operand.values;
   operand.first = first;
   operand.held = count;
-  const int64_t size = operand.element.size;
-  if (operand.route.empty() || (stride != size && period > 1)) {
-    std::byte* const packed = operand.route.empty() ? operand.values : chunks_[0].bytes;
-    for (int64_t i = 0; i < period; ++i)
-      move_few_bytes(packed + i * size, first + i * stride, size);
-    first = packed;
+  for (int64_t done = 0; done < period; done += most_converted) {
+    convert(operand, first + done * stride, stride, operand.values + done * size_,
+            std::min(most_converted, period - done));
   }
-  operand.route.run(first, operand.values, period, chunks_);
   for (int64_t done = period; done < count; done *= 2) {
     std::memcpy(operand.values + done * size_, operand.values,
                 std::min(done, count - done) * size_);

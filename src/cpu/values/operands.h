@@ -34,7 +34,9 @@ class OperandReader {
  private:
   // One operand, and the last cells of it that could not be read where they are.
   struct Operand {
-    static constexpr int64_t capacity = 4096;
+    /// A kernel is given up to so many bytes of them past the end of a row.
+    static constexpr int64_t stretch_bytes = 4 << 10;
+    static constexpr int64_t most_row_bytes = 32 << 10;
 
     const std::byte* data;
     Element element;
@@ -42,7 +44,7 @@ class OperandReader {
     const std::byte* first;  // The cell that `values` starts with.
     int64_t held;
     double number;  // What `data` points to, unless it is a tensor.
-    alignas(line_bytes) std::byte values[capacity];
+    alignas(line_bytes) std::byte values[most_row_bytes + stretch_bytes];
   };
 
   // The cells that start at a place, in the innermost loop.
@@ -55,13 +57,15 @@ class OperandReader {
   Row locate(const std::byte* place) const;
   Cells by_blocks(const Row& row, int64_t most);
   Cells by_elements(const Row& row, int64_t most);
+  void convert(const Operand& operand, const std::byte* from, int64_t stride, std::byte* to,
+               int64_t count);
   const std::byte* hold(Operand& operand, const std::byte* first, int64_t stride, int64_t period,
                         int64_t count);
 
   const OperandNest* nest_ = nullptr;
   const std::byte* dst_ = nullptr;
   OperandLoop inner_ = {};
-  bool repeats_ = false;  // The innermost loop is short, and the next one reads the same cells.
+  bool repeats_ = false;  // The innermost loop can be held, and the next one reads the same cells.
   int64_t size_ = 0;
   PerOperand<Operand> operands_;
   Chunk chunks_[2];
