@@ -184,7 +184,11 @@ TEST(Operands, ChannelsOfPixelsAndOfPlanes) {
 // The reader holds a row of up to 32 KiB. The second copy has another row for each matrix.
 TEST(Operands, LongRowsThatAllShareTheirValues) {
   Sweep sweep;
-  for (const auto& [length, dtype] : {std::pair{300, float16}, {1031, float32}, {4096, float64}, {4097, float64}, {8192, bfloat16}}) {
+  for (const auto& [length, dtype] : {std::pair{300, float16},
+                                      {1031, float32},
+                                      {4096, float64},
+                                      {4097, float64},
+                                      {8192, bfloat16}}) {
     Copy shared = dense_copy({5, length}, {0, 1}, dtype, dtype);
     shared.scale = Layout::contiguous({length}, dtype);
     shared.shift = Layout::strided({length}, {-2}, float32);

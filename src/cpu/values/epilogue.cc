@@ -253,8 +253,15 @@ void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t
                                    bool streams, Prefetcher& prefetcher) {
   const int64_t line_length = elements_in(line_bytes);
   const int64_t size = request_.dst.size;
+  // A last line that overlaps the one before is quicker than several stages.
+  const bool may_overlap = scaled_cast_ != nullptr && !streams && src != dst && !to_dst_.empty() && count > line_length;
   for (int64_t done = 0; count > 0;
        count -= done, src += done * request_.src.size, dst += done * size) {
+    if (may_overlap && count < line_length) {
+      done = count - line_length;
+      place_ += done * size;
+      continue;
+    }
     done = std::min(count, chunk_length_);
     if (scaled_cast_ != nullptr && count >= line_length) {
       const Cells cells = operands_.at(place_, count);

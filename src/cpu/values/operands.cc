@@ -13,11 +13,25 @@ namespace {
 // So many cells of any dtype fit a Chunk.
 constexpr int64_t most_converted = Chunk::capacity / sizeof(double);
 // A longer block is given by itself, as one cell, which is the least work for a kernel.
-constexpr int64_t most_shared_block = 256;
+constexpr int64_t most_shared_block = 512;
 
 // Most strides and blocks are powers of two, and a division takes as long as a line to convert.
 int64_t divide(int64_t a, int64_t b) {
   return (b & (b - 1)) == 0 ? a >> std::countr_zero<uint64_t>(b) : a / b;
+}
+
+// Each block's stores run on into the next one, by up to half a line.
+template <class Bits>
+void repeat_cells(const Cells& cells, size_t k, std::byte* to) {
+  std::byte* const end = to + cells.count * sizeof(Bits);
+  const std::byte* from = cells.values[k];
+  for (int64_t left = cells.block - cells.phase; to < end; from += cells.steps[k], left = cells.block) {
+    std::array<Bits, line_bytes / 2 / sizeof(Bits)> repeats;
+    repeats.fill(load_as<Bits>(from));
+    std::byte* const next = to + std::min<int64_t>(left * sizeof(Bits), end - to);
+    for (; to < next; to += sizeof repeats) store_as(to, repeats);
+    to = next;
+  }
 }
 
 }  // namespace
@@ -29,9 +43,10 @@ void OperandReader::prepare(const Stages& stages, const ItemValues& values, DTyp
   const auto& loops = nest_->loops;
   inner_ = loops.empty() ? OperandLoop{INT64_MAX, 1, 1, 0, {}} : loops.back();
   const OperandLoop* const outer = loops.size() > 1 ? &loops[loops.size() - 2] : nullptr;
-  const int64_t most_cells = outer != nullptr && outer->extent >= 4 ? Operand::most_row_bytes / size_ : most_converted;
-  repeats_ = outer != nullptr && outer->is_constant() && inner_.extent <= most_cells &&
-             outer->dst_stride == inner_.extent * inner_.dst_stride;
+  const int64_t turns = outer == nullptr ? 1 : outer->is_constant() ? outer->extent : outer->block;
+  repeats_ = turns > 1 && outer->dst_stride == inner_.extent * inner_.dst_stride &&
+             inner_.extent <= (turns >= 4 ? Operand::most_row_bytes / size_ : most_converted);
+  has_one_row_ = loops.size() == 2 && outer->is_constant();
   for (size_t k = 0; k < operands_.size(); ++k) {
     Operand& operand = operands_[k];
     const NumberOrView& given = operand_of(*values.options, k, values.item);
@@ -56,8 +71,9 @@ OperandReader::Row OperandReader::locate(const std::byte* place) const {
   for (int64_t left = 0; const OperandLoop& loop : nest_->loops) {
     row.step = divide(offset, loop.dst_stride);
     offset -= row.step * loop.dst_stride;
-    row.outer_left = std::exchange(left, loop.extent - 1 - row.step);
     const int64_t cell = divide(row.step + loop.phase, loop.block);
+    const int64_t end = loop.is_constant() ? loop.extent : std::min(loop.extent, (cell + 1) * loop.block - loop.phase);
+    row.outer_left = std::exchange(left, end - 1 - row.step);
     for (size_t k = 0; k < row.first.size(); ++k) row.first[k] += cell * loop.strides[k];
   }
   return row;
@@ -68,11 +84,17 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
   const int64_t step = row.step + inner_.phase;
   Cells cells{.count = std::min(most, inner_.extent - row.step)};
   int64_t count = 1;
+  bool is_spelled_out = false;
   if (!inner_.is_constant()) {
     const int64_t phase = step - divide(step, block) * block;
-    const bool is_alone = block > most_shared_block || phase + cells.count <= block;
-    cells.count = std::min(cells.count, (is_alone ? 1 : most_converted) * block - phase);
-    if (!is_alone) {
+    const bool is_long = block > most_shared_block;
+    if (phase + cells.count <= block || (is_long && block - phase >= line_bytes)) {
+      cells.count = std::min(cells.count, block - phase);
+    } else {
+      // Of long blocks, only the line in which two meet.
+      is_spelled_out = is_long || !ScaledLines::takes(block);
+      const int64_t room = is_long ? line_bytes : is_spelled_out ? divide(Operand::stretch_bytes, size_) : INT64_MAX;
+      cells.count = std::min({cells.count, most_converted * block - phase, room});
       cells.block = block;
       cells.phase = phase;
       count = divide(phase + cells.count - 1, block) + 1;
@@ -85,13 +107,27 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
     cells.values[k] = stays ? row.first[k] : hold(operands_[k], row.first[k], stride, held, held);
     cells.steps[k] = stays || stride == 0 ? stride : size_;
   }
+  return is_spelled_out ? spell_out(cells) : cells;
+}
+
+// The same with a cell for each element, which a kernel takes across the ends of the blocks.
+Cells OperandReader::spell_out(const Cells& blocks) {
+  Cells cells = blocks;
+  cells.block = 1;
+  cells.phase = 0;
+  for (size_t k = 0; k < operands_.size(); ++k) {
+    if (k == 1 && blocks.steps[k] == 0) continue;
+    (size_ == 4 ? repeat_cells<uint32_t> : repeat_cells<uint64_t>)(blocks, k, operands_[k].spelled);
+    cells.values[k] = operands_[k].spelled;
+    cells.steps[k] = size_;
+  }
   return cells;
 }
 
 Cells OperandReader::by_elements(const Row& row, int64_t most) {
   // Short runs might take several long rows by turns.
   const bool is_long = inner_.extent > most_converted;
-  const bool repeats = repeats_ && (!is_long || nest_->loops.size() == 2 || most >= inner_.extent);
+  const bool repeats = repeats_ && (!is_long || has_one_row_ || most >= inner_.extent);
   const int64_t left = inner_.extent - row.step + (repeats ? row.outer_left * inner_.extent : 0);
   Cells cells{.count = std::min(most, left), .block = 1, .steps = {size_, size_}};
   const int64_t room = divide(Operand::stretch_bytes, size_);
@@ -114,7 +150,7 @@ Cells OperandReader::by_elements(const Row& row, int64_t most) {
     } else if (stride == size_ && operand.route.empty()) {
       cells.values[k] = row.first[k];
     } else {
-      cells.count = std::min(cells.count, most_converted);
+      cells.count = std::min(cells.count, room);
       cells.values[k] = hold(operand, row.first[k], stride, cells.count, cells.count);
     }
   }

@@ -45,17 +45,19 @@ class OperandReader {
     int64_t held;
     double number;  // What `data` points to, unless it is a tensor.
     alignas(line_bytes) std::byte values[most_row_bytes + stretch_bytes];
+    alignas(line_bytes) std::byte spelled[stretch_bytes + line_bytes];  // See spell_out.
   };
 
   // The cells that start at a place, in the innermost loop.
   struct Row {
     PerOperand<const std::byte*> first;
     int64_t step;        // The place's.
-    int64_t outer_left;  // The steps that the next loop still takes.
+    int64_t outer_left;  // The steps that the next loop still takes with these cells.
   };
 
   Row locate(const std::byte* place) const;
   Cells by_blocks(const Row& row, int64_t most);
+  Cells spell_out(const Cells& blocks);
   Cells by_elements(const Row& row, int64_t most);
   void convert(const Operand& operand, const std::byte* from, int64_t stride, std::byte* to,
                int64_t count);
@@ -66,6 +68,7 @@ class OperandReader {
   const std::byte* dst_ = nullptr;
   OperandLoop inner_ = {};
   bool repeats_ = false;  // The innermost loop can be held, and the next one reads the same cells.
+  bool has_one_row_ = false;  // All do.
   int64_t size_ = 0;
   PerOperand<Operand> operands_;
   Chunk chunks_[2];
