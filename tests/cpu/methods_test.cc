@@ -181,6 +181,23 @@ TEST(Operands, ChannelsOfPixelsAndOfPlanes) {
   }
 }
 
+// A value for each row or plane, also where a row of those repeats, or changes after some repeats.
+TEST(Operands, BlocksOfAnyLength) {
+  Sweep sweep;
+  for (const int64_t length : {3, 15, 17, 49, 256, 1024, 1025, 2048}) {
+    Case batch;
+    for (const DType dtype : {float16, float32, float64}) {
+      Copy planes = dense_copy({3, 5, length}, {0, 1, 2}, dtype, dtype);
+      planes.scale = Layout::contiguous({5, 1}, dtype);
+      if (length % 2 == 0 || length == 17) planes.shift = Layout::strided({5, 1}, {-1, 1}, float32);
+      Copy pixels = dense_copy({3, length, 3}, {0, 1, 2}, dtype, dtype);
+      pixels.shift = Layout::contiguous({3, 1, 3}, dtype);
+      batch.copies.insert(batch.copies.end(), {planes, pixels});
+    }
+    sweep.check(batch, length, usual_tuning());
+  }
+}
+
 // The reader holds a row of up to 32 KiB. The second copy has another row for each matrix.
 TEST(Operands, LongRowsThatAllShareTheirValues) {
   Sweep sweep;

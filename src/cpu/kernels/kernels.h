@@ -228,6 +228,7 @@ struct FactoredCast {
 /// Element i takes cell (i + phase) / block of each.
 struct Cells {
   static constexpr int64_t endless = INT64_MAX;
+  static constexpr int64_t least_block = 16;  ///< Unless it is 1.
 
   int64_t count;
   int64_t block = endless;
@@ -240,10 +241,6 @@ struct Cells {
 
 /// Whole lines' worth of dst = convert(src * scale + shift), computed in float32.
 struct ScaledLines {
-  static bool takes(int64_t block) {
-    return block == 1 || block == Cells::endless || (block >= 16 && (block & (block - 1)) == 0);
-  }
-
   const std::byte* src;
   std::byte* dst;
   int64_t lines;

@@ -79,6 +79,32 @@ class CellForBlock {
   FloatVector next_;  // The cell in which the next vector starts.
 };
 
+// Blocks of any other length start at a different lane each time.
+class CellForOddBlock {
+ public:
+  CellForOddBlock(const Cells& cells, size_t k)
+      : cell_(cells.values[k]), step_(cells.steps[k]), block_(cells.block), left_(block_ - cells.phase),
+        value_(hn::Set(Floats(), load_as<float>(cell_))) {}
+
+  HWY_INLINE FloatVector operator()(int64_t /*i*/) {
+    if ((left_ -= word_lanes) >= 0) [[likely]]
+      return value_;
+    const FloatVector before = value_;
+    const auto is_before = hn::FirstN(Floats(), left_ + word_lanes);
+    cell_ += step_;
+    left_ += block_;
+    value_ = hn::Set(Floats(), load_as<float>(cell_));
+    return hn::IfThenElse(is_before, before, value_);
+  }
+
+ private:
+  const std::byte* cell_;
+  int64_t step_;
+  int64_t block_;
+  int64_t left_;  // The elements that still take this cell.
+  FloatVector value_;
+};
+
 template <DType From, DType To, class Scale, class Shift>
 HWY_NOINLINE void scale_lines_by(const ScaledLines& given, Prefetcher& shared) {
   constexpr int parts = 4 / size_of(To);
@@ -117,6 +143,10 @@ ScaledCast kernel_for(const Cells& cells) {
   if (cells.block == 1) {
     return has_one_shift ? scale_lines_by<From, To, CellForEach, OneCell>
                          : scale_lines_by<From, To, CellForEach, CellForEach>;
+  }
+  if (!std::has_single_bit<uint64_t>(cells.block)) {
+    return has_one_shift ? scale_lines_by<From, To, CellForOddBlock, OneCell>
+                         : scale_lines_by<From, To, CellForOddBlock, CellForOddBlock>;
   }
   const bool is_aligned = cells.phase % word_lanes == 0;
   if (!has_one_shift) {

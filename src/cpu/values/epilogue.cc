@@ -254,7 +254,8 @@ void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t
   const int64_t line_length = elements_in(line_bytes);
   const int64_t size = request_.dst.size;
   // A last line that overlaps the one before is quicker than several stages.
-  const bool may_overlap = scaled_cast_ != nullptr && !streams && src != dst && !to_dst_.empty() && count > line_length;
+  const bool may_overlap =
+      scaled_cast_ != nullptr && !streams && src != dst && !to_dst_.empty() && count > line_length;
   for (int64_t done = 0; count > 0;
        count -= done, src += done * request_.src.size, dst += done * size) {
     if (may_overlap && count < line_length) {
@@ -268,7 +269,7 @@ void Epilogue::write_with_operands(const std::byte* src, std::byte* dst, int64_t
       if (cells.count < line_length) {
         // A long stretch ends in this line, and the next may suit again.
         if (operands_.has_long_stretches()) done = line_length;
-      } else if (ScaledLines::takes(cells.block)) {
+      } else {
         done = cells.count & -line_length;
         scaled_cast_({src, dst, done * size / line_bytes, &cells, rule_, streams, prefetches_},
                      prefetcher);

@@ -13,7 +13,7 @@ namespace {
 // So many cells of any dtype fit a Chunk.
 constexpr int64_t most_converted = Chunk::capacity / sizeof(double);
 // A longer block is given by itself, as one cell, which is the least work for a kernel.
-constexpr int64_t most_shared_block = 512;
+constexpr int64_t most_shared_block = 1024;
 
 // Most strides and blocks are powers of two, and a division takes as long as a line to convert.
 int64_t divide(int64_t a, int64_t b) {
@@ -25,7 +25,8 @@ template <class Bits>
 void repeat_cells(const Cells& cells, size_t k, std::byte* to) {
   std::byte* const end = to + cells.count * sizeof(Bits);
   const std::byte* from = cells.values[k];
-  for (int64_t left = cells.block - cells.phase; to < end; from += cells.steps[k], left = cells.block) {
+  for (int64_t left = cells.block - cells.phase; to < end;
+       from += cells.steps[k], left = cells.block) {
     std::array<Bits, line_bytes / 2 / sizeof(Bits)> repeats;
     repeats.fill(load_as<Bits>(from));
     std::byte* const next = to + std::min<int64_t>(left * sizeof(Bits), end - to);
@@ -60,9 +61,15 @@ void OperandReader::prepare(const Stages& stages, const ItemValues& values, DTyp
   }
 }
 
+// True if a short row of blocks is held with a cell for each element, and repeated.
+bool OperandReader::holds_blocks() const {
+  return inner_.block > 1 && inner_.extent <= most_converted && has_one_row_ && repeats_;
+}
+
 Cells OperandReader::at(const std::byte* place, int64_t most) {
   const Row row = locate(place);
-  return inner_.block == 1 && !inner_.is_constant() ? by_elements(row, most) : by_blocks(row, most);
+  const bool has_cell_for_each = !inner_.is_constant() && (inner_.block == 1 || holds_blocks());
+  return has_cell_for_each ? by_elements(row, most) : by_blocks(row, most);
 }
 
 OperandReader::Row OperandReader::locate(const std::byte* place) const {
@@ -72,7 +79,9 @@ OperandReader::Row OperandReader::locate(const std::byte* place) const {
     row.step = divide(offset, loop.dst_stride);
     offset -= row.step * loop.dst_stride;
     const int64_t cell = divide(row.step + loop.phase, loop.block);
-    const int64_t end = loop.is_constant() ? loop.extent : std::min(loop.extent, (cell + 1) * loop.block - loop.phase);
+    const int64_t end = loop.is_constant()
+                            ? loop.extent
+                            : std::min(loop.extent, (cell + 1) * loop.block - loop.phase);
     row.outer_left = std::exchange(left, end - 1 - row.step);
     for (size_t k = 0; k < row.first.size(); ++k) row.first[k] += cell * loop.strides[k];
   }
@@ -84,7 +93,6 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
   const int64_t step = row.step + inner_.phase;
   Cells cells{.count = std::min(most, inner_.extent - row.step)};
   int64_t count = 1;
-  bool is_spelled_out = false;
   if (!inner_.is_constant()) {
     const int64_t phase = step - divide(step, block) * block;
     const bool is_long = block > most_shared_block;
@@ -92,9 +100,8 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
       cells.count = std::min(cells.count, block - phase);
     } else {
       // Of long blocks, only the line in which two meet.
-      is_spelled_out = is_long || !ScaledLines::takes(block);
-      const int64_t room = is_long ? line_bytes : is_spelled_out ? divide(Operand::stretch_bytes, size_) : INT64_MAX;
-      cells.count = std::min({cells.count, most_converted * block - phase, room});
+      cells.count = std::min(cells.count, is_long ? line_bytes : most_converted * block - phase);
+      if (block < Cells::least_block) cells.count = std::min(cells.count, divide(Operand::stretch_bytes, size_));
       cells.block = block;
       cells.phase = phase;
       count = divide(phase + cells.count - 1, block) + 1;
@@ -107,10 +114,10 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
     cells.values[k] = stays ? row.first[k] : hold(operands_[k], row.first[k], stride, held, held);
     cells.steps[k] = stays || stride == 0 ? stride : size_;
   }
-  return is_spelled_out ? spell_out(cells) : cells;
+  return cells.block < Cells::least_block ? spell_out(cells) : cells;
 }
 
-// The same with a cell for each element, which a kernel takes across the ends of the blocks.
+// The same with a cell for each element.
 Cells OperandReader::spell_out(const Cells& blocks) {
   Cells cells = blocks;
   cells.block = 1;
@@ -141,11 +148,12 @@ Cells OperandReader::by_elements(const Row& row, int64_t most) {
       cells.count = std::min(cells.count, room);
       cells.values[k] = hold(operand, row.first[k], 0, 1, cells.count);
     } else if (repeats) {
+      const std::byte* const start = row.first[k] - divide(row.step + inner_.phase, inner_.block) * stride;
       const int64_t most_held = room + (is_long ? inner_.extent : 0);
       cells.count = std::min(cells.count, most_held - row.step);
       const int64_t held = is_long ? most_held : std::max(inner_.extent, row.step + cells.count);
       cells.values[k] =
-          hold(operand, row.first[k] - row.step * stride, stride, inner_.extent, held) +
+          hold(operand, start, stride, inner_.extent, held) +
           row.step * size_;
     } else if (stride == size_ && operand.route.empty()) {
       cells.values[k] = row.first[k];
@@ -161,9 +169,11 @@ Cells OperandReader::by_elements(const Row& row, int64_t most) {
 void OperandReader::convert(const Operand& operand, const std::byte* from, int64_t stride,
                             std::byte* to, int64_t count) {
   const int64_t size = operand.element.size;
-  if (stride != size && count > 1) {
-    for (int64_t i = 0; i < count; ++i)
-      move_few_bytes(chunks_[0].bytes + i * size, from + i * stride, size);
+  if (const bool in_blocks = holds_blocks(); (stride != size || in_blocks) && count > 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t cell = in_blocks ? divide(i + inner_.phase, inner_.block) : i;
+      move_few_bytes(chunks_[0].bytes + i * size, from + cell * stride, size);
+    }
     from = chunks_[0].bytes;
   }
   if (operand.route.empty()) {

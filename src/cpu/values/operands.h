@@ -55,6 +55,7 @@ class OperandReader {
     int64_t outer_left;  // The steps that the next loop still takes with these cells.
   };
 
+  bool holds_blocks() const;
   Row locate(const std::byte* place) const;
   Cells by_blocks(const Row& row, int64_t most);
   Cells spell_out(const Cells& blocks);
