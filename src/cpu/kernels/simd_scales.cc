@@ -83,7 +83,10 @@ class CellForBlock {
 class CellForOddBlock {
  public:
   CellForOddBlock(const Cells& cells, size_t k)
-      : cell_(cells.values[k]), step_(cells.steps[k]), block_(cells.block), left_(block_ - cells.phase),
+      : cell_(cells.values[k]),
+        step_(cells.steps[k]),
+        block_(cells.block),
+        left_(block_ - cells.phase),
         value_(hn::Set(Floats(), load_as<float>(cell_))) {}
 
   HWY_INLINE FloatVector operator()(int64_t /*i*/) {

@@ -35,7 +35,9 @@ int64_t volume_in(int64_t bytes, const Nest& nest) {
   const int64_t repeats = nest.loops[0].src_stride == 0 ? nest.loops[0].extent : 1;
   const int64_t pitch = src_pitch(nest.loops, nest.src.size) / repeats;
   const int64_t dst =
-      nest.dense_loops() > 0 ? nest.dst.size / 4 : std::max<int64_t>(nest.dst.size, std::min(nest.loops[0].dst_stride, line_bytes));
+      nest.dense_loops() > 0
+          ? nest.dst.size / 4
+          : std::max<int64_t>(nest.dst.size, std::min(nest.loops[0].dst_stride, line_bytes));
   return bytes / std::max<int64_t>({pitch, nest.src.size, dst});
 }
 
@@ -255,6 +257,8 @@ const char* refusal_of(const Problem& problem, Path path) {
   }
   if (!is_one_row && row_bytes >= line_bytes && inner.extent * nest.dst.size < least_cast_bytes) {
     if (path == Path::ungathered) return "a converted row is shorter than a vector";
+  } else if (problem.form >= Form::general && inner.extent < 256 && nest.dense_loops() > 1) {
+    if (path == Path::ungathered) return "each short row would look up its own scale";
   } else if (has_long_repeats(problem)) {
     if (path == Path::buffered) return "what is repeated is best converted once";
   } else if (is_converted_spaced(problem)) {

@@ -101,7 +101,8 @@ Cells OperandReader::by_blocks(const Row& row, int64_t most) {
     } else {
       // Of long blocks, only the line in which two meet.
       cells.count = std::min(cells.count, is_long ? line_bytes : most_converted * block - phase);
-      if (block < Cells::least_block) cells.count = std::min(cells.count, divide(Operand::stretch_bytes, size_));
+      if (block < Cells::least_block)
+        cells.count = std::min(cells.count, divide(Operand::stretch_bytes, size_));
       cells.block = block;
       cells.phase = phase;
       count = divide(phase + cells.count - 1, block) + 1;
@@ -148,13 +149,12 @@ Cells OperandReader::by_elements(const Row& row, int64_t most) {
       cells.count = std::min(cells.count, room);
       cells.values[k] = hold(operand, row.first[k], 0, 1, cells.count);
     } else if (repeats) {
-      const std::byte* const start = row.first[k] - divide(row.step + inner_.phase, inner_.block) * stride;
+      const std::byte* const start =
+          row.first[k] - divide(row.step + inner_.phase, inner_.block) * stride;
       const int64_t most_held = room + (is_long ? inner_.extent : 0);
       cells.count = std::min(cells.count, most_held - row.step);
       const int64_t held = is_long ? most_held : std::max(inner_.extent, row.step + cells.count);
-      cells.values[k] =
-          hold(operand, start, stride, inner_.extent, held) +
-          row.step * size_;
+      cells.values[k] = hold(operand, start, stride, inner_.extent, held) + row.step * size_;
     } else if (stride == size_ && operand.route.empty()) {
       cells.values[k] = row.first[k];
     } else {
