@@ -57,6 +57,11 @@ template <int64_t Size>
 struct Stretch {
   static constexpr int count = Size / vector_bytes;
 
+  // GCC would compile an implicit one for no instruction set.
+  HWY_INLINE Stretch() {
+    RESTRIDE_UNROLL for (Bytes& vector : vectors) vector = hn::Zero(BytesTag());
+  }
+
   HWY_INLINE void store_at(std::byte* dst) const {
     RESTRIDE_UNROLL for (int i = 0; i < count; ++i) store(dst + i * vector_bytes, vectors[i]);
   }
@@ -159,7 +164,7 @@ template <class Terms, class Pace>
 HWY_INLINE void store_row(const Terms& terms, int64_t bytes, std::byte* dst, Pace& pace) {
   const int64_t last = bytes - step_bytes;
   const int64_t head = bytes >= 16 * line_bytes ? bytes_to_line(dst) % vector_bytes & -16 : 0;
-  Stretch<vector_bytes> start{};
+  Stretch<vector_bytes> start;
   if (head != 0) start = terms.template sum<vector_bytes>(0);
   int64_t at = head;
   for (; at + step_bytes <= last; at += step_bytes) {
