@@ -79,10 +79,10 @@ OperandReader::Row OperandReader::locate(const std::byte* place) const {
     row.step = divide(offset, loop.dst_stride);
     offset -= row.step * loop.dst_stride;
     const int64_t cell = divide(row.step + loop.phase, loop.block);
-    const int64_t end = loop.is_constant()
-                            ? loop.extent
-                            : std::min(loop.extent, (cell + 1) * loop.block - loop.phase);
-    row.outer_left = std::exchange(left, end - 1 - row.step);
+    if (repeats_) {
+      const int64_t end = loop.is_constant() ? loop.extent : (cell + 1) * loop.block - loop.phase;
+      row.outer_left = std::exchange(left, std::min(end, loop.extent) - 1 - row.step);
+    }
     for (size_t k = 0; k < row.first.size(); ++k) row.first[k] += cell * loop.strides[k];
   }
   return row;
